@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# Sourced by the scripts: installs tools on first use, into a cache that every checkout shares.
+support=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/enrichd-services
+venv=$cache/venv
+mkdir -p "$cache"
+
+fail() {
+  echo "${0##*/}: $*" >&2
+  exit 1
+}
+
+# need PROGRAM_OR_PATH:DEBIAN_PACKAGE...  Root installs what is missing; anyone else is told what to install.
+need() {
+  local pair missing=()
+  for pair; do
+    [[ -e ${pair%:*} && $pair == /* ]] || command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || fail "some packages are missing. On Debian or Ubuntu: sudo apt-get install ${missing[*]}"
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# once NAME FILE COMMAND...  Runs the command unless it has already succeeded with this version of the file.
+once() {
+  local stamp
+  stamp=$cache/stamps/$1-$(cksum <"$2" | cut -d' ' -f1)
+  shift 2
+  [[ -e $stamp ]] && return
+  mkdir -p "$cache/stamps"
+  (
+    flock 8
+    [[ -e $stamp ]] || "$@"
+    touch "$stamp"
+  ) 8>"$stamp.lock"
+}
+
+create_venv() {
+  python3 -m venv "$venv"
+  "$venv/bin/pip" install -q --disable-pip-version-check --only-binary :all: -r "$support/requirements.txt"
+}
+
+install_python() { once python "$support/requirements.txt" create_venv; }
+
+copy_jars() {
+  need mvn:maven
+  rm -rf "$cache/$1-jars"
+  mvn -B -q -f "$support/pom.xml" -P "$1" "-DoutputDirectory=$cache/$1-jars" \
+    org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies >&2
+}
+
+# install_jars PROFILE  Puts the jars of one profile of pom.xml into $cache/PROFILE-jars.
+install_jars() {
+  need java:default-jdk-headless
+  once "$1" <(sed -n "/<id>$1</,/<\/profile>/p" "$support/pom.xml") copy_jars "$1"
+}
