@@ -1,1 +1,14 @@
+//! enrichd runs a Flink SQL lookup-join job as one small daemon. `docs/architecture.md` has the map.
 
+pub mod connector;
+pub mod expr;
+pub mod failure;
+pub mod format;
+pub mod lookup;
+pub mod plan;
+pub mod settings;
+pub mod sink;
+pub mod source;
+pub mod sql;
+pub mod telemetry;
+pub mod value;

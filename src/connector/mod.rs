@@ -1,0 +1,16 @@
+//! A folder per outside system: its options, a pure `configure`, and an `open` that does the I/O.
+
+use crate::lookup::Lookup;
+use crate::plan::{self, Environment};
+use crate::settings::{Mistake, Options, Vocabulary};
+use crate::sink::Sink;
+
+/// A connector in one role, under the names that share these options and defaults.
+pub struct Connector<Configure> {
+    pub names: &'static [&'static str],
+    pub vocabulary: Vocabulary,
+    pub configure: Configure,
+}
+
+pub type LookupConnector = Connector<fn(&plan::Lookup, &Options, &Environment) -> Result<Lookup, Mistake>>;
+pub type SinkConnector = Connector<fn(&plan::Table, &Options, &Environment) -> Result<Box<dyn Sink>, Mistake>>;

@@ -1,0 +1,140 @@
+//! Typed expressions over a row. Functions are resolved and their patterns compiled once, when the job is read.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::settings::Mistake;
+use crate::value::{Arena, Cell, Fault, Type, Zone};
+
+#[derive(Clone, Debug)]
+pub struct Expr {
+    pub ty: Type,
+    pub node: Node,
+}
+
+#[derive(Clone, Debug)]
+pub enum Node {
+    /// A position in the input row.
+    Column(usize),
+    Literal(Cell, Arc<Arena>),
+    Call(Function, Vec<Expr>),
+}
+
+/// Computes a call from its argument expressions, so it may leave some unevaluated.
+type Body = dyn Fn(&[Expr], &[Cell], &mut Arena) -> Result<Cell, Fault> + Send + Sync;
+
+#[derive(Clone)]
+pub struct Function {
+    pub name: &'static str,
+    /// Gives another answer each time, as UUID() and NOW() do: never folded, and never evaluated twice for one value.
+    pub volatile: bool,
+    body: Arc<Body>,
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+/// What a call's meaning depends on besides its arguments.
+#[derive(Clone, Copy, Debug)]
+pub struct Context {
+    pub zone: Zone,
+}
+
+impl Expr {
+    pub fn column(position: usize, ty: Type) -> Self {
+        Self { ty, node: Node::Column(position) }
+    }
+
+    /// A literal whose cell needs no arena.
+    pub fn literal(cell: Cell, ty: Type) -> Self {
+        Self { ty, node: Node::Literal(cell, Arc::default()) }
+    }
+
+    /// A text literal, which Flink types as CHAR of its length.
+    pub fn text(text: &str) -> Self {
+        let mut arena = Arena::default();
+        let cell = arena.add_text(text);
+        Self { ty: Type::Char(text.chars().count() as u32), node: Node::Literal(cell, Arc::new(arena)) }
+    }
+
+    #[inline]
+    pub fn eval(&self, row: &[Cell], arena: &mut Arena) -> Result<Cell, Fault> {
+        match &self.node {
+            Node::Column(position) => Ok(row[*position]),
+            Node::Literal(cell, home) => Ok(arena.import(*cell, home)),
+            Node::Call(function, args) => (function.body)(args, row, arena),
+        }
+    }
+
+    /// Whether a condition is TRUE, and neither FALSE nor NULL.
+    #[inline]
+    pub fn holds(&self, row: &[Cell], arena: &mut Arena) -> Result<bool, Fault> {
+        Ok(matches!(self.eval(row, arena)?, Cell::Bool(true)))
+    }
+
+    /// Whether the expression reads a position for which `test` is true.
+    pub fn reads(&self, test: &impl Fn(usize) -> bool) -> bool {
+        match &self.node {
+            Node::Column(position) => test(*position),
+            Node::Literal(..) => false,
+            Node::Call(_, args) => args.iter().any(|arg| arg.reads(test)),
+        }
+    }
+}
+
+/// Resolves an operator or function, checks and coerces its arguments, and folds it if they are constant.
+///
+/// `name` is in capitals. Special syntax arrives as a plain call, with each keyword as a text literal in capitals:
+///
+/// | SQL | name, arguments |
+/// |---|---|
+/// | `a + b`, `-a`, `a <> b`, `a \|\| b`, … | `+ - * / % = <> < <= > >= \|\|`; `-` and `+` also with one argument |
+/// | logic | `AND`, `OR` (two or more arguments), `NOT`. Every other negated form is `NOT` of the plain one |
+/// | tests | `IS NULL`, `IS TRUE`, `IS FALSE`, `IS DISTINCT FROM`; `IS JSON` (a, `VALUE`/`SCALAR`/`ARRAY`/`OBJECT`) |
+/// | `a IN (b, c)`, `BETWEEN` | `IN` (a, b, c); `BETWEEN` and `BETWEEN SYMMETRIC` (a, low, high) |
+/// | `LIKE`, `SIMILAR TO` | the same (text, pattern, \[escape\]) |
+/// | `CASE` | `CASE` (when, then, …, else), always in the searched form and with an else |
+/// | `a[i]`, constructors | `ITEM` (a, i); `ARRAY`, `MAP`, `ROW` |
+/// | `TRIM` | `TRIM` (`BOTH`/`LEADING`/`TRAILING`, characters, text) |
+/// | `SUBSTRING`, `POSITION`, `OVERLAY` | the operands in their written order |
+/// | `EXTRACT`, `TIMESTAMPADD`, `TIMESTAMPDIFF` | (unit, operands…) |
+/// | `FLOOR(t TO unit)`, `CEIL` | (t, unit) |
+/// | `(a, b) OVERLAPS (c, d)`, `CURRENT_DATE`, … | `OVERLAPS` (a, b, c, d); no arguments |
+/// | `JSON_EXISTS` | (json, path, `TRUE`/`FALSE`/`UNKNOWN`/`ERROR` on error) |
+/// | `JSON_VALUE` | (json, path, a NULL of the returned type, `NULL`/`ERROR`/`DEFAULT` on empty, its default or NULL, the same two on error) |
+/// | `JSON_QUERY` | (json, path, a NULL of the returned type, `WITHOUT`/`CONDITIONAL`/`UNCONDITIONAL`, `NULL`/`ERROR`/`EMPTY ARRAY`/`EMPTY OBJECT` on empty, the same on error) |
+/// | `JSON_OBJECT`, `JSON_ARRAY` | (`NULL`/`ABSENT` on null, then keys and values in turn, or the elements) |
+pub fn call(name: &str, _args: Vec<Expr>, _context: &Context) -> Result<Expr, Mistake> {
+    Err(Mistake::new(format!("unknown function {name}")))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Conversion {
+    Cast,
+    /// NULL where CAST fails.
+    TryCast,
+    /// Into a sink's column, by Flink's rules for INSERT: a mistake where it needs a CAST. Text is neither cut nor padded.
+    Assign,
+    /// To a lookup key's type: the value that `=` finds equal, or NULL if the type has none.
+    Key,
+}
+
+pub fn convert(value: Expr, _to: &Type, _conversion: Conversion, _context: &Context) -> Result<Expr, Mistake> {
+    Ok(value)
+}
+
+/// The field at `index` of a ROW.
+pub fn field(row: Expr, _index: usize) -> Expr {
+    row
+}
+
+/// The type that all of `types` convert to, as for the arms of a UNION ALL or a CASE.
+pub fn common_type<'a>(types: impl IntoIterator<Item = &'a Type>) -> Option<Type> {
+    types.into_iter().next().cloned()
+}
+
+/// Writes a value as CAST to STRING does.
+pub fn write_as_text(_cell: Cell, _ty: &Type, _zone: Zone, _arena: &Arena, _out: &mut Vec<u8>) {}

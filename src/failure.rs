@@ -1,0 +1,85 @@
+//! Trouble with an outside system, and the one place that decides what is tried again.
+
+use std::time::{Duration, Instant};
+
+use crate::telemetry::{self, Counter, Stall};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    /// The service is away, busy or slow. Worth another try, and never a miss or a bad record.
+    #[error("{0}")]
+    Outage(String),
+    /// The job or its settings do not fit the service: a wrong password, a missing table. Exit code 2.
+    #[error("{0}")]
+    Misconfigured(String),
+    /// Anything else that ends the run. Exit code 1.
+    #[error("{0}")]
+    Fatal(String),
+}
+
+/// Waits out the outages of one component.
+#[derive(Clone, Debug)]
+pub struct Retry {
+    component: String,
+    quiet_attempts: u32,
+    outage_timeout: Option<Duration>,
+    retries: Counter,
+}
+
+impl Retry {
+    /// `component` reads as `lookup side` or `sink orders`. After `max_retries` it is reported as stalled.
+    pub fn new(component: String, max_retries: u32, outage_timeout: Option<Duration>) -> Self {
+        let retries = telemetry::counter("retries", "Attempts that met an outage", &[("component", &component)]);
+        Self { component, quiet_attempts: max_retries, outage_timeout, retries }
+    }
+
+    /// Starts on one operation. Dropping the result ends its stall.
+    pub fn begin(&self) -> Attempts<'_> {
+        Attempts { retry: self, failed: 0, since: None, stall: None }
+    }
+
+    pub async fn run<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        mut attempt: impl FnMut() -> F,
+    ) -> Result<T, Failure> {
+        let mut attempts = self.begin();
+        loop {
+            match attempt().await {
+                Ok(value) => return Ok(value),
+                Err(failure) => tokio::time::sleep(attempts.pause_after(failure)?).await,
+            }
+        }
+    }
+}
+
+pub struct Attempts<'a> {
+    retry: &'a Retry,
+    failed: u32,
+    since: Option<Instant>,
+    stall: Option<Stall>,
+}
+
+impl Attempts<'_> {
+    /// How long to wait before the next attempt, or the failure that ends the run.
+    pub fn pause_after(&mut self, failure: Failure) -> Result<Duration, Failure> {
+        let Retry { component, quiet_attempts, outage_timeout, retries } = self.retry;
+        let cause = match failure {
+            Failure::Outage(cause) => cause,
+            Failure::Misconfigured(cause) => return Err(Failure::Misconfigured(format!("{component}: {cause}"))),
+            Failure::Fatal(cause) => return Err(Failure::Fatal(format!("{component}: {cause}"))),
+        };
+        let lasted = self.since.get_or_insert_with(Instant::now).elapsed();
+        if let Some(limit) = outage_timeout.filter(|limit| lasted >= *limit) {
+            return Err(Failure::Fatal(format!("{component}: still away after outage.timeout ({limit:?}): {cause}")));
+        }
+        retries.inc();
+        self.failed = self.failed.saturating_add(1);
+        if self.failed > *quiet_attempts {
+            self.stall.get_or_insert_with(|| Stall::new(component)).because(&cause);
+        } else {
+            tracing::warn!("{component}: {cause}; trying again");
+        }
+        let pause = Duration::from_millis(50 << self.failed.min(6));
+        Ok(pause.mul_f64(0.75 + fastrand::f64() / 2.0))
+    }
+}

@@ -1,0 +1,123 @@
+//! A job as plain data: which tables it reads and writes, and the steps between them.
+
+use std::time::Duration;
+
+use crate::expr::Expr;
+use crate::settings::{Place, Setting};
+use crate::value::{Type, Zone};
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub sources: Vec<Source>,
+    pub lookups: Vec<Lookup>,
+    pub sinks: Vec<Table>,
+    /// Declared, and never connected.
+    pub unused: Vec<Table>,
+    /// Clauses and hints that were accepted and change nothing, for `check`.
+    pub no_effect: Vec<String>,
+}
+
+/// A declared table. Its computed columns have become expressions, and are not listed.
+#[derive(Clone, Debug, Default)]
+pub struct Table {
+    pub name: String,
+    pub columns: Vec<Column>,
+    /// Indexes into `columns`.
+    pub primary_key: Vec<usize>,
+    /// The WITH clause, then any OPTIONS hint, still as text.
+    pub options: Vec<Setting>,
+    pub comment: Option<String>,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub name: String,
+    pub ty: Type,
+    pub not_null: bool,
+    /// The key of a METADATA column. A sink's VIRTUAL columns are not listed.
+    pub metadata: Option<String>,
+    pub comment: Option<String>,
+    pub place: Place,
+}
+
+impl Column {
+    pub fn new(name: impl Into<String>, ty: Type) -> Self {
+        Self { name: name.into(), ty, not_null: false, metadata: None, comment: None, place: Place::default() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub table: Table,
+    /// The columns in use, as indexes into the table's. A decoded row has these cells, in this order.
+    pub columns: Vec<usize>,
+    pub branches: Vec<Branch>,
+}
+
+/// One way from a source to a sink. Its last step leaves exactly the sink's columns, in the sink's types.
+#[derive(Clone, Debug)]
+pub struct Branch {
+    pub steps: Vec<Step>,
+    /// An index into [`Plan::sinks`].
+    pub sink: usize,
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    /// Keeps the rows for which it is TRUE.
+    Filter(Expr),
+    /// Replaces a row by these values.
+    Project(Vec<Expr>),
+    Unnest(Unnest),
+    Join(Join),
+}
+
+/// One row per element of an array or entry of a map, which is appended to the row.
+#[derive(Clone, Debug)]
+pub struct Unnest {
+    /// An array of ROW appends the row's fields, any other array one cell, and a map its key and value.
+    pub collection: Expr,
+    /// Keeps a row without elements, filled with NULLs.
+    pub outer: bool,
+}
+
+/// One row per match, with the lookup's [`Lookup::columns`] appended.
+#[derive(Clone, Debug)]
+pub struct Join {
+    /// An index into [`Plan::lookups`].
+    pub lookup: usize,
+    /// One per [`Lookup::keys`], of that column's declared type; NULL where the value cannot equal any of that type.
+    pub keys: Vec<Expr>,
+    /// The rest of ON, over the joined row.
+    pub condition: Option<Expr>,
+    /// Keeps a row without a match, filled with NULLs.
+    pub outer: bool,
+    pub retry_on_miss: Option<RetryOnMiss>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct RetryOnMiss {
+    pub delay: Duration,
+    pub max_attempts: u32,
+}
+
+/// A table and one key into it. Joins that agree in both share one, and so one cache.
+#[derive(Clone, Debug)]
+pub struct Lookup {
+    pub table: Table,
+    /// Indexes into the table's columns.
+    pub keys: Vec<usize>,
+    /// The columns in use, as indexes into the table's. May be empty.
+    pub columns: Vec<usize>,
+}
+
+/// The daemon's settings that connectors need.
+#[derive(Clone, Debug)]
+pub struct Environment {
+    pub zone: Zone,
+    pub outage_timeout: Option<Duration>,
+    pub has_dead_letters: bool,
+    /// The shortest session timeout of the job's consumer groups. A sink's transaction must end sooner.
+    pub session_timeout: Duration,
+}

@@ -1,0 +1,44 @@
+/// Byte offsets in the job's text.
+pub type Place = std::ops::Range<usize>;
+
+/// Something wrong with the job or its settings. Exit code 2.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Mistake {
+    pub message: String,
+    /// The likely fix.
+    pub help: Option<String>,
+    pub place: Option<Place>,
+}
+
+impl Mistake {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), help: None, place: None }
+    }
+
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+
+    /// Points at `place`, unless the mistake already points somewhere more exact.
+    pub fn at(self, place: Place) -> Self {
+        Self { place: self.place.or(Some(place)), ..self }
+    }
+
+    /// Adds "did you mean" if one of `known` is close to `name`.
+    pub fn suggest<S: AsRef<str>>(self, name: &str, known: impl IntoIterator<Item = S>) -> Self {
+        match nearest(name, known) {
+            Some(near) => self.help(format!("did you mean `{}`?", near.as_ref())),
+            None => self,
+        }
+    }
+}
+
+pub fn nearest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
+    let name = name.to_lowercase();
+    (known.into_iter())
+        .map(|known| (strsim::normalized_damerau_levenshtein(&name, &known.as_ref().to_lowercase()), known))
+        .filter(|(likeness, _)| *likeness >= 0.5)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, known)| known)
+}

@@ -1,0 +1,9 @@
+//! Options: each declared once, and set by the job, a settings file, the environment or `--set`.
+
+mod declaration;
+mod mistake;
+mod options;
+
+pub use declaration::{FromOption, Kind, Opt, Vocabulary};
+pub use mistake::{Mistake, Place, nearest};
+pub use options::{Options, Origin, Setting};

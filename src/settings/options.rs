@@ -1,0 +1,181 @@
+use std::collections::BTreeMap;
+
+use super::{FromOption, Kind, Mistake, Opt, Place, Vocabulary};
+use crate::telemetry::secrets;
+
+/// A key and its value, as the user wrote them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Setting {
+    pub key: String,
+    pub value: String,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Job(Place),
+    File(String),
+    /// The variable's whole name. The setting's key is then in the environment's spelling.
+    Environment(String),
+    CommandLine,
+}
+
+impl Setting {
+    /// A mistake that points at this setting.
+    pub fn mistake(&self, message: impl std::fmt::Display) -> Mistake {
+        match &self.origin {
+            Origin::Job(place) => Mistake::new(message.to_string()).at(place.clone()),
+            Origin::File(path) => Mistake::new(format!("{path}: {message}")),
+            Origin::Environment(name) => Mistake::new(format!("{name}: {message}")),
+            Origin::CommandLine => Mistake::new(format!("--set: {message}")),
+        }
+    }
+
+    /// The setting's key, if `name` is that key or its family. A family's member comes back under the family's `canonical` name.
+    pub(super) fn key_as(&self, name: &str, canonical: &str) -> Option<String> {
+        let (key, name) = (environment_name(&self.key), environment_name(name));
+        let Some(prefix) = name.strip_suffix('*') else { return (key == name).then(|| canonical.to_owned()) };
+        let member = self.key.get(prefix.len()..).filter(|member| key.starts_with(prefix) && !member.is_empty())?;
+        let member = match self.origin {
+            Origin::Environment(_) => member.to_ascii_lowercase().replace('_', "."),
+            _ => member.to_owned(),
+        };
+        Some(format!("{}{member}", canonical.trim_end_matches('*')))
+    }
+}
+
+/// A key in capitals, with `_` for each `.`, `-` and space.
+pub fn environment_name(key: &str) -> String {
+    key.to_ascii_uppercase().replace(['.', '-', ' '], "_")
+}
+
+/// The validated options of one table, or of the daemon.
+#[derive(Clone, Debug)]
+pub struct Options {
+    owner: String,
+    place: Option<Place>,
+    vocabulary: Vocabulary,
+    /// By declared name.
+    values: BTreeMap<String, Setting>,
+    /// What was set and changes nothing.
+    pub no_effect: Vec<String>,
+}
+
+impl Options {
+    /// Validates `settings`, of which a later one wins. Those that `vocabulary` does not know are returned.
+    /// `owner` reads as "table `side`".
+    pub fn resolve(
+        owner: String,
+        place: Option<Place>,
+        vocabulary: Vocabulary,
+        settings: impl IntoIterator<Item = Setting>,
+    ) -> Result<(Self, Vec<Setting>), Mistake> {
+        let mut options = Self { owner, place, vocabulary, values: BTreeMap::new(), no_effect: Vec::new() };
+        let (mut known, mut unknown) = (BTreeMap::new(), Vec::new());
+        for setting in settings {
+            let setting = options.with_secret_from_file(setting)?;
+            let no_effect = |family: bool| {
+                vocabulary
+                    .no_effect
+                    .iter()
+                    .filter(|name| name.ends_with('*') == family)
+                    .find_map(|name| setting.key_as(name, name))
+            };
+            match (no_effect(false), options.declaration_of(&setting)) {
+                (None, Some((opt, key))) => {
+                    let secret = is_secret(opt, &key);
+                    if secret {
+                        secrets::register(&setting.value)
+                    } else {
+                        secrets::register_within(&setting.value)
+                    }
+                    if secret || !setting.value.is_empty() || !matches!(setting.origin, Origin::Environment(_)) {
+                        known.insert(key, (opt, setting));
+                    }
+                }
+                (key, _) => match key.or_else(|| no_effect(true)) {
+                    Some(key) => options.no_effect.push(key),
+                    None => unknown.push(setting),
+                },
+            }
+        }
+        for (key, (opt, mut setting)) in known {
+            if opt.kind == Kind::Refused {
+                return Err(setting.mistake(format!("`{key}` is not supported")).help(opt.doc));
+            }
+            let validated = opt.kind.validate(&setting.value);
+            setting.value = validated.map_err(|expected| unexpected(&key, &setting, &expected))?;
+            options.values.insert(key, setting);
+        }
+        Ok((options, unknown))
+    }
+
+    fn declaration_of(&self, setting: &Setting) -> Option<(&'static Opt, String)> {
+        let find = |family: bool| {
+            (self.vocabulary.iter().filter(|opt| opt.name.ends_with('*') == family))
+                .find_map(|opt| Some((opt, opt.names().find_map(|name| setting.key_as(name, opt.name))?)))
+        };
+        find(false).or_else(|| find(true))
+    }
+
+    /// `…_PASSWORD_FILE` names the file that holds `…_PASSWORD`.
+    fn with_secret_from_file(&self, setting: Setting) -> Result<Setting, Mistake> {
+        let (Origin::Environment(_), Some(key)) = (&setting.origin, setting.key.strip_suffix("_FILE")) else {
+            return Ok(setting);
+        };
+        let secret = Setting { key: key.to_owned(), ..setting.clone() };
+        let may_hold_one =
+            |(opt, key): (&Opt, String)| is_secret(opt, &key) || key == "url" || key.ends_with("jaas.config");
+        if setting.value.is_empty() || !self.declaration_of(&secret).is_some_and(may_hold_one) {
+            return Ok(setting);
+        }
+        let text = std::fs::read_to_string(&setting.value)
+            .map_err(|error| setting.mistake(format!("cannot read {}: {error}", setting.value)))?;
+        Ok(Setting { value: text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned(), ..secret })
+    }
+
+    /// The value or its default. An option with neither is a mistake.
+    pub fn get<T: FromOption>(&self, opt: &Opt) -> Result<T, Mistake> {
+        self.maybe(opt)?
+            .ok_or_else(|| self.mistake(opt, format!("{} needs the option `{}`", self.owner, opt.name)).help(opt.doc))
+    }
+
+    pub fn maybe<T: FromOption>(&self, opt: &Opt) -> Result<Option<T>, Mistake> {
+        if let Some(setting) = self.values.get(opt.name) {
+            return T::from_option(&setting.value)
+                .map(Some)
+                .map_err(|expected| unexpected(opt.name, setting, &expected));
+        }
+        let declared = self.vocabulary.iter().find(|declared| declared.name == opt.name).unwrap_or(opt);
+        let default = declared.default.map(|default| T::from_option(&declared.kind.validate(default)?));
+        default.transpose().map_err(|expected| Mistake::new(format!("the default of `{}` is not {expected}", opt.name)))
+    }
+
+    pub fn is_set(&self, opt: &Opt) -> bool {
+        self.values.contains_key(opt.name)
+    }
+
+    /// The members of a family such as `properties.*`, without the prefix. One that has its own declaration is among them.
+    pub fn family(&self, opt: &Opt) -> impl Iterator<Item = (&str, &Setting)> {
+        let prefix = opt.name.trim_end_matches('*');
+        self.values.iter().filter_map(move |(key, setting)| Some((key.strip_prefix(prefix)?, setting)))
+    }
+
+    /// A mistake that points at where `opt` was set, or else at its table.
+    pub fn mistake(&self, opt: &Opt, message: impl std::fmt::Display) -> Mistake {
+        match self.values.get(opt.name) {
+            Some(setting) => setting.mistake(message),
+            None => Mistake { place: self.place.clone(), ..Mistake::new(message.to_string()) },
+        }
+    }
+}
+
+fn is_secret(opt: &Opt, key: &str) -> bool {
+    opt.kind == Kind::Secret
+        || (opt.name.ends_with('*')
+            && ["password", "secret", "pwd", "key.pem"].iter().any(|end| key.to_ascii_lowercase().ends_with(end)))
+}
+
+fn unexpected(key: &str, setting: &Setting, expected: &str) -> Mistake {
+    setting.mistake(format!("`{key}` must be {expected}, not `{}`", setting.value))
+}

@@ -1,0 +1,81 @@
+//! Where rows go. A connector gives an encoder and a writer; buffering and retries are written once, here.
+
+mod chunk;
+
+use std::time::Duration;
+
+pub use chunk::{Chunk, EncodedRow};
+use futures_util::future::LocalBoxFuture;
+
+use crate::failure::Failure;
+use crate::value::{Arena, Fault, Row};
+
+/// A configured sink. Nothing has been connected yet.
+pub trait Sink: Send + Sync {
+    /// Lines for `check`, such as the DDL, and what the user should know.
+    fn describe(&self) -> Vec<String>;
+
+    /// For `check --connect`: tests the service without changing anything, and returns what it found.
+    fn verify(&self) -> LocalBoxFuture<'_, Result<Vec<String>, Failure>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
+
+    fn changes(&self) -> Changes;
+
+    fn buffering(&self) -> Buffering;
+
+    /// Shared by all workers, and first used after [`Self::open`] has succeeded.
+    fn encoder(&self) -> Box<dyn Encoder>;
+
+    /// Runs on the sink's own thread, inside a tokio runtime. Called again after an outage.
+    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>>;
+}
+
+/// What a sink does with rows that take earlier ones back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Changes {
+    /// It cannot, so a change stream is refused at start.
+    InsertOnly,
+    /// It shows every row with its kind.
+    Shown,
+    /// It deletes by the table's primary key. An UPDATE_BEFORE reaches it only if the key goes away.
+    Keyed,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Buffering {
+    /// A flush starts once this many rows wait. It takes whole chunks, and all that are waiting.
+    pub rows: usize,
+    /// …or once the oldest has waited this long.
+    pub interval: Option<Duration>,
+    pub max_retries: u32,
+}
+
+pub trait Encoder: Send + Sync {
+    /// Appends the row to `out`: its key, if the writer needs one, and then its body. Returns the key's length.
+    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, Fault>;
+}
+
+pub trait Writer {
+    /// Writes the chunks' rows in their order. After an outage it is called again with the same rows, and reconnects by itself.
+    /// Its thread is its own, so it may block.
+    fn write<'a>(&'a mut self, chunks: &'a [Chunk]) -> LocalBoxFuture<'a, Result<Outcome, Failure>>;
+}
+
+#[derive(Debug)]
+pub enum Outcome {
+    /// Every row is durable, but for the refused ones.
+    Durable(Vec<Refusal>),
+    /// Nothing was written, because rows were refused or [`Chunk::is_held`] turned false. The rest is offered again.
+    RolledBack(Vec<Refusal>),
+}
+
+/// A row that the server will never take. Its record is bad.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    /// An index into the chunks that were written.
+    pub chunk: usize,
+    /// [`EncodedRow::tag`]'s record.
+    pub record: u32,
+    pub fault: Fault,
+}

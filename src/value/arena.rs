@@ -1,0 +1,182 @@
+use std::ops::Range;
+
+use super::{Cell, Fault};
+
+/// A place in one of an [`Arena`]'s buffers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Span {
+    start: u32,
+    len: u32,
+}
+
+impl Span {
+    #[inline]
+    fn new(range: Range<usize>) -> Self {
+        Self { start: range.start as u32, len: range.len() as u32 }
+    }
+
+    #[inline]
+    fn range(self) -> Range<usize> {
+        self.start as usize..self.start as usize + self.len as usize
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.len as usize
+    }
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.len == 0
+    }
+
+    /// A part of this span, without a copy. For text, `part` must lie on character boundaries.
+    #[inline]
+    pub fn part(self, part: Range<usize>) -> Self {
+        let start = self.start as usize;
+        Self::new(start + part.start..start + part.end)
+    }
+}
+
+/// Holds the text, bytes and nested values of a batch's cells, so that none needs an allocation of its own.
+#[derive(Clone, Debug, Default)]
+pub struct Arena {
+    text: String,
+    bytes: Vec<u8>,
+    cells: Vec<Cell>,
+    scratch: Vec<u8>,
+}
+
+impl Arena {
+    /// The most that an expression may make of one value.
+    pub const MAX_VALUE_BYTES: usize = 64 << 20;
+
+    #[inline]
+    pub fn text(&self, span: Span) -> &str {
+        &self.text[span.range()]
+    }
+
+    #[inline]
+    pub fn bytes(&self, span: Span) -> &[u8] {
+        &self.bytes[span.range()]
+    }
+
+    #[inline]
+    pub fn list(&self, span: Span) -> &[Cell] {
+        &self.cells[span.range()]
+    }
+
+    #[inline]
+    pub fn add_text(&mut self, text: &str) -> Cell {
+        let start = self.text.len();
+        self.text.push_str(text);
+        Cell::Text(Span::new(start..self.text.len()))
+    }
+
+    #[inline]
+    pub fn add_bytes(&mut self, bytes: &[u8]) -> Cell {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(bytes);
+        Cell::Bytes(Span::new(start..self.bytes.len()))
+    }
+
+    pub fn add_list(&mut self, cells: impl IntoIterator<Item = Cell>) -> Cell {
+        let start = self.cells.len();
+        self.cells.extend(cells);
+        Cell::List(Span::new(start..self.cells.len()))
+    }
+
+    /// A list of NULLs, to be filled with [`Self::set`] by a caller whose items need the arena too.
+    pub fn add_nulls(&mut self, len: usize) -> Span {
+        let start = self.cells.len();
+        self.cells.resize(start + len, Cell::Null);
+        Span::new(start..self.cells.len())
+    }
+
+    #[inline]
+    pub fn set(&mut self, list: Span, index: usize, cell: Cell) {
+        self.cells[list.range()][index] = cell;
+    }
+
+    /// Adds the text that `write` makes, which may read the arena meanwhile. What is not UTF-8 becomes U+FFFD.
+    pub fn build_text(&mut self, write: impl FnOnce(&Self, &mut Vec<u8>) -> Result<(), Fault>) -> Result<Cell, Fault> {
+        self.build(write, |arena, built| match simdutf8::basic::from_utf8(built) {
+            Ok(text) => arena.add_text(text),
+            Err(_) => arena.add_text(&String::from_utf8_lossy(built)),
+        })
+    }
+
+    pub fn build_bytes(&mut self, write: impl FnOnce(&Self, &mut Vec<u8>) -> Result<(), Fault>) -> Result<Cell, Fault> {
+        self.build(write, Self::add_bytes)
+    }
+
+    fn build(
+        &mut self,
+        write: impl FnOnce(&Self, &mut Vec<u8>) -> Result<(), Fault>,
+        add: impl FnOnce(&mut Self, &[u8]) -> Cell,
+    ) -> Result<Cell, Fault> {
+        let mut built = std::mem::take(&mut self.scratch);
+        built.clear();
+        let written = write(self, &mut built).and_then(|()| self.make_room(built.len()));
+        let cell = written.map(|()| add(self, &built));
+        self.scratch = built;
+        cell
+    }
+
+    /// Refuses a value that is too large. Call it before making one whose size the input decides.
+    pub fn make_room(&self, bytes: usize) -> Result<(), Fault> {
+        if bytes > Self::MAX_VALUE_BYTES || self.size() > 1 << 30 {
+            return Err(Fault::new("the value would be larger than the limit of 64 MiB"));
+        }
+        Ok(())
+    }
+
+    /// Copies a cell of another arena into this one.
+    pub fn import(&mut self, cell: Cell, from: &Self) -> Cell {
+        match cell {
+            Cell::Text(span) => self.add_text(from.text(span)),
+            Cell::Bytes(span) => self.add_bytes(from.bytes(span)),
+            Cell::List(span) => {
+                let list = self.add_nulls(span.len());
+                for (index, item) in from.list(span).iter().enumerate() {
+                    let item = self.import(*item, from);
+                    self.set(list, index, item);
+                }
+                Cell::List(list)
+            }
+            plain => plain,
+        }
+    }
+
+    /// Whether two cells of one type are the same. Here NULL equals NULL.
+    pub fn equal(&self, left: Cell, right: Cell) -> bool {
+        match (left, right) {
+            (Cell::Null, Cell::Null) => true,
+            (Cell::Bool(a), Cell::Bool(b)) => a == b,
+            (Cell::Int(a), Cell::Int(b)) | (Cell::Time(a), Cell::Time(b)) => a == b,
+            (Cell::Float(a), Cell::Float(b)) => a == b,
+            (Cell::Double(a), Cell::Double(b)) => a == b,
+            (Cell::Decimal(a), Cell::Decimal(b)) => a == b,
+            (Cell::Date(a), Cell::Date(b)) => a == b,
+            (Cell::Timestamp(a), Cell::Timestamp(b)) => a == b,
+            (Cell::Text(a), Cell::Text(b)) => self.text(a) == self.text(b),
+            (Cell::Bytes(a), Cell::Bytes(b)) => self.bytes(a) == self.bytes(b),
+            (Cell::List(a), Cell::List(b)) => {
+                a.len() == b.len() && self.list(a).iter().zip(self.list(b)).all(|(a, b)| self.equal(*a, *b))
+            }
+            _ => false,
+        }
+    }
+
+    /// The bytes in use.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.text.len() + self.bytes.len() + size_of_val(self.cells.as_slice())
+    }
+
+    pub fn clear(&mut self) {
+        self.text.clear();
+        self.bytes.clear();
+        self.cells.clear();
+    }
+}

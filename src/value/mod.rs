@@ -1,0 +1,20 @@
+//! Types, values and rows, with their text forms.
+
+mod arena;
+mod cell;
+pub mod decimal;
+pub mod json;
+pub mod read;
+mod rows;
+pub mod text;
+pub mod time;
+mod types;
+mod zone;
+
+pub use arena::{Arena, Span};
+pub use cell::{Cell, Fault};
+pub use decimal::Decimal;
+pub use rows::{Row, RowKind, RowTag, Rows, Workspace};
+pub use time::Timestamp;
+pub use types::{Field, Type};
+pub use zone::Zone;

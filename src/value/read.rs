@@ -1,0 +1,100 @@
+//! Reading a value from its text, in a record or a database. Unlike CAST, it never cuts or pads.
+
+use base64::Engine;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+
+use super::decimal::Numeral;
+use super::time::{fraction_unit, parse_time, parse_timestamp};
+use super::{Arena, Cell, Decimal, Fault, Timestamp, Type};
+
+/// Reads `text` as a value of `ty`. Bytes are written in base64. Blank text is NULL in any other column than text or bytes.
+#[inline]
+pub fn from_text(text: &str, ty: &Type, arena: &mut Arena) -> Result<Cell, Fault> {
+    let trimmed = text.trim_ascii();
+    match *ty {
+        Type::Char(_) | Type::Varchar(_) => Ok(arena.add_text(text)),
+        Type::Binary(_) | Type::Varbinary(_) => base64(trimmed, arena),
+        _ if trimmed.is_empty() => Ok(Cell::Null),
+        Type::Boolean => boolean(trimmed).map(Cell::Bool),
+        Type::TinyInt | Type::SmallInt | Type::Int | Type::BigInt | Type::IntervalMonths | Type::IntervalMillis => {
+            integer(trimmed, ty)
+        }
+        Type::Float => float(trimmed, f32::is_infinite).map(Cell::Float),
+        Type::Double => float(trimmed, f64::is_infinite).map(Cell::Double),
+        Type::Decimal { precision, scale } => Decimal::parse(trimmed, precision, scale).map(Cell::Decimal),
+        Type::Date => date(trimmed).map(Cell::Date),
+        Type::Time(precision) => {
+            parse_time(trimmed).map(|time| Cell::Time(time - time % i64::from(fraction_unit(precision))))
+        }
+        Type::Timestamp(_) => wall_clock(trimmed).map(Cell::Timestamp),
+        Type::TimestampLtz(_) => instant(trimmed).map(Cell::Timestamp),
+        Type::Array(_) => Err(Fault::new("it is not an array")),
+        Type::Map(..) | Type::Row(_) => Err(Fault::new("it is not an object")),
+        Type::Null => Err(Fault::new("it is not NULL")),
+    }
+}
+
+pub fn boolean(text: &str) -> Result<bool, Fault> {
+    let is_any = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    match (is_any(["true", "1", "t", "yes", "y"]), is_any(["false", "0", "f", "no", "n"])) {
+        (false, false) => Err(Fault::new("it is neither true nor false")),
+        (value, _) => Ok(value),
+    }
+}
+
+#[inline]
+fn integer(text: &str, ty: &Type) -> Result<Cell, Fault> {
+    let value = match text.parse::<i64>() {
+        Ok(value) => Some(value),
+        Err(_) => match Numeral::parse(text)?.at_scale(0) {
+            Some((_, false)) => return Err(Fault::new("it has a fraction; declare the column DECIMAL or DOUBLE")),
+            whole => whole.and_then(|(value, _)| value.try_into().ok()),
+        },
+    };
+    match value {
+        Some(value) if ty.integer_range().is_none_or(|range| range.contains(&value)) => Ok(Cell::Int(value)),
+        _ => Err(Fault::new("it is out of range")),
+    }
+}
+
+#[inline]
+fn float<F: std::str::FromStr + Copy>(text: &str, is_infinite: fn(F) -> bool) -> Result<F, Fault> {
+    let value = text.parse().map_err(|_| Fault::new("it is not a number"))?;
+    if is_infinite(value) && text.bytes().any(|byte| byte.is_ascii_digit()) {
+        return Err(Fault::new("it is out of range"));
+    }
+    Ok(value)
+}
+
+fn base64(text: &str, arena: &mut Arena) -> Result<Cell, Fault> {
+    const PADDING_OPTIONAL: GeneralPurposeConfig =
+        GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
+    const BASE64: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, PADDING_OPTIONAL);
+    arena.build_bytes(|_, out| BASE64.decode_vec(text, out).map_err(|_| Fault::new("it is not base64")))
+}
+
+#[inline]
+fn date(text: &str) -> Result<i32, Fault> {
+    let midnight = wall_clock(text)?;
+    if midnight.nanos_of_day() != 0 {
+        return Err(Fault::new("it has a time of day; declare the column TIMESTAMP and CAST it to DATE"));
+    }
+    Ok(midnight.day())
+}
+
+#[inline]
+fn wall_clock(text: &str) -> Result<Timestamp, Fault> {
+    match parse_timestamp(text)? {
+        (wall_clock, None) => Ok(wall_clock),
+        _ => Err(Fault::new("it names a time zone; declare the column TIMESTAMP_LTZ")),
+    }
+}
+
+fn instant(text: &str) -> Result<Timestamp, Fault> {
+    match parse_timestamp(text)? {
+        (wall_clock, Some(offset)) => super::Zone::Fixed(offset).instant(wall_clock).checked(),
+        _ => {
+            Err(Fault::new("it names no time zone; declare the column TIMESTAMP, or end the value with Z or an offset"))
+        }
+    }
+}

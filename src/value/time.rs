@@ -1,0 +1,233 @@
+//! Dates and times from year 1 to 9999, and the spellings that are read without a pattern.
+
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime};
+
+use super::Fault;
+
+pub const NANOS_PER_SECOND: i64 = 1_000_000_000;
+pub const SECONDS_PER_DAY: i64 = 86_400;
+/// From 0001-01-01, chrono's day 1, to 1970-01-01.
+const EPOCH_DAY: i32 = 719_163;
+const FIRST_DAY: i64 = -719_162;
+const LAST_DAY: i64 = 2_932_896;
+
+/// Time since 1970-01-01 00:00:00, on a wall clock or in UTC.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp {
+    pub seconds: i64,
+    pub nanos: u32,
+}
+
+impl Timestamp {
+    #[inline]
+    pub fn new(day: i32, nanos_of_day: i64) -> Self {
+        Self {
+            seconds: i64::from(day) * SECONDS_PER_DAY + nanos_of_day / NANOS_PER_SECOND,
+            nanos: (nanos_of_day % NANOS_PER_SECOND) as u32,
+        }
+    }
+
+    pub fn from_millis(millis: i64) -> Self {
+        Self { seconds: millis.div_euclid(1000), nanos: millis.rem_euclid(1000) as u32 * 1_000_000 }
+    }
+
+    pub fn from_naive(time: NaiveDateTime) -> Self {
+        Self { seconds: time.and_utc().timestamp(), nanos: time.and_utc().timestamp_subsec_nanos() }
+    }
+
+    /// Whatever computes a timestamp passes it through here, so that all others may rely on the range.
+    #[inline]
+    pub fn checked(self) -> Result<Self, Fault> {
+        checked_day(self.seconds.div_euclid(SECONDS_PER_DAY)).map(|_| self)
+    }
+
+    pub fn naive(self) -> NaiveDateTime {
+        DateTime::from_timestamp(self.seconds, self.nanos).unwrap_or_default().naive_utc()
+    }
+
+    pub fn millis(self) -> i64 {
+        self.seconds * 1000 + i64::from(self.nanos / 1_000_000)
+    }
+
+    #[inline]
+    pub fn day(self) -> i32 {
+        self.seconds.div_euclid(SECONDS_PER_DAY) as i32
+    }
+
+    #[inline]
+    pub fn nanos_of_day(self) -> i64 {
+        self.seconds.rem_euclid(SECONDS_PER_DAY) * NANOS_PER_SECOND + i64::from(self.nanos)
+    }
+
+    /// Cuts the fraction to `precision` digits.
+    pub fn truncated(self, precision: u8) -> Self {
+        Self { nanos: self.nanos - self.nanos % fraction_unit(precision), ..self }
+    }
+}
+
+/// The nanoseconds in the last digit of a fraction of `precision` digits.
+#[inline]
+pub fn fraction_unit(precision: u8) -> u32 {
+    const UNITS: [u32; 10] = [1_000_000_000, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1];
+    UNITS[usize::from(precision.min(9))]
+}
+
+#[inline]
+pub fn checked_day(day: i64) -> Result<i32, Fault> {
+    match day {
+        FIRST_DAY..=LAST_DAY => Ok(day as i32),
+        _ => Err(Fault::new("the year is not between 1 and 9999")),
+    }
+}
+
+#[inline]
+pub fn day_of(date: NaiveDate) -> i32 {
+    date.num_days_from_ce() - EPOCH_DAY
+}
+
+#[inline]
+pub fn date_of(day: i32) -> NaiveDate {
+    NaiveDate::from_num_days_from_ce_opt(day.saturating_add(EPOCH_DAY)).unwrap_or_default()
+}
+
+/// A date with an optional time and UTC offset, as `2020-07-30 10:08:22.123+08:00`. The date may use `/` or `.`,
+/// a `T` may stand for the space, and Db2's `2020-07-30-10.08.22` is understood. The offset is in seconds.
+#[inline]
+pub fn parse_timestamp(text: &str) -> Result<(Timestamp, Option<i32>), Fault> {
+    let mut rest = Cursor(text.as_bytes());
+    let day = rest.date()?;
+    let time = if rest.skip(b" Tt-") { rest.time()? } else { 0 };
+    let offset = if rest.0.is_empty() { None } else { Some(rest.offset().ok_or_else(unknown_time)?) };
+    Ok((Timestamp::new(day, time).checked()?, offset))
+}
+
+/// Nanoseconds since midnight. Db2's `24:00:00` is midnight.
+#[inline]
+pub fn parse_time(text: &str) -> Result<i64, Fault> {
+    let mut rest = Cursor(text.as_bytes());
+    let time = rest.time()?;
+    if !rest.0.is_empty() {
+        return Err(unknown_time());
+    }
+    Ok(time % (SECONDS_PER_DAY * NANOS_PER_SECOND))
+}
+
+/// Seconds east of UTC, from `Z`, `+8`, `+0800` or `+08:00`.
+pub fn parse_offset(text: &str) -> Option<i32> {
+    Cursor(text.as_bytes()).offset()
+}
+
+struct Cursor<'a>(&'a [u8]);
+
+impl Cursor<'_> {
+    #[inline(always)]
+    fn skip(&mut self, any_of: &[u8]) -> bool {
+        match self.0 {
+            [first, rest @ ..] if any_of.iter().any(|byte| byte == first) => {
+                self.0 = rest;
+                true
+            }
+            _ => false,
+        }
+    }
+
+    #[inline(always)]
+    fn digit(&mut self) -> Option<u32> {
+        let [digit @ b'0'..=b'9', rest @ ..] = self.0 else { return None };
+        self.0 = rest;
+        Some(u32::from(digit - b'0'))
+    }
+
+    #[inline(always)]
+    fn one_or_two_digits(&mut self) -> Option<u32> {
+        let first = self.digit()?;
+        Some(self.digit().map_or(first, |second| first * 10 + second))
+    }
+
+    #[inline(always)]
+    fn part_after(&mut self, separators: &[u8]) -> Option<u32> {
+        self.skip(separators).then(|| self.one_or_two_digits())?
+    }
+
+    #[inline(always)]
+    fn date(&mut self) -> Result<i32, Fault> {
+        let whole = self.0;
+        let mut parts = || {
+            let year = self.digit()? * 1000 + self.digit()? * 100 + self.digit()? * 10 + self.digit()?;
+            Some((year, self.part_after(b"-/.")?, self.part_after(b"-/.")?))
+        };
+        let (year, month, day) = parts().ok_or_else(|| unknown_date(whole))?;
+        match NaiveDate::from_ymd_opt(year as i32, month, day) {
+            Some(date) => checked_day(day_of(date).into()),
+            None => Err(no_such_day(month, day)),
+        }
+    }
+
+    #[inline(always)]
+    fn time(&mut self) -> Result<i64, Fault> {
+        let mut parts = || {
+            let (hour, minute) = (self.one_or_two_digits()?, self.part_after(b":.")?);
+            if !self.skip(b":.") {
+                return Some((hour, minute, 0, 0));
+            }
+            let second = self.one_or_two_digits()?;
+            Some((hour, minute, second, if self.skip(b".,") { self.fraction() } else { 0 }))
+        };
+        match parts().ok_or_else(unknown_time)? {
+            (hour @ 0..24, minute @ 0..60, second @ 0..60, nanos) | (hour @ 24, minute @ 0, second @ 0, nanos @ 0) => {
+                Ok(i64::from(hour * 3600 + minute * 60 + second) * NANOS_PER_SECOND + i64::from(nanos))
+            }
+            _ => Err(Fault::new("there is no such time of day")),
+        }
+    }
+
+    /// Digits past the ninth are dropped: Db2 has twelve.
+    #[inline(always)]
+    fn fraction(&mut self) -> u32 {
+        let (mut value, mut digits) = (0, 0);
+        while let Some(digit) = self.digit() {
+            if digits < 9 {
+                (value, digits) = (value * 10 + digit, digits + 1);
+            }
+        }
+        value * fraction_unit(digits)
+    }
+
+    fn offset(&mut self) -> Option<i32> {
+        self.skip(b" ");
+        if matches!(self.0, b"Z" | b"z" | b"UTC") {
+            return Some(0);
+        }
+        let sign = if self.0.starts_with(b"-") { -1 } else { 1 };
+        let hours = self.part_after(b"+-")?;
+        self.skip(b":");
+        let minutes = if self.0.is_empty() { 0 } else { self.digit()? * 10 + self.digit()? };
+        (self.0.is_empty() && hours <= 18 && minutes < 60).then(|| sign * (hours * 3600 + minutes * 60) as i32)
+    }
+}
+
+#[cold]
+fn unknown_date(text: &[u8]) -> Fault {
+    Fault::new(
+        if text.iter().all(|byte| byte.is_ascii_digit() || matches!(byte, b'-' | b'.'))
+            && !text[1.min(text.len())..].contains(&b'-')
+        {
+            "a number may count days, seconds or milliseconds; declare the column BIGINT and convert it with TO_TIMESTAMP_LTZ(column, 3)"
+        } else {
+            "only a date that starts with its year, as 2020-07-30, is unambiguous; declare the column STRING and convert it with TO_TIMESTAMP(column, pattern) or TO_DATE"
+        },
+    )
+}
+
+#[cold]
+fn unknown_time() -> Fault {
+    Fault::new("the time is not written as 10:08:22 or 10:08:22.123")
+}
+
+#[cold]
+fn no_such_day(month: u32, day: u32) -> Fault {
+    Fault::new(match chrono::Month::try_from(month as u8) {
+        Ok(month) => format!("{} has no day {day}", month.name()),
+        Err(_) => format!("there is no month {month}"),
+    })
+}
