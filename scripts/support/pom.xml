@@ -21,5 +21,15 @@
         <dependency><groupId>org.apache.derby</groupId><artifactId>derbyclient</artifactId><version>10.14.2.0</version></dependency>
       </dependencies>
     </profile>
+    <profile>
+      <id>flink</id>
+      <dependencies>
+        <dependency><groupId>org.apache.flink</groupId><artifactId>flink-connector-kafka</artifactId><version>3.4.0-1.20</version></dependency>
+        <dependency><groupId>org.apache.flink</groupId><artifactId>flink-connector-jdbc-core</artifactId><version>3.3.0-1.20</version></dependency>
+        <dependency><groupId>org.apache.flink</groupId><artifactId>flink-connector-jdbc-db2</artifactId><version>3.3.0-1.20</version></dependency>
+        <dependency><groupId>org.apache.flink</groupId><artifactId>flink-connector-jdbc-mysql</artifactId><version>3.3.0-1.20</version></dependency>
+        <dependency><groupId>com.mysql</groupId><artifactId>mysql-connector-j</artifactId><version>8.0.33</version></dependency>
+      </dependencies>
+    </profile>
   </profiles>
 </project>

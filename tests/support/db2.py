@@ -45,10 +45,13 @@ class Db2:
         url = self.url_at(port or self.port)
         return sql_options({"url": url, "table-name": table, "username": self.user, "password": self.password})
 
+    def connect(self, port):
+        address = f"DATABASE=DT_TEST;HOSTNAME=127.0.0.1;PORT={port};PROTOCOL=TCPIP;AUTHENTICATION=SERVER"
+        return ibm_db.connect(f"{address};UID={self.user};PWD={self.password}", "", "")
+
     def sql(self, *statements):
         """Runs statements of up to 30 KB each, and returns the rows of the last as tuples."""
-        address = f"DATABASE=DT_TEST;HOSTNAME=127.0.0.1;PORT={self.port};PROTOCOL=TCPIP;AUTHENTICATION=SERVER"
-        connection = ibm_db.connect(f"{address};UID={self.user};PWD={self.password}", "", "")
+        connection = self.connect(self.port)
         try:
             rows = []
             for statement in statements:
