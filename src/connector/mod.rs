@@ -1,5 +1,7 @@
 //! A folder per outside system: its options, a pure `configure`, and an `open` that does the I/O.
 
+pub mod mysql;
+
 use crate::lookup::Lookup;
 use crate::plan::{self, Environment};
 use crate::settings::{Mistake, Options, Vocabulary};

@@ -1,0 +1,137 @@
+//! A login to a server, and a connection on which no wait is endless.
+
+use std::time::Duration;
+
+use mysql_async::prelude::{FromRow, Queryable};
+use mysql_async::{Compression, Conn, DriverError, OptsBuilder, Row};
+
+use super::error::Error;
+use super::url::{ORACLE_MODE, Url};
+use crate::failure::Failure;
+use crate::settings::{Kind, Mistake, Opt, Options};
+
+pub const URL: Opt = Opt::new("url", Kind::Text, "The JDBC URL, such as jdbc:mysql://host:2881/database.");
+pub const USERNAME: Opt =
+    Opt::new("username", Kind::Text, "The login, as `user`, `user@tenant` or `user@tenant#cluster`.");
+pub const PASSWORD: Opt = Opt::new("password", Kind::Secret, "The login's password.");
+
+/// Whatever the server's defaults: a value that does not fit is an error, 0 is a key like any other, and `\` escapes.
+const SESSION: &str = "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO', autocommit = 1";
+
+#[derive(Clone)]
+pub struct Server {
+    pub url: Url,
+}
+
+impl Server {
+    /// From the options `url`, `username` and `password`.
+    pub fn configure(options: &Options) -> Result<Self, Mistake> {
+        let mut url = Url::parse(&options.get::<String>(&URL)?)
+            .map_err(|mistake| Mistake { help: mistake.help, ..options.mistake(&URL, mistake.message) })?;
+        url.user =
+            if url.user.is_some() { options.maybe(&USERNAME)?.or(url.user) } else { Some(options.get(&USERNAME)?) };
+        url.password = options.maybe(&PASSWORD)?.or(url.password);
+        Ok(Self { url })
+    }
+
+    /// A line for `check`.
+    pub fn describe(&self) -> String {
+        let Url { hosts, user, tls, no_effect, .. } = &self.url;
+        let hosts: Vec<_> = hosts.iter().map(|(host, port)| format!("{host}:{port}")).collect();
+        let security = match tls {
+            None => "without TLS",
+            Some(tls) if tls.accept_invalid_certs() => "with TLS, and any certificate",
+            Some(_) => "with TLS",
+        };
+        let mut line = format!("{} as {}, {security}", hosts.join(" or "), user.as_deref().unwrap_or_default());
+        if !no_effect.is_empty() {
+            line += &format!("; no effect in the URL: {}", no_effect.join(", "));
+        }
+        line
+    }
+
+    /// Connects to the first host that answers. No database is selected, so statements name theirs.
+    /// The session keeps the server's time zone.
+    pub async fn connect(&self) -> Result<Connection, Failure> {
+        let mut causes = Vec::new();
+        for (host, port) in &self.url.hosts {
+            match within(self.url.connect_timeout, self.log_in(host, *port)).await.map_err(Failure::from) {
+                Err(Failure::Outage(cause)) => causes.push(format!("cannot reach {host}:{port}: {cause}")),
+                other => return other,
+            }
+        }
+        Err(Failure::Outage(causes.join("; ")))
+    }
+
+    async fn log_in(&self, host: &str, port: u16) -> Result<Connection, Error> {
+        let url = &self.url;
+        let plain = OptsBuilder::default()
+            .ip_or_hostname(host)
+            .tcp_port(port)
+            .user(url.user.clone())
+            .pass(url.password.clone())
+            .prefer_socket(false)
+            .tcp_keepalive(Some(Duration::from_secs(30)))
+            .compression(url.compress.then(Compression::fast))
+            // Given here, they are not asked for with a query that an Oracle-mode tenant cannot parse.
+            .max_allowed_packet(Some(1 << 30))
+            .wait_timeout(Some(28_800));
+        let raw = match Conn::new(plain.clone().ssl_opts(url.tls.clone())).await {
+            Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer)) if url.tls_is_optional => {
+                Conn::new(plain).await
+            }
+            other => other,
+        };
+        let timeout = url.socket_timeout.unwrap_or(Duration::from_secs(60));
+        let raw = raw.map_err(|error| match &error {
+            // OceanBase turns away a MySQL driver from such a tenant during the login.
+            mysql_async::Error::Server(error) if error.message.contains("Oracle tenant") => {
+                Failure::Misconfigured(ORACLE_MODE.into()).into()
+            }
+            _ => Error::from(error),
+        });
+        let mut connection = Connection { raw: raw?, timeout, is_oceanbase: false };
+        let variables: Vec<(String, String)> = connection.query("SHOW VARIABLES LIKE 'ob_compatibility_mode'").await?;
+        if variables.iter().any(|(_, mode)| mode.eq_ignore_ascii_case("oracle")) {
+            return Err(Failure::Misconfigured(ORACLE_MODE.into()).into());
+        }
+        connection.is_oceanbase =
+            !connection.query::<(String, String)>("SHOW VARIABLES LIKE 'ob_query_timeout'").await?.is_empty();
+        if let Some(variables) = &url.session_variables {
+            connection.execute(format!("SET {variables}")).await?;
+        }
+        connection.execute("SET NAMES utf8mb4").await?;
+        connection.execute(SESSION).await?;
+        Ok(connection)
+    }
+}
+
+pub struct Connection {
+    /// For what the methods here do not cover. Wait on it through [`within`].
+    pub raw: Conn,
+    /// The longest wait for one statement: the URL's `socketTimeout`, or a minute.
+    pub timeout: Duration,
+    /// Otherwise it is MySQL or MariaDB, which have no `ob_` variables.
+    pub is_oceanbase: bool,
+}
+
+impl Connection {
+    pub async fn execute(&mut self, statement: impl AsRef<[u8]>) -> Result<(), Error> {
+        within(self.timeout, self.raw.query_drop(statement.as_ref())).await
+    }
+
+    pub async fn query<T: FromRow>(&mut self, statement: &str) -> Result<Vec<T>, Error> {
+        let rows: Vec<Row> = within(self.timeout, self.raw.query(statement)).await?;
+        let unexpected =
+            |_| Failure::Fatal(format!("the server's answer to `{statement}` has an unexpected form")).into();
+        rows.into_iter().map(T::from_row_opt).collect::<Result<_, _>>().map_err(unexpected)
+    }
+}
+
+/// Makes an outage of a wait that is too long. The connection must then be dropped.
+pub async fn within<T, E: Into<Error>>(limit: Duration, work: impl Future<Output = Result<T, E>>) -> Result<T, Error> {
+    match tokio::time::timeout(limit, work).await {
+        Ok(done) => done.map_err(Into::into),
+        Err(_) => Err(Failure::Outage(format!("no answer in {limit:.1?}")).into()),
+    }
+}

@@ -1,0 +1,108 @@
+//! What each of the server's and the driver's errors means for the job.
+
+use std::io::ErrorKind;
+
+use mysql_async::{DriverError, IoError};
+
+use crate::failure::Failure;
+
+pub const DUPLICATE_KEY: u16 = 1062;
+pub const NOT_SUPPORTED: u16 = 1235;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{failure}")]
+pub struct Error {
+    /// The server's own number. Without one, the connection is of no more use.
+    pub code: Option<u16>,
+    pub failure: Failure,
+}
+
+impl Error {
+    /// Whether a value in the statement is to blame, so that the same row will always fail.
+    pub fn refuses_a_row(&self) -> bool {
+        matches!(
+            self.code,
+            // NULL, out of range, cut, a bad date or number, no default, too long
+            Some(1048 | 1263 | 1264 | 1265 | 1292 | 1300 | 1364 | 1366 | 1367 | 1406 | 1690 | 4157 | 4219 | 4226)
+            // a duplicate or overlong key, a foreign key, a CHECK, a trigger's SIGNAL, no partition
+            | Some(DUPLICATE_KEY | 1071 | 1118 | 1216 | 1217 | 1451 | 1452 | 1526 | 1644 | 3819)
+            // bad JSON
+            | Some(3140 | 3141 | 3144 | 3151 | 3157)
+        )
+    }
+
+    pub fn is_outage(&self) -> bool {
+        matches!(self.failure, Failure::Outage(_))
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        error.failure
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self { code: None, failure }
+    }
+}
+
+impl From<mysql_async::Error> for Error {
+    fn from(error: mysql_async::Error) -> Self {
+        use mysql_async::Error::{Driver, Io, Server};
+        let failure = match error {
+            Server(error) => {
+                let failure = class_of(error.code)(format!("{} (error {})", error.message.trim(), error.code));
+                return Self { code: Some(error.code), failure };
+            }
+            // Only a certificate's file can be missing.
+            Io(IoError::Io(error)) if error.kind() == ErrorKind::NotFound => {
+                Failure::Misconfigured(format!("cannot read a certificate that the URL names: {error}"))
+            }
+            Io(IoError::Io(error)) => Failure::Outage(error.to_string()),
+            Io(IoError::Tls(error)) => match error.to_string() {
+                cause if ["certificate", "PKCS12", "PEM"].iter().any(|word| cause.contains(word)) => {
+                    Failure::Misconfigured(format!("TLS: {cause}"))
+                }
+                cause => Failure::Outage(format!("TLS: {cause}")),
+            },
+            Driver(
+                error @ (DriverError::ConnectionClosed
+                | DriverError::PacketOutOfOrder
+                | DriverError::UnexpectedPacket { .. }),
+            ) => Failure::Outage(error.to_string()),
+            Driver(DriverError::NoClientSslFlagFromServer) => {
+                Failure::Misconfigured("the URL asks for TLS, which the server does not offer".into())
+            }
+            other => Failure::Fatal(other.to_string()),
+        };
+        failure.into()
+    }
+}
+
+fn class_of(code: u16) -> fn(String) -> Failure {
+    match code {
+        // A login, a privilege, or something that is not there.
+        1044 | 1045 | 1049 | 1054 | 1130 | 1142 | 1143 | 1146 | 1227 | 1251 | 1698 | 1820 | 1862 | 3118 | 3159 => {
+            Failure::Misconfigured
+        }
+        // A name or definition that the server does not take.
+        1059 | 1060 | 1063 | 1071 | 1074 | 1102 | 1103 | 1117 | 1118 | 1166 | 1167 | 1170 | 1193 | 1231 => {
+            Failure::Misconfigured
+        }
+        // MySQL's: full, shutting down, the network, locks, read-only after a failover, killed, timed out.
+        1021 | 1037..=1043 | 1053 | 1094 | 1114 | 1135 | 1152 | 1154..=1161 | 1180 | 1181 | 1203 | 1205 | 1206 => {
+            Failure::Outage
+        }
+        1213 | 1226 | 1290 | 1317 | 1412 | 1792 | 1836 | 1927 | 1969 | 2002..=2013 | 3024 | 4031 => Failure::Outage,
+        // OceanBase's: a timeout, memory or disk, a moving leader or replica, a schema that is still spreading.
+        4009 | 4012 | 4013 | 4019 | 4023 | 4030 | 4038 | 4119..=4124 | 4138 | 4184 | 4225 | 4264 | 4392 => {
+            Failure::Outage
+        }
+        4650..=4670 | 4688 | 4719..=4725 | 5065 | 5066 | 5150 | 5627 | 5833 => Failure::Outage,
+        // Its transactions, and a server that is starting or stopping.
+        6001..=6005 | 6201..=6299 | 8001..=8004 => Failure::Outage,
+        _ => Failure::Fatal,
+    }
+}

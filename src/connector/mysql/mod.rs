@@ -1,0 +1,6 @@
+//! OceanBase and MySQL, over MySQL's protocol.
+
+pub mod connection;
+pub mod error;
+pub mod quote;
+pub mod url;
