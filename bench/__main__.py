@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import time
+import traceback
 from dataclasses import replace
 from pathlib import Path
 
@@ -54,8 +55,8 @@ def main() -> int:
         try:
             results[name] = [replace(figure, load=os.getloadavg()[0]) for figure in WORKLOADS[name](settings, name)]
             say(f"  took {time.monotonic() - started:.0f} s")
-        except RuntimeError as failure:
-            say(f"  FAILED: {failure}")
+        except Exception:  # The other workloads are still worth their figures.
+            say(f"  FAILED: {traceback.format_exc(limit=-1)}")
     print(f"{report.table([figure for figures in results.values() for figure in figures])}\n\n{report.machine()}")
     if arguments.publish:
         report.publish(results, list(WORKLOADS))

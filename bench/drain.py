@@ -26,8 +26,10 @@ def enrichd_rows(settings: Settings, name: str, job: Job) -> list[object]:
         return sink.rows(printed)
 
 
-def enrichd_sample(settings: Settings, name: str, job: Job, topic: str, count: int) -> Sample:
+def enrichd_sample(settings: Settings, name: str, job: Job) -> Sample:
     """A whole process: its start-up and the load of its tables count against it."""
+    count = settings.scaled(job.count)
+    topic = store.topic(job.records, count, job.partitions)
     with closing(job.sink()) as sink, job.database_url(ENRICHD) as url:
         script, group = job.script(name, ENRICHD, topic, sink, url), store.kafka().group()
         with start_enrichd(
@@ -40,15 +42,13 @@ def enrichd_sample(settings: Settings, name: str, job: Job, topic: str, count: i
         return sample
 
 
-def flink_rows_and_samples(
-    settings: Settings, name: str, job: Job, topic: str, count: int
-) -> tuple[list[object], list[Sample]]:
+def flink_rows_and_samples(settings: Settings, name: str, job: Job) -> tuple[list[object], list[Sample]]:
+    count = settings.scaled(job.flink_count or job.count)
+    topic = store.topic(job.records, count, job.partitions)
     printed = WORK / f"{name}-check.flink.out"
     with closing(job.sink()) as checked, closing(job.sink()) as sink, job.database_url(FLINK) as url:
-        check, script = (
-            job.script(f"{name}-check", FLINK, sample_topic(job), checked, url),
-            job.script(name, FLINK, topic, sink, url),
-        )
+        check = job.script(f"{name}-check", FLINK, sample_topic(job), checked, url)
+        script = job.script(name, FLINK, topic, sink, url)
         with start_flink(settings, [(check, printed), (script, Path(os.devnull))]) as flink:
             peak = flink.finish(count).peak_bytes
         return checked.rows(printed), warm_windows(script, count, settings.repeats, peak)
@@ -64,17 +64,15 @@ def compare(ours: list[object], theirs: list[object]) -> None:
 
 
 def drain(settings: Settings, name: str, job: Job, with_flink: bool = True) -> dict[str, list[Sample]]:
-    count = settings.scaled(job.count)
-    topic = store.topic(job.records, count, job.partitions)
     samples: dict[str, list[Sample]] = {}
     if with_flink and FLINK in settings.engines:
         ours = enrichd_rows(settings, name, job) if ENRICHD in settings.engines else None
-        theirs, samples[FLINK] = flink_rows_and_samples(settings, name, job, topic, count)
+        theirs, samples[FLINK] = flink_rows_and_samples(settings, name, job)
         if ours is not None:
             compare(ours, theirs)
             store.say(f"  both engines give the same {len(ours):,} rows")
     if ENRICHD in settings.engines:
-        samples[ENRICHD] = [enrichd_sample(settings, name, job, topic, count) for _ in range(settings.repeats)]
+        samples[ENRICHD] = [enrichd_sample(settings, name, job) for _ in range(settings.repeats)]
     for engine, runs in samples.items():
         for run in runs:
             store.say(

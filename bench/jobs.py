@@ -32,6 +32,8 @@ class Job:
     round_trip_delay: float = 0
     partitions: int = 4
     arguments: tuple[str, ...] = ()
+    flink_count: int = 0
+    """More of the same records for Flink, where `count` would end before it is warm."""
 
     def enrichd_arguments(self, sink: Sink) -> list[str]:
         return [*self.arguments, *(["--format", sink.format] if sink.format else [])]

@@ -87,7 +87,7 @@ def cold_cache(settings: Settings, name: str) -> Iterator[Figure]:
 
 
 def oceanbase(settings: Settings, name: str) -> Iterator[Figure]:
-    title, job = "Kafka to OceanBase, keyed", replace(reference_job(400_000, rows=10_000), sink=KeyedTable)
+    title, job = "Kafka to OceanBase, keyed", replace(reference_job(400_000, rows=10_000), sink=KeyedTable, flink_count=1_600_000)
     samples = drain(settings, name, job)
     yield measured(
         title, "µs of CPU per record", samples, lambda run: run.cpu_seconds / run.records * 1e6, lower_wins=True
@@ -154,16 +154,16 @@ HEAVY_TABLES: dict[str, data.Table | str] = {
 
 
 def changes_job(event: Callable[[Random], str], format: str) -> Job:
-    return Job(sql_file("changes.sql"), lambda: data.pool(event), 2_000_000, sink=Print, format=format)
+    return Job(sql_file("changes.sql"), lambda: data.pool(event), 5_000_000, sink=Print, format=format)
 
 
 WORKLOADS: dict[str, Workload] = {
     "reference": reference,
-    "heavy": cpu_bound("Heavy job", Job(sql_file("heavy.sql"), data.orders, 1_500_000, HEAVY_TABLES)),
-    "kafka": cpu_bound("Kafka to Kafka", replace(reference_job(2_000_000), sink=Topic)),
+    "heavy": cpu_bound("Heavy job", Job(sql_file("heavy.sql"), data.orders, 2_500_000, HEAVY_TABLES)),
+    "kafka": cpu_bound("Kafka to Kafka", replace(reference_job(5_000_000), sink=Topic)),
     "canal": cpu_bound("canal-json", changes_job(data.canal_event, "canal-json")),
     "debezium": cpu_bound("debezium-json", changes_job(data.debezium_event, "debezium-json")),
-    "box": cpu_bound("The stream-x box", replace(reference_job(2_000_000), sink=Box)),
+    "box": cpu_bound("The stream-x box", replace(reference_job(5_000_000), sink=Box)),
     "lru": lru,
     "cold-cache": cold_cache,
     "start-up": start_up,

@@ -22,7 +22,7 @@ import org.apache.flink.table.api.TableResult;
  * Runner SECONDS (SCRIPT OUTPUT)...: runs each script on a local Flink at parallelism 1, printing to OUTPUT.
  *
  * <p>Ten times a second, SCRIPT.progress gets a line: records read, the JVM's CPU seconds, and wall seconds.
- * The JVM exits SECONDS after a job's first record, if that job has not ended by then.
+ * The JVM exits SECONDS after the last job's first record, if that job has not ended by then.
  */
 public final class Runner {
     static volatile Counter recordsRead;
@@ -30,7 +30,8 @@ public final class Runner {
     public static void main(String[] arguments) {
         try {
             for (int i = 1; i < arguments.length; i += 2) {
-                run(arguments[i], arguments[i + 1], Double.parseDouble(arguments[0]));
+                boolean last = i + 2 == arguments.length;
+                run(arguments[i], arguments[i + 1], last ? Double.parseDouble(arguments[0]) : Double.POSITIVE_INFINITY);
             }
         } catch (Throwable failure) {
             failure.printStackTrace();
