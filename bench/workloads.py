@@ -87,7 +87,10 @@ def cold_cache(settings: Settings, name: str) -> Iterator[Figure]:
 
 
 def oceanbase(settings: Settings, name: str) -> Iterator[Figure]:
-    title, job = "Kafka to OceanBase, keyed", replace(reference_job(400_000, rows=10_000), sink=KeyedTable, flink_count=1_600_000)
+    title, job = (
+        "Kafka to OceanBase, keyed",
+        replace(reference_job(400_000, rows=10_000), sink=KeyedTable, flink_count=1_600_000),
+    )
     samples = drain(settings, name, job)
     yield measured(
         title, "µs of CPU per record", samples, lambda run: run.cpu_seconds / run.records * 1e6, lower_wins=True

@@ -1,9 +1,9 @@
 -- The reference job: each JSON event from Kafka is joined to its row in a Db2 table, and printed.
 --
---   DB2_PASSWORD=... enrichd run config/reference-job.sql
+--   enrichd try config/reference-job.sql --input config/samples/events.jsonl --table side=config/samples/side.jsonl
+--   KAFKA_BOOTSTRAP=... DB2_URL=... DB2_USER=... DB2_PASSWORD=... enrichd run config/reference-job.sql
 --
--- deploy/compose/db2-seed.sql makes the table, and deploy/compose/events.jsonl has sample events.
--- To write to OceanBase instead, add --config config/oceanbase.toml.
+-- config/samples/side.sql makes the table in Db2. To write to OceanBase, add --config config/oceanbase.toml.
 
 CREATE TABLE source (
     id        INT,
@@ -55,7 +55,7 @@ CREATE TABLE side (
     'url' = '${DB2_URL:-jdbc:db2://localhost:50000/DT_TEST}',
     'table-name' = 'FLINK_DIM',
     'username' = '${DB2_USER:-db2inst1}',
-    'password' = '${DB2_PASSWORD}',
+    'password' = '${DB2_PASSWORD:-}',
     'lookup.cache-type' = 'all',  -- The whole table in memory, reloaded every hour.
     'lookup.parallelism' = '2'
 );

@@ -3,7 +3,9 @@
 support=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/enrichd-services
 venv=$cache/venv
-mkdir -p "$cache"
+mkdir -p "$cache/bin"
+# The last folder is where Docker keeps its own Compose.
+PATH=$cache/bin:$PATH:/usr/libexec/docker/cli-plugins
 
 fail() {
   echo "${0##*/}: $*" >&2
@@ -42,6 +44,33 @@ create_venv() {
 }
 
 install_python() { once python "$support/requirements.txt" create_venv; }
+
+install_build_tools() {
+  need cc:build-essential make:make pkg-config:pkg-config /usr/include/openssl/ssl.h:libssl-dev /usr/include/zlib.h:zlib1g-dev
+}
+
+# Unpacked, because installing Debian's package would start a Prometheus server.
+install_promtool() {
+  command -v promtool >/dev/null && return
+  ((EUID != 0)) || apt-get update -qq
+  (cd "$cache" && apt-get download -qq prometheus)
+  dpkg-deb --fsys-tarfile "$cache"/prometheus_*.deb | tar -x -C "$cache" --strip-components=2 ./usr/bin/promtool
+  rm "$cache"/prometheus_*.deb
+}
+
+install_compose() {
+  command -v docker-compose >/dev/null && return
+  command -v micromamba >/dev/null || fail "install Docker Compose 2.24 or later, or micromamba to fetch it"
+  micromamba create -q -y -p "$cache/conda" -c conda-forge docker-compose
+  ln -sf "$cache/conda/bin/docker-compose" "$cache/bin/"
+}
+
+# What the tests call besides the services.
+install_test_tools() {
+  need "/usr/lib/$(uname -m)-linux-gnu/odbc/libsqlite3odbc.so:libsqliteodbc" chromium:chromium
+  install_promtool
+  install_compose
+}
 
 copy_jars() {
   need mvn:maven
