@@ -10,8 +10,10 @@ from pathlib import Path
 from bench import report
 from bench.engines import ENRICHD, FLINK, WORK, Settings
 from bench.store import say
-from bench.workloads import WORKLOADS
+from bench.workloads import SHAPE_WORKLOADS, WORKLOADS
 from support.services import ROOT
+
+KNOWN = WORKLOADS | SHAPE_WORKLOADS
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -19,7 +21,12 @@ def parse_arguments() -> argparse.Namespace:
         "scripts/bench",
         description="Measures enrichd beside Apache Flink. Scripts, and logs that begin with their command, go to target/bench.",
     )
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"default: all of {', '.join(WORKLOADS)}")
+    parser.add_argument(
+        "workloads",
+        nargs="*",
+        metavar="WORKLOAD",
+        help=f"default: {', '.join(WORKLOADS)}. `shapes` stands for {', '.join(SHAPE_WORKLOADS)}",
+    )
     parser.add_argument("--only", choices=["enrichd", "flink"], help="run one engine, and so compare no rows")
     parser.add_argument("--binary", type=Path, help="the enrichd to measure; default: a release build of this checkout")
     parser.add_argument("--scale", type=float, default=1, help="multiplies each workload's size; default: 1")
@@ -29,8 +36,11 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--publish", action="store_true", help="write the table and the chart into docs/")
     arguments = parser.parse_args()
-    if unknown := set(arguments.workloads) - set(WORKLOADS):
-        parser.error(f"no workload is named {', '.join(unknown)}; there are {', '.join(WORKLOADS)}")
+    arguments.workloads = [
+        name for word in arguments.workloads for name in (SHAPE_WORKLOADS if word == "shapes" else [word])
+    ]
+    if unknown := set(arguments.workloads) - set(KNOWN):
+        parser.error(f"no workload is named {', '.join(unknown)}; there are {', '.join(KNOWN)}")
     if min(arguments.scale, arguments.repeats, arguments.flink_seconds) <= 0:
         parser.error("--scale, --repeats and --flink-seconds must be above 0")
     return arguments
@@ -53,13 +63,13 @@ def main() -> int:
         say(name)
         started = time.monotonic()
         try:
-            results[name] = [replace(figure, load=os.getloadavg()[0]) for figure in WORKLOADS[name](settings, name)]
+            results[name] = [replace(figure, load=os.getloadavg()[0]) for figure in KNOWN[name](settings, name)]
             say(f"  took {time.monotonic() - started:.0f} s")
         except Exception:  # The other workloads are still worth their figures.
             say(f"  FAILED: {traceback.format_exc(limit=-1)}")
     print(f"{report.table([figure for figures in results.values() for figure in figures])}\n\n{report.machine()}")
     if arguments.publish:
-        report.publish(results, list(WORKLOADS))
+        report.publish(results, list(KNOWN))
     say(
         f"The servers keep running for the next run. To end them: SERVICES_PORT={os.environ['SERVICES_PORT']} scripts/services remove"
     )

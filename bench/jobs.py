@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench import store
+from bench import data, store
 from bench.data import Records, Table
 from bench.engines import ENRICHD, WORK
 from bench.sinks import Options, Sink
@@ -88,3 +88,7 @@ class Job:
         path = WORK / f"{name}.{engine.lower()}.sql"
         path.write_text(re.sub(r"(?s)(CREATE TABLE (\w+) .*?)\) WITH \(.*?\);", fill_in, self.sql))
         return path
+
+
+def reference_job(count: int, rows: int = 100_000) -> Job:
+    return Job(REFERENCE, data.events(data.uniform(rows)), count, {"side": data.side(rows)})

@@ -8,18 +8,15 @@ from statistics import median
 
 from bench import baselines, data, store
 from bench.drain import drain, enrichd_rows
-from bench.engines import ENRICHD, FLINK, Sample, Settings
-from bench.jobs import REFERENCE, Job, sql_file
+from bench.engines import ENRICHD, FLINK, WORK, Sample, Settings
+from bench.jobs import REFERENCE, Job, reference_job, sql_file
 from bench.live import session
 from bench.report import Figure
+from bench.shapes import SHAPES
 from bench.sinks import Box, KeyedTable, Print, Topic
 
 Workload = Callable[[Settings, str], Iterator[Figure]]
 MILLISECOND = 0.001
-
-
-def reference_job(count: int, rows: int = 100_000) -> Job:
-    return Job(REFERENCE, data.events(data.uniform(rows)), count, {"side": data.side(rows)})
 
 
 def figure(title: str, unit: str, values: dict[str, list[float]], lower_wins: bool = False, records: int = 0) -> Figure:
@@ -174,3 +171,12 @@ WORKLOADS: dict[str, Workload] = {
     "large-table": large_table,
     "oceanbase": oceanbase,
 }
+
+
+def shape(settings: Settings, name: str) -> Iterator[Figure]:
+    samples = drain(settings, name, SHAPES[name.removeprefix("shape-")], with_flink=False)
+    (WORK / "dead-letters.jsonl").unlink(missing_ok=True)
+    yield from (per_cpu_second(name, samples), per_second(name, samples), peak_memory(name, samples))
+
+
+SHAPE_WORKLOADS: dict[str, Workload] = {f"shape-{name}": shape for name in SHAPES}
