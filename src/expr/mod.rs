@@ -1,7 +1,17 @@
 //! Typed expressions over a row. Functions are resolved and their patterns compiled once, when the job is read.
 
+mod call;
+mod cast;
+mod functions;
+mod order;
+mod typing;
+
 use std::fmt;
 use std::sync::Arc;
+
+pub use cast::{Conversion, convert, write_as_text};
+pub use functions::names as function_names;
+pub use typing::common_type;
 
 use crate::settings::Mistake;
 use crate::value::{Arena, Cell, Fault, Type, Zone};
@@ -60,6 +70,44 @@ impl Expr {
         Self { ty: Type::Char(text.chars().count() as u32), node: Node::Literal(cell, Arc::new(arena)) }
     }
 
+    /// A call, or its value if the arguments are constant. One that fails stays a call, since its arm may never run.
+    fn computed(
+        name: &'static str,
+        ty: Type,
+        args: Vec<Self>,
+        body: impl Fn(&[Self], &[Cell], &mut Arena) -> Result<Cell, Fault> + Send + Sync + 'static,
+    ) -> Self {
+        let mut scratch = Arena::default();
+        if args.iter().all(|arg| arg.constant().is_some())
+            && let Ok(cell) = body(&args, &[], &mut scratch)
+        {
+            let mut home = Arena::default();
+            return Self { ty, node: Node::Literal(home.import(cell, &scratch), Arc::new(home)) };
+        }
+        Self { ty, node: Node::Call(Function { name, volatile: false, body: Arc::new(body) }, args) }
+    }
+
+    fn constant(&self) -> Option<(Cell, &Arena)> {
+        match &self.node {
+            Node::Literal(cell, home) => Some((*cell, home)),
+            _ => None,
+        }
+    }
+
+    fn constant_text(&self) -> Option<&str> {
+        match self.constant()? {
+            (Cell::Text(span), home) => Some(home.text(span)),
+            _ => None,
+        }
+    }
+
+    fn constant_integer(&self) -> Option<i64> {
+        match self.constant()? {
+            (Cell::Int(value), _) => Some(value),
+            _ => None,
+        }
+    }
+
     #[inline]
     pub fn eval(&self, row: &[Cell], arena: &mut Arena) -> Result<Cell, Fault> {
         match &self.node {
@@ -107,34 +155,20 @@ impl Expr {
 /// | `JSON_VALUE` | (json, path, a NULL of the returned type, `NULL`/`ERROR`/`DEFAULT` on empty, its default or NULL, the same two on error) |
 /// | `JSON_QUERY` | (json, path, a NULL of the returned type, `WITHOUT`/`CONDITIONAL`/`UNCONDITIONAL`, `NULL`/`ERROR`/`EMPTY ARRAY`/`EMPTY OBJECT` on empty, the same on error) |
 /// | `JSON_OBJECT`, `JSON_ARRAY` | (`NULL`/`ABSENT` on null, then keys and values in turn, or the elements) |
-pub fn call(name: &str, _args: Vec<Expr>, _context: &Context) -> Result<Expr, Mistake> {
-    Err(Mistake::new(format!("unknown function {name}")))
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Conversion {
-    Cast,
-    /// NULL where CAST fails.
-    TryCast,
-    /// Into a sink's column, by Flink's rules for INSERT: a mistake where it needs a CAST. Text is neither cut nor padded.
-    Assign,
-    /// To a lookup key's type: the value that `=` finds equal, or NULL if the type has none.
-    Key,
-}
-
-pub fn convert(value: Expr, _to: &Type, _conversion: Conversion, _context: &Context) -> Result<Expr, Mistake> {
-    Ok(value)
+pub fn call(name: &str, args: Vec<Expr>, context: &Context) -> Result<Expr, Mistake> {
+    functions::resolve(name, args, context)
 }
 
 /// The field at `index` of a ROW.
-pub fn field(row: Expr, _index: usize) -> Expr {
-    row
+pub fn field(row: Expr, index: usize) -> Expr {
+    let ty = match &row.ty {
+        Type::Row(fields) => fields.get(index).map_or(Type::Null, |field| field.ty.clone()),
+        _ => Type::Null,
+    };
+    Expr::computed("FIELD", ty, vec![row], move |args, row, arena| {
+        Ok(match args[0].eval(row, arena)? {
+            Cell::List(fields) => arena.list(fields).get(index).copied().unwrap_or_default(),
+            _ => Cell::Null,
+        })
+    })
 }
-
-/// The type that all of `types` convert to, as for the arms of a UNION ALL or a CASE.
-pub fn common_type<'a>(types: impl IntoIterator<Item = &'a Type>) -> Option<Type> {
-    types.into_iter().next().cloned()
-}
-
-/// Writes a value as CAST to STRING does.
-pub fn write_as_text(_cell: Cell, _ty: &Type, _zone: Zone, _arena: &Arena, _out: &mut Vec<u8>) {}

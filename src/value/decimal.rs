@@ -99,7 +99,7 @@ impl Decimal {
 }
 
 #[cold]
-fn overflow(precision: u8, scale: u8) -> Fault {
+pub(super) fn overflow(precision: u8, scale: u8) -> Fault {
     Fault::new(format!("it has more than {} digits before the point", precision.saturating_sub(scale)))
 }
 

@@ -3,6 +3,7 @@
 mod arena;
 mod cell;
 pub mod decimal;
+mod decimal_math;
 pub mod json;
 pub mod read;
 mod rows;
@@ -14,6 +15,7 @@ mod zone;
 pub use arena::{Arena, Span};
 pub use cell::{Cell, Fault};
 pub use decimal::Decimal;
+pub use decimal_math::Rounding;
 pub use rows::{Row, RowKind, RowTag, Rows, Workspace};
 pub use time::Timestamp;
 pub use types::{Field, Type};

@@ -1,0 +1,136 @@
+//! Conversions between types: which are allowed, and what they cost.
+
+mod parse;
+mod render;
+mod value;
+
+pub use parse::{parse_date, parse_timestamp};
+pub use render::{quoted, write_as_text};
+use value::Caster;
+
+use super::order::{comparable, same};
+use super::typing::{digits, is_interval, is_temporal, is_timestamp};
+use super::{Context, Expr};
+use crate::settings::Mistake;
+use crate::value::{Cell, Type};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Conversion {
+    Cast,
+    /// NULL where CAST fails.
+    TryCast,
+    /// Into a sink's column, by Flink's rules for INSERT: a mistake where it needs a CAST. Text is neither cut nor padded.
+    Assign,
+    /// To a lookup key's type: the value that `=` finds equal, or NULL if the type has none.
+    Key,
+}
+
+pub fn convert(value: Expr, to: &Type, conversion: Conversion, context: &Context) -> Result<Expr, Mistake> {
+    let (from, to) = (value.ty.clone(), to.clone());
+    let caster =
+        Caster { zone: context.zone, fits_length: matches!(conversion, Conversion::Cast | Conversion::TryCast) };
+    if keeps_cells(&from, &to, caster.fits_length) {
+        return Ok(Expr { ty: to, ..value });
+    }
+    match conversion {
+        Conversion::Key => return key(value, to, caster, context),
+        Conversion::Assign if !assignable(&from, &to) => {
+            let mistake = Mistake::new(format!("a column of type {to} cannot take {from}"));
+            return Err(if castable(&from, &to) { mistake.help(format!("write CAST(… AS {to})")) } else { mistake });
+        }
+        _ if !castable(&from, &to) => return Err(refusal(&from, &to)),
+        _ => {}
+    }
+    let name = if conversion == Conversion::TryCast { "TRY_CAST" } else { "CAST" };
+    Ok(Expr::computed(name, to.clone(), vec![value], move |args, row, arena| {
+        let cell = args[0].eval(row, arena)?;
+        caster.cast(cell, &from, &to, arena).or_else(|fault| match conversion {
+            Conversion::TryCast => Ok(Cell::Null),
+            _ => {
+                Err(fault
+                    .within(format_args!("cannot cast {} to {to}", render::shown(cell, &from, caster.zone, arena))))
+            }
+        })
+    }))
+}
+
+fn key(value: Expr, to: Type, caster: Caster, context: &Context) -> Result<Expr, Mistake> {
+    if to.is_text() {
+        return Err(Mistake::new(format!("a key of type {to} cannot be compared with {}", value.ty))
+            .help("CAST the value to STRING"));
+    }
+    let value = comparable(vec![value, Expr::literal(Cell::Null, to.clone())], context)?.swap_remove(0);
+    let from = value.ty.clone();
+    Ok(Expr::computed("CAST", to.clone(), vec![value], move |args, row, arena| {
+        let cell = args[0].eval(row, arena)?;
+        let key = caster.cast(cell, &from, &to, arena).unwrap_or_default();
+        let unchanged = caster.cast(key, &to, &from, arena).is_ok_and(|back| same(cell, back, &from, arena));
+        Ok(if unchanged { key } else { Cell::Null })
+    }))
+}
+
+fn refusal(from: &Type, to: &Type) -> Mistake {
+    let mistake = Mistake::new(format!("cannot cast {from} to {to}"));
+    if from.is_numeric() && is_temporal(to) {
+        mistake.help("for time since 1970, write TO_TIMESTAMP_LTZ(seconds, 0) or TO_TIMESTAMP_LTZ(milliseconds, 3)")
+    } else if is_temporal(from) && to.is_numeric() {
+        mistake.help("for seconds since 1970, write UNIX_TIMESTAMP(CAST(… AS STRING))")
+    } else {
+        mistake
+    }
+}
+
+/// For two nested types of one shape, whether `test` holds for each pair of their parts.
+fn all_parts(from: &Type, to: &Type, test: impl Fn(&Type, &Type) -> bool) -> bool {
+    match (from, to) {
+        (Type::Array(a), Type::Array(b)) => test(a, b),
+        (Type::Map(key_a, a), Type::Map(key_b, b)) => test(key_a, key_b) && test(a, b),
+        (Type::Row(a), Type::Row(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| test(&a.ty, &b.ty)),
+        _ => false,
+    }
+}
+
+/// Whether every value of `from` is a value of `to` as it stands.
+fn keeps_cells(from: &Type, to: &Type, fits_length: bool) -> bool {
+    use Type::*;
+    match (from, to) {
+        (Null, _) => true,
+        (Char(_) | Varchar(_), Char(_) | Varchar(_)) | (Binary(_) | Varbinary(_), Binary(_) | Varbinary(_))
+            if !fits_length =>
+        {
+            true
+        }
+        (Char(a) | Varchar(a), Varchar(b)) | (Binary(a) | Varbinary(a), Varbinary(b)) => a <= b,
+        (Time(a), Time(b)) | (Timestamp(a), Timestamp(b)) | (TimestampLtz(a), TimestampLtz(b)) => a <= b,
+        (Decimal { precision: p1, scale: s1 }, Decimal { precision: p2, scale: s2 }) => s1 == s2 && p1 <= p2,
+        _ if from.is_integer() && to.is_integer() => digits(from) <= digits(to),
+        _ => from == to || all_parts(from, to, |from, to| keeps_cells(from, to, fits_length)),
+    }
+}
+
+fn assignable(from: &Type, to: &Type) -> bool {
+    match to {
+        _ if keeps_cells(from, to, false) => true,
+        Type::Decimal { .. } | Type::Double => from.is_numeric(),
+        Type::Float => digits(from).is_some(),
+        Type::Date => matches!(from, Type::Timestamp(_)),
+        Type::Time(_) => matches!(from, Type::Time(_) | Type::Timestamp(_)),
+        Type::Timestamp(_) | Type::TimestampLtz(_) => is_timestamp(from),
+        _ => all_parts(from, to, assignable),
+    }
+}
+
+fn castable(from: &Type, to: &Type) -> bool {
+    let is_number = |ty: &Type| ty.is_numeric() || *ty == Type::Boolean;
+    match (from, to) {
+        _ if keeps_cells(from, to, false) || to.is_text() => true,
+        (_, Type::Null) | (Type::Date, Type::Time(_)) | (Type::Time(_), Type::Date) => false,
+        _ if from.is_text() => !to.is_nested() && !is_interval(to),
+        _ if is_interval(from) || is_interval(to) => from.is_integer() || to.is_integer(),
+        _ => {
+            (is_number(from) && is_number(to))
+                || (is_temporal(from) && is_temporal(to))
+                || all_parts(from, to, castable)
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The arithmetic operators, with Flink's result types.
+
+use super::{Definition, time_arithmetic};
+use crate::expr::call::{Built, Call, Outcome};
+use crate::expr::typing::{common_type, digits, is_interval};
+use crate::value::decimal::MAX_PRECISION;
+use crate::value::{Cell, Decimal, Fault, Type};
+
+pub const FUNCTIONS: &[Definition] = &[
+    ("+", 1..=2, |call| if call.args.len() == 1 { signed(call, |_| false) } else { binary(call, Operator::Add) }),
+    ("-", 1..=2, |call| if call.args.len() == 1 { signed(call, |_| true) } else { binary(call, Operator::Subtract) }),
+    ("*", 2..=2, |call| binary(call, Operator::Multiply)),
+    ("/", 2..=2, |call| binary(call, Operator::Divide)),
+    ("%", 2..=2, |call| binary(call, Operator::Remainder)),
+    ("MOD", 2..=2, |call| binary(call, Operator::Remainder)),
+    ("ABS", 1..=1, |call| signed(call, |negative| negative)),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+}
+
+impl Operator {
+    #[inline]
+    pub fn on_integers(self, a: i64, b: i64, ty: &Type) -> Outcome {
+        let result = match self {
+            Self::Add => a.checked_add(b),
+            Self::Subtract => a.checked_sub(b),
+            Self::Multiply => a.checked_mul(b),
+            Self::Divide | Self::Remainder if b == 0 => return Err(Fault::new("division by zero")),
+            Self::Divide => a.checked_div(b),
+            Self::Remainder => Some(a.wrapping_rem(b)),
+        };
+        fitting(result, ty).map_err(|fault| fault.within(format_args!("with {a} and {b}")))
+    }
+
+    #[inline]
+    pub fn on_doubles(self, a: f64, b: f64) -> f64 {
+        match self {
+            Self::Add => a + b,
+            Self::Subtract => a - b,
+            Self::Multiply => a * b,
+            Self::Divide => a / b,
+            Self::Remainder => a % b,
+        }
+    }
+
+    #[inline]
+    fn on_decimals(self, a: Decimal, b: Decimal, precision: u8, scale: u8) -> Result<Decimal, Fault> {
+        match self {
+            Self::Add => a.plus(b, precision, scale),
+            Self::Subtract => a.plus(b.negated(), precision, scale),
+            Self::Multiply => a.times(b, precision, scale),
+            Self::Divide => a.divided_by(b, precision, scale),
+            Self::Remainder => a.remainder(b, precision, scale),
+        }
+    }
+
+    /// Past 38 digits the fraction gives way, down to 6 digits.
+    fn decimal_digits(self, (p1, s1): (u8, u8), (p2, s2): (u8, u8)) -> (u8, u8) {
+        let (whole, scale) = match self {
+            Self::Add | Self::Subtract => ((p1 - s1).max(p2 - s2) + 1, s1.max(s2)),
+            Self::Multiply => (p1 - s1 + p2 - s2 + 1, s1 + s2),
+            Self::Divide => (p1 - s1 + s2, (s1 + p2 + 1).max(6)),
+            Self::Remainder => ((p1 - s1).min(p2 - s2), s1.max(s2)),
+        };
+        if whole + scale <= MAX_PRECISION {
+            return (whole + scale, scale);
+        }
+        (MAX_PRECISION, MAX_PRECISION.saturating_sub(whole).max(scale.min(6)))
+    }
+}
+
+/// An integer result, unless Flink would wrap it.
+#[inline]
+pub fn fitting(result: Option<i64>, ty: &Type) -> Outcome {
+    match result {
+        Some(value) if ty.integer_range().is_none_or(|range| range.contains(&value)) => Ok(Cell::Int(value)),
+        _ => Err(Fault::new(format!("the result does not fit {ty}; CAST an operand to a wider type"))),
+    }
+}
+
+fn binary(call: Call, operator: Operator) -> Built {
+    let (left, right) = (call.ty(0), call.ty(1));
+    let Some(common) = common_type([left, right]).filter(|ty| ty.is_numeric() || *ty == Type::Null) else {
+        return time_arithmetic::operator(call, operator);
+    };
+    let whole = |ty| digits(ty).is_some_and(|(_, scale)| scale == 0);
+    let ty = if operator == Operator::Remainder && whole(left) && whole(right) { right.clone() } else { common };
+    match ty {
+        Type::Double => call.returns(ty, move |_, (a, b): (f64, f64)| Ok(Cell::Double(operator.on_doubles(a, b)))),
+        // A double has over twice a float's digits, so rounding twice gives the same as rounding once.
+        Type::Float => (call.cast(0, &ty)?.cast(1, &ty)?)
+            .returns(ty, move |_, (a, b): (f64, f64)| Ok(Cell::Float(operator.on_doubles(a, b) as f32))),
+        Type::Decimal { precision, scale } => {
+            let (precision, scale) = match (digits(left), digits(right)) {
+                (Some((_, 0)), Some((_, 0))) if operator == Operator::Remainder => (precision, scale),
+                (Some(left), Some(right)) => operator.decimal_digits(left, right),
+                _ => (precision, scale),
+            };
+            call.returns(Type::Decimal { precision, scale }, move |_, (a, b): (Decimal, Decimal)| {
+                operator.on_decimals(a, b, precision, scale).map(Cell::Decimal)
+            })
+        }
+        _ if matches!(left, Type::Decimal { .. }) => call.returns(ty, |_, (a, b): (Decimal, Decimal)| {
+            Ok(Cell::Int(a.remainder(b, MAX_PRECISION, 0)?.unscaled() as i64))
+        }),
+        _ => call.returns(ty.clone(), move |_, (a, b): (i64, i64)| operator.on_integers(a, b, &ty)),
+    }
+}
+
+/// Changes the sign of a value if `flips` says so, given whether it is negative.
+fn signed(call: Call, flips: fn(bool) -> bool) -> Built {
+    let ty = call.ty(0).clone();
+    if !(ty.is_numeric() || is_interval(&ty) || ty == Type::Null) {
+        return Err(call.mismatch());
+    }
+    call.returns(ty.clone(), move |_, value: Cell| match value {
+        Cell::Int(value) if flips(value < 0) => fitting(value.checked_neg(), &ty),
+        Cell::Decimal(value) if flips(value.unscaled() < 0) => Ok(Cell::Decimal(value.negated())),
+        Cell::Float(value) if flips(value.is_sign_negative()) => Ok(Cell::Float(-value)),
+        Cell::Double(value) if flips(value.is_sign_negative()) => Ok(Cell::Double(-value)),
+        _ => Ok(value),
+    })
+}

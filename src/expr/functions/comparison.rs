@@ -1,0 +1,126 @@
+//! Comparison.
+
+use std::cmp::Ordering::{self, Equal, Greater, Less};
+
+use super::{Definition, MANY};
+use crate::expr::call::{Built, Call};
+use crate::expr::order::{comparable, compare, same};
+use crate::settings::Mistake;
+use crate::value::{Arena, Cell, Type};
+
+pub const FUNCTIONS: &[Definition] = &[
+    ("=", 2..=2, |call| equality(call, true)),
+    ("<>", 2..=2, |call| equality(call, false)),
+    ("<", 2..=2, |call| ordering(call, Ordering::is_lt)),
+    ("<=", 2..=2, |call| ordering(call, Ordering::is_le)),
+    (">", 2..=2, |call| ordering(call, Ordering::is_gt)),
+    (">=", 2..=2, |call| ordering(call, Ordering::is_ge)),
+    ("IS NULL", 1..=1, |call| call.returns(Type::Boolean, |_, value: Option<Cell>| Ok(Cell::Bool(value.is_none())))),
+    ("IS DISTINCT FROM", 2..=2, is_distinct),
+    ("BETWEEN", 3..=3, |call| between(call, false)),
+    ("BETWEEN SYMMETRIC", 3..=3, |call| between(call, true)),
+    ("IN", 2..=MANY, is_in),
+    ("NULLIF", 2..=2, null_if),
+    ("GREATEST", 1..=MANY, |call| extreme(call, Greater)),
+    ("LEAST", 1..=MANY, |call| extreme(call, Less)),
+];
+
+/// The call with arguments that can be compared, and the type of the first.
+fn aligned(call: Call) -> Result<(Call, Type), Mistake> {
+    let args = comparable(call.args, &call.context)?;
+    let ty = args[0].ty.clone();
+    Ok((Call { args, ..call }, ty))
+}
+
+fn equality(call: Call, wanted: bool) -> Built {
+    let (call, ty) = aligned(call)?;
+    call.returns(Type::Boolean, move |arena, (a, b): (Cell, Cell)| Ok(Cell::Bool(same(a, b, &ty, arena) == wanted)))
+}
+
+fn ordering(call: Call, test: impl Fn(Ordering) -> bool + Send + Sync + 'static) -> Built {
+    aligned(call)?.0.returns(Type::Boolean, move |arena, (a, b): (Cell, Cell)| {
+        Ok(Cell::Bool(compare(a, arena, b, arena).is_some_and(&test)))
+    })
+}
+
+fn is_distinct(call: Call) -> Built {
+    let (call, ty) = aligned(call)?;
+    call.returns(Type::Boolean, move |arena, (a, b): (Option<Cell>, Option<Cell>)| {
+        Ok(Cell::Bool(!same(a.unwrap_or_default(), b.unwrap_or_default(), &ty, arena)))
+    })
+}
+
+fn between(call: Call, symmetric: bool) -> Built {
+    aligned(call)?.0.returns(Type::Boolean, move |arena, (value, low, high): (Cell, Option<Cell>, Option<Cell>)| {
+        let at_most =
+            |a: Option<Cell>, b: Option<Cell>| Some(compare(a?, arena, b?, arena).is_some_and(Ordering::is_le));
+        let within = |low, high| match (at_most(low, Some(value)), at_most(Some(value), high)) {
+            (Some(false), _) | (_, Some(false)) => Some(false),
+            (above, below) => above.and(below),
+        };
+        let answer = match within(low, high) {
+            straight @ (None | Some(false)) if symmetric => match within(high, low) {
+                Some(false) => straight,
+                reversed => reversed,
+            },
+            straight => straight,
+        };
+        Ok(answer.map_or(Cell::Null, Cell::Bool))
+    })
+}
+
+fn is_in(call: Call) -> Built {
+    let (mut call, ty) = aligned(call)?;
+    // Constants are sorted now and searched by halves, since generated lists run to thousands.
+    let (mut home, mut sorted, mut has_null) = (Arena::default(), Vec::new(), false);
+    for choice in call.args.extract_if(1.., |choice| choice.constant().is_some() && !ty.is_nested()) {
+        match choice.eval(&[], &mut home).unwrap_or_default() {
+            Cell::Null => has_null = true,
+            cell if compare(cell, &home, cell, &home).is_some() => sorted.push(cell),
+            _not_a_number => {}
+        }
+    }
+    sorted.sort_by(|a, b| compare(*a, &home, *b, &home).unwrap_or(Equal));
+    call.lazy(Type::Boolean, move |args, row, arena| {
+        let value = args[0].eval(row, arena)?;
+        if value.is_null() {
+            return Ok(Cell::Null);
+        }
+        if sorted.binary_search_by(|choice| compare(*choice, &home, value, arena).unwrap_or(Less)).is_ok() {
+            return Ok(Cell::Bool(true));
+        }
+        let mut unknown = has_null;
+        for choice in &args[1..] {
+            match choice.eval(row, arena)? {
+                Cell::Null => unknown = true,
+                choice if same(value, choice, &ty, arena) => return Ok(Cell::Bool(true)),
+                _ => {}
+            }
+        }
+        Ok(if unknown { Cell::Null } else { Cell::Bool(false) })
+    })
+}
+
+fn null_if(call: Call) -> Built {
+    // The test reads the two values as a row of their own, so that neither is evaluated twice.
+    let pair = (0..2).map(|index| crate::expr::Expr::column(index, call.ty(index).clone())).collect();
+    let (equal, ty) = (super::resolve("=", pair, &call.context)?, call.ty(0).clone());
+    call.returns(ty, move |arena, (value, other): (Cell, Option<Cell>)| {
+        Ok(if equal.holds(&[value, other.unwrap_or_default()], arena)? { Cell::Null } else { value })
+    })
+}
+
+fn extreme(call: Call, wanted: Ordering) -> Built {
+    let all = 0..call.args.len();
+    let (call, ty) = call.unify(all)?;
+    call.lazy(ty, move |args, row, arena| {
+        let mut best = args[0].eval(row, arena)?;
+        for arg in &args[1..] {
+            let value = arg.eval(row, arena)?;
+            if !best.is_null() && (value.is_null() || compare(value, arena, best, arena) == Some(wanted)) {
+                best = value;
+            }
+        }
+        Ok(best)
+    })
+}

@@ -1,0 +1,74 @@
+//! The built-in functions and operators, a file per family.
+
+mod arithmetic;
+mod clock;
+mod comparison;
+mod logic;
+mod time_arithmetic;
+
+use std::ops::RangeInclusive;
+
+use super::call::{Built, Call};
+use super::{Context, Expr};
+use crate::settings::Mistake;
+
+/// A name, how many arguments it takes, and what makes an expression of them.
+type Definition = (&'static str, RangeInclusive<usize>, fn(Call) -> Built);
+
+const MANY: usize = usize::MAX;
+
+const FAMILIES: &[&[Definition]] =
+    &[arithmetic::FUNCTIONS, clock::FUNCTIONS, comparison::FUNCTIONS, logic::FUNCTIONS, time_arithmetic::FUNCTIONS];
+
+/// Flink's functions that are out of scope: what they are, the way out, and their names.
+const OUT_OF_SCOPE: &[(&str, &str, &str)] = &[
+    (
+        "an aggregate function",
+        "write the enriched rows to a database and aggregate there, or keep this query on Flink",
+        "COUNT SUM SUM0 AVG MIN MAX STDDEV STDDEV_POP STDDEV_SAMP VAR_POP VAR_SAMP VARIANCE COLLECT LISTAGG ARRAY_AGG \
+         FIRST_VALUE LAST_VALUE JSON_OBJECTAGG JSON_ARRAYAGG APPROX_COUNT_DISTINCT GROUPING GROUPING_ID GROUP_ID",
+    ),
+    (
+        "a window function",
+        "write the enriched rows to a database and query them there, or keep this query on Flink",
+        "ROW_NUMBER RANK DENSE_RANK PERCENT_RANK CUME_DIST NTILE LEAD LAG CUMULATE CURRENT_WATERMARK \
+         TUMBLE TUMBLE_START TUMBLE_END TUMBLE_ROWTIME TUMBLE_PROCTIME HOP HOP_START HOP_END HOP_ROWTIME HOP_PROCTIME \
+         SESSION SESSION_START SESSION_END SESSION_ROWTIME SESSION_PROCTIME",
+    ),
+    ("a table function", "write CROSS JOIN UNNEST(array), with SPLIT to make an array of text", "EXPLODE STRING_SPLIT"),
+];
+
+fn definitions() -> impl Iterator<Item = &'static Definition> {
+    FAMILIES.iter().copied().flatten()
+}
+
+/// Every function and operator that there is.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    definitions().map(|(name, ..)| *name)
+}
+
+pub fn resolve(name: &str, args: Vec<Expr>, context: &Context) -> Built {
+    let (name, arity, build) = definitions().find(|(known, ..)| *known == name).ok_or_else(|| unknown(name))?;
+    if !arity.contains(&args.len()) {
+        let wanted = match (*arity.start(), *arity.end()) {
+            (1, 1) => "1 argument".into(),
+            (least, MANY) => format!("{least} or more arguments"),
+            (least, most) if least == most => format!("{least} arguments"),
+            (least, most) => format!("{least} to {most} arguments"),
+        };
+        return Err(Mistake::new(format!("`{name}` takes {wanted}, not {}", args.len())));
+    }
+    build(Call { name, args, context: *context })
+}
+
+fn unknown(name: &str) -> Mistake {
+    match OUT_OF_SCOPE.iter().find(|(.., names)| names.split(' ').any(|known| known == name)) {
+        Some((kind, way_out, _)) => {
+            Mistake::new(format!("`{name}` is {kind}, which is out of scope: enrichd handles each record on its own"))
+                .help(*way_out)
+        }
+        None => Mistake::new(format!("unknown function `{name}`"))
+            .help("docs/functions.md lists the built-in functions; Java functions are out of scope")
+            .suggest(name, names()),
+    }
+}
