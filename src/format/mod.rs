@@ -1,1 +1,13 @@
-//! Bytes to rows and back.
+//! Bytes to rows and back: a record's payload, key and metadata.
+
+mod decoder;
+mod encoder;
+mod json;
+mod metadata;
+mod options;
+mod raw;
+
+pub use decoder::{RecordDecoder, require_values};
+pub use encoder::MessageEncoder;
+pub use json::{JsonReader, JsonWriter, Leniency};
+pub use options::{SINK_OPTIONS, SOURCE_OPTIONS};

@@ -30,6 +30,21 @@ pub struct Table {
     pub place: Place,
 }
 
+impl Table {
+    /// The column of this name, or else the only one that has it in another letter case.
+    pub fn column_named(&self, name: &str) -> Option<usize> {
+        find_name(self.columns.iter().map(|column| column.name.as_str()), name)
+    }
+}
+
+/// The place of `name` among `names`, or else of the only one that differs from it just in letter case.
+pub fn find_name<'a>(names: impl Iterator<Item = &'a str> + Clone, name: &str) -> Option<usize> {
+    names.clone().position(|known| known == name).or_else(|| {
+        let mut alike = names.enumerate().filter(|(_, known)| known.eq_ignore_ascii_case(name));
+        alike.next().filter(|_| alike.next().is_none()).map(|(index, _)| index)
+    })
+}
+
 #[derive(Clone, Debug)]
 pub struct Column {
     pub name: String,

@@ -1,0 +1,8 @@
+//! The `json` format.
+
+mod reader;
+pub mod scan;
+mod writer;
+
+pub use reader::{JsonReader, Leniency};
+pub use writer::JsonWriter;

@@ -1,0 +1,48 @@
+use crate::value::json::{Style, write_string};
+use crate::value::{Arena, Cell, Fault, Field};
+
+/// Writes rows as JSON objects.
+#[derive(Debug)]
+pub struct JsonWriter {
+    members: Vec<Member>,
+    style: Style,
+}
+
+#[derive(Debug)]
+struct Member {
+    /// `,"name":`
+    label: Box<[u8]>,
+    field: Field,
+    position: usize,
+}
+
+impl JsonWriter {
+    /// Each field shows the cell at its position.
+    pub fn new(fields: impl Iterator<Item = (Field, usize)>, style: Style) -> Self {
+        let member = |(field, position): (Field, usize)| {
+            let mut label = vec![b','];
+            write_string(&field.name, &mut label);
+            label.push(b':');
+            Member { label: label.into(), field, position }
+        };
+        Self { members: fields.map(member).collect(), style }
+    }
+
+    #[inline]
+    pub fn write(&self, cells: &[Cell], arena: &Arena, out: &mut Vec<u8>) -> Result<(), Fault> {
+        let start = out.len();
+        for Member { label, field, position } in &self.members {
+            let cell = cells[*position];
+            if !(self.style.omit_null_fields && cell.is_null()) {
+                out.extend_from_slice(label);
+                self.style.write(cell, &field.ty, arena, out).map_err(|fault| fault.within(format_args!("column `{}`", field.name)))?;
+            }
+        }
+        match out.get_mut(start) {
+            Some(first_comma) => *first_comma = b'{',
+            None => out.push(b'{'),
+        }
+        out.push(b'}');
+        Ok(())
+    }
+}
