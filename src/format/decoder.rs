@@ -41,12 +41,14 @@ impl RecordDecoder {
                 return Ok(Reader::Raw(raw, position));
             }
             let help = "Fields set to NULL under json.ignore-parse-errors";
-            let leniency = side.leniency(options, telemetry::counter("fields_ignored", help, &[("table", &table.name)]))?;
+            let leniency =
+                side.leniency(options, telemetry::counter("fields_ignored", help, &[("table", &table.name)]))?;
             let ignore_errors = leniency.ignored_fields.is_some();
             let placed = fields.iter().map(|(field, column)| (field.clone(), position(*column)));
             Ok::<_, Mistake>(Reader::Json { reader: JsonReader::placed(placed, leniency), ignore_errors })
         };
-        let key_is_read = key.iter().any(|(_, column)| position(*column).is_some() && value.iter().all(|(_, other)| other != column));
+        let key_is_read =
+            key.iter().any(|(_, column)| position(*column).is_some() && value.iter().all(|(_, other)| other != column));
         let mut metadata = Vec::new();
         for (index, column) in table.columns.iter().enumerate() {
             if let Some(key) = &column.metadata {
@@ -54,14 +56,21 @@ impl RecordDecoder {
             }
         }
         let skipped = |reason| {
-            telemetry::counter("records_skipped", "Records that were empty, or broken and ignored", &[("table", &table.name), ("reason", reason)])
+            telemetry::counter(
+                "records_skipped",
+                "Records that were empty, or broken and ignored",
+                &[("table", &table.name), ("reason", reason)],
+            )
         };
         let used = source.columns.iter().map(|column| &table.columns[*column]).enumerate();
         Ok(Self {
             value: reader(&value, &VALUE)?,
             key: key_is_read.then(|| reader(&key, &KEY)).transpose()?,
             metadata,
-            not_null: used.filter(|(_, column)| column.not_null).map(|(position, column)| (position, column.name.clone())).collect(),
+            not_null: used
+                .filter(|(_, column)| column.not_null)
+                .map(|(position, column)| (position, column.name.clone()))
+                .collect(),
             empty_records: skipped("empty"),
             broken_records: skipped("broken"),
         })
@@ -74,10 +83,19 @@ impl RecordDecoder {
 
     /// Adds the rows of the record at `index` in its batch, or none if there is a fault.
     #[inline]
-    pub fn decode(&self, partition: &Partition, record: &Record<'_>, index: u32, rows: &mut Rows, arena: &mut Arena) -> Result<(), Fault> {
+    pub fn decode(
+        &self,
+        partition: &Partition,
+        record: &Record<'_>,
+        index: u32,
+        rows: &mut Rows,
+        arena: &mut Arena,
+    ) -> Result<(), Fault> {
         let (tag, first) = (RowTag { record: index, kind: RowKind::Insert }, rows.len());
         match (record.payload, &self.value) {
-            (Some(payload), _) if payload.len() > MAX_PAYLOAD_BYTES => return Err(Fault::new("it is larger than the limit of 64 MiB")),
+            (Some(payload), _) if payload.len() > MAX_PAYLOAD_BYTES => {
+                return Err(Fault::new("it is larger than the limit of 64 MiB"));
+            }
             (None, _) => {}
             (Some(payload), Reader::Raw(raw, position)) => {
                 let (cell, cells) = (position.map(|_| raw.read(payload, arena)).transpose()?, rows.push(tag, &[]));
@@ -94,11 +112,19 @@ impl RecordDecoder {
         if rows.len() == first {
             self.empty_records.inc();
         }
-        (first..rows.len()).try_for_each(|row| self.complete(partition, record, rows.cells_mut(row), arena)).inspect_err(|_| rows.truncate(first))
+        (first..rows.len())
+            .try_for_each(|row| self.complete(partition, record, rows.cells_mut(row), arena))
+            .inspect_err(|_| rows.truncate(first))
     }
 
     #[inline]
-    fn complete(&self, partition: &Partition, record: &Record<'_>, cells: &mut [Cell], arena: &mut Arena) -> Result<(), Fault> {
+    fn complete(
+        &self,
+        partition: &Partition,
+        record: &Record<'_>,
+        cells: &mut [Cell],
+        arena: &mut Arena,
+    ) -> Result<(), Fault> {
         if let (Some(reader), Some(key)) = (&self.key, record.key) {
             self.read_key(reader, key, cells, arena).map_err(|fault| fault.within("its key"))?;
         }
@@ -112,10 +138,12 @@ impl RecordDecoder {
         match reader {
             Reader::Raw(raw, Some(position)) => cells[*position] = raw.read(key, arena)?,
             Reader::Raw(_, None) => {}
-            Reader::Json { reader, ignore_errors } => match JsonReader::text(key).and_then(|text| reader.read_object(text, cells, arena)) {
-                Err(_) if *ignore_errors => drop(self.broken_records.inc()),
-                read => read?,
-            },
+            Reader::Json { reader, ignore_errors } => {
+                match JsonReader::text(key).and_then(|text| reader.read_object(text, cells, arena)) {
+                    Err(_) if *ignore_errors => drop(self.broken_records.inc()),
+                    read => read?,
+                }
+            }
         }
         Ok(())
     }

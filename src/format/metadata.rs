@@ -13,7 +13,9 @@ fn known() -> [(&'static str, Type, Read); 7] {
         ("topic", Type::STRING, |partition, _, arena| arena.add_text(&partition.topic)),
         ("partition", Type::Int, |partition, _, _| Cell::Int(partition.number.into())),
         ("offset", Type::BigInt, |_, record, _| Cell::Int(record.offset)),
-        ("leader-epoch", Type::Int, |_, record, _| record.leader_epoch.map_or(Cell::Null, |epoch| Cell::Int(epoch.into()))),
+        ("leader-epoch", Type::Int, |_, record, _| {
+            record.leader_epoch.map_or(Cell::Null, |epoch| Cell::Int(epoch.into()))
+        }),
         ("timestamp", Type::TimestampLtz(3), |_, record, _| {
             record.timestamp.map_or(Cell::Null, |millis| Cell::Timestamp(Timestamp::from_millis(millis)))
         }),
@@ -52,7 +54,8 @@ impl Metadata {
     pub fn configure(column: &Column, key: &str, context: &Context) -> Result<Self, Mistake> {
         let Some((_, ty, read)) = known().into_iter().find(|(name, ..)| name.eq_ignore_ascii_case(key)) else {
             let names = known().map(|(name, ..)| name);
-            let mistake = Mistake::new(format!("a Kafka record has no metadata `{key}`")).help(format!("it has {}", names.join(", ")));
+            let mistake = Mistake::new(format!("a Kafka record has no metadata `{key}`"))
+                .help(format!("it has {}", names.join(", ")));
             return Err(mistake.at(column.place.clone()));
         };
         let cast = expr::convert(Expr::column(0, ty), &column.ty, Conversion::Cast, context);
@@ -64,6 +67,7 @@ impl Metadata {
             Cell::Timestamp(time) => time.checked().map(Cell::Timestamp),
             cell => Ok(cell),
         };
-        cell.and_then(|cell| self.cast.eval(&[cell], arena)).map_err(|fault| fault.within(format_args!("column `{}`", self.name)))
+        cell.and_then(|cell| self.cast.eval(&[cell], arena))
+            .map_err(|fault| fault.within(format_args!("column `{}`", self.name)))
     }
 }

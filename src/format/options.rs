@@ -7,12 +7,18 @@ use crate::telemetry::Counter;
 use crate::value::Field;
 use crate::value::json::{NullKeys, Style};
 
-pub const FORMAT: Opt = Opt::new("format", Kind::Choice(&["json", "raw"]), "The payload's format.").aliases(&["value.format"]);
+pub const FORMAT: Opt =
+    Opt::new("format", Kind::Choice(&["json", "raw"]), "The payload's format.").aliases(&["value.format"]);
 pub const KEY_FORMAT: Opt = Opt::new("key.format", Kind::Choice(&["json", "raw"]), "The key's format.");
 const KEY_FIELDS: Opt = Opt::new("key.fields", Kind::Text, "The columns that the key holds, separated by `;`.");
-const KEY_PREFIX: Opt = Opt::new("key.fields-prefix", Kind::Text, "What the key's columns start with in the table, and not in the key.");
-const FIELDS_INCLUDE: Opt =
-    Opt::new("value.fields-include", Kind::Choice(&["ALL", "EXCEPT_KEY"]), "Whether the payload also holds the key's columns.").default("ALL");
+const KEY_PREFIX: Opt =
+    Opt::new("key.fields-prefix", Kind::Text, "What the key's columns start with in the table, and not in the key.");
+const FIELDS_INCLUDE: Opt = Opt::new(
+    "value.fields-include",
+    Kind::Choice(&["ALL", "EXCEPT_KEY"]),
+    "Whether the payload also holds the key's columns.",
+)
+.default("ALL");
 
 /// A format's own options, which the key and the payload each have.
 pub struct FormatOptions {
@@ -69,9 +75,11 @@ pub const SINK_OPTIONS: &[Opt] = SOURCE_OPTIONS;
 impl FormatOptions {
     /// `ignored_fields` is kept if errors are to be ignored.
     pub fn leniency(&self, options: &Options, ignored_fields: Counter) -> Result<Leniency, Mistake> {
-        let (fail_on_missing_field, ignore_errors) = (options.get(&self.fail_on_missing)?, options.get(&self.ignore_errors)?);
+        let (fail_on_missing_field, ignore_errors) =
+            (options.get(&self.fail_on_missing)?, options.get(&self.ignore_errors)?);
         if fail_on_missing_field && ignore_errors {
-            let message = format!("`{}` and `{}` contradict each other", self.fail_on_missing.name, self.ignore_errors.name);
+            let message =
+                format!("`{}` and `{}` contradict each other", self.fail_on_missing.name, self.ignore_errors.name);
             return Err(options.mistake(&self.ignore_errors, message));
         }
         Ok(Leniency { fail_on_missing_field, ignored_fields: ignore_errors.then_some(ignored_fields) })
@@ -112,7 +120,11 @@ impl Layout {
             })
         };
         let key_columns = match options.maybe::<String>(&KEY_FIELDS)? {
-            Some(_) if upsert => return Err(options.mistake(&KEY_FIELDS, "an upsert table's key is its PRIMARY KEY; leave `key.fields` out")),
+            Some(_) if upsert => {
+                return Err(
+                    options.mistake(&KEY_FIELDS, "an upsert table's key is its PRIMARY KEY; leave `key.fields` out")
+                );
+            }
             Some(names) => names.split(';').map(|name| named(name.trim())).collect::<Result<_, _>>()?,
             None if upsert => table.primary_key.clone(),
             None => Vec::new(),
@@ -129,7 +141,10 @@ impl Layout {
         let key_field = |index: &usize| {
             let column = &table.columns[*index];
             let name = column.name.strip_prefix(&prefix);
-            let name = name.ok_or_else(|| options.mistake(&KEY_PREFIX, format!("the key's column `{}` does not start with `{prefix}`", column.name)))?;
+            let name = name.ok_or_else(|| {
+                options
+                    .mistake(&KEY_PREFIX, format!("the key's column `{}` does not start with `{prefix}`", column.name))
+            })?;
             Ok((Field::new(name, column.ty.clone()), *index))
         };
         Ok(Self {

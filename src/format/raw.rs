@@ -18,7 +18,10 @@ impl Raw {
             [(field, column)] if field.ty.is_text() || field.ty.is_binary() || width(&field.ty) > 0 => {
                 Ok(Self { field: field.clone(), little_endian: side.little_endian(options)?, column: *column })
             }
-            _ => Err(options.mistake(&side.format, "the raw format holds one column of text, bytes, BOOLEAN, an integer, FLOAT or DOUBLE")),
+            _ => Err(options.mistake(
+                &side.format,
+                "the raw format holds one column of text, bytes, BOOLEAN, an integer, FLOAT or DOUBLE",
+            )),
         }
     }
 
@@ -28,7 +31,9 @@ impl Raw {
         if ty.is_binary() {
             return Ok(arena.add_bytes(bytes));
         } else if ty.is_text() {
-            return str::from_utf8(bytes).map(|text| arena.add_text(text)).map_err(|_| fault("they are not UTF-8".into()));
+            return str::from_utf8(bytes)
+                .map(|text| arena.add_text(text))
+                .map_err(|_| fault("they are not UTF-8".into()));
         } else if bytes.len() != width(ty) {
             return Err(fault(format!("it takes {}", width(ty))));
         }

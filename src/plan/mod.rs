@@ -133,6 +133,8 @@ pub struct Environment {
     pub zone: Zone,
     pub outage_timeout: Option<Duration>,
     pub has_dead_letters: bool,
+    /// Whether rows for stdout are JSON lines, in place of their connector's own form.
+    pub prints_json: bool,
     /// The shortest session timeout of the job's consumer groups. A sink's transaction must end sooner.
     pub session_timeout: Duration,
 }

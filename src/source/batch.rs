@@ -62,7 +62,7 @@ pub struct Batch {
     header_bytes: usize,
     records: Vec<Stored>,
     runs: Vec<Run>,
-    pub(super) permit: Option<Permit>,
+    pub(super) permits: Vec<Permit>,
 }
 
 /// Neighbouring records of one partition.
@@ -113,6 +113,24 @@ impl Batch {
         let Record { offset, timestamp, leader_epoch, log_append_time, .. } = *record;
         let headers = first_header..self.headers.len() as u32;
         self.records.push(Stored { offset, timestamp, key, payload, headers, leader_epoch, log_append_time });
+    }
+
+    /// Takes in the batch that came next.
+    pub fn absorb(&mut self, mut next: Self) {
+        for run in &next.runs {
+            let mut from = run.from;
+            for record in run.records.clone().map(|index| next.record(index)) {
+                self.push(&run.lease, from, &record);
+                from = record.offset + 1;
+            }
+        }
+        self.permits.append(&mut next.permits);
+    }
+
+    /// Small enough for a batch's rows to stay in the processor's cache.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.len() >= 1000 || self.size() >= 512 << 10
     }
 
     #[inline]

@@ -6,10 +6,6 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::{Batch, Control, Lease, Ledger, Partition, Record, Routes};
 
-/// Small enough for a batch's rows to stay in the processor's cache.
-const BATCH_RECORDS: u32 = 1000;
-const BATCH_BYTES: usize = 512 << 10;
-
 /// A source's way into the pipeline: it gathers records into batches, and keeps each partition to one worker.
 pub struct Intake {
     control: Arc<Control>,
@@ -81,7 +77,7 @@ impl Intake {
         let worker = &mut self.workers[reading.worker];
         worker.open.push(&reading.lease, reading.position, record);
         reading.position = record.offset + 1;
-        let full = worker.open.len() >= BATCH_RECORDS || worker.open.size() >= BATCH_BYTES;
+        let full = worker.open.is_full();
         if full {
             worker.dispatch(&self.control);
         }
@@ -123,7 +119,7 @@ impl Worker {
         if !self.open.is_empty() {
             let successor = self.open.successor();
             let mut batch = std::mem::replace(&mut self.open, successor);
-            batch.permit = Some(control.permit(batch.size()));
+            batch.permits.push(control.permit(batch.size()));
             // A worker that has stopped takes no more. Its records are never acknowledged, so they are read again.
             let _ = self.queue.send(batch);
         }

@@ -73,7 +73,8 @@ impl JsonReader {
         }
         // Nearly every payload is one good object. For the rest, splitting first also puts a syntax error before a value's.
         rows.truncate(before);
-        scan::objects(text, |object| self.read_object(object, rows.push(tag, &[]), arena)).inspect_err(|_| rows.truncate(before))
+        scan::objects(text, |object| self.read_object(object, rows.push(tag, &[]), arena))
+            .inspect_err(|_| rows.truncate(before))
     }
 
     /// A payload as text, without a byte order mark or blanks around it.
@@ -89,7 +90,13 @@ impl JsonReader {
     }
 
     #[inline]
-    fn fill(&self, object: &Object, text: &str, arena: &mut Arena, mut put: impl FnMut(&mut Arena, usize, Cell)) -> Result<(), Fault> {
+    fn fill(
+        &self,
+        object: &Object,
+        text: &str,
+        arena: &mut Arena,
+        mut put: impl FnMut(&mut Arena, usize, Cell),
+    ) -> Result<(), Fault> {
         let mut convert = |member: &Member, value: &str| {
             if let Some(position) = member.position {
                 let cell = self.value(&member.shape, value, arena);
@@ -120,7 +127,12 @@ impl JsonReader {
     }
 
     /// A member without an exact key takes the one key that differs only in letter case.
-    fn fill_missing(&self, object: &Object, text: &str, convert: &mut dyn FnMut(&Member, &str) -> Result<(), Fault>) -> Result<(), Fault> {
+    fn fill_missing(
+        &self,
+        object: &Object,
+        text: &str,
+        convert: &mut dyn FnMut(&Member, &str) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
         #[derive(Clone, Copy)]
         enum Found<'a> {
             Nothing,
@@ -146,8 +158,12 @@ impl JsonReader {
             let fault = |cause: &str| Err(Fault::new(format!("column `{}` {cause}", member.name)));
             match found {
                 Found::OtherCase(value) => convert(member, value)?,
-                Found::Several => return fault("is ambiguous: no key is spelled so, and several differ from it only in letter case"),
-                Found::Nothing if self.leniency.fail_on_missing_field => return fault("is missing, and json.fail-on-missing-field is set"),
+                Found::Several => {
+                    return fault("is ambiguous: no key is spelled so, and several differ from it only in letter case");
+                }
+                Found::Nothing if self.leniency.fail_on_missing_field => {
+                    return fault("is missing, and json.fail-on-missing-field is set");
+                }
                 Found::Nothing | Found::Exact => {}
             }
         }
@@ -162,7 +178,9 @@ impl JsonReader {
             _ => match scan::string(value) {
                 Ok(Some(text)) => read::from_text(&text, &shape.ty, arena),
                 // `10.30` would pass for a time, and `1234` for base64.
-                Ok(None) if shape.ty.is_binary() || matches!(shape.ty, Type::Time(_)) => Err(Fault::new("it is not a JSON string")),
+                Ok(None) if shape.ty.is_binary() || matches!(shape.ty, Type::Time(_)) => {
+                    Err(Fault::new("it is not a JSON string"))
+                }
                 Ok(None) => read::from_text(value, &shape.ty, arena),
                 Err(fault) => Err(fault),
             },
@@ -186,11 +204,14 @@ impl JsonReader {
                 self.fill(object, value, arena, |arena, position, cell| arena.set(list, position, cell))?;
                 return Ok(Cell::List(list));
             }
-            (Inner::Array(element), true) => scan::elements(value, |value| self.value(element, value, arena).map(|cell| items.push(cell)))?,
+            (Inner::Array(element), true) => {
+                scan::elements(value, |value| self.value(element, value, arena).map(|cell| items.push(cell)))?
+            }
             (Inner::Map(key_type, value_shape), false) => {
                 let (hasher, mut keys) = (foldhash::fast::RandomState::default(), HashTable::<(u64, usize)>::new());
                 scan::members(value, |name, value| {
-                    let (key, value) = (read::from_text(name, key_type, arena)?, self.value(value_shape, value, arena)?);
+                    let (key, value) =
+                        (read::from_text(name, key_type, arena)?, self.value(value_shape, value, arena)?);
                     let hash = hasher.hash_one(name);
                     // Of two entries with one key, the later wins.
                     match keys.find(hash, |(_, at)| arena.equal(items[*at], key)) {
@@ -211,7 +232,8 @@ impl JsonReader {
 
 impl Object {
     fn new(fields: impl Iterator<Item = (Field, Option<usize>)>) -> Self {
-        let members: Vec<_> = fields.map(|(Field { name, ty }, position)| Member { name, position, shape: Shape::new(ty) }).collect();
+        let members: Vec<_> =
+            fields.map(|(Field { name, ty }, position)| Member { name, position, shape: Shape::new(ty) }).collect();
         let hash = |index: &usize| caseless_hash(&members[*index].name);
         let mut by_name = HashTable::new();
         for index in 0..members.len() {
@@ -223,7 +245,10 @@ impl Object {
     /// The members that have this name in any letter case.
     #[inline]
     fn alike(&self, name: &str) -> impl Iterator<Item = usize> {
-        self.by_name.iter_hash(caseless_hash(name)).copied().filter(move |index| self.members[*index].name.eq_ignore_ascii_case(name))
+        self.by_name
+            .iter_hash(caseless_hash(name))
+            .copied()
+            .filter(move |index| self.members[*index].name.eq_ignore_ascii_case(name))
     }
 }
 
@@ -249,7 +274,9 @@ impl Shape {
 fn write_compact(value: &str, depth: usize, out: &mut Vec<u8>) -> Result<(), Fault> {
     let item = |value: &str, out: &mut Vec<u8>| write_compact(value, depth + 1, out).map(|()| out.push(b','));
     match value.as_bytes().first() {
-        Some(b'{' | b'[') if depth == MAX_DEPTH => return Err(Fault::new(format!("it is nested deeper than the limit of {MAX_DEPTH}"))),
+        Some(b'{' | b'[') if depth == MAX_DEPTH => {
+            return Err(Fault::new(format!("it is nested deeper than the limit of {MAX_DEPTH}")));
+        }
         Some(open @ (b'{' | b'[')) => {
             out.push(*open);
             if *open == b'[' {

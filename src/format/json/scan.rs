@@ -40,7 +40,9 @@ pub fn elements<'a>(text: &'a str, each: impl FnMut(&'a str) -> Result<(), Fault
 pub fn string(value: &str) -> Result<Option<Cow<'_, str>>, Fault> {
     match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         None => Ok(None),
-        Some(inner) if !inner.bytes().fold(false, |found, byte| found | (byte == b'\\')) => Ok(Some(Cow::Borrowed(inner))),
+        Some(inner) if !inner.bytes().fold(false, |found, byte| found | (byte == b'\\')) => {
+            Ok(Some(Cow::Borrowed(inner)))
+        }
         Some(_) => serde_json::from_str(value).map(|text: String| Some(Cow::Owned(text))).map_err(malformed),
     }
 }

@@ -35,7 +35,9 @@ impl JsonWriter {
             let cell = cells[*position];
             if !(self.style.omit_null_fields && cell.is_null()) {
                 out.extend_from_slice(label);
-                self.style.write(cell, &field.ty, arena, out).map_err(|fault| fault.within(format_args!("column `{}`", field.name)))?;
+                self.style
+                    .write(cell, &field.ty, arena, out)
+                    .map_err(|fault| fault.within(format_args!("column `{}`", field.name)))?;
             }
         }
         match out.get_mut(start) {
