@@ -9,5 +9,6 @@ mod raw;
 
 pub use decoder::{RecordDecoder, require_values};
 pub use encoder::MessageEncoder;
+pub use json::scan::objects;
 pub use json::{JsonReader, JsonWriter, Leniency};
 pub use options::{SINK_OPTIONS, SOURCE_OPTIONS};

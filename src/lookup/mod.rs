@@ -1,42 +1,159 @@
 //! Lookup joins. A connector offers `scan` and `fetch`; caches, batching and retries are written once, here.
 
+mod join;
+mod key;
+mod metrics;
+mod on_demand;
+mod packed;
+pub mod policy;
+mod pool;
+mod snapshot;
+mod table;
+#[cfg(test)]
+mod tests;
+mod whole;
+
 use std::sync::Arc;
 
-use crate::failure::Failure;
+pub use key::{Comparison, exact_number, unpadded};
+pub use policy::{Mode, Policy};
+pub use table::{Findings, Found, Session, Table, Trouble, Visit};
+
+use self::key::Keys;
+use self::metrics::Metrics;
+use self::on_demand::OnDemand;
+use self::pool::Pool;
+use self::whole::Whole;
+use crate::failure::{Failure, Retry};
 use crate::plan;
-use crate::value::{Rows, Workspace};
+use crate::value::{Arena, Rows, Workspace};
 
 /// A configured lookup: a connector's table and how to cache it. Nothing has been connected yet.
-pub struct Lookup {}
+pub struct Lookup {
+    name: String,
+    /// How many cells a match adds to a row.
+    width: usize,
+    table: Arc<dyn Table>,
+    policy: Policy,
+}
 
 impl Lookup {
+    pub fn new(plan: &plan::Lookup, table: impl Table + 'static, policy: Policy) -> Self {
+        Self { name: plan.table.name.clone(), width: plan.columns.len(), table: Arc::new(table), policy }
+    }
+
     /// Lines for `check`: the cache, and the SQL that is sent.
     pub fn describe(&self) -> Vec<String> {
-        Vec::new()
+        [self.policy.describe(), self.table.describe(self.policy.mode)].concat()
     }
 
     /// For `check --connect`: tests the service, table and columns once, and returns what it found.
     pub async fn verify(&self) -> Result<Vec<String>, Failure> {
-        Ok(Vec::new())
+        let pool = self.pool();
+        let findings = self.inspect(&pool).await?;
+        pool.run(|session, _| session.fetch(&Rows::default(), &Arena::default(), &mut |_| Ok(()))).await?;
+        Ok([findings.facts, findings.warnings].concat())
     }
 
     /// Connects, waiting out an outage, and loads an ALL cache.
     pub async fn open(&self) -> Result<Arc<Cache>, Failure> {
-        Ok(Arc::new(Cache {}))
+        let (pool, metrics) = (self.pool(), Arc::new(Metrics::new(&self.name)));
+        let component = format!("lookup {}", self.name);
+        let retry = Retry::new(component.clone(), self.policy.max_retries, self.policy.outage_timeout);
+        let Findings { comparisons, warnings, .. } = retry.run(|| self.inspect(&pool)).await?;
+        warnings.iter().for_each(|warning| tracing::warn!("{component}: {warning}"));
+        let comparisons: Arc<[Comparison]> = comparisons.into();
+        let origin = Origin {
+            component,
+            pool,
+            retry,
+            policy: self.policy.clone(),
+            comparisons: comparisons.clone(),
+            metrics: metrics.clone(),
+        };
+        let store = match self.policy.mode {
+            Mode::All => Store::Whole(Whole::open(origin).await?),
+            Mode::Lru | Mode::None => Store::OnDemand(OnDemand::open(origin)),
+        };
+        Ok(Arc::new(Cache { store, comparisons, width: self.width, metrics }))
+    }
+
+    fn pool(&self) -> Pool {
+        Pool::new(self.table.clone(), &self.policy)
+    }
+
+    async fn inspect(&self, pool: &Pool) -> Result<Findings, Failure> {
+        let findings = pool.run(|session, _| Ok(session.findings().clone())).await?;
+        let opaque = findings.comparisons.iter().find_map(|comparison| match comparison {
+            Comparison::Opaque(reason) if self.policy.mode == Mode::All => Some(reason),
+            _ => None,
+        });
+        match opaque {
+            Some(reason) => Err(Failure::Misconfigured(format!(
+                "the ALL cache cannot match keys as the database does: {reason}. Set lookup.cache-type to LRU"
+            ))),
+            None => Ok(findings),
+        }
     }
 }
 
+/// Where a store gets its rows.
+struct Origin {
+    component: String,
+    pool: Pool,
+    retry: Retry,
+    policy: Policy,
+    comparisons: Arc<[Comparison]>,
+    metrics: Arc<Metrics>,
+}
+
+enum Store {
+    Whole(Whole),
+    OnDemand(Arc<OnDemand>),
+}
+
 /// An open lookup, shared by all workers.
-pub struct Cache {}
+pub struct Cache {
+    store: Store,
+    comparisons: Arc<[Comparison]>,
+    width: usize,
+    metrics: Arc<Metrics>,
+}
 
 impl Cache {
     /// Joins a batch's rows, in their order. Runs on a worker's single-threaded runtime, a few batches at a time.
     ///
     /// A retraction skips the lookup and is kept, filled with NULLs, even by an inner join. A fault makes its record bad.
-    pub async fn join(&self, _join: &plan::Join, rows: &Rows, _work: &mut Workspace) -> Result<Rows, Failure> {
-        Ok(rows.clone())
+    pub async fn join(&self, join: &plan::Join, rows: &Rows, work: &mut Workspace) -> Result<Rows, Failure> {
+        let keys = Keys::of(rows, &join.keys, &self.comparisons, work);
+        let mut pauses = join.retry_on_miss.iter().flat_map(|retry| (0..retry.max_attempts).map(|_| retry.delay));
+        let mut answers = Vec::new();
+        loop {
+            let snapshot;
+            let matches = match &self.store {
+                Store::Whole(whole) => {
+                    snapshot = whole.current().await?;
+                    self.metrics.hits.inc_by(keys.present() as u64);
+                    snapshot.find_all(&keys)
+                }
+                Store::OnDemand(store) => {
+                    store.complete(&mut answers, &keys, &work.arena, join.retry_on_miss.is_none()).await?;
+                    answers.iter().map(|answer| answer.as_deref().unwrap_or_default()).collect()
+                }
+            };
+            let any_miss = || keys.iter().zip(&matches).any(|(key, found)| key.is_some() && found.is_empty());
+            match pauses.next().filter(|_| any_miss()) {
+                Some(pause) => tokio::time::sleep(pause).await,
+                None => return Ok(join::emit(join, rows, &matches, self.width, work, &self.metrics)),
+            }
+        }
     }
 
     /// Reloads an ALL cache in the background now, or empties an LRU one.
-    pub fn refresh(&self) {}
+    pub fn refresh(&self) {
+        match &self.store {
+            Store::Whole(whole) => whole.reload_now(),
+            Store::OnDemand(store) => store.forget_all(),
+        }
+    }
 }

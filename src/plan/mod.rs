@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::expr::Expr;
 use crate::settings::{Place, Setting};
-use crate::value::{Type, Zone};
+use crate::value::{Field, Type, Zone};
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
@@ -125,6 +125,14 @@ pub struct Lookup {
     pub keys: Vec<usize>,
     /// The columns in use, as indexes into the table's. May be empty.
     pub columns: Vec<usize>,
+}
+
+impl Lookup {
+    /// The names and types of the table's columns at `indexes`.
+    pub fn fields(&self, indexes: &[usize]) -> Vec<Field> {
+        let columns = indexes.iter().map(|index| &self.table.columns[*index]);
+        columns.map(|column| Field::new(&column.name, column.ty.clone())).collect()
+    }
 }
 
 /// The daemon's settings that connectors need.

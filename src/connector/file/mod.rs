@@ -1,0 +1,3 @@
+//! Local files.
+
+pub mod lookup;

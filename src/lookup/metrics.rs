@@ -1,0 +1,60 @@
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::telemetry::{Counter, Gauge, Histogram, counter, gauge, histogram};
+
+pub struct Metrics {
+    pub hits: Counter,
+    pub misses: Counter,
+    pub unmatched: Counter,
+    pub query_seconds: Histogram,
+    pub rows: Share,
+    pub bytes: Share,
+    table: String,
+}
+
+/// The metrics that only an ALL cache has.
+pub struct LoadMetrics {
+    pub loading_rows: Share,
+    pub loaded_at: Gauge,
+    pub failures: Counter,
+}
+
+impl Metrics {
+    pub fn new(table: &str) -> Self {
+        let labels = &[("table", table)];
+        Self {
+            hits: counter("lookup_hits", "Keys answered without a query of their own", labels),
+            misses: counter("lookup_misses", "Keys sent to the database", labels),
+            unmatched: counter("lookup_unmatched", "Rows that found no match", labels),
+            query_seconds: histogram("lookup_query_seconds", "Time of a query for keys, or of a whole load", labels),
+            rows: Share::of(gauge("lookup_cache_rows", "Rows in an ALL cache, or keys in an LRU one", labels)),
+            bytes: Share::of(gauge("lookup_cache_bytes", "Memory that the cache holds", labels)),
+            table: table.to_owned(),
+        }
+    }
+
+    pub fn for_loads(&self) -> LoadMetrics {
+        let labels = &[("table", self.table.as_str())];
+        LoadMetrics {
+            loading_rows: Share::of(gauge("lookup_loading_rows", "Rows read so far by a load in progress", labels)),
+            loaded_at: gauge("lookup_loaded_timestamp_seconds", "When the ALL cache was last loaded", labels),
+            failures: counter("lookup_reload_failures", "Reloads that failed and left the old rows in use", labels),
+        }
+    }
+}
+
+/// One cache's part of a gauge. A table that is joined on two keys has two caches, which add up.
+pub struct Share {
+    gauge: Gauge,
+    value: AtomicUsize,
+}
+
+impl Share {
+    fn of(gauge: Gauge) -> Self {
+        Self { gauge, value: AtomicUsize::new(0) }
+    }
+
+    pub fn set(&self, value: usize) {
+        self.gauge.inc_by(value as f64 - self.value.swap(value, Ordering::Relaxed) as f64);
+    }
+}

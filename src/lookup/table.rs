@@ -1,0 +1,56 @@
+//! What a lookup connector offers. Every call may block: each session has a thread of its own.
+
+use super::{Comparison, Mode};
+use crate::failure::Failure;
+use crate::value::{Arena, Cell, Fault, Rows};
+
+pub trait Table: Send + Sync {
+    /// Lines for `check`, made without any I/O.
+    fn describe(&self, mode: Mode) -> Vec<String>;
+
+    fn connect(&self) -> Result<Box<dyn Session>, Trouble>;
+}
+
+/// One connection. It is dropped after any trouble.
+pub trait Session {
+    fn findings(&self) -> &Findings;
+
+    /// Visits every row.
+    fn scan(&mut self, visit: &mut Visit) -> Result<(), Trouble>;
+
+    /// Visits, once each, the rows that have one of `keys`. Rows with other keys do no harm.
+    fn fetch(&mut self, keys: &Rows, arena: &Arena, visit: &mut Visit) -> Result<(), Trouble>;
+}
+
+/// What connecting has shown about the table.
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    /// One per key column.
+    pub comparisons: Vec<Comparison>,
+    pub facts: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+pub type Visit<'a> = dyn FnMut(Found) -> Result<(), Failure> + 'a;
+
+/// A row of the table, in the declared types.
+pub struct Found<'a> {
+    /// A part that no value of its declared type equals is NULL.
+    pub key: &'a [Cell],
+    /// The columns in use, or why they cannot be read.
+    pub cells: Result<&'a [Cell], Fault>,
+    pub arena: &'a Arena,
+}
+
+#[derive(Debug)]
+pub enum Trouble {
+    /// The table cannot be read, as when it, a column or a privilege is missing. That is a mistake at start, and an outage later on.
+    Refused(String),
+    Failed(Failure),
+}
+
+impl From<Failure> for Trouble {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
