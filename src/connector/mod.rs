@@ -1,6 +1,7 @@
 //! A folder per outside system: its options, a pure `configure`, and an `open` that does the I/O.
 
 pub mod file;
+pub mod kafka;
 pub mod mysql;
 
 use crate::lookup::Lookup;

@@ -3,6 +3,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+use super::pulse::Pulse;
 use super::{Generation, Ledger, Permit};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -26,12 +27,13 @@ pub struct Lease {
     pub(super) generation: Generation,
     pub(super) ledger: Arc<Mutex<Ledger>>,
     pub(super) held: AtomicBool,
+    pub(super) pulse: Option<Arc<Pulse>>,
 }
 
 impl Lease {
     /// Once false, another copy may own the partition, and none of its rows may be written any more.
     pub fn is_held(&self) -> bool {
-        self.held.load(Ordering::Acquire)
+        self.held.load(Ordering::Acquire) && !self.pulse.as_deref().is_some_and(Pulse::has_stopped)
     }
 
     pub(super) fn durable(&self, offsets: Range<i64>) {

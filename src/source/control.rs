@@ -94,6 +94,11 @@ impl Control {
         self.deadline.get().copied()
     }
 
+    /// When the last commit must end, which leaves a little of the shutdown timeout for the exit.
+    pub fn commit_deadline(&self) -> Option<Instant> {
+        self.deadline().map(|deadline| deadline + self.shutdown_timeout.mul_f64(0.15))
+    }
+
     /// Called by a source on each turn of its loop.
     pub fn note_turn(&self) {
         self.last_turn_millis.store(self.started.elapsed().as_millis() as u64, Ordering::Relaxed);

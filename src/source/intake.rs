@@ -4,7 +4,9 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::UnboundedSender;
 
+use super::pulse::Pulse;
 use super::{Batch, Control, Lease, Ledger, Partition, Record, Routes};
+use crate::failure::Failure;
 
 /// A source's way into the pipeline: it gathers records into batches, and keeps each partition to one worker.
 pub struct Intake {
@@ -13,6 +15,7 @@ pub struct Intake {
     routes: Routes,
     workers: Vec<Worker>,
     readings: Vec<Option<Reading>>,
+    pulse: Option<Arc<Pulse>>,
 }
 
 struct Worker {
@@ -34,7 +37,7 @@ pub struct Slot(usize);
 impl Intake {
     pub fn new(control: Arc<Control>, routes: Routes, queues: Vec<UnboundedSender<Batch>>) -> Self {
         let workers = queues.into_iter().map(|queue| Worker { queue, open: Batch::default(), partitions: 0 }).collect();
-        Self { control, ledger: Arc::default(), routes, workers, readings: Vec::new() }
+        Self { control, ledger: Arc::default(), routes, workers, readings: Vec::new(), pulse: None }
     }
 
     pub fn control(&self) -> &Arc<Control> {
@@ -45,6 +48,17 @@ impl Intake {
         &self.ledger
     }
 
+    /// Partitions assigned from now on are no longer held once the process has stood still for `limit`.
+    pub fn fence(&mut self, limit: Duration) -> Result<(), Failure> {
+        let pulse = Pulse::start(limit).map_err(|error| Failure::Fatal(format!("cannot start a thread: {error}")))?;
+        self.pulse = Some(pulse);
+        Ok(())
+    }
+
+    pub fn is_fenced(&self) -> bool {
+        self.pulse.as_deref().is_some_and(Pulse::has_stopped)
+    }
+
     pub fn assign(&mut self, partition: Partition, start: i64) -> Slot {
         let worker = (0..self.workers.len()).min_by_key(|worker| self.workers[*worker].partitions).unwrap_or(0);
         self.workers[worker].partitions += 1;
@@ -53,6 +67,7 @@ impl Intake {
             generation: self.ledger.lock().unwrap().assigned(partition.clone(), start),
             ledger: Arc::clone(&self.ledger),
             held: AtomicBool::new(true),
+            pulse: self.pulse.clone(),
             partition,
         });
         let slot = self.readings.iter().position(Option::is_none).unwrap_or(self.readings.len());
@@ -74,6 +89,10 @@ impl Intake {
     #[inline]
     pub fn push(&mut self, slot: Slot, record: &Record<'_>) -> bool {
         let Some(reading) = &mut self.readings[slot.0] else { return false };
+        // librdkafka goes back a little when a rebalance interrupts a batch.
+        if record.offset < reading.position {
+            return false;
+        }
         let worker = &mut self.workers[reading.worker];
         worker.open.push(&reading.lease, reading.position, record);
         reading.position = record.offset + 1;
@@ -110,7 +129,22 @@ impl Intake {
     /// Forces a flush, and waits until every record taken so far is durable or given up. False past the deadline.
     pub fn drain(&mut self, deadline: Instant) -> bool {
         self.dispatch();
-        self.control.wait_for_at_most(0, deadline.saturating_duration_since(Instant::now()))
+        let _hurry = self.control.hurry();
+        // Other sources may keep the pipeline busy, so an empty one is not the only sign.
+        while !self.is_durable() && !self.control.wait_for_at_most(0, Duration::from_millis(5)) {
+            if Instant::now() >= deadline {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn is_durable(&self) -> bool {
+        let ledger = self.ledger.lock().unwrap();
+        self.readings
+            .iter()
+            .flatten()
+            .all(|reading| ledger.durable_to(&reading.lease.partition) == Some(reading.position))
     }
 }
 

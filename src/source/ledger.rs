@@ -47,6 +47,10 @@ impl Ledger {
         self.accounts.remove(partition);
     }
 
+    pub fn durable_to(&self, partition: &Partition) -> Option<i64> {
+        self.accounts.get(partition).map(|account| account.durable_to)
+    }
+
     /// Offsets that are safe to commit: per partition, the end of the unbroken run of durable records.
     pub fn committable(&self) -> impl Iterator<Item = (&Partition, i64)> {
         self.accounts.iter().map(|(partition, account)| (partition, account.durable_to))

@@ -4,6 +4,7 @@ mod batch;
 mod control;
 mod intake;
 mod ledger;
+mod pulse;
 
 use std::sync::Arc;
 

@@ -1,0 +1,250 @@
+//! A consumer, and the questions that it can ask of the brokers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rdkafka::client::Client;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::metadata::MetadataTopic;
+use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
+
+use super::listener::{Listener, Rebalance};
+use super::native;
+use super::subscription::Position;
+use crate::failure::Failure;
+use crate::source::Partition;
+
+pub type Partitions = BTreeSet<Partition>;
+pub type Offsets = BTreeMap<Partition, i64>;
+
+/// How long a thread sleeps between looks at things that cannot wake it, such as a signal.
+pub const NAP: Duration = Duration::from_millis(50);
+
+pub struct Cluster {
+    pub consumer: Arc<BaseConsumer<Listener>>,
+    has_group: bool,
+}
+
+impl Cluster {
+    /// An event unparks the calling thread.
+    pub fn connect(config: &ClientConfig) -> Result<Self, Failure> {
+        let mut consumer: BaseConsumer<_> = config.create_with_context(Listener::new(config)).map_err(not_created)?;
+        let owner = thread::current();
+        consumer.set_nonempty_callback(move || owner.unpark());
+        Ok(Self { consumer: Arc::new(consumer), has_group: config.get("group.id").is_some() })
+    }
+
+    pub fn listener(&self) -> &Listener {
+        self.consumer.context()
+    }
+
+    /// Hands the waiting events to the listener. That also keeps the membership alive.
+    pub fn serve(&self) -> Result<(), Failure> {
+        // Bounded, since a consumer that has closed leaves its last events where they are.
+        for _ in 0..1000 {
+            if let Some(Ok(_)) = self.consumer.poll(Duration::ZERO) {
+                return Err(Failure::Fatal("a record came outside the record queue".into()));
+            }
+            if !native::has_events(self.consumer.client()) {
+                break;
+            }
+        }
+        self.listener().check()?;
+        fatal_error(self.consumer.client())
+    }
+
+    /// For a command that asks and ends: a refused login comes back at once, and an outage after some seconds.
+    pub fn briefly<T>(&self, ask: impl Fn(Duration) -> Result<T, Failure>) -> Result<T, Failure> {
+        briefly(|timeout| self.serve().and_then(|()| ask(timeout)))
+    }
+
+    pub fn partitions_of(&self, topic: &str, timeout: Duration) -> Result<Partitions, Failure> {
+        partitions_of(self.consumer.client(), self.listener(), topic, timeout)
+    }
+
+    pub fn all_partitions(&self, timeout: Duration) -> Result<Partitions, Failure> {
+        let metadata = self.consumer.fetch_metadata(None, timeout);
+        let metadata = metadata.map_err(|error| self.listener().explain("list the topics", &error))?;
+        Ok(metadata.topics().iter().flat_map(listed).collect())
+    }
+
+    /// The group's offsets, for those of `partitions` that have one.
+    pub fn committed(&self, partitions: &Partitions, timeout: Duration) -> Result<Offsets, Failure> {
+        if partitions.is_empty() {
+            return Ok(Offsets::new());
+        }
+        let answer = self.consumer.committed_offsets(list_at(partitions, Offset::Invalid), timeout);
+        answer.and_then(|list| offsets_in(&list)).map_err(|error| self.listener().explain("read the offsets", &error))
+    }
+
+    /// The offset at `position` in each of `partitions`. A specific position leaves out those that it does not name.
+    pub fn offsets_at(
+        &self,
+        partitions: &Partitions,
+        position: &Position,
+        timeout: Duration,
+    ) -> Result<Offsets, Failure> {
+        let wanted = match position {
+            _ if partitions.is_empty() => return Ok(Offsets::new()),
+            Position::Earliest => Offset::Beginning,
+            Position::Latest => Offset::End,
+            Position::Time(millis) => Offset::Offset(*millis),
+            Position::Specific(offsets) => return specific(partitions, offsets),
+        };
+        // Asked first, so that a record that arrives between the two questions is not passed over.
+        let mut offsets = match position {
+            Position::Time(_) => self.offsets_at(partitions, &Position::Latest, timeout)?,
+            _ => Offsets::new(),
+        };
+        let answer = self.consumer.offsets_for_times(list_at(partitions, wanted), timeout);
+        let found = answer.and_then(|list| offsets_in(&list));
+        let found = found.map_err(|error| self.listener().explain("list the offsets", &error))?;
+        offsets.extend(found);
+        match partitions.iter().find(|partition| !offsets.contains_key(partition)) {
+            Some(partition) => Err(Failure::Outage(format!("the brokers give no offset for {partition}"))),
+            None => Ok(offsets),
+        }
+    }
+
+    /// Commits without being a member, which the broker allows while the group has none. False if it has.
+    pub fn commit_from_outside(&self, offsets: &Offsets, give_up: impl Fn() -> bool) -> Result<bool, Failure> {
+        let explain = |error| self.listener().explain("commit the offsets", &error);
+        native::start_commit(self.consumer.client(), &list_of(offsets)).map_err(explain)?;
+        while !give_up() {
+            self.serve()?;
+            match self.listener().commits.lock().unwrap().pop_front() {
+                Some(Ok(_)) => return Ok(true),
+                Some(Err(error)) => {
+                    return match error.rdkafka_error_code() {
+                        Some(Code::UnknownMemberId | Code::IllegalGeneration | Code::StaleMemberEpoch) => Ok(false),
+                        Some(Code::RebalanceInProgress) => Ok(false),
+                        _ => Err(explain(error)),
+                    };
+                }
+                None => {}
+            }
+            thread::park_timeout(NAP);
+        }
+        Err(Failure::Outage("no answer to a commit".into()))
+    }
+
+    /// Leaves the group, if that can be done by `deadline`.
+    pub fn close(&self, deadline: Instant) {
+        if self.has_group && self.consumer.close_queue().is_ok() {
+            while !self.consumer.closed() && Instant::now() < deadline {
+                let _ = self.serve();
+                let rebalance = self.listener().rebalances.lock().unwrap().pop_front();
+                let _ = match rebalance {
+                    Some(Rebalance::Assign(_)) => self.consumer.incremental_assign(&TopicPartitionList::new()),
+                    Some(Rebalance::Revoke(all)) => self.consumer.incremental_unassign(&list_at(&all, Offset::Invalid)),
+                    None => Ok(thread::park_timeout(Duration::from_millis(2))),
+                };
+            }
+        }
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.close(Instant::now() + Duration::from_millis(500));
+        // Dropping a consumer that has not closed would wait for the brokers, with no deadline.
+        if self.has_group && !self.consumer.closed() {
+            std::mem::forget(Arc::clone(&self.consumer));
+        }
+    }
+}
+
+pub fn not_created(error: KafkaError) -> Failure {
+    Failure::Misconfigured(match error {
+        // The error's own text would show the value.
+        KafkaError::ClientConfig(_, why, ..) | KafkaError::ClientCreation(why) => format!("Kafka's client: {why}"),
+        error => format!("Kafka's client: {error}"),
+    })
+}
+
+pub fn fatal_error(client: &Client<impl ClientContext>) -> Result<(), Failure> {
+    client.fatal_error().map_or(Ok(()), |(code, reason)| Err(Failure::Fatal(format!("{code}: {reason}"))))
+}
+
+/// Short at first, since a refused login is only seen between attempts.
+pub fn timeout_of_attempt(attempt: u32) -> Duration {
+    Duration::from_millis(500 << attempt.min(3))
+}
+
+pub fn briefly<T>(ask: impl Fn(Duration) -> Result<T, Failure>) -> Result<T, Failure> {
+    for attempt in 0..3 {
+        match ask(timeout_of_attempt(attempt)) {
+            Err(Failure::Outage(_)) => thread::sleep(NAP * (attempt + 1)),
+            answer => return answer,
+        }
+    }
+    ask(timeout_of_attempt(3))
+}
+
+pub fn partitions_of(
+    client: &Client<impl ClientContext>,
+    listener: &Listener,
+    topic: &str,
+    timeout: Duration,
+) -> Result<Partitions, Failure> {
+    let explain = |error| listener.explain(&format!("find topic `{topic}`"), &error);
+    let metadata = client.fetch_metadata(Some(topic), timeout).map_err(explain)?;
+    match metadata.topics().iter().find_map(MetadataTopic::error).map(Code::from) {
+        None => Ok(metadata.topics().iter().flat_map(listed).collect()),
+        Some(Code::UnknownTopicOrPartition) => {
+            let all = client.fetch_metadata(None, timeout).map_err(explain)?;
+            let near = crate::settings::nearest(topic, all.topics().iter().map(MetadataTopic::name));
+            let hint = near.map_or(String::new(), |near| format!("; did you mean `{near}`?"));
+            Err(Failure::Misconfigured(format!("topic `{topic}` does not exist{hint}")))
+        }
+        Some(code) => Err(explain(KafkaError::MetadataFetch(code))),
+    }
+}
+
+fn listed(topic: &MetadataTopic) -> impl Iterator<Item = Partition> {
+    let name: Arc<str> = topic.name().into();
+    topic.partitions().iter().map(move |partition| Partition { topic: Arc::clone(&name), number: partition.id() })
+}
+
+fn specific(partitions: &Partitions, offsets: &BTreeMap<i32, i64>) -> Result<Offsets, Failure> {
+    let find = |(number, offset): (&i32, &i64)| match partitions.iter().find(|partition| partition.number == *number) {
+        Some(partition) => Ok((partition.clone(), *offset)),
+        None => Err(Failure::Misconfigured(format!("an offset is given for partition {number}, which does not exist"))),
+    };
+    offsets.iter().map(find).collect()
+}
+
+pub fn list_of(offsets: &Offsets) -> TopicPartitionList {
+    list(offsets.iter().map(|(partition, offset)| (partition, Offset::Offset(*offset))))
+}
+
+pub fn list_at<'a>(partitions: impl IntoIterator<Item = &'a Partition>, offset: Offset) -> TopicPartitionList {
+    list(partitions.into_iter().map(|partition| (partition, offset)))
+}
+
+fn list<'a>(entries: impl Iterator<Item = (&'a Partition, Offset)>) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    for (partition, offset) in entries {
+        list.add_partition(&partition.topic, partition.number).set_offset(offset).expect("no offset is negative");
+    }
+    list
+}
+
+pub fn partitions_in(list: &TopicPartitionList) -> Partitions {
+    list.elements().iter().map(|entry| Partition { topic: entry.topic().into(), number: entry.partition() }).collect()
+}
+
+/// The entries that have an offset, unless one has an error.
+pub fn offsets_in(list: &TopicPartitionList) -> KafkaResult<Offsets> {
+    let mut offsets = Offsets::new();
+    for entry in list.elements() {
+        entry.error()?;
+        if let Offset::Offset(offset @ 0..) = entry.offset() {
+            offsets.insert(Partition { topic: entry.topic().into(), number: entry.partition() }, offset);
+        }
+    }
+    Ok(offsets)
+}

@@ -1,0 +1,139 @@
+//! What librdkafka says on the side: logs, errors, rebalances, and the answers to commits and records. It is only
+//! noted here, and acted on by whoever polls.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, ConsumerContext};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::producer::{DeliveryResult, ProducerContext};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
+
+use super::cluster::{Offsets, Partitions, offsets_in, partitions_in};
+use crate::failure::Failure;
+
+pub enum Rebalance {
+    Assign(Partitions),
+    Revoke(Partitions),
+}
+
+pub struct Listener {
+    servers: String,
+    /// The user has set `properties.debug`.
+    verbose: bool,
+    last_error: Mutex<Option<(Instant, String)>>,
+    failure: OnceLock<Failure>,
+    pub rebalances: Mutex<VecDeque<Rebalance>>,
+    pub commits: Mutex<VecDeque<KafkaResult<Offsets>>>,
+    /// By the index that each record was sent with.
+    pub undelivered: Mutex<Vec<(usize, Code)>>,
+}
+
+impl Listener {
+    pub fn new(config: &ClientConfig) -> Self {
+        Self {
+            servers: config.get("bootstrap.servers").unwrap_or_default().to_owned(),
+            verbose: config.get("debug").is_some(),
+            last_error: Mutex::default(),
+            failure: OnceLock::new(),
+            rebalances: Mutex::default(),
+            commits: Mutex::default(),
+            undelivered: Mutex::default(),
+        }
+    }
+
+    /// Fails if an error has come that no retry can mend.
+    pub fn check(&self) -> Result<(), Failure> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    pub fn recent_error(&self) -> Option<String> {
+        let last = self.last_error.lock().unwrap().clone();
+        last.filter(|(at, _)| at.elapsed() < Duration::from_secs(60)).map(|(_, reason)| reason)
+    }
+
+    /// A failed request says little more than "timed out". The cause has come as an event.
+    pub fn explain(&self, doing: &str, error: &KafkaError) -> Failure {
+        let code = error.rdkafka_error_code();
+        let what = code.map_or(error.to_string(), |code| code.to_string());
+        match classify(code.unwrap_or(Code::Fail), &format!("cannot {doing} at {}: {what}", self.servers)) {
+            Failure::Outage(what) => self.check().err().unwrap_or_else(|| match self.recent_error() {
+                Some(cause) => Failure::Outage(format!("{what}: {cause}")),
+                None => Failure::Outage(what),
+            }),
+            failure => failure,
+        }
+    }
+}
+
+pub fn classify(code: Code, reason: &str) -> Failure {
+    let is_misconfigured = match code {
+        // Both also come when a connection breaks during its handshake.
+        Code::Authentication => !reason.contains("Local: "),
+        Code::SSL => reason.contains("certificate") || reason.contains("alert handshake failure"),
+        Code::SaslAuthenticationFailed
+        | Code::UnsupportedSASLMechanism
+        | Code::TopicAuthorizationFailed
+        | Code::GroupAuthorizationFailed
+        | Code::ClusterAuthorizationFailed
+        | Code::InconsistentGroupProtocol
+        | Code::InvalidGroupId
+        | Code::InvalidSessionTimeout
+        | Code::UnsupportedAssignor
+        | Code::UnsupportedVersion
+        | Code::InvalidTopic => true,
+        Code::Fatal | Code::FencedInstanceId | Code::UnreleasedInstanceId => return Failure::Fatal(reason.to_owned()),
+        _ => false,
+    };
+    if is_misconfigured { Failure::Misconfigured(reason.to_owned()) } else { Failure::Outage(reason.to_owned()) }
+}
+
+impl ClientContext for Listener {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        if self.verbose || level as i32 <= RDKafkaLogLevel::Critical as i32 {
+            tracing::info!("librdkafka {facility}: {message}");
+        } else {
+            tracing::debug!("librdkafka {facility}: {message}");
+        }
+    }
+
+    fn stats_raw(&self, _: &[u8]) {}
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        tracing::debug!("librdkafka: {error}: {reason}");
+        let code = error.rdkafka_error_code().unwrap_or(Code::Fail);
+        match classify(code, reason) {
+            // It follows the error that has the cause.
+            Failure::Outage(_) if code == Code::AllBrokersDown => {}
+            Failure::Outage(reason) => *self.last_error.lock().unwrap() = Some((Instant::now(), reason)),
+            failure => drop(self.failure.set(failure)),
+        }
+    }
+}
+
+impl ConsumerContext for Listener {
+    /// The group waits until the poller answers with an assign or unassign call.
+    fn rebalance(&self, _: &BaseConsumer<Self>, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
+        self.rebalances.lock().unwrap().push_back(match kind {
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => Rebalance::Assign(partitions_in(list)),
+            _ => Rebalance::Revoke(partitions_in(list)),
+        });
+    }
+
+    fn commit_callback(&self, result: KafkaResult<()>, list: &TopicPartitionList) {
+        self.commits.lock().unwrap().push_back(result.and_then(|()| offsets_in(list)));
+    }
+}
+
+impl ProducerContext for Listener {
+    type DeliveryOpaque = usize;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, index: usize) {
+        if let Err((error, _)) = result {
+            self.undelivered.lock().unwrap().push((index, error.rdkafka_error_code().unwrap_or(Code::Fail)));
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Rows to a topic, through an idempotent producer. Durable means acknowledged by all in-sync replicas.
+
+mod envelope;
+mod writer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use envelope::RowEncoder;
+use futures_util::future::LocalBoxFuture;
+use writer::TopicWriter;
+
+use super::options::{self, PARTITIONER, SEMANTIC, SINK_TOPIC};
+use super::properties::{Properties, Role};
+use super::subscription::topic_name;
+use crate::connector::SinkConnector;
+use crate::failure::Failure;
+use crate::plan::{Environment, Table};
+use crate::settings::{Mistake, Options};
+use crate::sink::{Buffering, Changes, Encoder, Sink, Writer};
+
+pub const SINK: SinkConnector = SinkConnector {
+    names: options::SOURCE_NAMES,
+    vocabulary: options::SINK_VOCABULARY,
+    configure: |table, options, environment| TopicSink::configure(table, options, environment, Changes::InsertOnly),
+};
+
+pub const UPSERT_SINK: SinkConnector = SinkConnector {
+    names: &["upsert-kafka", "upsert-kafka-x"],
+    vocabulary: options::UPSERT_VOCABULARY,
+    configure: |table, options, environment| TopicSink::configure(table, options, environment, Changes::Keyed),
+};
+
+const DURABLE: &str = "a row counts as written once every in-sync replica has it";
+const ORDERED: &str = "retries must keep the order, and add no duplicates";
+const PATIENT: &str = "an outage is waited out, until `outage.timeout`";
+const BATCHED: &str = "rows are sent as soon as the last ones are acknowledged";
+
+pub(super) const PRODUCER: Role = Role {
+    defaults: &[("message.max.bytes", "1048576"), ("partitioner", "murmur2_random")],
+    fixed: &[
+        ("acks", "all", DURABLE),
+        ("enable.idempotence", "true", ORDERED),
+        ("max.in.flight.requests.per.connection", "5", ORDERED),
+        ("retries", "2147483647", PATIENT),
+        ("delivery.timeout.ms", "0", PATIENT),
+        ("linger.ms", "10000", BATCHED),
+        ("batch.size", "1048576", BATCHED),
+        ("batch.num.messages", "100000", BATCHED),
+        ("queue.buffering.max.messages", "0", BATCHED),
+        ("delivery.report.only.error", "true", DURABLE),
+    ],
+    declared: &["bootstrap.servers"],
+    no_effect: &[
+        "group.",
+        "auto.",
+        "fetch.",
+        "enable.auto.",
+        "session.timeout.ms",
+        "partition.assignment.strategy",
+        "partition.discovery.interval.ms",
+        "isolation.level",
+        "transaction.timeout.ms",
+        "transactional.id",
+    ],
+    renamed: &[
+        ("request.required.acks", "acks"),
+        ("max.in.flight", "max.in.flight.requests.per.connection"),
+        ("message.send.max.retries", "retries"),
+        ("message.timeout.ms", "delivery.timeout.ms"),
+        ("queue.buffering.max.ms", "linger.ms"),
+    ],
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Partitioner {
+    /// Java's: murmur2 of the key, and a partition at a time for records without one.
+    ByKey,
+    First,
+    RoundRobin,
+}
+
+#[derive(Clone)]
+pub(super) struct TopicSink {
+    /// As in "sink orders".
+    component: String,
+    topic: String,
+    properties: Properties,
+    partitioner: Partitioner,
+    changes: Changes,
+    /// Without one, a row's body is the payload as it is.
+    encoder: Option<Arc<RowEncoder>>,
+    outage_timeout: Option<Duration>,
+}
+
+impl TopicSink {
+    fn configure(
+        table: &Table,
+        options: &Options,
+        environment: &Environment,
+        changes: Changes,
+    ) -> Result<Box<dyn Sink>, Mistake> {
+        let is_upsert = changes == Changes::Keyed;
+        if is_upsert == table.primary_key.is_empty() {
+            let (message, help) = match is_upsert {
+                true => ("needs a PRIMARY KEY", "add PRIMARY KEY (…) NOT ENFORCED: it becomes the record's key"),
+                false => ("cannot have a PRIMARY KEY", "use 'connector' = 'upsert-kafka', or `key.fields` for a key"),
+            };
+            return Err(Mistake::new(format!("Kafka table `{}` {message}", table.name))
+                .help(help)
+                .at(table.place.clone()));
+        }
+        if options.get::<String>(&SEMANTIC)? == "exactly-once" {
+            return Err(options.mistake(&SEMANTIC, "exactly-once delivery is not supported").help(SEMANTIC.doc));
+        }
+        Ok(Box::new(Self {
+            component: format!("sink {}", table.name),
+            topic: topic_name(&options.get::<String>(&SINK_TOPIC)?).map_err(|why| options.mistake(&SINK_TOPIC, why))?,
+            properties: Properties::translate(options, &PRODUCER)?,
+            partitioner: match options.get::<String>(&PARTITIONER)?.as_str() {
+                "fixed" => Partitioner::First,
+                "round-robin" => Partitioner::RoundRobin,
+                _ => Partitioner::ByKey,
+            },
+            changes,
+            encoder: Some(Arc::new(RowEncoder::configure(table, options, is_upsert, environment.zone)?)),
+            outage_timeout: environment.outage_timeout,
+        }))
+    }
+
+    /// The source, which uses the same brokers, keeps `outage.timeout`.
+    pub fn for_dead_letters(topic: &str, properties: Properties) -> Self {
+        Self {
+            component: "dead letters".into(),
+            topic: topic.trim().to_owned(),
+            properties,
+            partitioner: Partitioner::ByKey,
+            changes: Changes::InsertOnly,
+            encoder: None,
+            outage_timeout: None,
+        }
+    }
+}
+
+impl Sink for TopicSink {
+    fn describe(&self) -> Vec<String> {
+        let placed = match self.partitioner {
+            Partitioner::ByKey => "partitioned by key as Java does",
+            Partitioner::First => "all in partition 0",
+            Partitioner::RoundRobin => "partitioned by key, or in turn without one",
+        };
+        let mut lines = vec![format!("writes topic {} at {}, {placed}", self.topic, self.properties.servers())];
+        if self.encoder.is_some() {
+            lines.extend(self.properties.notes.iter().cloned());
+        }
+        lines
+    }
+
+    fn verify(&self) -> LocalBoxFuture<'_, Result<Vec<String>, Failure>> {
+        Box::pin(async {
+            let mut looking = self.clone();
+            looking.properties.set("allow.auto.create.topics", false);
+            Ok(vec![format!("topic {} has {} partition(s)", self.topic, TopicWriter::open(looking)?.partitions)])
+        })
+    }
+
+    fn changes(&self) -> Changes {
+        self.changes
+    }
+
+    /// Rows gather by themselves while the writer waits for the broker.
+    fn buffering(&self) -> Buffering {
+        Buffering { rows: 1, interval: None, max_retries: 0 }
+    }
+
+    fn encoder(&self) -> Box<dyn Encoder> {
+        Box::new(self.encoder.clone().expect("dead letters come encoded"))
+    }
+
+    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>> {
+        Box::pin(async { Ok(Box::new(TopicWriter::open(self.clone())?) as Box<dyn Writer>) })
+    }
+}

@@ -1,0 +1,221 @@
+//! Sends rows a window at a time. A window makes one batch per partition, which the broker takes or refuses whole, so a
+//! refused row can be singled out with the others still in order, and none of them written twice.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use futures_util::future::LocalBoxFuture;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer, PurgeConfig};
+
+use super::envelope::Envelope;
+use super::{Partitioner, TopicSink};
+use crate::connector::kafka::cluster::{NAP, briefly, fatal_error, not_created, partitions_of};
+use crate::connector::kafka::listener::Listener;
+use crate::connector::kafka::native;
+use crate::failure::{Failure, Retry};
+use crate::sink::{Chunk, EncodedRow, Outcome, Refusal, Writer};
+use crate::value::Fault;
+
+/// Under the broker's default limit on a batch.
+const WINDOW_BYTES: usize = 990_000;
+/// What a record adds to its key and payload in a batch, at most.
+const RECORD_OVERHEAD: usize = 32;
+/// How long an acknowledgement may take before that counts as an outage.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct TopicWriter {
+    sink: TopicSink,
+    producer: BaseProducer<Listener>,
+    pub partitions: usize,
+    turn: usize,
+    /// Shrinks to fit a topic with a lower limit.
+    window_bytes: usize,
+    retry: Retry,
+}
+
+#[derive(Clone, Copy)]
+struct Outgoing<'a> {
+    chunk: usize,
+    row: EncodedRow<'a>,
+}
+
+impl Outgoing<'_> {
+    fn size(&self) -> usize {
+        self.row.key.len() + self.row.body.len() + RECORD_OVERHEAD
+    }
+}
+
+enum Interruption {
+    /// A partition has gone to another copy.
+    NotHeld,
+    Failed(Failure),
+}
+
+impl From<Failure> for Interruption {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl TopicWriter {
+    pub fn open(sink: TopicSink) -> Result<Self, Failure> {
+        let config = sink.properties.client_config();
+        let producer = config.create_with_context(Listener::new(&config)).map_err(not_created)?;
+        let retry = Retry::new(sink.component.clone(), 0, sink.outage_timeout);
+        let mut writer = Self { sink, producer, partitions: 0, turn: 0, window_bytes: WINDOW_BYTES, retry };
+        // A broker that creates topics on first use says for a moment that it has no such topic.
+        let patience = Instant::now() + Duration::from_secs(2);
+        writer.partitions = loop {
+            match briefly(|timeout| writer.count_partitions(timeout)) {
+                Err(Failure::Misconfigured(_)) if writer.serve().is_ok() && Instant::now() < patience => {
+                    thread::sleep(NAP * 4);
+                }
+                count => break count?,
+            }
+        };
+        Ok(writer)
+    }
+
+    fn count_partitions(&self, timeout: Duration) -> Result<usize, Failure> {
+        self.serve()?;
+        Ok(partitions_of(self.producer.client(), self.producer.context(), &self.sink.topic, timeout)?.len())
+    }
+
+    fn serve(&self) -> Result<(), Failure> {
+        while native::has_events(self.producer.client()) {
+            self.producer.poll(Duration::ZERO);
+        }
+        self.producer.context().check()?;
+        fatal_error(self.producer.client())
+    }
+
+    fn deliver(&mut self, mut rows: &[Outgoing<'_>], chunks: &[Chunk]) -> Result<Vec<Refusal>, Interruption> {
+        let mut refusals = Vec::new();
+        while !rows.is_empty() {
+            let mut bytes = 0;
+            let fitting = rows.iter().take_while(|row| {
+                bytes += row.size();
+                bytes <= self.window_bytes
+            });
+            let (window, rest) = rows.split_at(fitting.count().max(1));
+            rows = rest;
+            let refused = self.send(window, chunks)?;
+            if let ([alone], [(_, code)]) = (window, &refused[..]) {
+                refusals.push(self.refusal(alone, *code));
+                continue;
+            }
+            let again: Vec<_> = refused.iter().map(|(index, _)| window[*index]).collect();
+            if refused.iter().any(|(_, code)| is_too_large(*code)) {
+                self.window_bytes = self.window_bytes.min(again.iter().map(Outgoing::size).sum::<usize>() * 3 / 4);
+            }
+            for half in again.chunks(again.len().div_ceil(2).max(1)) {
+                refusals.extend(self.deliver(half, chunks)?);
+            }
+        }
+        Ok(refusals)
+    }
+
+    /// Returns once each row is acknowledged or refused, with the refused ones in their order.
+    fn send(&mut self, window: &[Outgoing<'_>], chunks: &[Chunk]) -> Result<Vec<(usize, Code)>, Interruption> {
+        let chunks = &chunks[window[0].chunk..=window[window.len() - 1].chunk];
+        if !chunks.iter().all(Chunk::is_held) {
+            return Err(Interruption::NotHeld);
+        }
+        let mut failed = Vec::new();
+        for (index, outgoing) in window.iter().enumerate() {
+            if let Err(code) = self.produce(index, &outgoing.row) {
+                failed.push((index, code));
+            }
+        }
+        let flushed = self.flush(chunks);
+        if flushed.is_err() {
+            self.producer.purge(PurgeConfig::default().queue().inflight());
+            while !native::flush(self.producer.client(), Duration::from_millis(1)) {
+                let _ = self.serve();
+            }
+        }
+        failed.append(&mut self.producer.context().undelivered.lock().unwrap());
+        flushed?;
+        if let Some((_, code)) = failed.iter().find(|(_, code)| !is_too_large(*code) && !is_invalid(*code)) {
+            let doing = format!("write topic `{}`", self.sink.topic);
+            return Err(self.producer.context().explain(&doing, &KafkaError::MessageProduction(*code)).into());
+        }
+        failed.sort_unstable_by_key(|(index, _)| *index);
+        Ok(failed)
+    }
+
+    #[inline]
+    fn produce(&mut self, index: usize, row: &EncodedRow<'_>) -> Result<(), Code> {
+        let Envelope { key, payload, timestamp, headers } = match self.sink.encoder {
+            Some(_) => Envelope::open(row),
+            None => Envelope { payload: Some(row.body), ..Envelope::default() },
+        };
+        let partition = match self.sink.partitioner {
+            Partitioner::First => Some(0),
+            Partitioner::RoundRobin if key.is_none() => {
+                self.turn += 1;
+                self.turn.checked_rem(self.partitions).map(|partition| partition as i32)
+            }
+            _ => None,
+        };
+        let topic = &self.sink.topic;
+        let record = BaseRecord { topic, partition, payload, key, timestamp, headers, delivery_opaque: index };
+        self.producer.send(record).map_err(|(error, _)| error.rdkafka_error_code().unwrap_or(Code::Fail))
+    }
+
+    /// An outage is waited out here, since only this producer can send its rows again without duplicates.
+    fn flush(&self, chunks: &[Chunk]) -> Result<(), Interruption> {
+        let (mut attempts, mut since, mut step) = (self.retry.begin(), Instant::now(), Duration::from_millis(4));
+        while !native::flush(self.producer.client(), step) {
+            step = NAP.min(step * 2);
+            self.serve()?;
+            if !chunks.iter().all(Chunk::is_held) {
+                return Err(Interruption::NotHeld);
+            }
+            if since.elapsed() > PATIENCE {
+                since = Instant::now();
+                let timed_out = KafkaError::Flush(Code::OperationTimedOut);
+                attempts.pause_after(self.producer.context().explain("write", &timed_out))?;
+            }
+        }
+        Ok(self.serve()?)
+    }
+
+    fn refusal(&self, outgoing: &Outgoing<'_>, code: Code) -> Refusal {
+        let (topic, bytes) = (&self.sink.topic, outgoing.size() - RECORD_OVERHEAD);
+        let cause = if is_too_large(code) {
+            format!(
+                "a record of about {bytes} bytes is too large for topic `{topic}`; the limits are the topic's \
+                 max.message.bytes and `properties.max.request.size`"
+            )
+        } else {
+            format!("topic `{topic}` refuses the record (a compacted topic needs a key): {code}")
+        };
+        Refusal { chunk: outgoing.chunk, record: outgoing.row.tag.record, fault: Fault::new(cause) }
+    }
+}
+
+fn is_too_large(code: Code) -> bool {
+    matches!(code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge)
+}
+
+fn is_invalid(code: Code) -> bool {
+    matches!(code, Code::InvalidRecord | Code::InvalidDifferentRecord | Code::InvalidTimestamp | Code::InvalidMessage)
+}
+
+impl Writer for TopicWriter {
+    fn write<'a>(&'a mut self, chunks: &'a [Chunk]) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
+        Box::pin(async {
+            let mut rows = Vec::with_capacity(chunks.iter().map(Chunk::len).sum());
+            for (index, chunk) in chunks.iter().enumerate() {
+                rows.extend(chunk.rows().map(|row| Outgoing { chunk: index, row }));
+            }
+            match self.deliver(&rows, chunks) {
+                Ok(refusals) => Ok(Outcome::Durable(refusals)),
+                Err(Interruption::NotHeld) => Ok(Outcome::RolledBack(Vec::new())),
+                Err(Interruption::Failed(failure)) => Err(failure),
+            }
+        })
+    }
+}

@@ -1,0 +1,54 @@
+//! A member of a consumer group. `docs/delivery.md` says what it promises.
+
+mod assignment;
+mod bounds;
+mod commits;
+mod poller;
+mod rebalance;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Group;
+use crate::failure::{Failure, Retry};
+use crate::source::{Intake, Routes, Source};
+
+const COMPONENT: &str = "kafka";
+
+#[derive(Clone)]
+pub struct GroupSource {
+    pub group: Group,
+    pub until_end: bool,
+    /// Headers cost allocations, so they are read only for a column or a dead letter.
+    pub keeps_headers: bool,
+    pub outage_timeout: Option<Duration>,
+}
+
+impl GroupSource {
+    fn retry(&self) -> Retry {
+        Retry::new(COMPONENT.to_owned(), 2, self.outage_timeout)
+    }
+}
+
+impl Source for GroupSource {
+    fn routes(&self) -> Routes {
+        let tables = self.group.subscriptions.clone();
+        Arc::new(move |topic| {
+            tables.iter().filter(|table| table.topics.contains(topic)).map(|table| table.source).collect()
+        })
+    }
+
+    fn run(self: Box<Self>, intake: Intake) -> Result<(), Failure> {
+        let control = Arc::clone(intake.control());
+        let outcome = poller::Poller::connect(*self, intake).and_then(poller::Poller::run);
+        let named = |cause: String| match cause.strip_prefix(COMPONENT) {
+            Some(_) => cause,
+            None => format!("{COMPONENT}: {cause}"),
+        };
+        outcome.inspect_err(|_| control.stop()).map_err(|failure| match failure {
+            Failure::Misconfigured(cause) => Failure::Misconfigured(named(cause)),
+            Failure::Outage(cause) | Failure::Fatal(cause) => Failure::Fatal(named(cause)),
+        })
+    }
+}

@@ -1,0 +1,270 @@
+//! The loop of a group member. Every wait in it goes on serving the group, through [`Poller::turn`].
+
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rdkafka::Offset;
+use rdkafka::consumer::Consumer;
+
+use super::assignment::Assignment;
+use super::bounds::Bounds;
+use super::commits::Commits;
+use super::watch::{TopicNames, Watch};
+use super::{COMPONENT, GroupSource};
+use crate::connector::kafka::cluster::{Cluster, NAP, list_at, timeout_of_attempt};
+use crate::connector::kafka::native::RecordQueue;
+use crate::failure::Failure;
+use crate::source::{Control, Intake};
+use crate::telemetry::{self, Counter, Gauge, Stall};
+
+pub struct Poller {
+    pub(super) source: GroupSource,
+    pub(super) records: RecordQueue,
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) control: Arc<Control>,
+    pub(super) assignment: Assignment,
+    pub(super) commits: Commits,
+    pub(super) bounds: Bounds,
+    pub(super) topics: TopicNames,
+    pub(super) membership: Membership,
+    pub(super) rebalances: Counter,
+    paused: Share,
+    to_end: Option<Share>,
+}
+
+pub(super) enum Membership {
+    /// Not subscribed. It subscribes once librdkafka has given up every partition.
+    Outside,
+    Joining {
+        since: Instant,
+        stall: Stall,
+    },
+    Member,
+}
+
+/// One group's part of a gauge that sums over the job's groups.
+struct Share(Gauge, f64);
+
+impl Share {
+    fn set(&mut self, value: f64) {
+        self.0.inc_by(value - std::mem::replace(&mut self.1, value));
+    }
+}
+
+impl Poller {
+    pub fn connect(source: GroupSource, intake: Intake) -> Result<Self, Failure> {
+        let cluster = Arc::new(source.group.connect()?);
+        Ok(Self {
+            records: RecordQueue::new(Arc::clone(&cluster.consumer)),
+            control: Arc::clone(intake.control()),
+            assignment: Assignment::new(intake, source.keeps_headers),
+            commits: Commits::new(&source.group.policy),
+            bounds: Bounds::default(),
+            topics: TopicNames::new(),
+            membership: Membership::Outside,
+            rebalances: telemetry::counter("kafka_rebalances", "Times that partitions were assigned or revoked", &[]),
+            paused: Share(telemetry::gauge("kafka_paused", "1 while no records are taken, for lack of room", &[]), 0.0),
+            to_end: None,
+            source,
+            cluster,
+        })
+    }
+
+    pub fn run(mut self) -> Result<(), Failure> {
+        let read = self.read();
+        if read.is_err() {
+            self.control.stop();
+        }
+        let finished = self.control.deadline().map_or(Ok(()), |deadline| self.finish(deadline));
+        self.assignment.release_all();
+        self.paused.set(0.0);
+        let patience = Instant::now() + Duration::from_secs(3);
+        self.cluster.close(self.control.commit_deadline().map_or(patience, |deadline| deadline.min(patience)));
+        read.and(finished)
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.control.deadline().is_some()
+    }
+
+    /// Returns when the run is stopping, or when everything up to the end is committed.
+    fn read(&mut self) -> Result<(), Failure> {
+        if !self.prepare()? {
+            return Ok(());
+        }
+        let ledger = Arc::clone(self.assignment.intake.ledger());
+        let watch = Watch::start(self.source.clone(), Arc::clone(&self.cluster), ledger)?;
+        while !self.is_stopping() {
+            self.turn(false)?;
+            self.keep_subscribed(watch.topics()?)?;
+            self.answer_rebalance()?;
+            if self.bounds.is_finite && matches!(self.membership, Membership::Member) {
+                if let Some(to_end) = &mut self.to_end {
+                    to_end.set(self.assignment.records_to_end());
+                }
+                if self.assignment.is_at_end() && self.is_done()? {
+                    break;
+                }
+            }
+            let has_room = self.assignment.intake.has_room(NAP);
+            self.paused.set(if has_room { 0.0 } else { 1.0 });
+            if has_room {
+                self.take_records()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Finds the topics and where to start. False if the run was stopped first.
+    fn prepare(&mut self) -> Result<bool, Failure> {
+        let _connecting = Stall::expected(COMPONENT, "connecting");
+        let found = self.patiently(|poller, timeout| Bounds::find(&poller.source, &poller.cluster, timeout))?;
+        let Some(bounds) = found else { return Ok(false) };
+        self.topics = bounds.topics();
+        self.bounds = bounds;
+        self.claim_group()?;
+        if self.bounds.is_finite {
+            let gauge = telemetry::gauge("kafka_records_to_end", "Offsets left to read before the run ends", &[]);
+            self.to_end = Some(Share(gauge, 0.0));
+        }
+        let (group, is_new) = (&self.source.group, !self.bounds.starts.is_empty());
+        for table in &group.subscriptions {
+            let (name, topics) = (group.name(), &table.topics);
+            match group.start_of(table) {
+                _ if self.topics.is_empty() => {}
+                Some(start) if is_new => tracing::info!("group `{name}` has no offsets, so {topics} starts at {start}"),
+                Some(start) if table.start.is_some() => tracing::info!(
+                    "group `{name}` resumes {topics} at its committed offsets, which override scan.startup.mode ({start})"
+                ),
+                _ => tracing::info!("group `{name}` resumes {topics} at its committed offsets"),
+            }
+        }
+        if !is_new {
+            return Ok(true);
+        }
+        // For all partitions at once: a second copy must find either no offsets, or every one. If the group has members
+        // already, each partition's start is committed by the copy that gets it.
+        let commit =
+            |poller: &Self, _| poller.cluster.commit_from_outside(&poller.bounds.starts, || poller.is_stopping());
+        Ok(self.patiently(commit)?.is_some())
+    }
+
+    /// Serves the events, notices a lost membership, and keeps commits going.
+    pub(super) fn turn(&mut self, commit_now: bool) -> Result<(), Failure> {
+        self.control.note_turn();
+        let served = self.cluster.serve();
+        self.notice_loss();
+        self.commits.turn(&self.cluster, commit_now, || self.assignment.committable())?;
+        // A failure has been reported by then, and the last commit is still worth its try.
+        if self.is_stopping() { Ok(()) } else { served }
+    }
+
+    fn take_records(&mut self) -> Result<(), Failure> {
+        let fetched = self.records.take();
+        let (news, is_idle) = (self.assignment.take(&fetched)?, fetched.emptied_the_queue());
+        if is_idle {
+            self.assignment.intake.dispatch();
+        }
+        drop(fetched);
+        if !news.past_their_end.is_empty() {
+            let _ = self.cluster.consumer.pause(&list_at(&news.past_their_end, Offset::Invalid));
+        }
+        match news.out_of_range {
+            Some((partition, reason)) => self.reset(&partition, &reason)?,
+            None if is_idle && !self.has_just_ended() => thread::park_timeout(NAP),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn has_just_ended(&self) -> bool {
+        self.to_end.as_ref().is_some_and(|to_end| to_end.1 > 0.0) && self.assignment.is_at_end()
+    }
+
+    /// At the end: whether all is committed, by this copy and by any other.
+    fn is_done(&mut self) -> Result<bool, Failure> {
+        self.assignment.intake.drain(Instant::now() + NAP);
+        self.turn(true)?;
+        let positions = self.assignment.positions();
+        if !matches!(self.membership, Membership::Member) || !self.commits.cover(&positions) {
+            return Ok(false);
+        }
+        match self.bounds.others_are_done(&self.cluster, &positions, timeout_of_attempt(1)) {
+            Err(Failure::Outage(_)) => Ok(false),
+            answer => answer,
+        }
+    }
+
+    /// Asks until the brokers answer. None if the run was stopped first.
+    pub(super) fn patiently<T>(
+        &mut self,
+        ask: impl Fn(&Self, Duration) -> Result<T, Failure>,
+    ) -> Result<Option<T>, Failure> {
+        let retry = self.source.retry();
+        let (mut attempts, mut failed) = (retry.begin(), 0);
+        while !self.is_stopping() {
+            let failure = match ask(self, timeout_of_attempt(failed)) {
+                Ok(answer) => return Ok(Some(answer)),
+                Err(failure) => failure,
+            };
+            self.turn(false)?;
+            failed += 1;
+            // The first timeout is short enough to run out on a slow network.
+            if failed > 1 || !matches!(failure, Failure::Outage(_)) {
+                let resume = Instant::now() + attempts.pause_after(failure)?;
+                while Instant::now() < resume && !self.is_stopping() {
+                    thread::park_timeout(NAP);
+                    self.turn(false)?;
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Forces a flush, and waits until every record taken is durable or given up. False past the deadline.
+    pub(super) fn drain(&mut self, deadline: Instant) -> Result<bool, Failure> {
+        while !self.assignment.intake.drain(Instant::now() + NAP) {
+            self.turn(false)?;
+            if Instant::now() >= self.control.deadline().map_or(deadline, |stop| stop.min(deadline)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Commits what is durable now. `meanwhile` runs while it waits. False past the deadline.
+    pub(super) fn commit(
+        &mut self,
+        deadline: Instant,
+        meanwhile: impl Fn(&mut Self) -> Result<(), Failure>,
+    ) -> Result<bool, Failure> {
+        loop {
+            self.turn(true)?;
+            if self.commits.cover(&self.assignment.committable()) {
+                return Ok(true);
+            }
+            if Instant::now() >= self.control.commit_deadline().map_or(deadline, |stop| stop.min(deadline)) {
+                return Ok(false);
+            }
+            meanwhile(self)?;
+            thread::park_timeout(NAP);
+        }
+    }
+
+    fn finish(&mut self, deadline: Instant) -> Result<(), Failure> {
+        let drained = self.drain(deadline)?;
+        // A commit fails in the middle of a rebalance, which ends only if this member plays its part.
+        if !self.commit(self.control.commit_deadline().unwrap_or(deadline), Self::answer_rebalance)? {
+            let cause = self.commits.trouble.as_deref().unwrap_or("the brokers did not answer");
+            return Err(Failure::Fatal(format!(
+                "the last offsets were not committed within shutdown.timeout, so their records will be read again: {cause}"
+            )));
+        }
+        if !drained {
+            let message = "some rows were not written within shutdown.timeout; their records will be read again";
+            return Err(Failure::Fatal(message.into()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! Asks the brokers each second where the partitions end. That gives the lag, also while nothing is fetched, and shows
+//! an outage, which librdkafka waits out in silence. It also finds new topics for a pattern.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::GroupSource;
+use crate::connector::kafka::cluster::{Cluster, Offsets, Partitions};
+use crate::connector::kafka::subscription::{Position, Topics};
+use crate::failure::Failure;
+use crate::source::{Ledger, Partition};
+use crate::telemetry::{self, Gauge};
+
+const INTERVAL: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(4);
+
+pub type TopicNames = BTreeSet<Arc<str>>;
+
+/// The thread ends when this is dropped.
+pub struct Watch {
+    findings: Receiver<Result<TopicNames, Failure>>,
+    _alive: Sender<()>,
+}
+
+struct Watcher {
+    source: GroupSource,
+    cluster: Arc<Cluster>,
+    ledger: Arc<Mutex<Ledger>>,
+    findings: Sender<Result<TopicNames, Failure>>,
+    last_discovery: Instant,
+    lags: BTreeMap<Partition, Gauge>,
+}
+
+impl Watch {
+    pub fn start(source: GroupSource, cluster: Arc<Cluster>, ledger: Arc<Mutex<Ledger>>) -> Result<Self, Failure> {
+        let ((found, findings), (alive, ended)) = (mpsc::channel(), mpsc::channel());
+        let watcher =
+            Watcher { source, cluster, ledger, findings: found, last_discovery: Instant::now(), lags: BTreeMap::new() };
+        let thread = thread::Builder::new().name("kafka-watch".into()).spawn(move || watcher.run(&ended));
+        thread.map_err(|error| Failure::Fatal(format!("cannot start a thread: {error}")))?;
+        Ok(Self { findings, _alive: alive })
+    }
+
+    /// The topics to read, if they have been looked up again.
+    pub fn topics(&self) -> Result<Option<TopicNames>, Failure> {
+        self.findings.try_recv().ok().transpose()
+    }
+}
+
+impl Watcher {
+    fn run(mut self, ended: &Receiver<()>) {
+        let retry = self.source.retry();
+        let (mut attempts, mut pause) = (retry.begin(), INTERVAL / 4);
+        while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+            pause = INTERVAL;
+            match self.measure_lag().and_then(|()| self.discover()) {
+                Ok(()) => attempts = retry.begin(),
+                Err(_) if ended.try_recv() == Err(mpsc::TryRecvError::Disconnected) => return,
+                Err(failure) => {
+                    if let Err(failure) = attempts.pause_after(failure) {
+                        let _ = self.findings.send(Err(failure));
+                        return;
+                    }
+                }
+            }
+        }
+    }
+
+    fn measure_lag(&mut self) -> Result<(), Failure> {
+        let durable = |ledger: &Mutex<Ledger>| -> Offsets {
+            ledger.lock().unwrap().committable().map(|(partition, offset)| (partition.clone(), offset)).collect()
+        };
+        let held: Partitions = durable(&self.ledger).into_keys().collect();
+        for (Partition { topic, number }, _) in self.lags.extract_if(.., |partition, _| !held.contains(partition)) {
+            telemetry::forget_gauge("kafka_lag", &[("topic", &topic), ("partition", &number.to_string())]);
+        }
+        if held.is_empty() {
+            return self.ping();
+        }
+        let ends = self.cluster.offsets_at(&held, &Position::Latest, TIMEOUT)?;
+        for (partition, offset) in durable(&self.ledger) {
+            let Some(end) = ends.get(&partition) else { continue };
+            let lag = self.lags.entry(partition).or_insert_with_key(|Partition { topic, number }| {
+                let labels = [("topic", &**topic), ("partition", &number.to_string())];
+                telemetry::gauge(
+                    "kafka_lag",
+                    "Offsets between the last durable record and the partition's end",
+                    &labels,
+                )
+            });
+            lag.set((end - offset).max(0) as f64);
+        }
+        Ok(())
+    }
+
+    fn ping(&self) -> Result<(), Failure> {
+        match self.source.group.partitions(&self.cluster, TIMEOUT) {
+            // A topic that was there at start may come back.
+            Err(Failure::Misconfigured(cause)) => Err(Failure::Outage(cause)),
+            answer => answer.map(drop),
+        }
+    }
+
+    fn discover(&mut self) -> Result<(), Failure> {
+        let group = &self.source.group;
+        if group.policy.discovery_interval.is_none_or(|interval| self.last_discovery.elapsed() < interval) {
+            return Ok(());
+        }
+        let matching = group.matching_partitions(&self.cluster, TIMEOUT)?;
+        let mut topics: TopicNames = matching.into_iter().map(|partition| partition.topic).collect();
+        for table in &group.subscriptions {
+            if let Topics::Named(names) = &table.topics {
+                topics.extend(names.iter().map(|name| name.as_str().into()));
+            }
+        }
+        self.last_discovery = Instant::now();
+        let _ = self.findings.send(Ok(topics));
+        Ok(())
+    }
+}
