@@ -3,4 +3,5 @@
 pub mod connection;
 pub mod error;
 pub mod quote;
+pub mod sink;
 pub mod url;

@@ -1,0 +1,155 @@
+//! Which rows of a flush are sent, in what order, and on which connection. The table ends as if each had been sent in turn.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashMap;
+
+use super::options::OnDuplicate;
+use super::table::{Key, Keys};
+use crate::sink::{Chunk, Refusal};
+use crate::value::Fault;
+
+/// Fewer rows are not worth a connection and a commit of their own.
+const ROWS_PER_LANE: usize = 1024;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pending<'a> {
+    pub chunk: usize,
+    pub record: u32,
+    pub deletes: bool,
+    pub key: Key<'a>,
+    pub body: &'a [u8],
+}
+
+impl<'a> Pending<'a> {
+    pub fn all(chunks: &'a [Chunk]) -> Vec<Self> {
+        let mut rows = Vec::with_capacity(chunks.iter().map(Chunk::len).sum());
+        for (index, chunk) in chunks.iter().enumerate() {
+            rows.extend(chunk.rows().map(|row| Self {
+                chunk: index,
+                record: row.tag.record,
+                deletes: row.tag.kind.retracts(),
+                key: Key::read(row.key),
+                body: row.body,
+            }));
+        }
+        rows
+    }
+
+    /// What a statement lists for this row.
+    #[inline]
+    pub fn values(&self) -> &'a [u8] {
+        if self.deletes { self.key.values } else { self.body }
+    }
+
+    pub fn shares_statement_with(&self, other: &Self) -> bool {
+        self.deletes == other.deletes && self.key.partition == other.key.partition
+    }
+
+    pub fn refusal(&self, cause: impl std::fmt::Display) -> Refusal {
+        let values = String::from_utf8_lossy(&self.values()[..self.values().len().min(300)]);
+        let rest = if self.values().len() > 300 { "…" } else { "" };
+        let fault = Fault::new(format!("the server refused the row ({values}{rest}): {cause}"));
+        Refusal { chunk: self.chunk, record: self.record, fault }
+    }
+}
+
+/// Leaves out each row that changes nothing in the end.
+pub fn drop_superseded(rows: &mut Vec<Pending<'_>>, on_duplicate: OnDuplicate) {
+    if on_duplicate == OnDuplicate::Refuse {
+        return;
+    }
+    // Under IGNORE, which never meets a delete, the first row of a key counts; otherwise the last does.
+    let backwards = on_duplicate != OnDuplicate::Ignore;
+    if backwards {
+        rows.reverse();
+    }
+    let mut settled = HashMap::with_capacity_and_hasher(rows.len(), RandomState::default());
+    rows.retain(|row| {
+        let is_settled = settled.entry(row.key.values).or_insert(false);
+        let settles = *is_settled || row.deletes || on_duplicate != OnDuplicate::OverwriteUnlessNull;
+        !std::mem::replace(is_settled, settles)
+    });
+    if backwards {
+        rows.reverse();
+    }
+}
+
+/// The rows for each connection, none of them empty. All rows of one key are on one.
+pub fn into_lanes(
+    mut rows: Vec<Pending<'_>>,
+    keys: Keys,
+    on_duplicate: OnDuplicate,
+    most_lanes: usize,
+) -> Vec<Vec<Pending<'_>>> {
+    let is_grouped = rows.iter().all(|row| row.key.partition.is_some());
+    if !is_grouped {
+        rows.iter_mut().for_each(|row| row.key.partition = None);
+    }
+    let mut count = 1;
+    if keys == Keys::Exact {
+        // What is left of a key is at most one delete and the rows after it, so all deletes can go first.
+        drop_superseded(&mut rows, on_duplicate);
+        rows.sort_by_key(|row| (row.key.partition, !row.deletes));
+        count = (rows.len() / ROWS_PER_LANE).clamp(1, most_lanes);
+    } else {
+        rows.sort_by_key(|row| row.key.partition);
+    }
+    let mut lanes: Vec<_> = (0..count).map(|_| Vec::with_capacity(rows.len() / count * 9 / 8)).collect();
+    let hasher = RandomState::default();
+    for row in rows {
+        let number = row.key.partition.map_or_else(|| hasher.hash_one(row.key.values) as usize, usize::from);
+        lanes[number % count].push(row);
+    }
+    lanes.retain(|lane| !lane.is_empty());
+    lanes
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    /// A table whose rows are one value, with an empty one for NULL.
+    fn apply<'a>(table: &mut BTreeMap<&'a [u8], &'a [u8]>, rows: &[Pending<'a>], on_duplicate: OnDuplicate) {
+        for row in rows {
+            if row.deletes {
+                table.remove(row.key.values);
+                continue;
+            }
+            let stored = table.entry(row.key.values).or_insert(row.body);
+            if on_duplicate == OnDuplicate::Overwrite || on_duplicate != OnDuplicate::Ignore && !row.body.is_empty() {
+                *stored = row.body;
+            }
+        }
+    }
+
+    #[test]
+    fn lanes_in_any_order_leave_the_table_as_the_rows_in_turn_would() {
+        let words: Vec<String> = (0..3000).map(|number| number.to_string()).collect();
+        for seed in 0..30 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let action =
+                [OnDuplicate::Overwrite, OnDuplicate::OverwriteUnlessNull, OnDuplicate::Ignore][seed as usize % 3];
+            let row = |record| {
+                let number = random.usize(..words.len());
+                let partition = (seed % 2 == 0).then_some(number as u16 % 5);
+                let body = if random.bool() { &[] } else { words[random.usize(..words.len())].as_bytes() };
+                let deletes = action != OnDuplicate::Ignore && random.u8(..4) == 0;
+                Pending { chunk: 0, record, deletes, key: Key { partition, values: words[number].as_bytes() }, body }
+            };
+            let rows: Vec<_> = (0..8000).map(row).collect();
+            let mut expected: BTreeMap<_, _> =
+                words.iter().step_by(2).map(|key| (key.as_bytes(), &b"old"[..])).collect();
+            let mut table = expected.clone();
+            apply(&mut expected, &rows, action);
+            let mut lanes = into_lanes(rows, Keys::Exact, action, 4);
+            assert!(lanes.len() > 1);
+            random.shuffle(&mut lanes);
+            lanes.iter().for_each(|lane| apply(&mut table, lane, action));
+            assert_eq!(table, expected, "seed {seed}");
+        }
+    }
+}

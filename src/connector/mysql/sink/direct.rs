@@ -1,0 +1,193 @@
+//! OceanBase's bypass import, through LOAD DATA and its hints.
+//!
+//! Where the server cannot bypass, it falls back to a load that cuts text and keeps old rows, and reports no error.
+//! So [`probe`] rules that out at start.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use hashbrown::HashSet;
+use mysql_async::prelude::Queryable;
+
+use super::arrange::{Pending, drop_superseded};
+use super::options::{DirectLoad, OnDuplicate};
+use super::table::{Keys, Target};
+use super::transaction::Lane;
+use crate::connector::mysql::connection::{Connection, within};
+use crate::connector::mysql::error::Error;
+use crate::connector::mysql::quote;
+use crate::failure::Failure;
+use crate::sink::{Chunk, Outcome, Refusal};
+use crate::telemetry::{self, Counter};
+
+/// Well under any server's packet limit.
+const PIECE_BYTES: usize = 256 << 10;
+
+pub struct Loader {
+    settings: DirectLoad,
+    /// One for the load and one for heartbeats. A load takes them out, so one that fails closes them.
+    idle: Option<(Lane, Connection)>,
+    /// Rows refused since the last load that went through.
+    errors: usize,
+    loads: Counter,
+}
+
+impl Loader {
+    pub fn new(component: &str, settings: DirectLoad) -> Self {
+        let loads =
+            telemetry::counter("sink_direct_loads", "Batches written by direct load", &[("component", component)]);
+        Self { settings, idle: None, errors: 0, loads }
+    }
+
+    /// `None` if nothing was loaded because of some row. A load does not say which, so a transaction has to find it.
+    pub async fn load(&mut self, target: &Target, chunks: &[Chunk]) -> Result<Option<Outcome>, Failure> {
+        let settings = &self.settings;
+        let (mut lane, mut watch) = match self.idle.take() {
+            Some(idle) => idle,
+            None => (Lane::open(&settings.server, settings.timeout).await?, settings.server.connect().await?),
+        };
+        let mut rows = Pending::all(chunks);
+        let is_keyed = target.keys != Keys::None;
+        if is_keyed {
+            drop_superseded(&mut rows, target.on_duplicate);
+        }
+        lane.turn_to(target).await?;
+        let connection = &mut lane.connection;
+        let refuses_duplicates = is_keyed && target.on_duplicate == OnDuplicate::Refuse;
+        let outcome = if refuses_duplicates && has_duplicates(connection, target, &rows).await? {
+            None
+        } else if !chunks.iter().all(Chunk::is_held) {
+            Some(Outcome::RolledBack(Vec::new()))
+        } else {
+            let loaded = tokio::select! {
+                loaded = run(connection, target, settings, &rows) => loaded,
+                lost = heartbeats(&mut watch, settings.heartbeat_timeout) => return Err(lost),
+            };
+            match loaded {
+                Err(error) if error.refuses_a_row() => None,
+                Ok(count) if refuses_duplicates && count < rows.len() as u64 => {
+                    return Err(Failure::Fatal(format!(
+                        "only {count} of {} rows were loaded: another writer took their keys meanwhile, or the \
+                         key's collation makes some of them equal; a restart makes dead letters of the whole batch",
+                        rows.len()
+                    )));
+                }
+                other => {
+                    other?;
+                    self.loads.inc();
+                    self.errors = 0;
+                    Some(Outcome::Durable(Vec::new()))
+                }
+            }
+        };
+        self.idle = Some((lane, watch));
+        Ok(outcome)
+    }
+
+    /// Holds what a transaction has found against `direct-load.max-error-rows`.
+    pub fn count_errors(&mut self, refusals: &[Refusal], duplicates: usize) -> Result<(), Failure> {
+        self.errors += refusals.len() - duplicates;
+        match (self.settings.max_error_rows, refusals.first()) {
+            (Some(most), Some(first)) if self.errors > most => Err(Failure::Fatal(format!(
+                "{} rows of one load are bad, more than direct-load.max-error-rows ({most}); the first: {}",
+                self.errors, first.fault
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// LOAD DATA LOCAL cannot stop at a duplicate: it drops it.
+async fn has_duplicates(connection: &mut Connection, target: &Target, rows: &[Pending<'_>]) -> Result<bool, Error> {
+    let mut seen = HashSet::with_capacity(rows.len());
+    if !rows.iter().all(|row| seen.insert(row.key.values)) {
+        return Ok(true);
+    }
+    let (mut rest, mut statement) = (rows, Vec::new());
+    while !rest.is_empty() {
+        rest = &rest[target.statements.find.fill(rest.iter().map(|row| row.key.values), &mut statement)..];
+        if within(connection.timeout, connection.raw.query_first::<u8, _>(&statement)).await?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn hint(target: &Target, settings: &DirectLoad) -> String {
+    let mode = if target.on_duplicate == OnDuplicate::Overwrite { "inc_replace" } else { "inc" };
+    // The server drops the rows that its own error limit allows without naming them, so that limit stays 0.
+    format!("direct(true, 0, '{mode}') parallel({})", settings.parallel)
+}
+
+/// Loads all of the rows or none, and returns how many the table took.
+async fn run(
+    connection: &mut Connection,
+    target: &Target,
+    settings: &DirectLoad,
+    rows: &[Pending<'_>],
+) -> Result<u64, Error> {
+    let mut lines = Vec::with_capacity(rows.iter().map(|row| row.body.len() + 1).sum());
+    for row in rows {
+        lines.extend_from_slice(row.body);
+        lines.push(b'\n');
+    }
+    let pieces: Vec<_> = lines.chunks(PIECE_BYTES).map(|piece| Ok(piece.to_vec().into())).collect();
+    drop(lines);
+    connection.raw.set_infile_handler(async { Ok(stream::iter(pieces).boxed()) });
+    let statement = format!(
+        r"LOAD DATA /*+ {} query_timeout({}) */ LOCAL INFILE 'enrichd' {}INTO TABLE {} CHARACTER SET utf8mb4 FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY '\'' ESCAPED BY '\\' LINES TERMINATED BY '\n' ({})",
+        hint(target, settings),
+        settings.timeout.as_micros(),
+        if target.on_duplicate == OnDuplicate::Overwrite { "" } else { "IGNORE " },
+        target.name,
+        target.statements.columns,
+    );
+    within(settings.timeout, connection.raw.query_drop(statement)).await?;
+    Ok(connection.raw.affected_rows())
+}
+
+/// Returns once the server has stopped answering.
+async fn heartbeats(connection: &mut Connection, timeout: Duration) -> Failure {
+    loop {
+        tokio::time::sleep(timeout / 4).await;
+        if let Err(error) = within(timeout, connection.raw.ping()).await {
+            return Failure::Outage(format!("no heartbeat during a direct load: {error}"));
+        }
+    }
+}
+
+/// Makes sure, without changing anything, that loads into this table take the direct path.
+pub async fn probe(connection: &mut Connection, target: &Target, settings: &DirectLoad) -> Result<(), Failure> {
+    let name = &target.name;
+    let refuse = |why: &str| {
+        Failure::Misconfigured(format!("{name} cannot be written by direct load: {why}; unset direct-load.enabled"))
+    };
+    let is_it = |schema: &str, table: &str| {
+        let (database, name) = (quote::text(&name.database), quote::text(&name.table));
+        format!("LOWER({schema}) = LOWER({database}) AND LOWER({table}) = LOWER({name})")
+    };
+    let obstacles = format!(
+        "SELECT CONSTRAINT_TYPE FROM information_schema.TABLE_CONSTRAINTS WHERE {} AND CONSTRAINT_TYPE <> 'PRIMARY KEY' \
+         UNION ALL SELECT 'TRIGGER' FROM information_schema.TRIGGERS WHERE {}",
+        is_it("TABLE_SCHEMA", "TABLE_NAME"),
+        is_it("EVENT_OBJECT_SCHEMA", "EVENT_OBJECT_TABLE"),
+    );
+    if let Some(obstacle) = connection.query::<String>(&obstacles).await?.first() {
+        return Err(refuse(&format!("it has a {obstacle} constraint")));
+    }
+    if target.has_generated_columns {
+        return Err(refuse("it has a generated column"));
+    }
+    let (hint, columns) = (hint(target, settings), &target.statements.columns);
+    let explain = format!(
+        "EXPLAIN EXTENDED INSERT /*+ {hint} enable_parallel_dml parallel(2) */ INTO {name} ({columns}) SELECT {columns} FROM {name}"
+    );
+    let plan = if connection.is_oceanbase { connection.query::<String>(&explain).await? } else { Vec::new() };
+    if !plan.iter().any(|line| line.contains("Direct-mode") && line.contains("is enabled")) {
+        return Err(refuse("the server does not follow the hint for it, which takes OceanBase 4.3.2 or later"));
+    }
+    match run(connection, target, settings, &[]).await {
+        Err(error) if !error.is_outage() => Err(refuse(&format!("a load of no rows failed: {error}"))),
+        other => Ok(other.map(drop)?),
+    }
+}

@@ -1,0 +1,135 @@
+//! The sink for OceanBase and MySQL. `table/` knows one table; the rest knows the connections and the flush.
+
+mod arrange;
+mod direct;
+mod memstore;
+mod options;
+mod table;
+mod transaction;
+mod writer;
+
+use std::sync::{Arc, OnceLock};
+
+use futures_util::future::LocalBoxFuture;
+
+use self::options::{OnDuplicate, Settings};
+use self::table::{Dialect, Migration, RowEncoder, Schema, Target};
+use self::writer::TableWriter;
+use crate::connector::SinkConnector;
+use crate::failure::Failure;
+use crate::plan::Table;
+use crate::settings::{Mistake, Options};
+use crate::sink::{Buffering, Changes, Encoder, Sink, Writer};
+
+pub const OCEANBASE: SinkConnector = SinkConnector {
+    names: &["oceanbase"],
+    vocabulary: options::OCEANBASE,
+    configure: |table, options, environment| configure(table, options, Settings::oceanbase(options, environment)?),
+};
+
+pub const CHUNJUN: SinkConnector = SinkConnector {
+    names: &["oceanbase-x", "mysql-x"],
+    vocabulary: options::CHUNJUN,
+    configure: |table, options, environment| configure(table, options, Settings::chunjun(options, environment)?),
+};
+
+pub const JDBC: SinkConnector = SinkConnector {
+    names: &["jdbc"],
+    vocabulary: options::JDBC,
+    configure: |table, options, environment| configure(table, options, Settings::jdbc(options, environment)?),
+};
+
+fn configure(table: &Table, options: &Options, settings: Settings) -> Result<Box<dyn Sink>, Mistake> {
+    let schema = options::schema(table, options, &settings.server)?;
+    Ok(Box::new(TableSink { component: format!("sink {}", table.name), settings, schema, encoder: OnceLock::new() }))
+}
+
+struct TableSink {
+    component: String,
+    settings: Settings,
+    schema: Schema,
+    /// It depends on the stored table, which [`Sink::open`] finds.
+    encoder: OnceLock<Arc<RowEncoder>>,
+}
+
+impl Sink for TableSink {
+    fn describe(&self) -> Vec<String> {
+        let Self { settings, schema, .. } = self;
+        let mut lines = vec![format!("writes {} at {}", schema.name, settings.server.describe())];
+        lines.push(
+            match settings.on_duplicate() {
+                _ if schema.key.is_empty() => {
+                    "has no key: every row is inserted, so a replay after a crash can repeat rows; \
+                 to upsert, declare a PRIMARY KEY or set the option `primary-key`"
+                }
+                OnDuplicate::Overwrite => "upserts by its key",
+                OnDuplicate::OverwriteUnlessNull => {
+                    "upserts by its key; a NULL keeps the stored value (sink.all-replace)"
+                }
+                OnDuplicate::Ignore => "keeps the first row of each key",
+                OnDuplicate::Refuse => "makes a dead letter of a row whose key is stored already",
+            }
+            .into(),
+        );
+        let timer = settings.buffering.interval.map(|interval| format!(", or after {interval:?}")).unwrap_or_default();
+        let route = if settings.direct.is_some() { " by direct load" } else { "" };
+        lines.push(format!("flushes{route} at {} rows{timer}", settings.buffering.rows));
+        lines.extend(settings.remarks.iter().cloned());
+        lines.extend(schema.renames.iter().map(|rename| format!("renames `{}` to `{}`", rename.old, rename.new)));
+        lines.extend(schema.create_statement(&Dialect::oceanbase()).lines().map(String::from));
+        lines
+    }
+
+    fn verify(&self) -> LocalBoxFuture<'_, Result<Vec<String>, Failure>> {
+        Box::pin(async {
+            let mut connection = self.settings.server.connect().await?;
+            let dialect = Dialect::of(&mut connection).await?;
+            let migration = Migration::plan(&mut connection, &dialect, &self.schema, &self.settings).await?;
+            let mut found = migration.notices.clone();
+            if migration.statements.is_empty() {
+                let target =
+                    Target::new(&mut connection, &dialect, &self.schema, &migration.stored, &self.settings).await?;
+                if let Some(settings) = &self.settings.direct {
+                    direct::probe(&mut settings.server.connect().await?, &target, settings).await?;
+                }
+                found.push(format!("{} fits the job", self.schema.name));
+                found.extend(target.notices);
+            }
+            found.extend(migration.statements.iter().map(|statement| format!("at start it will run: {statement}")));
+            if let Some(check) = self.settings.memstore.filter(|_| dialect.is_oceanbase) {
+                found.push(memstore::describe(&mut connection, check).await?);
+            }
+            Ok(found)
+        })
+    }
+
+    fn changes(&self) -> Changes {
+        if self.schema.key.is_empty() || self.settings.direct.is_some() { Changes::InsertOnly } else { Changes::Keyed }
+    }
+
+    fn buffering(&self) -> Buffering {
+        self.settings.buffering
+    }
+
+    fn encoder(&self) -> Box<dyn Encoder> {
+        Box::new(Arc::clone(self.encoder.get().expect("the sink is opened first")))
+    }
+
+    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>> {
+        Box::pin(async {
+            let mut connection = self.settings.server.connect().await?;
+            let dialect = Dialect::of(&mut connection).await?;
+            let migration = Migration::apply(&mut connection, &dialect, &self.schema, &self.settings).await?;
+            let target =
+                Target::new(&mut connection, &dialect, &self.schema, &migration.stored, &self.settings).await?;
+            if let Some(settings) = &self.settings.direct {
+                direct::probe(&mut settings.server.connect().await?, &target, settings).await?;
+            }
+            for notice in migration.notices.iter().chain(&target.notices) {
+                tracing::warn!("{}: {notice}", self.component);
+            }
+            self.encoder.get_or_init(|| Arc::clone(&target.encoder));
+            Ok(Box::new(TableWriter::new(&self.component, self.settings.clone(), &dialect, target)) as Box<dyn Writer>)
+        })
+    }
+}

@@ -1,0 +1,271 @@
+//! A row as SQL literals with commas, which is also a line of a direct load.
+
+use std::sync::Arc;
+
+use super::partitions::Partitions;
+use super::schema::MAX_FRACTION;
+use super::stored::{Kind, StoredColumn};
+use super::{Dialect, Schema};
+use crate::connector::mysql::quote;
+use crate::connector::mysql::sink::options::Settings;
+use crate::failure::Failure;
+use crate::sink::Encoder;
+use crate::value::decimal::POWERS;
+use crate::value::text::{Fraction, write_date, write_integer, write_time, write_timestamp};
+use crate::value::time::parse_offset;
+use crate::value::{Arena, Cell, Fault, Row, Type, Zone, json};
+
+const UTC: &str = "+00:00";
+const UNPLACED: u16 = u16::MAX;
+
+/// What the encoder puts in front of a row's values.
+#[derive(Clone, Copy, Debug)]
+pub struct Key<'a> {
+    /// The same for all rows of one partition of the table, where it is known.
+    pub partition: Option<u16>,
+    /// The key's literals, if the table has a key.
+    pub values: &'a [u8],
+}
+
+impl<'a> Key<'a> {
+    #[inline]
+    pub fn read(encoded: &'a [u8]) -> Self {
+        let (partition, values) = encoded.split_first_chunk().expect("the encoder wrote the partition");
+        Self { partition: Some(u16::from_ne_bytes(*partition)).filter(|partition| *partition != UNPLACED), values }
+    }
+}
+
+pub struct RowEncoder {
+    /// The session's time zone that the literals are meant for.
+    pub zone: String,
+    fields: Vec<Field>,
+    key: Vec<usize>,
+    partitions: Option<Partitions>,
+    max_row_bytes: usize,
+    /// LOAD DATA knows no hexadecimal literals.
+    raw_bytes: bool,
+    /// Off where the server's refusals are counted, in `direct-load.max-error-rows`.
+    refuses_early: bool,
+}
+
+struct Field {
+    ty: Type,
+    stored: StoredColumn,
+    is_key: bool,
+    clock: Clock,
+}
+
+/// How a timestamp gets from its own time zone to the one in which the server takes it.
+enum Clock {
+    Same,
+    Shift(Zone),
+    /// The last two arguments of CONVERT_TZ, for a zone whose rules only the server knows.
+    Convert(String),
+}
+
+impl RowEncoder {
+    /// `columns` are the stored ones, in the schema's order.
+    pub fn new(
+        schema: &Schema,
+        columns: &[&StoredColumn],
+        dialect: &Dialect,
+        partitions: Option<Partitions>,
+        max_row_bytes: usize,
+        settings: &Settings,
+    ) -> Result<Self, Failure> {
+        let pairs = || schema.columns.iter().map(|column| &column.ty).zip(columns);
+        // The session stays in the server's zone, which its column defaults rely on. But where that zone
+        // repeats an hour each autumn, only UTC can name every instant.
+        let offset = parse_offset(&dialect.zone).map(Zone::Fixed);
+        let in_utc = offset.is_none()
+            && pairs().any(|(ty, stored)| matches!((ty, stored.kind), (Type::TimestampLtz(_), Kind::Timestamp(_))));
+        let convert = |from, to| Clock::Convert(format!("{},{}", quote::text(from), quote::text(to)));
+        let field = |(index, (ty, stored)): (usize, (&Type, &&StoredColumn))| {
+            let clock = match (ty, stored.kind, offset) {
+                (Type::TimestampLtz(_), Kind::Timestamp(_) | Kind::DateTime(_), Some(zone)) => Clock::Shift(zone),
+                (Type::TimestampLtz(_), Kind::DateTime(_), None) => convert(UTC, &dialect.zone),
+                (Type::Timestamp(_), Kind::Timestamp(_), _) if in_utc => convert(&dialect.zone, UTC),
+                _ => Clock::Same,
+            };
+            Field { ty: ty.clone(), stored: (*stored).clone(), is_key: schema.key.contains(&index), clock }
+        };
+        let fields: Vec<_> = pairs().enumerate().map(field).collect();
+        if settings.direct.is_some() && fields.iter().any(|field| matches!(field.clock, Clock::Convert(_))) {
+            return Err(Failure::Misconfigured(format!(
+                "direct load cannot convert this table's timestamps to the server's time zone {}; \
+                 give the URL its offset, as in sessionVariables=time_zone='%2B08:00'",
+                dialect.zone
+            )));
+        }
+        Ok(Self {
+            zone: if in_utc { UTC.into() } else { dialect.zone.clone() },
+            fields,
+            key: schema.key.clone(),
+            partitions,
+            max_row_bytes,
+            raw_bytes: settings.direct.is_some(),
+            refuses_early: settings.direct.as_ref().is_none_or(|direct| direct.max_error_rows.is_none()),
+        })
+    }
+
+    #[inline]
+    fn write_list<'a>(
+        &'a self,
+        values: impl Iterator<Item = (&'a Field, Cell)>,
+        arena: &Arena,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
+        let start = out.len();
+        for (field, cell) in values {
+            self.write(field, cell, arena, out).map_err(|fault| field.blame(fault, cell, arena))?;
+            out.push(b',');
+        }
+        out.truncate(start.max(out.len() - 1));
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn write(&self, field: &Field, cell: Cell, arena: &Arena, out: &mut Vec<u8>) -> Result<(), Fault> {
+        let kind = field.stored.kind;
+        if self.refuses_early || field.is_key {
+            field.check(cell, arena)?;
+        }
+        // Compared with a bare number, a text key would be read as one.
+        let number = |out: &mut Vec<u8>, write: &dyn Fn(&mut Vec<u8>)| match kind {
+            Kind::Text(_) => quoted(out, write),
+            _ => write(out),
+        };
+        let digits = || match kind {
+            Kind::Time(digits) | Kind::DateTime(digits) | Kind::Timestamp(digits) => {
+                Fraction::Exactly(digits.min(MAX_FRACTION))
+            }
+            _ => Fraction::AtLeast(0),
+        };
+        match cell {
+            Cell::Null => out.extend_from_slice(b"NULL"),
+            Cell::Bool(value) => number(out, &|out| out.push(b'0' + u8::from(value))),
+            Cell::Int(value) => number(out, &|out| write_integer(value, out)),
+            Cell::Decimal(value) => number(out, &|out| value.write(out)),
+            // Literals are doubles, and the shortest digits of a float can round to another one, or out of range.
+            Cell::Float(value) if kind == Kind::Float => field.write_float(f64::from(value), out)?,
+            Cell::Float(value) => field.write_float(value, out)?,
+            Cell::Double(value) => field.write_float(value, out)?,
+            Cell::Text(span) => quote::write_text(arena.text(span).as_bytes(), out),
+            Cell::Bytes(span) if self.raw_bytes => quote::write_text(arena.bytes(span), out),
+            Cell::Bytes(span) => quote::write_bytes(arena.bytes(span), out),
+            Cell::Date(day) => quoted(out, |out| write_date(day, out)),
+            Cell::Time(time) => quoted(out, |out| write_time(time, digits(), out)),
+            Cell::Timestamp(time) => {
+                let write = |time, out: &mut Vec<u8>| quoted(out, |out| write_timestamp(time, b' ', digits(), out));
+                match &field.clock {
+                    Clock::Same => write(time, out),
+                    Clock::Shift(zone) => write(zone.wall_clock(time).checked()?, out),
+                    Clock::Convert(zones) => {
+                        out.extend_from_slice(b"CONVERT_TZ(");
+                        write(time, out);
+                        out.extend([b','].iter().chain(zones.as_bytes()).chain(b")"));
+                    }
+                }
+            }
+            Cell::List(_) => {
+                // The JSON is made at the buffer's end, escaped behind itself, and then taken out.
+                let start = out.len();
+                json::Style::default().write(cell, &field.ty, arena, out)?;
+                let end = out.len();
+                out.push(b'\'');
+                for index in start..end {
+                    if matches!(out[index], b'\'' | b'\\') {
+                        out.push(b'\\');
+                    }
+                    out.push(out[index]);
+                }
+                out.push(b'\'');
+                out.drain(start..end);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Encoder for Arc<RowEncoder> {
+    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, Fault> {
+        let start = out.len();
+        let partition = self.partitions.as_ref().and_then(|partitions| partitions.place(row.cells, arena));
+        out.extend_from_slice(&partition.unwrap_or(UNPLACED).to_ne_bytes());
+        self.write_list(self.key.iter().map(|&index| (&self.fields[index], row.cells[index])), arena, out)?;
+        let key_end = out.len();
+        if !row.tag.kind.retracts() {
+            self.write_list(self.fields.iter().zip(row.cells.iter().copied()), arena, out)?;
+        }
+        let bytes = (out.len() - key_end).max(key_end - start);
+        if bytes > self.max_row_bytes {
+            return Err(Fault::new(format!(
+                "the row takes {bytes} bytes as SQL, too many for the server's max_allowed_packet"
+            )));
+        }
+        Ok(key_end - start)
+    }
+}
+
+impl Field {
+    /// Finds most of what the server would refuse, which spares a search. It would also cut trailing spaces silently.
+    #[inline(always)]
+    fn check(&self, cell: Cell, arena: &Arena) -> Result<(), Fault> {
+        let cause = match (cell, self.stored.kind) {
+            (Cell::Null, _) if self.is_key => return Err(Fault::new("it is part of the key")),
+            (Cell::Null, _) if !self.stored.nullable && !self.stored.counts_up => {
+                return Err(Fault::new("the table's column is NOT NULL"));
+            }
+            (Cell::Int(value), Kind::Integer { min, max }) if value < min || value > max => "out of range",
+            (Cell::Decimal(value), Kind::Decimal { precision, scale }) => {
+                let digits = usize::from(precision.saturating_sub(scale)) + usize::from(value.scale());
+                match POWERS.get(digits) {
+                    Some(limit) if value.unscaled().abs() >= *limit => "out of range",
+                    _ => return Ok(()),
+                }
+            }
+            (Cell::Text(span), Kind::Text(Some(most)))
+                if span.len() > most && arena.text(span).chars().count() > most =>
+            {
+                "too long"
+            }
+            (Cell::Text(span) | Cell::Bytes(span), Kind::Bytes(Some(most))) if span.len() > most => "too long",
+            _ => return Ok(()),
+        };
+        Err(Fault::new(format!("it is {cause} for the table's {}", self.stored.declared)))
+    }
+
+    fn write_float<F: ryu::Float + Into<f64>>(&self, value: F, out: &mut Vec<u8>) -> Result<(), Fault> {
+        if matches!(self.stored.kind, Kind::Text(_)) {
+            quoted(out, |out| crate::value::text::write_float(value, out));
+            return Ok(());
+        }
+        if !value.into().is_finite() {
+            return Err(Fault::new("the server has no NaN or infinity"));
+        }
+        let mut buffer = ryu::Buffer::new();
+        // As keys, 0 and -0 are one.
+        let digits = if self.is_key && value.into() == 0.0 { "0.0" } else { buffer.format_finite(value) };
+        out.extend_from_slice(digits.as_bytes());
+        // Without an exponent it would be a DECIMAL first.
+        if !digits.contains('e') {
+            out.extend_from_slice(b"e0");
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn blame(&self, fault: Fault, cell: Cell, arena: &Arena) -> Fault {
+        let mut value = Vec::new();
+        let written = json::Style::default().write(cell, &self.ty, arena, &mut value);
+        let value = if written.is_ok() { String::from_utf8_lossy(&value) } else { "its value".into() };
+        fault.in_column(&self.stored.name, &self.ty, &value)
+    }
+}
+
+#[inline(always)]
+fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    out.push(b'\'');
+    write(out);
+    out.push(b'\'');
+}

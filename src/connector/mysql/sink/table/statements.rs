@@ -1,0 +1,107 @@
+//! The text around a table's encoded rows.
+
+use super::Schema;
+use crate::connector::mysql::quote;
+use crate::connector::mysql::sink::options::OnDuplicate;
+
+/// The server plans an upsert anew for each count of rows, so counts are powers of two, up to this.
+const MOST_ROWS: usize = 256;
+/// Only a single row makes a statement larger than this.
+const USUAL_BYTES: usize = 1 << 20;
+
+pub struct Statements {
+    pub write: Shape,
+    pub delete: Shape,
+    /// Finds a stored row with any of the keys.
+    pub find: Shape,
+    /// Needs the privileges that `write` needs, and changes nothing.
+    pub write_nothing: String,
+    /// With commas.
+    pub columns: String,
+}
+
+/// A statement with a list of bracketed rows or keys in its middle.
+pub struct Shape {
+    head: String,
+    tail: String,
+    max_packet: usize,
+}
+
+impl Statements {
+    pub fn new(schema: &Schema, on_duplicate: OnDuplicate, max_packet: usize) -> Self {
+        let names: Vec<_> = schema.columns.iter().map(|column| quote::name(&column.name)).collect();
+        let others = names.iter().enumerate().filter(|(index, _)| !schema.key.contains(index));
+        let mut assignments: Vec<_> = others
+            .filter_map(|(_, name)| match on_duplicate {
+                OnDuplicate::Overwrite => Some(format!("{name}=VALUES({name})")),
+                OnDuplicate::OverwriteUnlessNull => Some(format!("{name}=IFNULL(VALUES({name}),{name})")),
+                OnDuplicate::Ignore | OnDuplicate::Refuse => None,
+            })
+            .collect();
+        // INSERT IGNORE would also cut text and turn NULL into 0.
+        if assignments.is_empty() && on_duplicate != OnDuplicate::Refuse {
+            assignments.extend(schema.key.first().map(|&index| format!("{0}={0}", names[index])));
+        }
+        let update = match assignments.is_empty() {
+            true => String::new(),
+            false => format!(" ON DUPLICATE KEY UPDATE {}", assignments.join(",")),
+        };
+        let (table, key, columns) = (&schema.name, schema.key_names(), names.join(","));
+        let nulls = vec!["NULL"; names.len()].join(",");
+        let shape = |head: String, tail: &str| Shape { head, tail: tail.into(), max_packet };
+        Self {
+            write: shape(format!("INSERT INTO {table} ({columns}) VALUES "), &update),
+            delete: shape(format!("DELETE FROM {table} WHERE ({key}) IN ("), ")"),
+            find: shape(format!("SELECT 1 FROM {table} WHERE ({key}) IN ("), ") LIMIT 1"),
+            write_nothing: format!("INSERT INTO {table} ({columns}) SELECT {nulls} FROM DUAL WHERE FALSE{update}"),
+            columns,
+        }
+    }
+
+    pub fn max_row_bytes(&self) -> usize {
+        self.write.room().min(self.delete.room())
+    }
+}
+
+impl Shape {
+    /// For the list, allowing for the packet's own header.
+    fn room(&self) -> usize {
+        self.max_packet.saturating_sub(self.head.len() + self.tail.len() + 64)
+    }
+
+    /// Makes `statement` from as many of the first items as suit one, and returns how many. There must be one.
+    pub fn fill<'a>(&self, items: impl ExactSizeIterator<Item = &'a [u8]> + Clone, statement: &mut Vec<u8>) -> usize {
+        let (room, mut bytes) = (self.room().min(USUAL_BYTES), 0);
+        let fitting = items.clone().take(MOST_ROWS).take_while(|item| {
+            bytes += item.len() + 3;
+            bytes <= room
+        });
+        let count = 1 << fitting.count().max(1).ilog2();
+        statement.clear();
+        statement.extend_from_slice(self.head.as_bytes());
+        for item in items.take(count) {
+            statement.push(b'(');
+            statement.extend_from_slice(item);
+            statement.extend_from_slice(b"),");
+        }
+        statement.pop();
+        statement.extend_from_slice(self.tail.as_bytes());
+        count
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_statement_takes_a_power_of_two_of_rows_and_stays_under_the_packet_limit() {
+        let shape = |max_packet| Shape { head: "IN ".into(), tail: ";".into(), max_packet };
+        let (rows, mut statement) = ([&b"1,'a'"[..]; 1000], Vec::new());
+        assert_eq!(shape(1 << 20).fill(rows.iter().copied(), &mut statement), 256);
+        assert_eq!(shape(1024).fill(rows.iter().copied(), &mut statement), 64);
+        assert!(statement.len() < 1024);
+        assert_eq!(shape(1024).fill(rows[..3].iter().copied(), &mut statement), 2);
+        assert_eq!(statement, b"IN (1,'a'),(1,'a');");
+    }
+}

@@ -1,0 +1,113 @@
+//! A flush: every connection's rows are sent, and only then is any of them committed.
+
+use futures_util::future::{LocalBoxFuture, join_all, try_join_all};
+use tokio::time::Instant;
+
+use super::arrange::{self, Pending};
+use super::direct::Loader;
+use super::memstore::Memstore;
+use super::options::Settings;
+use super::table::{Dialect, Target};
+use super::transaction::{Lane, Refused, check_deadline};
+use crate::failure::Failure;
+use crate::sink::{Chunk, Outcome, Writer};
+
+pub struct TableWriter {
+    settings: Settings,
+    target: Target,
+    memstore: Option<Memstore>,
+    loader: Option<Loader>,
+    /// Outside any transaction. A flush takes them out, so one that fails or is abandoned closes them.
+    idle: Vec<Lane>,
+    /// On MySQL one, since its gap locks could make the lanes wait for each other.
+    most_lanes: usize,
+    /// A trigger or foreign key can do the same, so a flush that has failed is repeated on one connection.
+    is_repeat: bool,
+}
+
+impl TableWriter {
+    pub fn new(component: &str, settings: Settings, dialect: &Dialect, target: Target) -> Self {
+        Self {
+            memstore: settings.memstore.filter(|_| dialect.is_oceanbase).map(|check| Memstore::new(component, check)),
+            loader: settings.direct.clone().map(|direct| Loader::new(component, direct)),
+            idle: Vec::new(),
+            most_lanes: if dialect.is_oceanbase { settings.connections } else { 1 },
+            is_repeat: false,
+            settings,
+            target,
+        }
+    }
+
+    async fn flush(&mut self, chunks: &[Chunk]) -> Result<Outcome, Failure> {
+        let mut lanes = std::mem::take(&mut self.idle);
+        if let Some(memstore) = self.memstore.as_mut().filter(|memstore| memstore.is_due()) {
+            open_lanes(&mut lanes, 1, &self.settings).await?;
+            let room = memstore.check(&mut lanes[0].connection).await?;
+            if let Err(full) = room {
+                self.idle = lanes;
+                return Err(full);
+            }
+        }
+        let outcome = match &mut self.loader {
+            Some(loader) => loader.load(&self.target, chunks).await?,
+            None => None,
+        };
+        let outcome = match outcome {
+            Some(outcome) => outcome,
+            None => self.transact(&mut lanes, chunks).await?,
+        };
+        self.idle = lanes;
+        Ok(outcome)
+    }
+
+    async fn transact(&mut self, lanes: &mut Vec<Lane>, chunks: &[Chunk]) -> Result<Outcome, Failure> {
+        let Self { settings, target, .. } = self;
+        let most_lanes = if std::mem::replace(&mut self.is_repeat, true) { 1 } else { self.most_lanes };
+        let shares = arrange::into_lanes(Pending::all(chunks), target.keys, target.on_duplicate, most_lanes);
+        open_lanes(lanes, shares.len(), settings).await?;
+
+        let deadline = Instant::now() + settings.transaction_limit;
+        // Without dead letters the first bad record ends the run, and later ones do not matter.
+        let most_refusals = if settings.has_dead_letters { usize::MAX } else { 1 };
+        let mut found: Vec<_> = shares.iter().map(|_| Refused::default()).collect();
+        let target = &*target;
+        let sends = lanes.iter_mut().zip(&shares).zip(&mut found).map(|((lane, rows), refused)| async move {
+            lane.begin().await?;
+            lane.send(target, rows, deadline, most_refusals, refused).await
+        });
+        let sent = join_all(sends).await.into_iter().collect::<Result<(), _>>();
+
+        let duplicates = found.iter().map(|refused| refused.duplicates).sum();
+        let mut refusals: Vec<_> = found.into_iter().flat_map(|refused| refused.rows).collect();
+        refusals.sort_by_key(|refusal| (refusal.chunk, refusal.record));
+        let commit = refusals.is_empty() && chunks.iter().all(Chunk::is_held);
+        let ended = async {
+            sent?;
+            check_deadline(deadline)?;
+            try_join_all(lanes[..shares.len()].iter_mut().map(|lane| lane.end(commit))).await
+        };
+        match ended.await {
+            Ok(_) => self.is_repeat = false,
+            // A search that ran out of time has still made the next one shorter.
+            Err(error) if error.is_outage() && !refusals.is_empty() => lanes.clear(),
+            Err(error) => return Err(error.into()),
+        }
+        if let Some(loader) = &mut self.loader {
+            loader.count_errors(&refusals, duplicates)?;
+        }
+        Ok(if commit { Outcome::Durable(Vec::new()) } else { Outcome::RolledBack(refusals) })
+    }
+}
+
+async fn open_lanes(lanes: &mut Vec<Lane>, count: usize, settings: &Settings) -> Result<(), Failure> {
+    while lanes.len() < count {
+        lanes.push(Lane::open(&settings.server, settings.transaction_limit).await?);
+    }
+    Ok(())
+}
+
+impl Writer for TableWriter {
+    fn write<'a>(&'a mut self, chunks: &'a [Chunk]) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
+        Box::pin(self.flush(chunks))
+    }
+}
