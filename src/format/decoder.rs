@@ -9,7 +9,7 @@ use crate::source::{Partition, Record};
 use crate::telemetry::{self, Counter};
 use crate::value::{Arena, Cell, Fault, Field, RowKind, RowTag, Rows, Zone};
 
-const MAX_PAYLOAD_BYTES: usize = 64 << 20;
+pub const MAX_PAYLOAD_BYTES: usize = 64 << 20;
 
 /// Turns a record into the rows of one source table.
 #[derive(Debug)]

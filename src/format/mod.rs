@@ -7,7 +7,7 @@ mod metadata;
 mod options;
 mod raw;
 
-pub use decoder::{RecordDecoder, require_values};
+pub use decoder::{MAX_PAYLOAD_BYTES, RecordDecoder, require_values};
 pub use encoder::MessageEncoder;
 pub use json::scan::objects;
 pub use json::{JsonReader, JsonWriter, Leniency};

@@ -1,6 +1,10 @@
 //! A job as plain data: which tables it reads and writes, and the steps between them.
 
+mod provenance;
+
 use std::time::Duration;
+
+pub use provenance::Unrepeatable;
 
 use crate::expr::Expr;
 use crate::settings::{Place, Setting};

@@ -1,10 +1,12 @@
 //! Where rows go. A connector gives an encoder and a writer; buffering and retries are written once, here.
 
 mod chunk;
+mod driver;
 
 use std::time::Duration;
 
 pub use chunk::{Chunk, EncodedRow};
+pub use driver::{Driver, Inlet, Receipt};
 use futures_util::future::LocalBoxFuture;
 
 use crate::failure::Failure;

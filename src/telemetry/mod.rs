@@ -1,8 +1,16 @@
 //! Metrics, stalls, logs and secrets: process-wide, so that each component can own its own.
 
+mod log;
 mod metrics;
 pub mod secrets;
 mod stalls;
 
-pub use metrics::{Counter, Gauge, Histogram, counter, exposition, forget_gauge, gauge, histogram};
+use std::sync::LazyLock;
+
+use indicatif::ProgressBar;
+pub use log::{escape_controls, printable, start_log};
+pub use metrics::{total, Counter, Gauge, Histogram, counter, exposition, forget_gauge, gauge, histogram};
 pub use stalls::{Stall, stalls};
+
+/// The live line on a terminal, which the log makes way for. Hidden until a command shows it.
+pub static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::hidden);

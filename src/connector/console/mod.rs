@@ -1,0 +1,154 @@
+//! Sinks that print: `stream-x`, `print` and `blackhole`.
+
+mod boxes;
+mod flink;
+
+use std::io::Write;
+
+use boxes::Boxes;
+use flink::FlinkLines;
+use futures_util::future::LocalBoxFuture;
+
+use super::{Connector, SinkConnector};
+use crate::failure::Failure;
+use crate::format::JsonWriter;
+use crate::plan::{Environment, Table};
+use crate::settings::{Kind, Opt, Vocabulary};
+use crate::sink::{Buffering, Changes, Chunk, Encoder, Outcome, Sink, Writer};
+use crate::value::json::Style;
+use crate::value::{Arena, Fault, Field, Row, RowKind};
+
+const PRINT: Opt = Opt::new("print", Kind::Flag, "`false` discards the rows.").default("true");
+const IDENTIFIER: Opt = Opt::new("print-identifier", Kind::Text, "Printed in front of each row.");
+const STANDARD_ERROR: Opt = Opt::new("standard-error", Kind::Flag, "Prints to stderr.").default("false");
+
+pub const STREAM: SinkConnector = Connector {
+    names: &["stream-x"],
+    vocabulary: Vocabulary { options: &[&[PRINT]], no_effect: &["sink.parallelism", "number-of-rows", "rows-per-second"] },
+    configure: |table, options, environment| {
+        Ok(Box::new(Console::new(table, if options.get(&PRINT)? { Form::Boxes } else { Form::Nothing }, environment)))
+    },
+};
+
+pub const FLINK_PRINT: SinkConnector = Connector {
+    names: &["print"],
+    vocabulary: Vocabulary { options: &[&[IDENTIFIER, STANDARD_ERROR]], no_effect: &["sink.parallelism"] },
+    configure: |table, options, environment| {
+        let prefix = options.maybe::<String>(&IDENTIFIER)?.map(|identifier| format!("{identifier}> ")).unwrap_or_default();
+        Ok(Box::new(Console { to_stderr: options.get(&STANDARD_ERROR)?, ..Console::new(table, Form::Flink(prefix), environment) }))
+    },
+};
+
+pub const BLACKHOLE: SinkConnector = Connector {
+    names: &["blackhole"],
+    vocabulary: Vocabulary { options: &[], no_effect: &["sink.parallelism"] },
+    configure: |table, _, environment| Ok(Box::new(Console::new(table, Form::Nothing, environment))),
+};
+
+/// Prints a table's rows, whatever its own connector is.
+pub fn preview(table: &Table, environment: &Environment) -> Box<dyn Sink> {
+    Box::new(Console::new(table, Form::Boxes, environment))
+}
+
+struct Console {
+    fields: Vec<Field>,
+    form: Form,
+    to_stderr: bool,
+}
+
+#[derive(PartialEq)]
+enum Form {
+    Boxes,
+    Flink(String),
+    Json,
+    Nothing,
+}
+
+impl Console {
+    fn new(table: &Table, form: Form, environment: &Environment) -> Self {
+        Self {
+            fields: table.columns.iter().map(|column| Field::new(&column.name, column.ty.clone())).collect(),
+            form: if environment.prints_json && form != Form::Nothing { Form::Json } else { form },
+            to_stderr: false,
+        }
+    }
+}
+
+impl Sink for Console {
+    fn describe(&self) -> Vec<String> {
+        let stream = if self.to_stderr { "stderr" } else { "stdout" };
+        vec![match self.form {
+            Form::Boxes => format!("prints a box per row to {stream}"),
+            Form::Flink(_) => format!("prints +I[…] lines to {stream}"),
+            Form::Json => format!("prints JSON lines to {stream}"),
+            Form::Nothing => "discards its rows".to_owned(),
+        }]
+    }
+
+    fn changes(&self) -> Changes {
+        Changes::Shown
+    }
+
+    fn buffering(&self) -> Buffering {
+        Buffering { rows: 0, interval: None, max_retries: 0 }
+    }
+
+    fn encoder(&self) -> Box<dyn Encoder> {
+        match &self.form {
+            Form::Boxes => Box::new(Boxes::new(&self.fields)),
+            Form::Flink(prefix) => Box::new(FlinkLines { prefix: prefix.clone(), fields: self.fields.clone() }),
+            Form::Json => Box::new(JsonLines(JsonWriter::new(self.fields.iter().cloned().zip(0..), Style::default()))),
+            Form::Nothing => Box::new(Discard),
+        }
+    }
+
+    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>> {
+        Box::pin(async { Ok(Box::new(Stream { to_stderr: self.to_stderr }) as Box<dyn Writer>) })
+    }
+}
+
+struct Stream {
+    to_stderr: bool,
+}
+
+impl Writer for Stream {
+    fn write<'a>(&'a mut self, chunks: &'a [Chunk]) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
+        // The lock keeps the rows of several sinks whole.
+        let mut stream: Box<dyn Write> = if self.to_stderr { Box::new(std::io::stderr().lock()) } else { Box::new(std::io::stdout().lock()) };
+        let written = chunks.iter().try_for_each(|chunk| stream.write_all(chunk.bytes())).and_then(|()| stream.flush());
+        let failure = |error| Failure::Fatal(format!("its output is closed or full: {error}"));
+        Box::pin(std::future::ready(written.map(|()| Outcome::Durable(Vec::new())).map_err(failure)))
+    }
+}
+
+fn kind_name(kind: RowKind) -> &'static str {
+    match kind {
+        RowKind::Insert => "INSERT",
+        RowKind::UpdateBefore => "UPDATE_BEFORE",
+        RowKind::UpdateAfter => "UPDATE_AFTER",
+        RowKind::Delete => "DELETE",
+    }
+}
+
+/// A row that is not an insert starts with the member `rowKind`.
+struct JsonLines(JsonWriter);
+
+impl Encoder for JsonLines {
+    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, Fault> {
+        let first_member = out.len() + 1;
+        self.0.write(row.cells, arena, out)?;
+        if row.tag.kind != RowKind::Insert {
+            out.splice(first_member..first_member, [br#""rowKind":""#, kind_name(row.tag.kind).as_bytes(), b"\","].concat());
+        }
+        out.push(b'\n');
+        Ok(0)
+    }
+}
+
+struct Discard;
+
+impl Encoder for Discard {
+    fn encode(&self, _: Row<'_>, _: &Arena, _: &mut Vec<u8>) -> Result<usize, Fault> {
+        Ok(0)
+    }
+}

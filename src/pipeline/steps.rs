@@ -1,0 +1,82 @@
+//! The steps that need no I/O. Each skips the rows of bad records, and marks a record bad at its first fault.
+//!
+//! A retraction has not met its lookups, so it passes a filter that needs them, and gets NULL for a value that does.
+
+use crate::expr::{Expr, Node};
+use crate::plan::{Unnest, Unrepeatable};
+use crate::value::{Cell, Fault, Row, Rows, Type, Workspace};
+
+#[inline]
+fn each_row(
+    input: &Rows,
+    width: usize,
+    work: &mut Workspace,
+    mut step: impl FnMut(Row<'_>, &mut Rows, &mut Workspace) -> Result<(), Fault>,
+) -> Rows {
+    let mut output = Rows::with_capacity(width, input.len());
+    for row in input.iter() {
+        if work.is_overfull(&output) {
+            break;
+        } else if !work.is_bad(row.tag.record) {
+            step(row, &mut output, work).unwrap_or_else(|fault| work.reject(row.tag.record, "expression", fault));
+        }
+    }
+    output
+}
+
+pub fn filter(condition: &Expr, unrepeatable: &Unrepeatable, input: &Rows, work: &mut Workspace) -> Rows {
+    let passes_retractions = unrepeatable.affects(condition);
+    each_row(input, input.width(), work, |row, output, work| {
+        let passes = passes_retractions && row.tag.kind.retracts();
+        if passes || condition.holds(row.cells, &mut work.arena).map_err(|fault| fault.within("WHERE"))? {
+            output.push(row.tag, row.cells);
+        }
+        Ok(())
+    })
+}
+
+/// `names` are those of the sink's columns, if this is the last step before it.
+pub fn project(values: &[Expr], names: &[String], unrepeatable: &Unrepeatable, input: &Rows, work: &mut Workspace) -> Rows {
+    each_row(input, values.len(), work, |row, output, work| {
+        for (index, (cell, value)) in output.push(row.tag, &[]).iter_mut().zip(values).enumerate() {
+            *cell = match value.node {
+                Node::Column(position) => row.cells[position],
+                _ if row.tag.kind.retracts() && unrepeatable.affects(value) => Cell::Null,
+                _ => value.eval(row.cells, &mut work.arena).map_err(|fault| match names.get(index) {
+                    Some(name) => fault.within(format_args!("column `{name}`")),
+                    None => fault,
+                })?,
+            };
+        }
+        Ok(())
+    })
+}
+
+pub fn unnest(unnest: &Unnest, unrepeatable: &Unrepeatable, input: &Rows, work: &mut Workspace) -> Rows {
+    let Unnest { collection, outer } = unnest;
+    let passes_retractions = unrepeatable.affects(collection);
+    let stride = if matches!(collection.ty, Type::Map(..)) { 2 } else { 1 };
+    let spreads_rows = matches!(&collection.ty, Type::Array(element) if matches!(**element, Type::Row(_)));
+    each_row(input, input.width() + unnest.width(), work, |row, output, work| {
+        let passes = passes_retractions && row.tag.kind.retracts();
+        let list = match if passes { Cell::Null } else { collection.eval(row.cells, &mut work.arena)? } {
+            Cell::List(list) => list,
+            _ => Default::default(),
+        };
+        if list.is_empty() && (*outer || passes) {
+            output.push(row.tag, row.cells);
+        }
+        for start in (0..list.len()).step_by(stride) {
+            if work.is_overfull(output) {
+                break;
+            }
+            let item = &work.arena.list(list)[start..start + stride];
+            let cells = match item {
+                [Cell::List(fields)] if spreads_rows => work.arena.list(*fields),
+                _ => item,
+            };
+            output.push(row.tag, row.cells).iter_mut().zip(cells).for_each(|(cell, value)| *cell = *value);
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,133 @@
+//! Settings from outside the job: a file, the environment and `--set`, of which a later one wins.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use config::{FileFormat, Format, Value, ValueKind};
+use regex::Regex;
+
+use super::options::environment_name;
+use super::{Mistake, Origin, Setting};
+
+const PREFIX: &str = "ENRICHD_";
+
+/// What Kubernetes puts into a pod's environment for a Service whose name starts with `enrichd`.
+static SERVICE_LINK: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT_\d+_(TCP|UDP|SCTP)(_\w+)?)=|_PORT=(tcp|udp|sctp)://").expect("the pattern is fixed")
+});
+
+#[derive(Clone, Debug, Default)]
+pub struct Layers {
+    settings: Vec<Setting>,
+}
+
+impl Layers {
+    pub fn gather(file: Option<&Path>, assignments: &[(String, String)]) -> Result<Self, Mistake> {
+        let mut settings = file.map(read_file).transpose()?.unwrap_or_default();
+        for (name, value) in std::env::vars_os() {
+            let name = name.to_string_lossy().into_owned();
+            let Some(key) = name.strip_prefix(PREFIX).filter(|key| !matches!(*key, "JOB" | "CONFIG")).map(str::to_owned) else { continue };
+            let value = value.into_string().map_err(|_| Mistake::new(format!("{name} is not UTF-8")))?;
+            let unset = value.is_empty() && !key.ends_with("PASSWORD");
+            if !unset && !SERVICE_LINK.is_match(&format!("{name}={value}")) {
+                settings.push(Setting { key, value, origin: Origin::Environment(name) });
+            }
+        }
+        settings.extend(assignments.iter().cloned().map(|(key, value)| Setting { key, value, origin: Origin::CommandLine }));
+        Ok(Self { settings })
+    }
+
+    /// Adds a setting above all others, for a flag that stands for one.
+    pub fn set(&mut self, key: &str, value: impl Into<String>) {
+        self.settings.push(Setting { key: key.to_owned(), value: value.into(), origin: Origin::CommandLine });
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Setting> {
+        self.settings.iter()
+    }
+}
+
+impl Setting {
+    /// The option of `table` that this sets, as `table.side.url` or `ENRICHD_TABLE__SIDE__URL` does.
+    pub fn of_table(&self, table: &str) -> Option<Self> {
+        let prefix = match self.origin {
+            Origin::Environment(_) => format!("TABLE__{}__", environment_name(table)),
+            _ => format!("table.{table}."),
+        };
+        let (start, key) = self.key.split_at_checked(prefix.len())?;
+        start.eq_ignore_ascii_case(&prefix).then(|| Self { key: key.to_owned(), ..self.clone() })
+    }
+
+    /// Whether it has the form of some table's option.
+    pub fn is_for_a_table(&self) -> bool {
+        match self.origin {
+            Origin::Environment(_) => self.key.starts_with("TABLE__"),
+            _ => self.key.strip_prefix("table.").is_some_and(|rest| rest.contains('.')),
+        }
+    }
+
+    pub fn is(&self, name: &str) -> bool {
+        self.key_as(name, name).is_some()
+    }
+
+    /// The mistake for a key that `owner` does not have, with the nearest of `known` in the spelling of its layer.
+    pub fn unknown<'a>(&self, owner: &str, known: impl Iterator<Item = &'a str>) -> Mistake {
+        let mistake = self.mistake(format!("{owner} has no option `{}`", self.key));
+        match &self.origin {
+            Origin::Environment(name) => match super::nearest(&self.key, known.map(environment_name)) {
+                Some(near) => mistake.help(format!("did you mean {}{near}?", name.strip_suffix(&self.key).unwrap_or(PREFIX))),
+                None => mistake,
+            },
+            _ => mistake.suggest(&self.key, known),
+        }
+    }
+}
+
+/// A text file without its byte order mark.
+pub fn read_text(path: &Path, limit: u64) -> Result<String, Mistake> {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
+    let mistake = |cause: &dyn std::fmt::Display| Mistake::new(format!("cannot read {}: {cause}", path.display()));
+    if read.map_err(|error| mistake(&error))? as u64 > limit {
+        return Err(mistake(&format!("it is larger than the limit of {} MiB", limit >> 20)));
+    }
+    let text = String::from_utf8(bytes).map_err(|_| mistake(&"it is not UTF-8").help("save it as UTF-8"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+fn read_file(path: &Path) -> Result<Vec<Setting>, Mistake> {
+    let format = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
+        Some(extension) if extension == "toml" => FileFormat::Toml,
+        Some(extension) if extension == "yaml" || extension == "yml" => FileFormat::Yaml,
+        _ => return Err(Mistake::new(format!("{}: a settings file's name ends in .toml, .yaml or .yml", path.display()))),
+    };
+    let tree = format.parse(None, &read_text(path, 1 << 20)?).map_err(|error| {
+        // Only the first and last lines: those between quote the file, which may hold a password.
+        let error = error.to_string();
+        let mut lines = error.lines();
+        let (first, last) = (lines.next().unwrap_or_default(), lines.next_back().map(|last| format!(": {last}")));
+        Mistake::new(format!("{}: {first}{}", path.display(), last.unwrap_or_default()))
+    })?;
+    let (origin, mut settings) = (Origin::File(path.display().to_string()), Vec::new());
+    tree.into_iter().try_for_each(|(key, value)| flatten(key, value, &origin, &mut settings))?;
+    settings.sort_by(|a, b| a.key.cmp(&b.key));
+    Ok(settings)
+}
+
+fn flatten(key: String, value: Value, origin: &Origin, settings: &mut Vec<Setting>) -> Result<(), Mistake> {
+    let mut setting = Setting { key, value: String::new(), origin: origin.clone() };
+    setting.value = match value.kind {
+        ValueKind::Table(table) => {
+            return table.into_iter().try_for_each(|(inner, value)| flatten(format!("{}.{inner}", setting.key), value, origin, settings));
+        }
+        ValueKind::Nil => return Ok(()),
+        ValueKind::String(text) => text,
+        // Read as a number, 007 would have become 7.
+        _ if setting.key.ends_with("password") => return Err(setting.mistake(format!("put the value of `{}` in quotes", setting.key))),
+        ValueKind::Array(_) => return Err(setting.mistake(format!("`{}` is a list; write it as one text", setting.key))),
+        plain => plain.to_string(),
+    };
+    settings.push(setting);
+    Ok(())
+}
