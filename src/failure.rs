@@ -17,6 +17,15 @@ pub enum Failure {
     Fatal(String),
 }
 
+impl Failure {
+    /// Puts `context` and a colon in front of the cause.
+    pub fn within(mut self, context: &str) -> Self {
+        let (Self::Outage(cause) | Self::Misconfigured(cause) | Self::Fatal(cause)) = &mut self;
+        cause.insert_str(0, &format!("{context}: "));
+        self
+    }
+}
+
 /// Waits out the outages of one component.
 #[derive(Clone, Debug)]
 pub struct Retry {
@@ -63,11 +72,7 @@ impl Attempts<'_> {
     /// How long to wait before the next attempt, or the failure that ends the run.
     pub fn pause_after(&mut self, failure: Failure) -> Result<Duration, Failure> {
         let Retry { component, quiet_attempts, outage_timeout, retries } = self.retry;
-        let cause = match failure {
-            Failure::Outage(cause) => cause,
-            Failure::Misconfigured(cause) => return Err(Failure::Misconfigured(format!("{component}: {cause}"))),
-            Failure::Fatal(cause) => return Err(Failure::Fatal(format!("{component}: {cause}"))),
-        };
+        let Failure::Outage(cause) = failure else { return Err(failure.within(component)) };
         let lasted = self.since.get_or_insert_with(Instant::now).elapsed();
         if let Some(limit) = outage_timeout.filter(|limit| lasted >= *limit) {
             return Err(Failure::Fatal(format!("{component}: still away after outage.timeout ({limit:?}): {cause}")));

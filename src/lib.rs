@@ -1,10 +1,14 @@
 //! enrichd runs a Flink SQL lookup-join job as one small daemon. `docs/architecture.md` has the map.
 
+pub mod cli;
 pub mod connector;
 pub mod expr;
 pub mod failure;
 pub mod format;
+pub mod http;
+pub mod job;
 pub mod lookup;
+pub mod pipeline;
 pub mod plan;
 pub mod settings;
 pub mod sink;

@@ -16,5 +16,7 @@ pub struct Connector<Configure> {
     pub configure: Configure,
 }
 
-pub type LookupConnector = Connector<fn(&plan::Lookup, &Options, &Environment) -> Result<Lookup, Mistake>>;
-pub type SinkConnector = Connector<fn(&plan::Table, &Options, &Environment) -> Result<Box<dyn Sink>, Mistake>>;
+pub type ConfigureLookup = fn(&plan::Lookup, &Options, &Environment) -> Result<Lookup, Mistake>;
+pub type ConfigureSink = fn(&plan::Table, &Options, &Environment) -> Result<Box<dyn Sink>, Mistake>;
+pub type LookupConnector = Connector<ConfigureLookup>;
+pub type SinkConnector = Connector<ConfigureSink>;

@@ -1,6 +1,5 @@
 //! Runs a plan: a thread for each source, worker and sink. `run`, `try` and `demo` share it.
 
-mod dead_letters;
 mod steps;
 mod transform;
 mod verdict;
@@ -9,7 +8,6 @@ mod worker;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use dead_letters::DeadLetters;
 use futures_util::future::{join_all, try_join_all};
 use tokio::sync::{Notify, mpsc, oneshot};
 use transform::Transform;
@@ -21,7 +19,7 @@ use crate::failure::Failure;
 use crate::format::RecordDecoder;
 use crate::lookup::Lookup;
 use crate::plan::Plan;
-use crate::sink::{Driver, Inlet, Sink};
+use crate::sink::{DeadLetters, Driver, Inlet, Sink};
 use crate::source::{Control, Intake, Source};
 use crate::telemetry::Stall;
 
@@ -48,7 +46,7 @@ impl Pipeline {
     }
 
     /// Returns once the sources have ended, or have been stopped through `control` and have committed.
-    pub async fn run(self, control: Arc<Control>, refresh: Arc<Notify>) -> Result<(), Halt> {
+    pub async fn run(self, control: Arc<Control>, refresh: Arc<Notify>, shutdown_timeout: Duration) -> Result<(), Halt> {
         let verdict = Arc::new(Verdict::new(Arc::clone(&control)));
         let starting = Stall::expected("daemon", "it is starting");
         let mut openings = Vec::new();
@@ -69,18 +67,18 @@ impl Pipeline {
         };
 
         let opening = async {
-            let sinks_open = async { try_join_all(openings).await.map_err(|_| None) };
-            let lookups_open = async { try_join_all(self.lookups.iter().map(Lookup::open)).await.map_err(Some) };
-            tokio::try_join!(sinks_open, lookups_open)
+            let sinks_open = async {
+                if try_join_all(openings).await.is_err() {
+                    // The sink's thread is about to stop the run with its reason.
+                    std::future::pending::<()>().await;
+                }
+                Ok(())
+            };
+            tokio::try_join!(sinks_open, try_join_all(self.lookups.iter().map(Lookup::open)))
         };
         let caches = tokio::select! {
-            opened = opening => match opened {
-                Ok((_, caches)) => caches,
-                Err(Some(failure)) => return Err(failure.into()),
-                // The sink's thread is about to give its reason.
-                Err(None) => return verdict.once_stopped().await,
-            },
-            verdict = verdict.once_stopped() => return verdict,
+            opened = opening => opened?.1,
+            () = verdict.stopped() => return verdict.take(),
         };
 
         let transform = Transform::new(self.plan, self.decoders, caches.clone(), &sinks, stops, self.drops_null_rows);
@@ -105,8 +103,15 @@ impl Pipeline {
                 caches.iter().for_each(|cache| cache.refresh());
             }
         };
+        let overdue = async {
+            verdict.stopped().await;
+            tokio::time::sleep(shutdown_timeout).await;
+            let cause = format!("could not stop within shutdown.timeout ({shutdown_timeout:?}); what is not committed will be read again");
+            verdict.halt(Failure::Fatal(cause).into());
+        };
         tokio::select! {
             _ = join_all(readings) => verdict.take(),
+            () = overdue => verdict.take(),
             never = refreshing => never,
         }
     }

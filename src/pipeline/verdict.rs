@@ -59,10 +59,11 @@ impl Verdict {
         self.reason.lock().unwrap().take().map_or(Ok(()), Err)
     }
 
-    pub async fn once_stopped(&self) -> Result<(), Halt> {
+    /// Whoever finds that a sink gave up waits here for its reason, and keeps the batch meanwhile.
+    /// Otherwise a draining source could end the run as if all were well.
+    pub async fn stopped(&self) {
         while self.control.deadline().is_none() {
-            tokio::time::sleep(Duration::from_millis(20)).await;
+            tokio::time::sleep(Duration::from_millis(100)).await;
         }
-        self.take()
     }
 }

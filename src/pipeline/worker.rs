@@ -11,9 +11,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::transform::{Transform, Transformed};
 use super::verdict::Verdict;
-use super::{BadRecord, DeadLetters, Halt};
+use super::{BadRecord, Halt};
 use crate::failure::Failure;
-use crate::sink::{Chunk, Inlet, Receipt};
+use crate::sink::{Chunk, DeadLetters, Inlet, Receipt};
 use crate::source::{Batch, Control};
 use crate::telemetry::{self, Counter};
 use crate::value::{Fault, RowKind, RowTag};
@@ -77,15 +77,11 @@ impl Worker {
                 self.settle(pending).await;
             }
         };
-        let feed = async {
-            // What was handed over before a failure is still settled.
-            self.feed(queue, pending).await.unwrap_or_else(|failure| self.halt(failure.into()));
-        };
-        tokio::join!(feed, settle);
+        tokio::join!(self.feed(queue, pending), settle);
         Ok(())
     }
 
-    async fn feed(&self, queue: mpsc::UnboundedReceiver<Batch>, pending: mpsc::UnboundedSender<Pending>) -> Result<(), Failure> {
+    async fn feed(&self, queue: mpsc::UnboundedReceiver<Batch>, pending: mpsc::UnboundedSender<Pending>) {
         let transform = &self.shop.transform;
         let batches = stream::unfold(queue, async |mut queue| {
             let mut batch = queue.recv().await?;
@@ -99,19 +95,20 @@ impl Worker {
         let transformed = batches.map(async |batch| (transform.apply(&batch, 0..batch.len()).await, batch));
         let mut transformed = std::pin::pin!(transformed.buffered(BATCHES_IN_PROGRESS));
         while let Some((whole, batch)) = transformed.next().await {
-            let (mut next, mut start, mut part) = (whole?, 0, batch.len());
+            let (mut next, mut start, mut part) = (whole, 0, batch.len());
             while !self.halted.get() {
                 match next {
-                    Some(done) => {
+                    Ok(Some(done)) => {
                         start = done.records.end;
                         let _ = pending.send(self.hand_over(done).await);
                     }
-                    None => part = part.div_ceil(2),
+                    Ok(None) => part = part.div_ceil(2),
+                    Err(failure) => return self.halt(failure.into()),
                 }
                 if start == batch.len() {
                     break;
                 }
-                next = transform.apply(&batch, start..batch.len().min(start + part)).await?;
+                next = transform.apply(&batch, start..batch.len().min(start + part)).await;
             }
             if self.halted.get() {
                 break;
@@ -119,7 +116,6 @@ impl Worker {
             // Lets earlier batches be acknowledged, even if the queue never runs dry.
             tokio::task::yield_now().await;
         }
-        Ok(())
     }
 
     async fn hand_over(&self, Transformed { batch, records, chunks, bad }: Transformed) -> Pending {
@@ -137,8 +133,10 @@ impl Worker {
 
     async fn settle(&self, Pending { batch, mut records, mut bad, receipts, _room }: Pending) {
         for receipt in receipts {
-            // A sink that gives a chunk up has stopped the run.
-            let Ok(refused) = receipt.await else { return self.halted.set(true) };
+            let Ok(refused) = receipt.await else {
+                self.halted.set(true);
+                return self.shop.verdict.stopped().await;
+            };
             refused.into_iter().for_each(|(record, fault)| drop(bad.entry(record).or_insert(("sink", fault))));
         }
         let (mut letters, mut after_last_bad) = (Chunk::new(Arc::clone(&batch), records.clone(), 0), records.start);
@@ -173,7 +171,7 @@ impl Worker {
                             batch.acknowledge(records);
                         }
                         Ok([(_, fault), ..]) => shop.verdict.halt(Failure::Fatal(format!("a dead letter was refused: {fault}")).into()),
-                        Err(_) => {}
+                        Err(_) => shop.verdict.stopped().await,
                     }
                 });
             }

@@ -44,6 +44,24 @@ impl Setting {
     }
 }
 
+impl Vocabulary {
+    /// The declared name of what `setting` sets, if it is known here.
+    pub fn name_of(&self, setting: &Setting) -> Option<String> {
+        let ignored = || self.no_effect.iter().find_map(|name| setting.key_as(name, name));
+        let secret_file = setting.key.strip_suffix("_FILE").map(|key| Setting { key: key.to_owned(), ..setting.clone() });
+        let declared = self.declaration_of(setting).or_else(|| self.declaration_of(&secret_file?));
+        declared.map(|(_, key)| key).or_else(ignored)
+    }
+
+    fn declaration_of(&self, setting: &Setting) -> Option<(&'static Opt, String)> {
+        let find = |family: bool| {
+            (self.iter().filter(|opt| opt.name.ends_with('*') == family))
+                .find_map(|opt| Some((opt, opt.names().find_map(|name| setting.key_as(name, opt.name))?)))
+        };
+        find(false).or_else(|| find(true))
+    }
+}
+
 /// A key in capitals, with `_` for each `.`, `-` and space.
 pub fn environment_name(key: &str) -> String {
     key.to_ascii_uppercase().replace(['.', '-', ' '], "_")
@@ -81,7 +99,7 @@ impl Options {
                     .filter(|name| name.ends_with('*') == family)
                     .find_map(|name| setting.key_as(name, name))
             };
-            match (no_effect(false), options.declaration_of(&setting)) {
+            match (no_effect(false), vocabulary.declaration_of(&setting)) {
                 (None, Some((opt, key))) => {
                     let secret = is_secret(opt, &key);
                     if secret {
@@ -110,14 +128,6 @@ impl Options {
         Ok((options, unknown))
     }
 
-    fn declaration_of(&self, setting: &Setting) -> Option<(&'static Opt, String)> {
-        let find = |family: bool| {
-            (self.vocabulary.iter().filter(|opt| opt.name.ends_with('*') == family))
-                .find_map(|opt| Some((opt, opt.names().find_map(|name| setting.key_as(name, opt.name))?)))
-        };
-        find(false).or_else(|| find(true))
-    }
-
     /// `…_PASSWORD_FILE` names the file that holds `…_PASSWORD`.
     fn with_secret_from_file(&self, setting: Setting) -> Result<Setting, Mistake> {
         let (Origin::Environment(_), Some(key)) = (&setting.origin, setting.key.strip_suffix("_FILE")) else {
@@ -126,7 +136,7 @@ impl Options {
         let secret = Setting { key: key.to_owned(), ..setting.clone() };
         let may_hold_one =
             |(opt, key): (&Opt, String)| is_secret(opt, &key) || key == "url" || key.ends_with("jaas.config");
-        if setting.value.is_empty() || !self.declaration_of(&secret).is_some_and(may_hold_one) {
+        if setting.value.is_empty() || !self.vocabulary.declaration_of(&secret).is_some_and(may_hold_one) {
             return Ok(setting);
         }
         let text = std::fs::read_to_string(&setting.value)

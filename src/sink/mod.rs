@@ -1,11 +1,13 @@
 //! Where rows go. A connector gives an encoder and a writer; buffering and retries are written once, here.
 
 mod chunk;
+mod dead_letters;
 mod driver;
 
 use std::time::Duration;
 
 pub use chunk::{Chunk, EncodedRow};
+pub use dead_letters::DeadLetters;
 pub use driver::{Driver, Inlet, Receipt};
 use futures_util::future::LocalBoxFuture;
 

@@ -3,7 +3,7 @@
 mod boxes;
 mod flink;
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
 use boxes::Boxes;
 use flink::FlinkLines;
@@ -15,6 +15,7 @@ use crate::format::JsonWriter;
 use crate::plan::{Environment, Table};
 use crate::settings::{Kind, Opt, Vocabulary};
 use crate::sink::{Buffering, Changes, Chunk, Encoder, Outcome, Sink, Writer};
+use crate::telemetry::PROGRESS;
 use crate::value::json::Style;
 use crate::value::{Arena, Fault, Field, Row, RowKind};
 
@@ -103,19 +104,24 @@ impl Sink for Console {
     }
 
     fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>> {
-        Box::pin(async { Ok(Box::new(Stream { to_stderr: self.to_stderr }) as Box<dyn Writer>) })
+        Box::pin(async { Ok(Box::new(Stream { to_stderr: self.to_stderr, shares_terminal: self.to_stderr || std::io::stdout().is_terminal() }) as Box<dyn Writer>) })
     }
 }
 
 struct Stream {
     to_stderr: bool,
+    /// With the progress line, which has to make way.
+    shares_terminal: bool,
 }
 
 impl Writer for Stream {
     fn write<'a>(&'a mut self, chunks: &'a [Chunk]) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
         // The lock keeps the rows of several sinks whole.
-        let mut stream: Box<dyn Write> = if self.to_stderr { Box::new(std::io::stderr().lock()) } else { Box::new(std::io::stdout().lock()) };
-        let written = chunks.iter().try_for_each(|chunk| stream.write_all(chunk.bytes())).and_then(|()| stream.flush());
+        let write = || {
+            let mut stream: Box<dyn Write> = if self.to_stderr { Box::new(std::io::stderr().lock()) } else { Box::new(std::io::stdout().lock()) };
+            chunks.iter().try_for_each(|chunk| stream.write_all(chunk.bytes())).and_then(|()| stream.flush())
+        };
+        let written = if self.shares_terminal { PROGRESS.suspend(write) } else { write() };
         let failure = |error| Failure::Fatal(format!("its output is closed or full: {error}"));
         Box::pin(std::future::ready(written.map(|()| Outcome::Durable(Vec::new())).map_err(failure)))
     }

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value, json};
 
-use crate::sink::Sink;
+use super::Sink;
 use crate::source::{Partition, Record};
 use crate::value::Fault;
 
@@ -21,7 +21,7 @@ pub struct DeadLetters {
 }
 
 impl DeadLetters {
-    pub(super) fn write(&self, partition: &Partition, record: &Record<'_>, stage: &str, fault: &Fault, out: &mut Vec<u8>) {
+    pub fn write(&self, partition: &Partition, record: &Record<'_>, stage: &str, fault: &Fault, out: &mut Vec<u8>) {
         let mut letter = Map::new();
         letter.extend([
             ("topic".into(), json!(*partition.topic)),

@@ -1,0 +1,54 @@
+//! `enrichd check`.
+
+use super::exit::{Exit, clean};
+use super::{JobArgs, OutputArgs, print};
+use crate::failure::Failure;
+use crate::pipeline;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    job: JobArgs,
+    /// Also test each service, table and column. Nothing is changed
+    #[arg(long)]
+    connect: bool,
+}
+
+pub fn check(args: Args) -> Result<(), Exit> {
+    let job = args.job.load(&OutputArgs::default())?;
+    let (lookups, sinks) = (job.lookups()?, job.sinks()?);
+    job.describe(&lookups, &sinks).iter().try_for_each(|(heading, lines)| print_paragraph(heading, lines))?;
+    if !args.connect {
+        return Ok(());
+    }
+    // Every service is tested, and the first failure decides the exit code.
+    let mut first_failure = None;
+    let mut report = |what: String, found: Result<Vec<String>, Failure>| match found {
+        Ok(lines) => print_paragraph(&format!("{what}: ok"), &lines),
+        Err(failure) => {
+            print_paragraph(&format!("{what}: failed"), &[failure.to_string()])?;
+            first_failure.get_or_insert(failure.within(&what));
+            Ok(())
+        }
+    };
+    let runtime = pipeline::runtime()?;
+    for group in &job.groups {
+        report("Kafka".to_owned(), group.verify())?;
+    }
+    for (planned, lookup) in job.plan.lookups.iter().zip(&lookups) {
+        report(format!("lookup {}", planned.table.name), runtime.block_on(lookup.verify()))?;
+    }
+    for (table, sink) in job.plan.sinks.iter().zip(&sinks) {
+        report(format!("sink {}", table.name), runtime.block_on(sink.verify()))?;
+    }
+    if let Some(letters) = job.dead_letters(true) {
+        report("dead letters".to_owned(), runtime.block_on(letters.sink.verify()))?;
+    }
+    runtime.shutdown_background();
+    first_failure.map_or(Ok(()), |failure| Err(failure.into()))
+}
+
+fn print_paragraph(heading: &str, lines: &[String]) -> Result<(), Exit> {
+    let lines: String = lines.iter().flat_map(|text| text.lines()).map(|line| format!("  {}\n", clean(line))).collect();
+    print(&format!("{}\n{lines}\n", clean(heading)))
+}

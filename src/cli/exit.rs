@@ -1,0 +1,90 @@
+//! How the process ends: the message and the exit code.
+
+use std::io::{IsTerminal, Write};
+use std::sync::OnceLock;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+
+use crate::failure::Failure;
+use crate::pipeline::Halt;
+use crate::settings::Mistake;
+use crate::telemetry::{PROGRESS, printable, secrets};
+
+/// The name and text of the job, into which mistakes point.
+pub static JOB_TEXT: OnceLock<(String, String)> = OnceLock::new();
+/// Set when the log is JSON, so that the last words are too.
+pub static LOGS_JSON: OnceLock<()> = OnceLock::new();
+
+#[derive(Debug, thiserror::Error)]
+pub enum Exit {
+    #[error(transparent)]
+    Mistake(#[from] Mistake),
+    #[error(transparent)]
+    Halt(#[from] Halt),
+}
+
+impl From<Failure> for Exit {
+    fn from(failure: Failure) -> Self {
+        Self::Halt(failure.into())
+    }
+}
+
+impl Exit {
+    /// Says what went wrong, and returns the exit code.
+    pub fn report(self) -> u8 {
+        let (code, advice) = match &self {
+            Self::Mistake(_) | Self::Halt(Halt::Failed(Failure::Misconfigured(_))) => (2, None),
+            Self::Halt(Halt::Failed(_)) => (1, None),
+            Self::Halt(Halt::BadRecord(bad)) => {
+                let way_out = "To set bad records aside and go on, set dead-letter.topic or dead-letter.file.";
+                (3, Some(format!("Earlier records are written and committed. {}", bad.limit.as_deref().unwrap_or(way_out))))
+            }
+        };
+        match &self {
+            Self::Mistake(mistake) if LOGS_JSON.get().is_none() => say(&render(mistake)),
+            Self::Mistake(mistake) => say_error(&mistake.message, mistake.help.as_deref()),
+            Self::Halt(halt) => say_error(&halt.to_string(), advice.as_deref()),
+        }
+        code
+    }
+}
+
+fn say_error(message: &str, advice: Option<&str>) {
+    match (LOGS_JSON.get(), advice) {
+        (Some(()), _) => tracing::error!("{message}{}", advice.map(|advice| format!(". {advice}")).unwrap_or_default()),
+        (None, Some(advice)) => say(&format!("error: {}\n  {advice}", clean(message))),
+        (None, None) => say(&format!("error: {}", clean(message))),
+    }
+}
+
+fn say(text: &str) {
+    PROGRESS.finish_and_clear();
+    let _ = writeln!(std::io::stderr(), "{text}");
+}
+
+pub fn clean(text: &str) -> String {
+    printable(&secrets::mask(text))
+}
+
+/// Like a compiler's: the line, a caret, the likely fix.
+fn render(mistake: &Mistake) -> String {
+    let mut group = annotate_snippets::Group::with_title(Level::ERROR.primary_title(clean(&mistake.message)));
+    if let (Some((name, text)), Some(place)) = (JOB_TEXT.get(), &mistake.place) {
+        let text = secrets::mask(text);
+        let start = text.floor_char_boundary(place.start);
+        let line_end = text[start..].find(['\r', '\n']).map_or(text.len(), |length| start + length);
+        let place = start..text.floor_char_boundary(place.end).clamp(start, line_end);
+        group = group.element(Snippet::source(text).path(name).annotation(AnnotationKind::Primary.span(place)));
+    }
+    group = group.elements(mistake.help.iter().map(|help| Level::HELP.message(clean(help))));
+    let colours = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    (if colours { Renderer::styled() } else { Renderer::plain() }).render(&[group])
+}
+
+/// A panic on any thread ends the process, so that nothing waits for a thread that is gone.
+pub fn abort_on_panic() {
+    std::panic::set_hook(Box::new(|panic| {
+        let _ = writeln!(std::io::stderr(), "error: a fault in enrichd, which {}", clean(&panic.to_string()));
+        std::process::exit(1);
+    }));
+}

@@ -1,0 +1,81 @@
+//! The arguments that name a job and its settings.
+
+use std::path::PathBuf;
+
+use super::exit::{JOB_TEXT, LOGS_JSON};
+use crate::job::{Job, daemon};
+use crate::settings::{Layers, Mistake, read_text};
+use crate::telemetry;
+
+const MAX_JOB_BYTES: u64 = 16 << 20;
+
+#[derive(clap::Args)]
+pub struct JobArgs {
+    /// A Flink SQL script (.sql) or a pipeline (.yaml) [env: ENRICHD_JOB]
+    job: Option<PathBuf>,
+    /// Settings in TOML or YAML [env: ENRICHD_CONFIG]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A setting, as http.listen=127.0.0.1:9464 or table.side.lookup.cache-type=all
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// The value of ${NAME} in the job; by default it comes from the environment
+    #[arg(short, long, value_name = "NAME=VALUE")]
+    param: Vec<String>,
+}
+
+#[derive(clap::Args, Default)]
+pub struct OutputArgs {
+    /// How rows print
+    #[arg(long, value_parser = ["table", "json"], ignore_case = true)]
+    format: Option<String>,
+    /// Append bad records to this file, and go on
+    #[arg(long, value_name = "FILE")]
+    dead_letter: Option<String>,
+}
+
+impl OutputArgs {
+    pub fn apply(&self, layers: &mut Layers) {
+        for (opt, value) in [(daemon::OUTPUT_FORMAT, &self.format), (daemon::DEAD_LETTER_FILE, &self.dead_letter)] {
+            value.iter().for_each(|value| layers.set(opt.name, value));
+        }
+    }
+}
+
+impl JobArgs {
+    pub fn layers(&self) -> Result<Layers, Mistake> {
+        Layers::gather(or_variable(&self.config, "ENRICHD_CONFIG").as_deref(), &assignments("--set", &self.set)?)
+    }
+
+    /// Reads the job, and starts the log as it says.
+    pub fn load(&self, output: &OutputArgs) -> Result<Job, Mistake> {
+        let path = or_variable(&self.job, "ENRICHD_JOB");
+        let path = path.ok_or_else(|| Mistake::new("no job is named").help("name its file after the command, or in ENRICHD_JOB"))?;
+        let text = read_text(&path, MAX_JOB_BYTES)?;
+        let (_, text) = JOB_TEXT.get_or_init(|| (path.display().to_string(), text));
+        let (mut layers, parameters) = (self.layers()?, assignments("--param", &self.param)?);
+        output.apply(&mut layers);
+        let parameter = |name: &str| {
+            let given = parameters.iter().rfind(|(given, _)| given == name).map(|(_, value)| value.clone());
+            given.or_else(|| std::env::var(name).ok())
+        };
+        Job::from_script(text, &layers, &parameter).inspect(start_log)
+    }
+}
+
+pub fn start_log(job: &Job) {
+    telemetry::start_log(job.daemon.logs_json, job.daemon.log_level);
+    if job.daemon.logs_json {
+        LOGS_JSON.get_or_init(|| ());
+    }
+}
+
+fn or_variable(path: &Option<PathBuf>, variable: &str) -> Option<PathBuf> {
+    path.clone().or_else(|| std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from))
+}
+
+/// Split here and not by clap, whose error would repeat what may be a password.
+pub fn assignments(flag: &str, arguments: &[String]) -> Result<Vec<(String, String)>, Mistake> {
+    let split = |argument: &String| argument.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.to_owned()));
+    arguments.iter().map(|argument| split(argument).ok_or_else(|| Mistake::new(format!("{flag} takes NAME=VALUE, and one has no `=`")))).collect()
+}

@@ -1,0 +1,71 @@
+//! The commands.
+
+mod check;
+mod demo;
+mod exit;
+mod health;
+mod load;
+mod progress;
+mod run;
+mod trial;
+
+use clap::{Parser, Subcommand};
+use exit::Exit;
+use load::{JobArgs, OutputArgs};
+
+const EXAMPLES: &str = "\
+Examples:
+  enrichd demo
+  enrichd try job.sql --input events.jsonl --table customers=customers.jsonl
+  enrichd check job.sql --connect
+  ENRICHD_TABLE__CUSTOMERS__PASSWORD=... enrichd run job.sql --set http.listen=127.0.0.1:9464
+
+Exit codes: 0 done or stopped cleanly, 1 failed while running, 2 the job or settings are wrong, 3 a bad record.";
+
+/// Runs a Flink SQL lookup-join job as one small daemon.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a job as a member of its consumer group
+    #[command(after_help = "Example:\n  enrichd run job.sql --until-end --format json --dead-letter bad.jsonl")]
+    Run(run::Args),
+    /// Validate a job offline, and show its plan
+    #[command(after_help = "Example:\n  enrichd check job.sql --connect")]
+    Check(check::Args),
+    /// Run a job on files, with no Kafka and no sink, and print its rows
+    #[command(after_help = "Example:\n  enrichd try job.sql --input events.jsonl --table customers=customers.jsonl")]
+    Try(trial::Args),
+    /// Run a sample job on a broker inside the process, with no set-up
+    Demo(OutputArgs),
+    /// Ask a running daemon whether it is alive, as a container's health check
+    Health(health::Args),
+    /// Print every option, as Markdown
+    Options,
+}
+
+/// Returns the exit code.
+pub fn main() -> u8 {
+    exit::abort_on_panic();
+    let outcome = match Cli::parse().command {
+        Command::Run(args) => run::run(args),
+        Command::Check(args) => check::check(args),
+        Command::Try(args) => trial::trial(args),
+        Command::Demo(args) => demo::demo(args),
+        Command::Health(args) => health::health(args),
+        Command::Options => print(&crate::job::option_reference()),
+    };
+    outcome.map_or_else(Exit::report, |()| 0)
+}
+
+/// Writes a command's answer to stdout.
+fn print(text: &str) -> Result<(), Exit> {
+    use std::io::Write;
+    let written = std::io::stdout().write_all(text.as_bytes());
+    Ok(written.map_err(|error| crate::failure::Failure::Fatal(format!("cannot write to stdout: {error}")))?)
+}

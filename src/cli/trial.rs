@@ -1,0 +1,84 @@
+//! `enrichd try`.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use super::exit::Exit;
+use super::load::assignments;
+use super::run::{Ends, execute};
+use super::{JobArgs, OutputArgs, progress};
+use crate::connector::file::{Input, Inputs};
+use crate::connector::{console, file};
+use crate::job::Job;
+use crate::plan::find_name;
+use crate::settings::Mistake;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    job: JobArgs,
+    /// Records, one a line; `-` is stdin. NAME is the source table, where the job reads several topics
+    #[arg(long, value_name = "[NAME=]FILE", required = true)]
+    input: Vec<String>,
+    /// A lookup table's rows as JSON lines. A table without one is queried for real
+    #[arg(long, value_name = "NAME=FILE")]
+    table: Vec<String>,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn trial(args: Args) -> Result<(), Exit> {
+    let (started, mut job) = (Instant::now(), args.job.load(&args.output)?);
+    let mut files = vec![None; job.plan.lookups.len()];
+    for (name, path) in assignments("--table", &args.table)? {
+        // A table that is declared and not joined needs no rows.
+        if find_name(job.plan.unused.iter().map(|table| table.name.as_str()), &name).is_none() {
+            let lookups = named(job.plan.lookups.iter().map(|lookup| lookup.table.name.as_str()), &name, "lookup")?;
+            lookups.into_iter().for_each(|index| files[index] = Some(PathBuf::from(&path)));
+        }
+    }
+    let lookups = files.iter().enumerate().map(|(index, path)| match path {
+        Some(path) => Ok(file::lookup::from_path(&job.plan.lookups[index], path)),
+        None => job.lookup(index),
+    });
+    let ends = Ends {
+        lookups: lookups.collect::<Result<_, _>>()?,
+        readers: vec![Box::new(inputs(&job, &args.input)?)],
+        sinks: job.plan.sinks.iter().map(|table| console::preview(table, &job.environment)).collect(),
+        dead_letters: job.dead_letters(false),
+    };
+    // A trial may stand beside the daemon whose settings it shares.
+    job.daemon.http_listen = None;
+    execute(job, ends)?;
+    progress::summarise(started);
+    Ok(())
+}
+
+fn inputs(job: &Job, arguments: &[String]) -> Result<Inputs, Mistake> {
+    let names = || job.plan.sources.iter().map(|source| source.table.name.as_str());
+    let mut inputs: Vec<Input> = Vec::new();
+    for argument in arguments {
+        let (tables, path) = match argument.split_once('=').filter(|_| !Path::new(argument).exists()) {
+            Some((name, path)) => (named(names(), name, "source")?, path),
+            None if (0..names().len()).all(|source| job.topic_of(source) == job.topic_of(0)) => ((0..names().len()).collect(), &**argument),
+            None => {
+                let help = format!("write --input NAME={argument}, with one of {}", names().collect::<Vec<_>>().join(", "));
+                return Err(Mistake::new("the job reads several topics").help(help));
+            }
+        };
+        let topic = tables.first().and_then(|table| job.topic_of(*table));
+        let topic = topic.filter(|topic| inputs.iter().all(|input| input.topic != *topic)).unwrap_or_else(|| argument.clone());
+        inputs.push(Input { topic, path: path.into(), tables });
+    }
+    Ok(Inputs(inputs))
+}
+
+/// The places of the tables called `name`. One table has several if it is joined by several keys, or with hints.
+fn named<'a>(tables: impl Iterator<Item = &'a str> + Clone, name: &str, role: &str) -> Result<Vec<usize>, Mistake> {
+    let mut distinct: Vec<_> = tables.clone().collect();
+    distinct.sort_unstable();
+    distinct.dedup();
+    let unknown = || Mistake::new(format!("the job has no {role} table `{name}`")).suggest(name, &distinct);
+    let exact = distinct[find_name(distinct.iter().copied(), name).ok_or_else(unknown)?];
+    Ok(tables.enumerate().filter(|(_, table)| *table == exact).map(|(index, _)| index).collect())
+}

@@ -1,0 +1,31 @@
+//! What a change stream asks of the sinks that it reaches.
+
+use crate::format::RecordDecoder;
+use crate::plan::{Plan, Unrepeatable};
+use crate::settings::Mistake;
+use crate::sink::{Changes, Sink};
+
+pub fn check(plan: &Plan, decoders: &[RecordDecoder], sinks: &[Box<dyn Sink>]) -> Result<(), Mistake> {
+    for (source, _) in plan.sources.iter().zip(decoders).filter(|(_, decoder)| decoder.reads_changes()) {
+        for branch in &source.branches {
+            let table = &plan.sinks[branch.sink];
+            let stream = format!("`{}` is a change stream", source.table.name);
+            let stages = Unrepeatable::along(plan, source, branch);
+            let looked_up = table.primary_key.iter().find(|column| stages[stages.len() - 1].0[**column]).map(|column| &table.columns[*column]);
+            match (sinks[branch.sink].changes(), looked_up) {
+                (Changes::InsertOnly, _) => {
+                    return Err(Mistake::new(format!("{stream}, and table `{}` cannot take its updates and deletes", table.name))
+                        .help("give a database table a PRIMARY KEY, or use upsert-kafka in place of kafka")
+                        .at(table.place.clone()));
+                }
+                (Changes::Keyed, Some(column)) => {
+                    return Err(Mistake::new(format!("{stream}, and the key column `{}` depends on a lookup, the clock or chance", column.name))
+                        .help("a delete skips lookups, since their rows may have changed; make the key of the source's columns")
+                        .at(column.place.clone()));
+                }
+                (Changes::Keyed | Changes::Shown, _) => {}
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! `docs/options.md`, made from the declarations.
+
+use super::connectors::{CONNECTOR, LOOKUPS, PRIMARY_KEY, SINKS, SOURCES};
+use super::daemon;
+use crate::connector::Connector;
+use crate::settings::{Kind, Opt, Vocabulary};
+
+pub fn option_reference() -> String {
+    let mut page = "# Options\n\n`enrichd options` prints this page from the options' declarations. \
+        [Configuration](configuration.md) says where they can be set.\n"
+        .to_owned();
+    page += &section("The daemon", daemon::VOCABULARY);
+    page += &section("Every table", Vocabulary { options: &[&[CONNECTOR, PRIMARY_KEY]], no_effect: &[] });
+    page + &sections("Source", SOURCES) + &sections("Lookup", LOOKUPS) + &sections("Sink", SINKS)
+}
+
+fn sections<C>(role: &str, connectors: &[Connector<C>]) -> String {
+    connectors.iter().map(|connector| section(&format!("{role}: {}", code(connector.names.iter().copied())), connector.vocabulary)).collect()
+}
+
+fn section(title: &str, vocabulary: Vocabulary) -> String {
+    let (mut text, mut listed) = (format!("\n## {title}\n"), Vec::new());
+    for opt in vocabulary.iter() {
+        if listed.is_empty() {
+            text += "\n| Option | Value | Default | Meaning |\n|---|---|---|---|\n";
+        }
+        if !listed.contains(&opt.name) {
+            text += &format!("| {} | {} | {} | {} |\n", code(opt.names()), value(opt), code(opt.default.into_iter()), opt.doc.replace('|', "\\|"));
+            listed.push(opt.name);
+        }
+    }
+    if !vocabulary.no_effect.is_empty() {
+        text += &format!("\nAccepted, with no effect: {}.\n", code(vocabulary.no_effect.iter().copied()));
+    }
+    text
+}
+
+fn value(opt: &Opt) -> String {
+    match opt.kind {
+        Kind::Choice(choices) => code(choices.iter().copied()),
+        Kind::Flag => code(["true", "false"].into_iter()),
+        other => format!("{other:?}").to_lowercase(),
+    }
+}
+
+fn code<'a>(words: impl Iterator<Item = &'a str>) -> String {
+    words.map(|word| format!("`{word}`")).collect::<Vec<_>>().join(", ")
+}
