@@ -37,7 +37,13 @@ impl Exit {
             Self::Halt(Halt::Failed(_)) => (1, None),
             Self::Halt(Halt::BadRecord(bad)) => {
                 let way_out = "To set bad records aside and go on, set dead-letter.topic or dead-letter.file.";
-                (3, Some(format!("Earlier records are written and committed. {}", bad.limit.as_deref().unwrap_or(way_out))))
+                (
+                    3,
+                    Some(format!(
+                        "Earlier records are written and committed. {}",
+                        bad.limit.as_deref().unwrap_or(way_out)
+                    )),
+                )
             }
         };
         match &self {

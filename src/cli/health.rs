@@ -22,7 +22,8 @@ pub struct Args {
 
 pub fn health(args: Args) -> Result<(), Exit> {
     let failure = |cause: &dyn std::fmt::Display| Failure::Fatal(format!("{}: {cause}", args.address));
-    let address: SocketAddr = crate::settings::FromOption::from_option(&args.address).map_err(|expected| failure(&format!("not {expected}")))?;
+    let address: SocketAddr = crate::settings::FromOption::from_option(&args.address)
+        .map_err(|expected| failure(&format!("not {expected}")))?;
     let response = get(address, if args.ready { "/readyz" } else { "/healthz" }).map_err(|error| failure(&error))?;
     let (head, body) = response.split_once("\r\n\r\n").unwrap_or_default();
     match head.split(' ').nth(1) {

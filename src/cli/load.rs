@@ -50,7 +50,9 @@ impl JobArgs {
     /// Reads the job, and starts the log as it says.
     pub fn load(&self, output: &OutputArgs) -> Result<Job, Mistake> {
         let path = or_variable(&self.job, "ENRICHD_JOB");
-        let path = path.ok_or_else(|| Mistake::new("no job is named").help("name its file after the command, or in ENRICHD_JOB"))?;
+        let path = path.ok_or_else(|| {
+            Mistake::new("no job is named").help("name its file after the command, or in ENRICHD_JOB")
+        })?;
         let text = read_text(&path, MAX_JOB_BYTES)?;
         let (_, text) = JOB_TEXT.get_or_init(|| (path.display().to_string(), text));
         let (mut layers, parameters) = (self.layers()?, assignments("--param", &self.param)?);
@@ -76,6 +78,12 @@ fn or_variable(path: &Option<PathBuf>, variable: &str) -> Option<PathBuf> {
 
 /// Split here and not by clap, whose error would repeat what may be a password.
 pub fn assignments(flag: &str, arguments: &[String]) -> Result<Vec<(String, String)>, Mistake> {
-    let split = |argument: &String| argument.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.to_owned()));
-    arguments.iter().map(|argument| split(argument).ok_or_else(|| Mistake::new(format!("{flag} takes NAME=VALUE, and one has no `=`")))).collect()
+    let split =
+        |argument: &String| argument.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.to_owned()));
+    arguments
+        .iter()
+        .map(|argument| {
+            split(argument).ok_or_else(|| Mistake::new(format!("{flag} takes NAME=VALUE, and one has no `=`")))
+        })
+        .collect()
 }

@@ -25,12 +25,18 @@ pub async fn show() {
             PROGRESS.set_draw_target(ProgressDrawTarget::stderr());
         }
         let records = value("records_in_total").unwrap_or(0);
-        rate = 0.7 * rate + 0.3 * (records - std::mem::replace(&mut earlier_records, records)) as f64 / TICK.as_secs_f64();
+        rate =
+            0.7 * rate + 0.3 * (records - std::mem::replace(&mut earlier_records, records)) as f64 / TICK.as_secs_f64();
         let loading = value("lookup_loading_rows").filter(|rows| *rows > 0 && records == 0);
         PROGRESS.set_message(match (loading, stalls().pop_last()) {
             (Some(rows), _) => format!("loading lookup tables: {} rows", HumanCount(rows)),
             (None, Some((component, reason))) => clean(&format!("{component}: {reason}")),
-            (None, None) => format!("{}, {} a second, lag {}", counts(&metrics), HumanCount(rate as u64), HumanCount(value("kafka_lag").unwrap_or(0))),
+            (None, None) => format!(
+                "{}, {} a second, lag {}",
+                counts(&metrics),
+                HumanCount(rate as u64),
+                HumanCount(value("kafka_lag").unwrap_or(0))
+            ),
         });
         let remaining = value("kafka_records_to_end");
         PROGRESS.set_style(if remaining.is_some() { bar.clone() } else { spinner.clone() });

@@ -81,7 +81,8 @@ pub fn execute(job: Job, Ends { readers, lookups, sinks, dead_letters }: Ends) -
 }
 
 async fn obey_signals(control: &Control, refresh: &Notify) -> Failure {
-    let [Ok(mut terminate), Ok(mut interrupt), Ok(mut hang_up)] = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal)
+    let [Ok(mut terminate), Ok(mut interrupt), Ok(mut hang_up)] =
+        [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal)
     else {
         return Failure::Fatal("cannot listen for signals".into());
     };
@@ -97,7 +98,9 @@ async fn obey_signals(control: &Control, refresh: &Notify) -> Failure {
             }
         }
         if std::mem::replace(&mut stopping, true) {
-            return Failure::Fatal("stopped at once by a second signal; what is not committed will be read again".into());
+            return Failure::Fatal(
+                "stopped at once by a second signal; what is not committed will be read again".into(),
+            );
         }
         tracing::info!("stopping: flushing and committing");
         control.stop();

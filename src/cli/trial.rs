@@ -60,14 +60,18 @@ fn inputs(job: &Job, arguments: &[String]) -> Result<Inputs, Mistake> {
     for argument in arguments {
         let (tables, path) = match argument.split_once('=').filter(|_| !Path::new(argument).exists()) {
             Some((name, path)) => (named(names(), name, "source")?, path),
-            None if (0..names().len()).all(|source| job.topic_of(source) == job.topic_of(0)) => ((0..names().len()).collect(), &**argument),
+            None if (0..names().len()).all(|source| job.topic_of(source) == job.topic_of(0)) => {
+                ((0..names().len()).collect(), &**argument)
+            }
             None => {
-                let help = format!("write --input NAME={argument}, with one of {}", names().collect::<Vec<_>>().join(", "));
+                let help =
+                    format!("write --input NAME={argument}, with one of {}", names().collect::<Vec<_>>().join(", "));
                 return Err(Mistake::new("the job reads several topics").help(help));
             }
         };
         let topic = tables.first().and_then(|table| job.topic_of(*table));
-        let topic = topic.filter(|topic| inputs.iter().all(|input| input.topic != *topic)).unwrap_or_else(|| argument.clone());
+        let topic =
+            topic.filter(|topic| inputs.iter().all(|input| input.topic != *topic)).unwrap_or_else(|| argument.clone());
         inputs.push(Input { topic, path: path.into(), tables });
     }
     Ok(Inputs(inputs))

@@ -1,5 +1,6 @@
 //! A folder per outside system: its options, a pure `configure`, and an `open` that does the I/O.
 
+pub mod console;
 pub mod file;
 pub mod kafka;
 pub mod mysql;

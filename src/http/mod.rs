@@ -16,7 +16,8 @@ use crate::telemetry::{self, printable, secrets};
 
 /// Longer than any drain or commit, during which a source's loop stands still.
 const STUCK_AFTER: Duration = Duration::from_secs(180);
-const POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; img-src data:";
+const POLICY: &str =
+    "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; img-src data:";
 
 pub async fn start(address: SocketAddr, control: Arc<Control>) -> Result<(), Failure> {
     let failure = |error| Failure::Misconfigured(format!("http.listen: cannot listen on {address}: {error}"));
@@ -34,7 +35,14 @@ pub async fn start(address: SocketAddr, control: Arc<Control>) -> Result<(), Fai
 }
 
 fn typed(content_type: &'static str, body: impl IntoResponse) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, content_type), (header::CONTENT_SECURITY_POLICY, POLICY), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")], body)
+    (
+        [
+            (header::CONTENT_TYPE, content_type),
+            (header::CONTENT_SECURITY_POLICY, POLICY),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        ],
+        body,
+    )
 }
 
 async fn metrics(State(control): State<Arc<Control>>) -> impl IntoResponse {
@@ -45,7 +53,11 @@ async fn metrics(State(control): State<Arc<Control>>) -> impl IntoResponse {
 
 async fn health(State(control): State<Arc<Control>>) -> impl IntoResponse {
     let stuck = control.since_last_turn().filter(|since| *since > STUCK_AFTER);
-    answer(stuck.map(|since| format!("the consumer's loop has not turned for {} s\n", since.as_secs())).unwrap_or_default())
+    answer(
+        stuck
+            .map(|since| format!("the consumer's loop has not turned for {} s\n", since.as_secs()))
+            .unwrap_or_default(),
+    )
 }
 
 async fn readiness(State(control): State<Arc<Control>>) -> impl IntoResponse {
@@ -60,6 +72,10 @@ fn obstacles(control: &Control) -> String {
 }
 
 fn answer(trouble: String) -> impl IntoResponse {
-    let answer = if trouble.is_empty() { (StatusCode::OK, "ok\n".to_owned()) } else { (StatusCode::SERVICE_UNAVAILABLE, trouble) };
+    let answer = if trouble.is_empty() {
+        (StatusCode::OK, "ok\n".to_owned())
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, trouble)
+    };
     typed("text/plain; charset=utf-8", answer)
 }

@@ -11,12 +11,19 @@ pub fn check(plan: &Plan, decoders: &[RecordDecoder], sinks: &[Box<dyn Sink>]) -
             let table = &plan.sinks[branch.sink];
             let stream = format!("`{}` is a change stream", source.table.name);
             let stages = Unrepeatable::along(plan, source, branch);
-            let looked_up = table.primary_key.iter().find(|column| stages[stages.len() - 1].0[**column]).map(|column| &table.columns[*column]);
+            let looked_up = table
+                .primary_key
+                .iter()
+                .find(|column| stages[stages.len() - 1].0[**column])
+                .map(|column| &table.columns[*column]);
             match (sinks[branch.sink].changes(), looked_up) {
                 (Changes::InsertOnly, _) => {
-                    return Err(Mistake::new(format!("{stream}, and table `{}` cannot take its updates and deletes", table.name))
-                        .help("give a database table a PRIMARY KEY, or use upsert-kafka in place of kafka")
-                        .at(table.place.clone()));
+                    return Err(Mistake::new(format!(
+                        "{stream}, and table `{}` cannot take its updates and deletes",
+                        table.name
+                    ))
+                    .help("give a database table a PRIMARY KEY, or use upsert-kafka in place of kafka")
+                    .at(table.place.clone()));
                 }
                 (Changes::Keyed, Some(column)) => {
                     return Err(Mistake::new(format!("{stream}, and the key column `{}` depends on a lookup, the clock or chance", column.name))

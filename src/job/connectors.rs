@@ -1,14 +1,24 @@
 //! The only list of connectors, and how a table chooses one.
 
-use crate::connector::{Connector, LookupConnector, SinkConnector, console, kafka};
+use crate::connector::{Connector, LookupConnector, SinkConnector, console, file, kafka, mysql};
 use crate::plan::Table;
 use crate::settings::{Kind, Mistake, Opt, Options, Origin, Setting};
 
-pub const SOURCES: &[Connector<()>] = &[Connector { names: kafka::SOURCE_NAMES, vocabulary: kafka::SOURCE_VOCABULARY, configure: () }];
+pub const SOURCES: &[Connector<()>] =
+    &[Connector { names: kafka::SOURCE_NAMES, vocabulary: kafka::SOURCE_VOCABULARY, configure: () }];
 
-pub const LOOKUPS: &[LookupConnector] = &[];
+pub const LOOKUPS: &[LookupConnector] = &[file::lookup::FILESYSTEM];
 
-pub const SINKS: &[SinkConnector] = &[console::STREAM, console::FLINK_PRINT, console::BLACKHOLE];
+pub const SINKS: &[SinkConnector] = &[
+    console::STREAM,
+    console::FLINK_PRINT,
+    console::BLACKHOLE,
+    mysql::sink::OCEANBASE,
+    mysql::sink::CHUNJUN,
+    mysql::sink::JDBC,
+    kafka::SINK,
+    kafka::UPSERT_SINK,
+];
 
 pub const CONNECTOR: Opt = Opt::new("connector", Kind::Text, "Which connector the table uses.");
 pub const PRIMARY_KEY: Opt =
@@ -24,20 +34,36 @@ pub struct Chosen<C: 'static> {
 }
 
 /// `role` reads as "a source". Of `settings`, a later one wins.
-pub fn choose<C>(table: &Table, role: &str, connectors: &'static [Connector<C>], settings: Vec<Setting>) -> Result<Chosen<C>, Mistake> {
+pub fn choose<C>(
+    table: &Table,
+    role: &str,
+    connectors: &'static [Connector<C>],
+    settings: Vec<Setting>,
+) -> Result<Chosen<C>, Mistake> {
     let owner = format!("table `{}`", table.name);
     let names = || connectors.iter().flat_map(|connector| connector.names.iter().map(move |name| (*name, connector)));
     let available = || format!("{role} can use {}", names().map(|(name, _)| name).collect::<Vec<_>>().join(", "));
     if let Some(legacy) = settings.iter().find(|setting| setting.is("connector.type")) {
-        return Err(legacy.mistake("`connector.type` and its options are not supported").help(format!("write 'connector' = '…': {}", available())));
+        return Err(legacy
+            .mistake("`connector.type` and its options are not supported")
+            .help(format!("write 'connector' = '…': {}", available())));
     }
     let (choices, settings): (Vec<_>, Vec<_>) = settings.into_iter().partition(|setting| setting.is(CONNECTOR.name));
-    let choice = choices.last().ok_or_else(|| Mistake::new(format!("{owner} has no 'connector'")).help(available()).at(table.place.clone()))?;
-    let (name, connector) = names()
-        .find(|(name, _)| name.eq_ignore_ascii_case(choice.value.trim()))
-        .ok_or_else(|| choice.mistake(format!("{owner} is used as {role}, and the connector `{}` is not supported there", choice.value)).help(available()))?;
+    let choice = choices
+        .last()
+        .ok_or_else(|| Mistake::new(format!("{owner} has no 'connector'")).help(available()).at(table.place.clone()))?;
+    let (name, connector) =
+        names().find(|(name, _)| name.eq_ignore_ascii_case(choice.value.trim())).ok_or_else(|| {
+            choice
+                .mistake(format!(
+                    "{owner} is used as {role}, and the connector `{}` is not supported there",
+                    choice.value
+                ))
+                .help(available())
+        })?;
 
-    let (options, unknown) = Options::resolve(owner.clone(), Some(table.place.clone()), connector.vocabulary, settings)?;
+    let (options, unknown) =
+        Options::resolve(owner.clone(), Some(table.place.clone()), connector.vocabulary, settings)?;
     let in_job = |setting: &Setting| matches!(setting.origin, Origin::Job(_));
     let mut inactive = Vec::new();
     for setting in unknown {

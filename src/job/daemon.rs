@@ -14,28 +14,47 @@ pub const OUTPUT_FORMAT: Opt = Opt::new(
     "How rows print: in their connector's own form, or as JSON lines. Also `--format`.",
 )
 .default("table");
-pub const DEAD_LETTER_FILE: Opt =
-    Opt::new("dead-letter.file", Kind::Text, "Bad records are appended to this file, and the stream goes on. Also `--dead-letter`.");
-const DEAD_LETTER_TOPIC: Opt =
-    Opt::new("dead-letter.topic", Kind::Text, "Bad records go to this topic, on the cluster of the first source. A file, if set, wins.");
+pub const DEAD_LETTER_FILE: Opt = Opt::new(
+    "dead-letter.file",
+    Kind::Text,
+    "Bad records are appended to this file, and the stream goes on. Also `--dead-letter`.",
+);
+const DEAD_LETTER_TOPIC: Opt = Opt::new(
+    "dead-letter.topic",
+    Kind::Text,
+    "Bad records go to this topic, on the cluster of the first source. A file, if set, wins.",
+);
 const MAX_IN_A_ROW: Opt =
-    Opt::new("dead-letter.max-records", Kind::Integer, "More bad records in a row than this stop the daemon.").default("10000");
+    Opt::new("dead-letter.max-records", Kind::Integer, "More bad records in a row than this stop the daemon.")
+        .default("10000");
 const MAX_DIRTY_ROWS: Opt = Opt::new(
     "chunjun.dirty-data.max-rows",
     Kind::Integer,
     "The daemon stops at this many bad records in all; negative means never. Without a dead-letter target, those before go to stderr.",
 );
-const HTTP_LISTEN: Opt =
-    Opt::new("http.listen", Kind::Text, "Serves health, metrics and the status page at this address, such as `127.0.0.1:9464`.");
+const HTTP_LISTEN: Opt = Opt::new(
+    "http.listen",
+    Kind::Text,
+    "Serves health, metrics and the status page at this address, such as `127.0.0.1:9464`.",
+);
 const WORKERS: Opt =
     Opt::new("parallelism.default", Kind::Integer, "Worker threads. Partitions are spread over them.").default("1");
-const ZONE: Opt = Opt::new("table.local-time-zone", Kind::Text, "The zone of TIMESTAMP_LTZ values and the clock. By default the machine's.");
-const OUTAGE_TIMEOUT: Opt =
-    Opt::new("outage.timeout", Kind::Duration, "Exits once a service has been away this long. By default it waits without limit.");
+const ZONE: Opt = Opt::new(
+    "table.local-time-zone",
+    Kind::Text,
+    "The zone of TIMESTAMP_LTZ values and the clock. By default the machine's.",
+);
+const OUTAGE_TIMEOUT: Opt = Opt::new(
+    "outage.timeout",
+    Kind::Duration,
+    "Exits once a service has been away this long. By default it waits without limit.",
+);
 const SHUTDOWN_TIMEOUT: Opt =
     Opt::new("shutdown.timeout", Kind::Duration, "How long a stop may take to flush and commit.").default("25s");
-const LOG_FORMAT: Opt = Opt::new("log.format", Kind::Choice(&["text", "json"]), "The form of the log on stderr.").default("text");
-const LOG_LEVEL: Opt = Opt::new("log.level", Kind::Choice(&["warn", "info", "debug"]), "The least that is logged.").default("info");
+const LOG_FORMAT: Opt =
+    Opt::new("log.format", Kind::Choice(&["text", "json"]), "The form of the log on stderr.").default("text");
+const LOG_LEVEL: Opt =
+    Opt::new("log.level", Kind::Choice(&["warn", "info", "debug"]), "The least that is logged.").default("info");
 const NULL_ENFORCER: Opt = Opt::new(
     "table.exec.sink.not-null-enforcer",
     Kind::Choice(&["ERROR", "DROP"]),
@@ -45,8 +64,16 @@ const NULL_ENFORCER: Opt = Opt::new(
 
 /// Flink's switches that would change the rows, of which only the default is supported.
 const FIXED: &[Opt] = &[
-    Opt::new("table.exec.sink.type-length-enforcer", Kind::Choice(&["IGNORE"]), "Text is never cut or padded on its way into a sink; use CAST."),
-    Opt::new("table.exec.legacy-cast-behaviour", Kind::Choice(&["DISABLED"]), "A CAST that fails makes its record bad; use TRY_CAST for NULL."),
+    Opt::new(
+        "table.exec.sink.type-length-enforcer",
+        Kind::Choice(&["IGNORE"]),
+        "Text is never cut or padded on its way into a sink; use CAST.",
+    ),
+    Opt::new(
+        "table.exec.legacy-cast-behaviour",
+        Kind::Choice(&["DISABLED"]),
+        "A CAST that fails makes its record bad; use TRY_CAST for NULL.",
+    ),
     Opt::new("table.sql-dialect", Kind::Choice(&["default"]), "Scripts are Flink SQL."),
 ];
 
@@ -101,7 +128,8 @@ impl Daemon {
             // A script may SET anything for the tools that ran it before, but not a near miss of ours.
             let is_ours = |name: &str| {
                 let section = |key: &str| key.split('.').next().map(str::to_ascii_lowercase);
-                (section(name) == section(&setting.key) && !name.starts_with("table.")) || strsim::damerau_levenshtein(name, &setting.key) <= 3
+                (section(name) == section(&setting.key) && !name.starts_with("table."))
+                    || strsim::damerau_levenshtein(name, &setting.key) <= 3
             };
             match setting.origin {
                 _ if setting.is_for_a_table() => for_tables.push(setting),
@@ -111,7 +139,9 @@ impl Daemon {
         }
         let workers = options.get::<NonZeroUsize>(&WORKERS)?.get();
         if workers > 256 {
-            return Err(options.mistake(&WORKERS, "`parallelism.default` is past the limit of 256").help("start more copies"));
+            return Err(options
+                .mistake(&WORKERS, "`parallelism.default` is past the limit of 256")
+                .help("start more copies"));
         }
         let daemon = Self {
             prints_json: options.get::<String>(&OUTPUT_FORMAT)? == "json",
@@ -136,7 +166,9 @@ impl Daemon {
     }
 
     pub fn has_dead_letters(&self) -> bool {
-        self.dead_letter_file.is_some() || self.dead_letter_topic.is_some() || self.max_dirty_rows.is_some_and(|rows| !(0..=1).contains(&rows))
+        self.dead_letter_file.is_some()
+            || self.dead_letter_topic.is_some()
+            || self.max_dirty_rows.is_some_and(|rows| !(0..=1).contains(&rows))
     }
 }
 
@@ -144,14 +176,19 @@ impl Daemon {
 fn machine_zone() -> Result<Zone, Mistake> {
     let from_variable = std::env::var("TZ").ok().filter(|name| !name.is_empty() && !name.ends_with("/etc/localtime"));
     match from_variable.or_else(|| iana_time_zone::get_timezone().ok()) {
-        Some(name) => (name.trim_start_matches(':').parse())
-            .map_err(|cause| Mistake::new(format!("the machine's time zone: {cause}")).help("set table.local-time-zone")),
+        Some(name) => (name.trim_start_matches(':').parse()).map_err(|cause| {
+            Mistake::new(format!("the machine's time zone: {cause}")).help("set table.local-time-zone")
+        }),
         None => Ok(Zone::UTC),
     }
 }
 
 impl FromOption for SocketAddr {
     fn from_option(text: &str) -> Result<Self, String> {
-        text.trim().to_socket_addrs().ok().and_then(|mut found| found.next()).ok_or("an address such as 127.0.0.1:9464".into())
+        text.trim()
+            .to_socket_addrs()
+            .ok()
+            .and_then(|mut found| found.next())
+            .ok_or("an address such as 127.0.0.1:9464".into())
     }
 }

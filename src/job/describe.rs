@@ -28,14 +28,23 @@ impl Job {
         }
         for ((table, chosen), sink) in self.plan.sinks.iter().zip(&self.sinks).zip(sinks) {
             let mut lines = vec![format!("writes {}", columns(table, 0..table.columns.len()))];
-            lines.extend((!table.primary_key.is_empty()).then(|| format!("key {}", columns(table, table.primary_key.iter().copied()))));
+            lines.extend(
+                (!table.primary_key.is_empty())
+                    .then(|| format!("key {}", columns(table, table.primary_key.iter().copied()))),
+            );
             paragraphs.push(paragraph("sink", table, chosen, [lines, sink.describe()].concat()));
         }
         let stop = || vec!["stop the daemon; set dead-letter.topic or dead-letter.file to go on".to_owned()];
-        paragraphs.push(("bad records".to_owned(), self.dead_letters(true).map_or_else(stop, |letters| letters.sink.describe())));
+        paragraphs.push((
+            "bad records".to_owned(),
+            self.dead_letters(true).map_or_else(stop, |letters| letters.sink.describe()),
+        ));
 
         let mut lines = vec![format!("time zone {}", self.daemon.zone), format!("workers {}", self.daemon.workers)];
-        lines.extend(listed("never connected", &self.plan.unused.iter().map(|table| table.name.clone()).collect::<Vec<_>>()));
+        lines.extend(listed(
+            "never connected",
+            &self.plan.unused.iter().map(|table| table.name.clone()).collect::<Vec<_>>(),
+        ));
         lines.extend(listed("no effect", &[&self.daemon.no_effect[..], &self.plan.no_effect].concat()));
         paragraphs.push(("daemon".to_owned(), lines));
         paragraphs
@@ -47,8 +56,11 @@ impl Job {
             Step::Filter(_) => Some("→ filter ".to_owned()),
             Step::Unnest(_) => Some("→ unnest ".to_owned()),
             Step::Join(join) => {
-                let (kind, name) = (if join.outer { "left" } else { "inner" }, &self.plan.lookups[join.lookup].table.name);
-                let retry = join.retry_on_miss.map(|retry| format!("({} attempts on a miss, {:?} apart) ", retry.max_attempts, retry.delay));
+                let (kind, name) =
+                    (if join.outer { "left" } else { "inner" }, &self.plan.lookups[join.lookup].table.name);
+                let retry = join
+                    .retry_on_miss
+                    .map(|retry| format!("({} attempts on a miss, {:?} apart) ", retry.max_attempts, retry.delay));
                 Some(format!("→ {kind} join {name} {}", retry.unwrap_or_default()))
             }
         }
@@ -66,6 +78,7 @@ fn listed(label: &str, names: &[String]) -> Option<String> {
 }
 
 fn columns(table: &Table, indexes: impl Iterator<Item = usize>) -> String {
-    let columns: Vec<_> = indexes.map(|index| format!("{} {}", table.columns[index].name, table.columns[index].ty)).collect();
+    let columns: Vec<_> =
+        indexes.map(|index| format!("{} {}", table.columns[index].name, table.columns[index].ty)).collect();
     if columns.is_empty() { "no column".to_owned() } else { columns.join(", ") }
 }

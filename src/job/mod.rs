@@ -35,43 +35,76 @@ pub struct Job {
 
 impl Job {
     /// `parameter` gives the value of `${NAME}`.
-    pub fn from_script(text: &str, layers: &Layers, parameter: &dyn Fn(&str) -> Option<String>) -> Result<Self, Mistake> {
+    pub fn from_script(
+        text: &str,
+        layers: &Layers,
+        parameter: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Self, Mistake> {
         let script = Script::parse(text, parameter)?;
         let settings = script.settings.iter().chain(layers.iter()).cloned().collect();
         Self::new(settings, &script.parameters, |daemon| script.plan(daemon.zone))
     }
 
-    fn new(mut settings: Vec<Setting>, parameters: &[String], plan: impl FnOnce(&Daemon) -> Result<Plan, Mistake>) -> Result<Self, Mistake> {
-        let is_parameter = |setting: &Setting| matches!(&setting.origin, Origin::Environment(name) if parameters.contains(name));
-        settings.retain(|setting| !is_parameter(setting) || setting.is_for_a_table() || daemon::VOCABULARY.name_of(setting).is_some());
+    fn new(
+        mut settings: Vec<Setting>,
+        parameters: &[String],
+        plan: impl FnOnce(&Daemon) -> Result<Plan, Mistake>,
+    ) -> Result<Self, Mistake> {
+        let is_parameter =
+            |setting: &Setting| matches!(&setting.origin, Origin::Environment(name) if parameters.contains(name));
+        settings.retain(|setting| {
+            !is_parameter(setting) || setting.is_for_a_table() || daemon::VOCABULARY.name_of(setting).is_some()
+        });
         let (mut daemon, for_tables) = Daemon::configure(settings)?;
         let mut plan = plan(&daemon)?;
-        let tables = || (plan.sources.iter().map(|source| &source.table)).chain(plan.lookups.iter().map(|lookup| &lookup.table)).chain(&plan.sinks).chain(&plan.unused);
-        for stray in for_tables.iter().filter(|setting| !is_parameter(setting) && tables().all(|table| setting.of_table(&table.name).is_none())) {
+        let tables = || {
+            (plan.sources.iter().map(|source| &source.table))
+                .chain(plan.lookups.iter().map(|lookup| &lookup.table))
+                .chain(&plan.sinks)
+                .chain(&plan.unused)
+        };
+        for stray in for_tables
+            .iter()
+            .filter(|setting| !is_parameter(setting) && tables().all(|table| setting.of_table(&table.name).is_none()))
+        {
             if !matches!(stray.origin, Origin::Job(_)) {
                 let names: Vec<_> = tables().map(|table| table.name.as_str()).collect();
-                return Err(stray.mistake(format!("`{}` is for no table of the job", stray.key)).help(format!("its tables are {}", names.join(", "))));
+                return Err(stray
+                    .mistake(format!("`{}` is for no table of the job", stray.key))
+                    .help(format!("its tables are {}", names.join(", "))));
             }
             daemon.no_effect.push(stray.key.clone());
         }
 
         let settings_of = |table: &Table| -> Vec<Setting> {
-            table.options.iter().cloned().chain(for_tables.iter().filter_map(|setting| setting.of_table(&table.name))).collect()
+            table
+                .options
+                .iter()
+                .cloned()
+                .chain(for_tables.iter().filter_map(|setting| setting.of_table(&table.name)))
+                .collect()
         };
-        let sources = plan.sources.iter().map(|source| choose(&source.table, "a source", SOURCES, settings_of(&source.table)));
+        let sources =
+            plan.sources.iter().map(|source| choose(&source.table, "a source", SOURCES, settings_of(&source.table)));
         let sources: Vec<_> = sources.collect::<Result<_, _>>()?;
-        let lookups = plan.lookups.iter().map(|lookup| choose(&lookup.table, "a lookup", LOOKUPS, settings_of(&lookup.table)));
+        let lookups =
+            plan.lookups.iter().map(|lookup| choose(&lookup.table, "a lookup", LOOKUPS, settings_of(&lookup.table)));
         let lookups = lookups.collect::<Result<_, _>>()?;
         let sinks = plan.sinks.iter_mut().map(|table| {
-            let (keys, settings): (Vec<_>, _) = settings_of(table).into_iter().partition(|setting| setting.is(PRIMARY_KEY.name));
+            let (keys, settings): (Vec<_>, _) =
+                settings_of(table).into_iter().partition(|setting| setting.is(PRIMARY_KEY.name));
             keys.last().map_or(Ok(()), |key| set_primary_key(table, key))?;
             choose(table, "a sink", SINKS, settings)
         });
         let sinks = sinks.collect::<Result<_, _>>()?;
 
         let read = || plan.sources.iter().zip(&sources);
-        let decoders = read().map(|(source, chosen)| RecordDecoder::configure(source, &chosen.options, daemon.zone)).collect::<Result<_, _>>()?;
-        let groups = kafka::configure_groups(&read().map(|(source, chosen)| (&source.table, &chosen.options)).collect::<Vec<_>>())?;
+        let decoders = read()
+            .map(|(source, chosen)| RecordDecoder::configure(source, &chosen.options, daemon.zone))
+            .collect::<Result<_, _>>()?;
+        let groups = kafka::configure_groups(
+            &read().map(|(source, chosen)| (&source.table, &chosen.options)).collect::<Vec<_>>(),
+        )?;
         let environment = Environment {
             zone: daemon.zone,
             outage_timeout: daemon.outage_timeout,
@@ -92,7 +125,9 @@ impl Job {
     }
 
     pub fn sinks(&self) -> Result<Vec<Box<dyn Sink>>, Mistake> {
-        let configure = |(table, chosen): (&Table, &Chosen<ConfigureSink>)| (chosen.connector.configure)(table, &chosen.options, &self.environment);
+        let configure = |(table, chosen): (&Table, &Chosen<ConfigureSink>)| {
+            (chosen.connector.configure)(table, &chosen.options, &self.environment)
+        };
         let sinks: Vec<_> = self.plan.sinks.iter().zip(&self.sinks).map(configure).collect::<Result<_, _>>()?;
         changes::check(&self.plan, &self.decoders, &sinks)?;
         Ok(sinks)
@@ -102,11 +137,18 @@ impl Job {
     pub fn dead_letters(&self, kafka: bool) -> Option<DeadLetters> {
         let Daemon { dead_letter_file, dead_letter_topic, .. } = &self.daemon;
         let (sink, max_bytes): (Arc<dyn Sink>, _) = match (dead_letter_file, dead_letter_topic, self.groups.first()) {
-            (None, Some(topic), Some(group)) if kafka => (group.dead_letter_sink(topic).into(), group.max_message_bytes()),
+            (None, Some(topic), Some(group)) if kafka => {
+                (group.dead_letter_sink(topic).into(), group.max_message_bytes())
+            }
             (file, ..) => (Arc::new(LetterFile(file.clone())), usize::MAX),
         };
         let stop_at = self.daemon.max_dirty_rows.and_then(|rows| rows.try_into().ok());
-        self.daemon.has_dead_letters().then_some(DeadLetters { sink, max_bytes, max_in_a_row: self.daemon.max_bad_in_a_row, stop_at })
+        self.daemon.has_dead_letters().then_some(DeadLetters {
+            sink,
+            max_bytes,
+            max_in_a_row: self.daemon.max_bad_in_a_row,
+            stop_at,
+        })
     }
 
     /// What a source's `topic` or `topic-pattern` says.
@@ -120,7 +162,10 @@ impl Job {
 fn set_primary_key(table: &mut Table, key: &Setting) -> Result<(), Mistake> {
     table.primary_key.clear();
     for name in key.value.split([',', ';']).map(|name| name.trim().trim_matches('`')) {
-        let unknown = || key.mistake(format!("table `{}` has no column `{name}`", table.name)).suggest(name, table.columns.iter().map(|column| &column.name));
+        let unknown = || {
+            key.mistake(format!("table `{}` has no column `{name}`", table.name))
+                .suggest(name, table.columns.iter().map(|column| &column.name))
+        };
         let column = table.column_named(name).ok_or_else(unknown)?;
         table.columns[column].not_null = true;
         if !table.primary_key.contains(&column) {

@@ -15,7 +15,10 @@ pub fn option_reference() -> String {
 }
 
 fn sections<C>(role: &str, connectors: &[Connector<C>]) -> String {
-    connectors.iter().map(|connector| section(&format!("{role}: {}", code(connector.names.iter().copied())), connector.vocabulary)).collect()
+    connectors
+        .iter()
+        .map(|connector| section(&format!("{role}: {}", code(connector.names.iter().copied())), connector.vocabulary))
+        .collect()
 }
 
 fn section(title: &str, vocabulary: Vocabulary) -> String {
@@ -25,7 +28,13 @@ fn section(title: &str, vocabulary: Vocabulary) -> String {
             text += "\n| Option | Value | Default | Meaning |\n|---|---|---|---|\n";
         }
         if !listed.contains(&opt.name) {
-            text += &format!("| {} | {} | {} | {} |\n", code(opt.names()), value(opt), code(opt.default.into_iter()), opt.doc.replace('|', "\\|"));
+            text += &format!(
+                "| {} | {} | {} | {} |\n",
+                code(opt.names()),
+                value(opt),
+                code(opt.default.into_iter()),
+                opt.doc.replace('|', "\\|")
+            );
             listed.push(opt.name);
         }
     }

@@ -46,7 +46,12 @@ impl Pipeline {
     }
 
     /// Returns once the sources have ended, or have been stopped through `control` and have committed.
-    pub async fn run(self, control: Arc<Control>, refresh: Arc<Notify>, shutdown_timeout: Duration) -> Result<(), Halt> {
+    pub async fn run(
+        self,
+        control: Arc<Control>,
+        refresh: Arc<Notify>,
+        shutdown_timeout: Duration,
+    ) -> Result<(), Halt> {
         let verdict = Arc::new(Verdict::new(Arc::clone(&control)));
         let starting = Stall::expected("daemon", "it is starting");
         let mut openings = Vec::new();
@@ -59,7 +64,8 @@ impl Pipeline {
         };
         let sinks: Vec<Arc<dyn Sink>> = self.sinks.into_iter().map(Arc::from).collect();
         let stops = self.dead_letters.is_none();
-        let inlets = (self.plan.sinks.iter().zip(&sinks)).map(|(table, sink)| start_sink(&table.name, Arc::clone(sink), stops));
+        let inlets =
+            (self.plan.sinks.iter().zip(&sinks)).map(|(table, sink)| start_sink(&table.name, Arc::clone(sink), stops));
         let inlets = inlets.collect::<Result<_, _>>()?;
         let dead_letters = match self.dead_letters {
             Some(letters) => Some((start_sink("dead-letters", Arc::clone(&letters.sink), true)?, letters)),
@@ -82,7 +88,8 @@ impl Pipeline {
         };
 
         let transform = Transform::new(self.plan, self.decoders, caches.clone(), &sinks, stops, self.drops_null_rows);
-        let workshop = Arc::new(Workshop::new(transform, inlets, dead_letters, Arc::clone(&control), Arc::clone(&verdict)));
+        let workshop =
+            Arc::new(Workshop::new(transform, inlets, dead_letters, Arc::clone(&control), Arc::clone(&verdict)));
         let mut queues = Vec::new();
         for _ in 0..self.workers {
             let (queue, batches) = mpsc::unbounded_channel();
@@ -106,7 +113,9 @@ impl Pipeline {
         let overdue = async {
             verdict.stopped().await;
             tokio::time::sleep(shutdown_timeout).await;
-            let cause = format!("could not stop within shutdown.timeout ({shutdown_timeout:?}); what is not committed will be read again");
+            let cause = format!(
+                "could not stop within shutdown.timeout ({shutdown_timeout:?}); what is not committed will be read again"
+            );
             verdict.halt(Failure::Fatal(cause).into());
         };
         tokio::select! {

@@ -36,7 +36,13 @@ pub fn filter(condition: &Expr, unrepeatable: &Unrepeatable, input: &Rows, work:
 }
 
 /// `names` are those of the sink's columns, if this is the last step before it.
-pub fn project(values: &[Expr], names: &[String], unrepeatable: &Unrepeatable, input: &Rows, work: &mut Workspace) -> Rows {
+pub fn project(
+    values: &[Expr],
+    names: &[String],
+    unrepeatable: &Unrepeatable,
+    input: &Rows,
+    work: &mut Workspace,
+) -> Rows {
     each_row(input, values.len(), work, |row, output, work| {
         for (index, (cell, value)) in output.push(row.tag, &[]).iter_mut().zip(values).enumerate() {
             *cell = match value.node {

@@ -66,8 +66,16 @@ impl Transform {
         let inputs = plan.sources.iter().zip(decoders).map(|(source, decoder)| Input {
             decoder,
             width: source.columns.len(),
-            branches: source.branches.iter().map(|branch| (branch.clone(), Unrepeatable::along(&plan, source, branch))).collect(),
-            records_in: telemetry::counter("records_in", "Records that a source table has read", &[("table", &source.table.name)]),
+            branches: source
+                .branches
+                .iter()
+                .map(|branch| (branch.clone(), Unrepeatable::along(&plan, source, branch)))
+                .collect(),
+            records_in: telemetry::counter(
+                "records_in",
+                "Records that a source table has read",
+                &[("table", &source.table.name)],
+            ),
         });
         let outputs = plan.sinks.iter().zip(sinks).map(|(table, sink)| Output {
             encoder: sink.encoder(),
@@ -80,7 +88,14 @@ impl Transform {
             bytes_per_row: AtomicUsize::new(0),
         });
         let filtered = telemetry::counter("rows_filtered", "Rows that a condition or an inner join left out", &[]);
-        Self { inputs: inputs.collect(), caches, outputs: outputs.collect(), stops_at_bad_record, drops_null_rows, filtered }
+        Self {
+            inputs: inputs.collect(),
+            caches,
+            outputs: outputs.collect(),
+            stops_at_bad_record,
+            drops_null_rows,
+            filtered,
+        }
     }
 
     /// None if the records grow too large together.
@@ -93,7 +108,8 @@ impl Transform {
             let (decoded, count) = input.decode(table, batch, records.clone(), &mut work);
             read.push(count);
             for (branch, unrepeatable) in input.branches.iter().filter(|_| !decoded.is_empty()) {
-                arrivals[branch.sink].push(self.follow(branch, unrepeatable, &decoded, &mut work, &mut filtered).await?);
+                arrivals[branch.sink]
+                    .push(self.follow(branch, unrepeatable, &decoded, &mut work, &mut filtered).await?);
             }
         }
         let chunks = self.encode(batch, &records, &arrivals, &mut work, &mut filtered);
@@ -133,7 +149,14 @@ impl Transform {
         Ok(rows.unwrap_or_else(|| decoded.clone()))
     }
 
-    fn encode(&self, batch: &Arc<Batch>, records: &Range<u32>, arrivals: &[Vec<Rows>], work: &mut Workspace, filtered: &mut usize) -> Vec<Chunk> {
+    fn encode(
+        &self,
+        batch: &Arc<Batch>,
+        records: &Range<u32>,
+        arrivals: &[Vec<Rows>],
+        work: &mut Workspace,
+        filtered: &mut usize,
+    ) -> Vec<Chunk> {
         let known_bad = work.bad.len();
         let mut chunks = Vec::new();
         for (output, arrivals) in self.outputs.iter().zip(arrivals) {
@@ -154,15 +177,25 @@ impl Transform {
         }
         match work.bad.keys().next() {
             _ if work.overfull => chunks.clear(),
-            Some(first) if self.stops_at_bad_record => chunks.iter_mut().for_each(|chunk| chunk.retain(|_, record| record < *first)),
-            _ if work.bad.len() > known_bad => chunks.iter_mut().for_each(|chunk| chunk.retain(|_, record| !work.is_bad(record))),
+            Some(first) if self.stops_at_bad_record => {
+                chunks.iter_mut().for_each(|chunk| chunk.retain(|_, record| record < *first))
+            }
+            _ if work.bad.len() > known_bad => {
+                chunks.iter_mut().for_each(|chunk| chunk.retain(|_, record| !work.is_bad(record)))
+            }
             _ => {}
         }
         chunks
     }
 
     /// Returns how many rows were dropped for a NULL.
-    fn fill<'a>(&self, chunk: &mut Chunk, output: &Output, rows: impl Iterator<Item = Row<'a>>, work: &mut Workspace) -> usize {
+    fn fill<'a>(
+        &self,
+        chunk: &mut Chunk,
+        output: &Output,
+        rows: impl Iterator<Item = Row<'a>>,
+        work: &mut Workspace,
+    ) -> usize {
         let (mut rows, mut dropped) = (rows.peekable(), 0);
         while let Some(row) = rows.next() {
             work.overfull |= chunk.bytes().len() > work.limit;
@@ -170,17 +203,24 @@ impl Transform {
                 break;
             }
             let replaces = |next: &Row<'_>| {
-                let same_key = output.key.iter().all(|column| work.arena.equal(row.cells[*column], next.cells[*column]));
+                let same_key =
+                    output.key.iter().all(|column| work.arena.equal(row.cells[*column], next.cells[*column]));
                 let is_written = !self.drops_null_rows || require_values(&output.not_null, next.cells).is_ok();
                 next.tag.record == row.tag.record && !next.tag.kind.retracts() && same_key && is_written
             };
-            if work.is_bad(row.tag.record) || (row.tag.kind == RowKind::UpdateBefore && !output.key.is_empty() && rows.peek().is_some_and(replaces)) {
+            if work.is_bad(row.tag.record)
+                || (row.tag.kind == RowKind::UpdateBefore
+                    && !output.key.is_empty()
+                    && rows.peek().is_some_and(replaces))
+            {
                 continue;
             }
             let complete = if row.tag.kind.retracts() { Ok(()) } else { require_values(&output.not_null, row.cells) };
             if complete.is_err() && self.drops_null_rows {
                 dropped += 1;
-            } else if let Err(fault) = complete.and_then(|()| chunk.push(row.tag, |out| output.encoder.encode(row, &work.arena, out))) {
+            } else if let Err(fault) =
+                complete.and_then(|()| chunk.push(row.tag, |out| output.encoder.encode(row, &work.arena, out)))
+            {
                 work.reject(row.tag.record, "sink", fault);
             }
         }
@@ -195,7 +235,9 @@ impl Input {
         for (lease, run) in batch.runs(records).filter(|(lease, _)| lease.tables.contains(&table) && lease.is_held()) {
             count += run.len() as u64;
             for index in run {
-                if let Err(fault) = self.decoder.decode(&lease.partition, &batch.record(index), index, &mut rows, &mut work.arena) {
+                if let Err(fault) =
+                    self.decoder.decode(&lease.partition, &batch.record(index), index, &mut rows, &mut work.arena)
+                {
                     work.reject(index, "decode", fault);
                 }
             }
@@ -206,6 +248,8 @@ impl Input {
 
 /// How many fewer rows of good records a step gave than it took.
 fn unmatched(input: &Rows, output: &Rows, work: &Workspace) -> usize {
-    let good = |rows: &Rows| if work.bad.is_empty() { rows.len() } else { rows.iter().filter(|row| !work.is_bad(row.tag.record)).count() };
+    let good = |rows: &Rows| {
+        if work.bad.is_empty() { rows.len() } else { rows.iter().filter(|row| !work.is_bad(row.tag.record)).count() }
+    };
     good(input).saturating_sub(good(output))
 }

@@ -46,7 +46,9 @@ impl Verdict {
         let mut reason = self.reason.lock().unwrap();
         let replaces = match (&*reason, &halt) {
             (None, _) | (Some(Halt::BadRecord(_)), Halt::Failed(_)) => true,
-            (Some(Halt::BadRecord(known)), Halt::BadRecord(new)) => known.partition == new.partition && new.offset < known.offset,
+            (Some(Halt::BadRecord(known)), Halt::BadRecord(new)) => {
+                known.partition == new.partition && new.offset < known.offset
+            }
             (Some(Halt::Failed(_)), _) => false,
         };
         if replaces {

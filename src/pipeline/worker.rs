@@ -170,7 +170,9 @@ impl Worker {
                             shop.bad_records.inc_by(count as u64);
                             batch.acknowledge(records);
                         }
-                        Ok([(_, fault), ..]) => shop.verdict.halt(Failure::Fatal(format!("a dead letter was refused: {fault}")).into()),
+                        Ok([(_, fault), ..]) => {
+                            shop.verdict.halt(Failure::Fatal(format!("a dead letter was refused: {fault}")).into())
+                        }
                         Err(_) => shop.verdict.stopped().await,
                     }
                 });
@@ -184,10 +186,13 @@ impl Worker {
         let (_, letters) = self.shop.dead_letters.as_ref().ok_or(None)?;
         let in_all = self.shop.set_aside.fetch_add(1, Ordering::Relaxed) + 1;
         match letters.stop_at {
-            Some(limit) if in_all >= limit => Err(Some(format!("That makes {in_all} bad records, and chunjun.dirty-data.max-rows is {limit}."))),
-            _ if in_a_row > letters.max_in_a_row => {
-                Err(Some(format!("That makes {in_a_row} bad records in a row, and dead-letter.max-records is {}.", letters.max_in_a_row)))
+            Some(limit) if in_all >= limit => {
+                Err(Some(format!("That makes {in_all} bad records, and chunjun.dirty-data.max-rows is {limit}.")))
             }
+            _ if in_a_row > letters.max_in_a_row => Err(Some(format!(
+                "That makes {in_a_row} bad records in a row, and dead-letter.max-records is {}.",
+                letters.max_in_a_row
+            ))),
             _ => Ok(letters),
         }
     }

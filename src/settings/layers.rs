@@ -13,7 +13,8 @@ const PREFIX: &str = "ENRICHD_";
 
 /// What Kubernetes puts into a pod's environment for a Service whose name starts with `enrichd`.
 static SERVICE_LINK: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT_\d+_(TCP|UDP|SCTP)(_\w+)?)=|_PORT=(tcp|udp|sctp)://").expect("the pattern is fixed")
+    Regex::new(r"_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT_\d+_(TCP|UDP|SCTP)(_\w+)?)=|_PORT=(tcp|udp|sctp)://")
+        .expect("the pattern is fixed")
 });
 
 #[derive(Clone, Debug, Default)]
@@ -26,14 +27,22 @@ impl Layers {
         let mut settings = file.map(read_file).transpose()?.unwrap_or_default();
         for (name, value) in std::env::vars_os() {
             let name = name.to_string_lossy().into_owned();
-            let Some(key) = name.strip_prefix(PREFIX).filter(|key| !matches!(*key, "JOB" | "CONFIG")).map(str::to_owned) else { continue };
+            let Some(key) =
+                name.strip_prefix(PREFIX).filter(|key| !matches!(*key, "JOB" | "CONFIG")).map(str::to_owned)
+            else {
+                continue;
+            };
             let value = value.into_string().map_err(|_| Mistake::new(format!("{name} is not UTF-8")))?;
             let unset = value.is_empty() && !key.ends_with("PASSWORD");
             if !unset && !SERVICE_LINK.is_match(&format!("{name}={value}")) {
                 settings.push(Setting { key, value, origin: Origin::Environment(name) });
             }
         }
-        settings.extend(assignments.iter().cloned().map(|(key, value)| Setting { key, value, origin: Origin::CommandLine }));
+        settings.extend(assignments.iter().cloned().map(|(key, value)| Setting {
+            key,
+            value,
+            origin: Origin::CommandLine,
+        }));
         Ok(Self { settings })
     }
 
@@ -75,7 +84,9 @@ impl Setting {
         let mistake = self.mistake(format!("{owner} has no option `{}`", self.key));
         match &self.origin {
             Origin::Environment(name) => match super::nearest(&self.key, known.map(environment_name)) {
-                Some(near) => mistake.help(format!("did you mean {}{near}?", name.strip_suffix(&self.key).unwrap_or(PREFIX))),
+                Some(near) => {
+                    mistake.help(format!("did you mean {}{near}?", name.strip_suffix(&self.key).unwrap_or(PREFIX)))
+                }
                 None => mistake,
             },
             _ => mistake.suggest(&self.key, known),
@@ -100,7 +111,12 @@ fn read_file(path: &Path) -> Result<Vec<Setting>, Mistake> {
     let format = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
         Some(extension) if extension == "toml" => FileFormat::Toml,
         Some(extension) if extension == "yaml" || extension == "yml" => FileFormat::Yaml,
-        _ => return Err(Mistake::new(format!("{}: a settings file's name ends in .toml, .yaml or .yml", path.display()))),
+        _ => {
+            return Err(Mistake::new(format!(
+                "{}: a settings file's name ends in .toml, .yaml or .yml",
+                path.display()
+            )));
+        }
     };
     let tree = format.parse(None, &read_text(path, 1 << 20)?).map_err(|error| {
         // Only the first and last lines: those between quote the file, which may hold a password.
@@ -119,13 +135,19 @@ fn flatten(key: String, value: Value, origin: &Origin, settings: &mut Vec<Settin
     let mut setting = Setting { key, value: String::new(), origin: origin.clone() };
     setting.value = match value.kind {
         ValueKind::Table(table) => {
-            return table.into_iter().try_for_each(|(inner, value)| flatten(format!("{}.{inner}", setting.key), value, origin, settings));
+            return table
+                .into_iter()
+                .try_for_each(|(inner, value)| flatten(format!("{}.{inner}", setting.key), value, origin, settings));
         }
         ValueKind::Nil => return Ok(()),
         ValueKind::String(text) => text,
         // Read as a number, 007 would have become 7.
-        _ if setting.key.ends_with("password") => return Err(setting.mistake(format!("put the value of `{}` in quotes", setting.key))),
-        ValueKind::Array(_) => return Err(setting.mistake(format!("`{}` is a list; write it as one text", setting.key))),
+        _ if setting.key.ends_with("password") => {
+            return Err(setting.mistake(format!("put the value of `{}` in quotes", setting.key)));
+        }
+        ValueKind::Array(_) => {
+            return Err(setting.mistake(format!("`{}` is a list; write it as one text", setting.key)));
+        }
         plain => plain.to_string(),
     };
     settings.push(setting);

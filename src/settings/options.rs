@@ -48,7 +48,8 @@ impl Vocabulary {
     /// The declared name of what `setting` sets, if it is known here.
     pub fn name_of(&self, setting: &Setting) -> Option<String> {
         let ignored = || self.no_effect.iter().find_map(|name| setting.key_as(name, name));
-        let secret_file = setting.key.strip_suffix("_FILE").map(|key| Setting { key: key.to_owned(), ..setting.clone() });
+        let secret_file =
+            setting.key.strip_suffix("_FILE").map(|key| Setting { key: key.to_owned(), ..setting.clone() });
         let declared = self.declaration_of(setting).or_else(|| self.declaration_of(&secret_file?));
         declared.map(|(_, key)| key).or_else(ignored)
     }

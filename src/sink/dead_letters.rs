@@ -44,7 +44,11 @@ impl DeadLetters {
             let start = &payload[..payload.len().min(self.max_bytes.saturating_sub(4096) / 6)];
             let whole_characters = str::from_utf8(start).err().filter(|error| error.error_len().is_none());
             let start = whole_characters.map_or(start, |error| &start[..error.valid_up_to()]);
-            letter.extend([member("payload", Some(start)), ("payload_cut".into(), json!(true)), ("payload_bytes".into(), json!(payload.len()))]);
+            letter.extend([
+                member("payload", Some(start)),
+                ("payload_cut".into(), json!(true)),
+                ("payload_bytes".into(), json!(payload.len())),
+            ]);
             text = Value::Object(letter).to_string();
         }
         out.extend_from_slice(text.as_bytes());

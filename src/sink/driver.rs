@@ -54,7 +54,11 @@ impl Driver {
         let driver = Self {
             retry: Retry::new(format!("sink {name}"), sink.buffering().max_retries, outage_timeout),
             rows_out: telemetry::counter("rows_out", "Rows that are durable in a sink", &[("table", name)]),
-            flush_seconds: telemetry::histogram("sink_flush_seconds", "The time of a flush, retries included", &[("table", name)]),
+            flush_seconds: telemetry::histogram(
+                "sink_flush_seconds",
+                "The time of a flush, retries included",
+                &[("table", name)],
+            ),
             sink,
             queue,
             control,
@@ -102,7 +106,8 @@ impl Driver {
 
     /// True if a row was refused.
     async fn flush(&self, writer: &mut dyn Writer, deliveries: Vec<Delivery>) -> Result<bool, Failure> {
-        let (mut chunks, replies): (Vec<_>, Vec<_>) = deliveries.into_iter().map(|delivery| (delivery.chunk, delivery.reply)).unzip();
+        let (mut chunks, replies): (Vec<_>, Vec<_>) =
+            deliveries.into_iter().map(|delivery| (delivery.chunk, delivery.reply)).unzip();
         let mut receipts = vec![Receipt::new(); chunks.len()];
         let mut attempts = self.retry.begin();
         loop {

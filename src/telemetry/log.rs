@@ -49,7 +49,11 @@ impl<S: Subscriber> Layer<S> for Log {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let (level, mut message) = (*event.metadata().level(), String::new());
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            let _ = if field.name() == "message" { write!(message, "{value:?}") } else { write!(message, " {field}={value:?}") };
+            let _ = if field.name() == "message" {
+                write!(message, "{value:?}")
+            } else {
+                write!(message, " {field}={value:?}")
+            };
         });
         let Some(held) = (if level <= Level::WARN { self.admit(&message) } else { Some(0) }) else { return };
         if held > 0 {

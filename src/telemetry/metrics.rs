@@ -46,7 +46,8 @@ pub fn forget_gauge(name: &'static str, labels: &[(&'static str, &str)]) {
 /// Every metric, in Prometheus's text format.
 pub fn exposition() -> String {
     let mut text = String::new();
-    prometheus_client::encoding::text::encode_registry(&mut text, &REGISTRY.lock().unwrap()).expect("a String takes any text");
+    prometheus_client::encoding::text::encode_registry(&mut text, &REGISTRY.lock().unwrap())
+        .expect("a String takes any text");
     // The library writes OpenMetrics, where a counter is described without its `_total`.
     for name in COUNTERS.lock().unwrap().keys() {
         for note in ["# HELP", "# TYPE"] {
@@ -59,7 +60,9 @@ pub fn exposition() -> String {
 /// The sum of a metric's series in an [`exposition`], leaving out those that have the label value `except`.
 pub fn total(exposition: &str, name: &str, except: Option<&str>) -> Option<f64> {
     (exposition.lines().filter_map(|line| line.strip_prefix("enrichd_")?.strip_prefix(name)))
-        .filter(|rest| rest.starts_with(['{', ' ']) && except.is_none_or(|value| !rest.contains(&format!("=\"{value}\""))))
+        .filter(|rest| {
+            rest.starts_with(['{', ' ']) && except.is_none_or(|value| !rest.contains(&format!("=\"{value}\"")))
+        })
         .filter_map(|rest| rest.rsplit(' ').next()?.parse::<f64>().ok())
         .reduce(|sum, value| sum + value)
 }

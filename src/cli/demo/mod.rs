@@ -18,7 +18,12 @@ pub fn demo(output: OutputArgs) -> Result<(), Exit> {
     output.apply(&mut layers);
     let mut job = Job::from_script(include_str!("job.sql"), &layers, &|_| None).inspect(start_log)?;
     let ends = Ends {
-        lookups: job.plan.lookups.iter().map(|lookup| file::lookup::from_text(lookup, include_str!("products.jsonl"))).collect(),
+        lookups: job
+            .plan
+            .lookups
+            .iter()
+            .map(|lookup| file::lookup::from_text(lookup, include_str!("products.jsonl")))
+            .collect(),
         sinks: job.sinks()?,
         dead_letters: job.dead_letters(true),
         readers: group_readers(&mut job, true)?,

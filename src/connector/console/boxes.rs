@@ -26,7 +26,11 @@ struct Line {
 
 impl Line {
     #[inline]
-    fn add(&mut self, may_be_any_text: bool, write: impl FnOnce(&mut Vec<u8>) -> Result<(), Fault>) -> Result<(), Fault> {
+    fn add(
+        &mut self,
+        may_be_any_text: bool,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
         let start = self.text.len();
         write(&mut self.text)?;
         let mut width = self.text.len() - start;
@@ -112,7 +116,9 @@ fn write_value(cell: Cell, ty: &Type, arena: &Arena, out: &mut Vec<u8>) -> Resul
         Cell::Date(day) => write_date(day, out),
         Cell::Time(time) => write_time(time, Fraction::AtLeast(0), out),
         Cell::Timestamp(time) => write_timestamp(time, b' ', Fraction::AtLeast(1), out),
-        Cell::Null | Cell::Bool(_) | Cell::Int(_) | Cell::Decimal(_) | Cell::List(_) => return Style::default().write(cell, ty, arena, out),
+        Cell::Null | Cell::Bool(_) | Cell::Int(_) | Cell::Decimal(_) | Cell::List(_) => {
+            return Style::default().write(cell, ty, arena, out);
+        }
     }
     Ok(())
 }

@@ -32,7 +32,12 @@ fn write_row(kind: RowKind, cells: &[Cell], fields: &[Field], arena: &Arena, out
     write_list(*b"[]", cells.iter().zip(fields), out, |(cell, field), out| write_value(*cell, &field.ty, arena, out));
 }
 
-fn write_list<T>([open, close]: [u8; 2], items: impl Iterator<Item = T>, out: &mut Vec<u8>, write: impl Fn(T, &mut Vec<u8>)) {
+fn write_list<T>(
+    [open, close]: [u8; 2],
+    items: impl Iterator<Item = T>,
+    out: &mut Vec<u8>,
+    write: impl Fn(T, &mut Vec<u8>),
+) {
     out.push(open);
     for (index, item) in items.enumerate() {
         if index > 0 {
@@ -52,7 +57,9 @@ fn write_value(cell: Cell, ty: &Type, arena: &Arena, out: &mut Vec<u8>) {
         (Cell::Double(value), _) => write_float(value, out),
         (Cell::Decimal(value), _) => value.write(out),
         (Cell::Text(span), _) => out.extend_from_slice(arena.text(span).as_bytes()),
-        (Cell::Bytes(span), _) => write_list(*b"[]", arena.bytes(span).iter(), out, |byte, out| write_integer((*byte as i8).into(), out)),
+        (Cell::Bytes(span), _) => {
+            write_list(*b"[]", arena.bytes(span).iter(), out, |byte, out| write_integer((*byte as i8).into(), out))
+        }
         (Cell::Date(day), _) => write_date(day, out),
         (Cell::Time(time), _) => write_clock(time, false, out),
         (Cell::Timestamp(time), _) => {

@@ -25,7 +25,10 @@ const STANDARD_ERROR: Opt = Opt::new("standard-error", Kind::Flag, "Prints to st
 
 pub const STREAM: SinkConnector = Connector {
     names: &["stream-x"],
-    vocabulary: Vocabulary { options: &[&[PRINT]], no_effect: &["sink.parallelism", "number-of-rows", "rows-per-second"] },
+    vocabulary: Vocabulary {
+        options: &[&[PRINT]],
+        no_effect: &["sink.parallelism", "number-of-rows", "rows-per-second"],
+    },
     configure: |table, options, environment| {
         Ok(Box::new(Console::new(table, if options.get(&PRINT)? { Form::Boxes } else { Form::Nothing }, environment)))
     },
@@ -35,8 +38,12 @@ pub const FLINK_PRINT: SinkConnector = Connector {
     names: &["print"],
     vocabulary: Vocabulary { options: &[&[IDENTIFIER, STANDARD_ERROR]], no_effect: &["sink.parallelism"] },
     configure: |table, options, environment| {
-        let prefix = options.maybe::<String>(&IDENTIFIER)?.map(|identifier| format!("{identifier}> ")).unwrap_or_default();
-        Ok(Box::new(Console { to_stderr: options.get(&STANDARD_ERROR)?, ..Console::new(table, Form::Flink(prefix), environment) }))
+        let prefix =
+            options.maybe::<String>(&IDENTIFIER)?.map(|identifier| format!("{identifier}> ")).unwrap_or_default();
+        Ok(Box::new(Console {
+            to_stderr: options.get(&STANDARD_ERROR)?,
+            ..Console::new(table, Form::Flink(prefix), environment)
+        }))
     },
 };
 
@@ -104,7 +111,12 @@ impl Sink for Console {
     }
 
     fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>> {
-        Box::pin(async { Ok(Box::new(Stream { to_stderr: self.to_stderr, shares_terminal: self.to_stderr || std::io::stdout().is_terminal() }) as Box<dyn Writer>) })
+        Box::pin(async {
+            Ok(Box::new(Stream {
+                to_stderr: self.to_stderr,
+                shares_terminal: self.to_stderr || std::io::stdout().is_terminal(),
+            }) as Box<dyn Writer>)
+        })
     }
 }
 
@@ -118,7 +130,8 @@ impl Writer for Stream {
     fn write<'a>(&'a mut self, chunks: &'a [Chunk]) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
         // The lock keeps the rows of several sinks whole.
         let write = || {
-            let mut stream: Box<dyn Write> = if self.to_stderr { Box::new(std::io::stderr().lock()) } else { Box::new(std::io::stdout().lock()) };
+            let mut stream: Box<dyn Write> =
+                if self.to_stderr { Box::new(std::io::stderr().lock()) } else { Box::new(std::io::stdout().lock()) };
             chunks.iter().try_for_each(|chunk| stream.write_all(chunk.bytes())).and_then(|()| stream.flush())
         };
         let written = if self.shares_terminal { PROGRESS.suspend(write) } else { write() };
@@ -144,7 +157,10 @@ impl Encoder for JsonLines {
         let first_member = out.len() + 1;
         self.0.write(row.cells, arena, out)?;
         if row.tag.kind != RowKind::Insert {
-            out.splice(first_member..first_member, [br#""rowKind":""#, kind_name(row.tag.kind).as_bytes(), b"\","].concat());
+            out.splice(
+                first_member..first_member,
+                [br#""rowKind":""#, kind_name(row.tag.kind).as_bytes(), b"\","].concat(),
+            );
         }
         out.push(b'\n');
         Ok(0)

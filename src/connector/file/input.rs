@@ -29,7 +29,9 @@ pub struct Inputs(pub Vec<Input>);
 impl Source for Inputs {
     fn routes(&self) -> Routes {
         let inputs = self.0.clone();
-        Arc::new(move |topic| inputs.iter().find(|input| input.topic == topic).map(|input| input.tables.clone()).unwrap_or_default())
+        Arc::new(move |topic| {
+            inputs.iter().find(|input| input.topic == topic).map(|input| input.tables.clone()).unwrap_or_default()
+        })
     }
 
     fn run(self: Box<Self>, mut intake: Intake) -> Result<(), Failure> {
@@ -37,14 +39,17 @@ impl Source for Inputs {
             let failure = |error| Failure::Misconfigured(format!("cannot read {}: {error}", input.path.display()));
             input.feed(&mut intake).map_err(failure)
         });
-        while !intake.drain(Instant::now() + TURN) && intake.control().deadline().is_none_or(|deadline| Instant::now() < deadline) {}
+        while !intake.drain(Instant::now() + TURN)
+            && intake.control().deadline().is_none_or(|deadline| Instant::now() < deadline)
+        {}
         read
     }
 }
 
 impl Input {
     fn feed(&self, intake: &mut Intake) -> io::Result<()> {
-        let file: Box<dyn Read + Send> = if self.path.as_os_str() == "-" { Box::new(io::stdin()) } else { Box::new(File::open(&self.path)?) };
+        let file: Box<dyn Read + Send> =
+            if self.path.as_os_str() == "-" { Box::new(io::stdin()) } else { Box::new(File::open(&self.path)?) };
         // A read from a terminal or a pipe can block for good, and must not keep the run from stopping.
         let (sender, blocks) = sync_channel(1);
         let reader = std::thread::spawn(move || read_lines(file, &sender));

@@ -17,7 +17,11 @@ pub struct LetterFile(pub Option<PathBuf>);
 
 impl Sink for LetterFile {
     fn describe(&self) -> Vec<String> {
-        vec![self.0.as_ref().map_or("are written to stderr".to_owned(), |path| format!("are appended to {}", path.display()))]
+        vec![
+            self.0
+                .as_ref()
+                .map_or("are written to stderr".to_owned(), |path| format!("are appended to {}", path.display())),
+        ]
     }
 
     fn changes(&self) -> Changes {
@@ -33,8 +37,11 @@ impl Sink for LetterFile {
     }
 
     fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>> {
-        let file = self.0.as_deref().map_or_else(|| io::stderr().as_fd().try_clone_to_owned().map(File::from), open_to_append);
-        let failure = |error| Failure::Misconfigured(format!("cannot open {}: {error}", self.0.clone().unwrap_or_default().display()));
+        let file =
+            self.0.as_deref().map_or_else(|| io::stderr().as_fd().try_clone_to_owned().map(File::from), open_to_append);
+        let failure = |error| {
+            Failure::Misconfigured(format!("cannot open {}: {error}", self.0.clone().unwrap_or_default().display()))
+        };
         Box::pin(std::future::ready(file.map(|file| Box::new(Appender(file)) as Box<dyn Writer>).map_err(failure)))
     }
 }
