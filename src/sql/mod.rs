@@ -1,4 +1,8 @@
-//! A Flink SQL script to a [`Plan`].
+//! A Flink SQL script to a [`Plan`]: `syntax` reads the text into a tree, and `planner` gives the tree its meaning.
+
+mod limits;
+mod planner;
+mod syntax;
 
 use crate::plan::Plan;
 use crate::settings::{Mistake, Setting};
@@ -11,15 +15,27 @@ pub struct Script {
     pub settings: Vec<Setting>,
     /// The names used in `${NAME}`.
     pub parameters: Vec<String>,
+    statements: Vec<syntax::tree::Statement>,
+    no_effect: Vec<String>,
 }
 
 impl Script {
     /// `parameter` gives the value of `${NAME}`. Places in mistakes and in the plan are byte offsets in `text`.
-    pub fn parse(_text: &str, _parameter: &dyn Fn(&str) -> Option<String>) -> Result<Self, Mistake> {
-        Ok(Self::default())
+    pub fn parse(text: &str, parameter: &dyn Fn(&str) -> Option<String>) -> Result<Self, Mistake> {
+        let expanded = syntax::expand(text, parameter)?;
+        let script = on_deep_stack(|| syntax::parse(&expanded))?;
+        Ok(Self { parameters: expanded.parameters, ..script })
     }
 
-    pub fn plan(&self, _zone: Zone) -> Result<Plan, Mistake> {
-        Ok(Plan::default())
+    pub fn plan(&self, zone: Zone) -> Result<Plan, Mistake> {
+        on_deep_stack(|| planner::plan(&self.statements, self.no_effect.clone(), zone))
     }
+}
+
+fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, Mistake> + Send) -> Result<T, Mistake> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(limits::STACK_BYTES).spawn_scoped(scope, work);
+        let thread = thread.map_err(|error| Mistake::new(format!("cannot start a thread to read the job: {error}")))?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }

@@ -1,0 +1,125 @@
+//! A query's rows bound to a sink.
+
+use std::rc::Rc;
+
+use super::relation::{Arm, Instance, Relation, Value};
+use super::scope::{find, numbered};
+use super::{Planner, check_count};
+use crate::expr::{self, Conversion, Expr};
+use crate::plan::{Column, Table};
+use crate::settings::{Mistake, Origin, Place, Setting};
+use crate::sql::limits;
+use crate::sql::syntax::tree::{ColumnDefinition, Insert, Name, Query};
+use crate::value::{Cell, Type};
+
+/// An arm whose values are a sink's columns.
+pub struct Output {
+    pub arm: Arm,
+    pub sink: Instance,
+    /// The indexes of the table's columns that are written.
+    pub columns: Vec<usize>,
+}
+
+impl Planner {
+    pub fn insert(&mut self, insert: &Insert) -> Result<(), Mistake> {
+        self.catalog.table(&insert.table)?;
+        let rows = self.query(&insert.query, &[])?;
+        self.write(rows, &insert.table, &insert.options, &insert.columns)
+    }
+
+    /// A bare SELECT writes to a `print` table of its own.
+    pub fn print(&mut self, query: &Query) -> Result<(), Mistake> {
+        let rows = self.query(query, &[])?;
+        let place = query.place.clone();
+        let is_free = |name: &String| {
+            !self.catalog.has(name) && self.outputs.iter().all(|output| output.sink.table.name != *name)
+        };
+        let connector = Setting { key: "connector".into(), value: "print".into(), origin: Origin::Job(place.clone()) };
+        let columns = columns_for(&rows, &place);
+        let all: Vec<_> = (0..columns.len()).collect();
+        let table = Table { name: unused("result", is_free), columns, options: vec![connector], place, ..Table::default() };
+        self.add_outputs(rows, &Instance { table: Rc::new(table), hint: Vec::new() }, &all, &all, &query.place)
+    }
+
+    /// `listed` is the INSERT's column list, which may be empty.
+    pub fn write(&mut self, rows: Relation, name: &Name, hint: &[Setting], listed: &[Name]) -> Result<(), Mistake> {
+        let declared = self.catalog.table(name)?;
+        let is_virtual = declared.schema.columns.iter().filter_map(|column| match column {
+            ColumnDefinition::Stored { is_virtual, .. } => Some(*is_virtual),
+            ColumnDefinition::Computed(..) => None,
+        });
+        let written: Vec<_> = is_virtual.zip(0..).filter(|(is_virtual, _)| !is_virtual).map(|(_, index)| index).collect();
+        let sink = Instance { table: declared.table.clone(), hint: hint.to_vec() };
+        let mut targets = if listed.is_empty() { written.clone() } else { Vec::new() };
+        for column in listed {
+            let names = numbered(sink.table.columns.iter().map(|column| column.name.as_str()));
+            let index = find("writable column", column, names.filter(|(_, index)| written.binary_search(index).is_ok()))?;
+            if targets.contains(&index) {
+                return Err(Mistake::new(format!("`{}` is listed twice", column.text)).at(column.place.clone()));
+            }
+            targets.push(index);
+        }
+        if targets.len() != rows.names.len() {
+            let message = format!("the query has {} columns, and `{}` takes {}", rows.names.len(), name.text, targets.len());
+            let wanted: Vec<_> = targets.iter().map(|index| sink.table.columns[*index].name.as_str()).collect();
+            let help = format!("columns match by position: ({}) into ({})", rows.names.join(", "), wanted.join(", "));
+            return Err(Mistake::new(message).help(help).at(name.place.clone()));
+        }
+        self.add_outputs(rows, &sink, &written, &targets, &name.place)
+    }
+
+    /// `targets` has the table's column for each column of `rows`. The others of `written` get NULL.
+    fn add_outputs(
+        &mut self,
+        rows: Relation,
+        sink: &Instance,
+        written: &[usize],
+        targets: &[usize],
+        place: &Place,
+    ) -> Result<(), Mistake> {
+        check_count(self.outputs.len() + rows.arms.len(), limits::BRANCHES, "branches", place)?;
+        self.spend(rows.arms.len() * written.len(), place)?;
+        for arm in rows.arms {
+            let mut given = vec![None; sink.table.columns.len()];
+            for ((value, name), target) in arm.values.into_iter().zip(&rows.names).zip(targets) {
+                given[*target] = Some((value.expr, name.as_str()));
+            }
+            let values = written.iter().map(|index| self.assigned(given[*index].take(), &sink.table.columns[*index]));
+            let values = values.collect::<Result<_, _>>().map_err(|mistake| mistake.at(place.clone()))?;
+            self.outputs.push(Output { arm: Arm { values, ..arm }, sink: sink.clone(), columns: written.to_vec() });
+        }
+        Ok(())
+    }
+
+    fn assigned(&self, given: Option<(Expr, &str)>, column: &Column) -> Result<Value, Mistake> {
+        match given {
+            Some((value, name)) => {
+                expr::convert(value, &column.ty, Conversion::Assign, &self.context).map(Value::from).map_err(|mistake| {
+                    let message = format!("`{name}` cannot go into the column `{}`: {}", column.name, mistake.message);
+                    Mistake { message, ..mistake }
+                })
+            }
+            None if column.not_null => {
+                Err(Mistake::new(format!("the column `{}` is NOT NULL, and the INSERT leaves it out", column.name)))
+            }
+            None => Ok(Expr::literal(Cell::Null, column.ty.clone()).into()),
+        }
+    }
+}
+
+/// Columns that can hold `rows`. A repeated name gets a number, as in Flink.
+pub fn columns_for(rows: &Relation, place: &Place) -> Vec<Column> {
+    let mut taken = std::collections::HashSet::new();
+    let column = |(name, ty): (&String, &Type)| {
+        let name = unused(name, |name| taken.insert(name.clone()));
+        let ty = if *ty == Type::Null { Type::STRING } else { ty.clone() };
+        Column { place: place.clone(), ..Column::new(name, ty) }
+    };
+    rows.names.iter().zip(rows.types()).map(column).collect()
+}
+
+/// The first of `name`, `name0`, `name1`, … that is free.
+fn unused(name: &str, is_free: impl FnMut(&String) -> bool) -> String {
+    let numbered = (0..).map(|number: usize| format!("{name}{number}"));
+    std::iter::once(name.to_owned()).chain(numbered).find(is_free).unwrap_or_default()
+}

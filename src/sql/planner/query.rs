@@ -1,0 +1,176 @@
+//! Queries to relations.
+
+use super::catalog::not_a_table;
+use super::hints::LookupHints;
+use super::relation::{Arm, Relation, Value, weight};
+use super::scope::{Label, Scope, find, labels, matching};
+use super::{Planner, check_count};
+use crate::expr::{self, Conversion};
+use crate::settings::{Mistake, Place};
+use crate::sql::limits;
+use crate::sql::syntax::tree::{Form, Item, Name, Operand, Query, QueryPart, Rows, Select};
+
+/// The queries that WITH has named, the innermost last.
+pub type Named<'a> = [(&'a str, &'a Relation)];
+
+/// The rows of a FROM clause so far.
+pub struct Joined {
+    pub labels: Vec<Label>,
+    pub arms: Vec<Arm>,
+}
+
+impl Relation {
+    /// With the column list that follows the name of a view or an alias, if there is one.
+    pub fn renamed(self, owner: &Name, columns: &[Name]) -> Result<Self, Mistake> {
+        Ok(Self { names: renamed(self.names, owner, columns)?, ..self })
+    }
+}
+
+pub fn renamed(names: Vec<String>, owner: &Name, columns: &[Name]) -> Result<Vec<String>, Mistake> {
+    if columns.is_empty() {
+        return Ok(names);
+    } else if columns.len() != names.len() {
+        let message = format!("`{}` names {} columns, but has {}", owner.text, columns.len(), names.len());
+        return Err(Mistake::new(message).help(format!("they are `{}`", names.join("`, `"))).at(owner.place.clone()));
+    }
+    Ok(columns.iter().map(|name| name.text.clone()).collect())
+}
+
+impl Operand {
+    /// The name that its columns are known under.
+    pub(super) fn name(&self) -> Option<&Name> {
+        match (&self.alias, &self.rows) {
+            (Some(alias), _) => Some(&alias.name),
+            (None, Rows::Named { name, .. }) => Some(name),
+            (None, _) => None,
+        }
+    }
+}
+
+impl Planner {
+    pub fn query(&mut self, query: &Query, outer: &Named) -> Result<Relation, Mistake> {
+        check_count(outer.len() + query.with.len(), limits::DECLARATIONS, "named queries", &query.place)?;
+        let mut own: Vec<(&str, Relation)> = Vec::new();
+        for (alias, query) in &query.with {
+            let rows = self.query(query, &in_reach(outer, &own))?.renamed(&alias.name, &alias.columns)?;
+            own.push((&alias.name.text, rows));
+        }
+        let named = in_reach(outer, &own);
+        let mut parts = Vec::new();
+        for part in &query.parts {
+            parts.push(match part {
+                QueryPart::Select(select) => (self.select(select, &named)?, &select.place),
+                QueryPart::Nested(query) => (self.query(query, &named)?, &query.place),
+            });
+        }
+        self.union(parts)
+    }
+
+    fn union(&self, mut parts: Vec<(Relation, &Place)>) -> Result<Relation, Mistake> {
+        if parts.len() == 1 {
+            return Ok(parts.remove(0).0);
+        }
+        let names = parts[0].0.names.clone();
+        let mut types: Vec<_> = parts[0].0.types().cloned().collect();
+        for (part, place) in &parts[1..] {
+            if part.names.len() != names.len() {
+                let message = format!("this query has {} columns, and the first has {}", part.names.len(), names.len());
+                return Err(Mistake::new(message).at((*place).clone()));
+            }
+            for ((common, ty), name) in types.iter_mut().zip(part.types()).zip(&names) {
+                *common = expr::common_type([&*common, ty]).ok_or_else(|| {
+                    let message = format!("the column `{name}` is {ty} here, and {common} before");
+                    Mistake::new(message).help("CAST one of them").at((*place).clone())
+                })?;
+            }
+        }
+        let mut arms = Vec::new();
+        for (part, place) in parts {
+            for arm in part.arms {
+                let values = arm.values.into_iter().zip(&types).map(|(value, ty)| {
+                    let expr = expr::convert(value.expr, ty, Conversion::Assign, &self.context);
+                    Ok(Value { expr: expr.map_err(|mistake| mistake.at(place.clone()))?, ..value })
+                });
+                arms.push(Arm { values: values.collect::<Result<_, Mistake>>()?, ..arm });
+            }
+            check_count(arms.len(), limits::BRANCHES, "branches", place)?;
+        }
+        Ok(Relation { names, arms })
+    }
+
+    fn select(&mut self, select: &Select, named: &Named) -> Result<Relation, Mistake> {
+        let mut hints = LookupHints::read(&select.hints, &mut self.no_effect)?;
+        if let Rows::Named { as_of: Some(time), .. } = &select.from.rows {
+            let mistake = Mistake::new("a lookup table cannot come first").at(time.place.clone());
+            return Err(mistake.help("write FROM stream JOIN table FOR SYSTEM_TIME AS OF …"));
+        }
+        let Relation { names, arms } = self.operand(&select.from, named)?;
+        let mut joined = Joined { labels: labels(select.from.name(), names), arms };
+        joined.arms.iter_mut().for_each(Arm::settle);
+        for join in &select.joins {
+            self.join(&mut joined, join, named, &mut hints)?;
+        }
+        hints.all_used()?;
+        let mut names = Vec::new();
+        for arm in &mut joined.arms {
+            if let Some(filter) = &select.filter {
+                self.restrict(arm, &joined.labels, filter)?;
+            }
+            (names, arm.values) = items(Scope { planner: self, labels: &joined.labels, values: &arm.values }, select)?;
+        }
+        Ok(Relation { names, arms: joined.arms })
+    }
+
+    pub fn operand(&mut self, operand: &Operand, named: &Named) -> Result<Relation, Mistake> {
+        let rows = match &operand.rows {
+            Rows::Named { name, options, .. } => {
+                let innermost = named.iter().rfind(|(known, _)| *known == name.text).map(|(_, rows)| *rows);
+                let is_near = || !matching(&name.text, named.iter().copied()).is_empty();
+                match innermost {
+                    None if self.catalog.has_exactly(&name.text) || !is_near() => self.catalog.read(name, options)?,
+                    _ if !options.is_empty() => return Err(not_a_table(name)),
+                    None => find("table", name, named.iter().copied())?.clone(),
+                    Some(rows) => rows.clone(),
+                }
+            }
+            Rows::Query(query) => self.query(query, named)?,
+            Rows::Unnest(_) => {
+                let mistake = Mistake::new("UNNEST cannot come first").help("write FROM stream CROSS JOIN UNNEST(…)");
+                return Err(mistake.at(operand.place.clone()));
+            }
+        };
+        self.spend(rows.weight(), &operand.place)?;
+        match &operand.alias {
+            Some(alias) => rows.renamed(&alias.name, &alias.columns),
+            None => Ok(rows),
+        }
+    }
+}
+
+fn in_reach<'a>(outer: &Named<'a>, own: &'a [(&'a str, Relation)]) -> Vec<(&'a str, &'a Relation)> {
+    outer.iter().copied().chain(own.iter().map(|(name, rows)| (*name, rows))).collect()
+}
+
+fn items(scope: Scope, select: &Select) -> Result<(Vec<String>, Vec<Value>), Mistake> {
+    let mut columns = Vec::new();
+    for item in &select.items {
+        match item {
+            Item::All(path) => {
+                let all = scope.all(path)?;
+                scope.planner.spend(all.iter().map(|(_, value)| weight(&value.expr)).sum(), &select.place)?;
+                columns.extend(all);
+            }
+            Item::One(term, alias) => {
+                let own = match &*term.form {
+                    Form::Path(path) => path.last(),
+                    Form::Field(_, name) => Some(name),
+                    _ => None,
+                };
+                let name = alias.as_ref().or(own).map(|name| name.text.clone());
+                columns.push((name.unwrap_or_else(|| format!("EXPR${}", columns.len())), scope.value(term)?));
+            }
+        }
+        check_count(columns.len(), limits::COLUMNS, "columns", &select.place)?;
+    }
+    Ok(columns.into_iter().unzip())
+}

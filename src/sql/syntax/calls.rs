@@ -1,0 +1,163 @@
+//! Function calls. Those with keywords among their arguments become the plain calls that [`crate::expr::call`] lists.
+
+use super::cursor::{Parsed, Parser};
+use super::refusal;
+use super::tokens::Kind;
+use super::tree::{Form, Term};
+use crate::expr::Conversion;
+use crate::value::Type;
+
+const AGGREGATES: &str = "COUNT SUM SUM0 AVG MIN MAX STDDEV STDDEV_POP STDDEV_SAMP VARIANCE VAR_POP VAR_SAMP COLLECT \
+    LISTAGG ARRAY_AGG FIRST_VALUE LAST_VALUE JSON_OBJECTAGG JSON_ARRAYAGG APPROX_COUNT_DISTINCT GROUPING";
+const WINDOWS: &str = "ROW_NUMBER RANK DENSE_RANK LAG LEAD NTILE CUME_DIST PERCENT_RANK TUMBLE TUMBLE_START TUMBLE_END \
+    TUMBLE_ROWTIME TUMBLE_PROCTIME HOP HOP_START HOP_END HOP_ROWTIME HOP_PROCTIME SESSION SESSION_START SESSION_END \
+    CURRENT_WATERMARK";
+
+impl Parser {
+    pub fn function(&mut self) -> Parsed<Term> {
+        let start = self.here();
+        let name = self.take().text.to_ascii_uppercase();
+        for (names, refusal) in [(AGGREGATES, refusal::AGGREGATION), (WINDOWS, refusal::WINDOW)] {
+            if names.split(' ').any(|refused| refused == name) {
+                return Err(refusal.of(&name, start));
+            }
+        }
+        self.expect("(")?;
+        let form = match name.as_str() {
+            "CAST" => self.cast(Conversion::Cast)?,
+            "TRY_CAST" => self.cast(Conversion::TryCast)?,
+            _ => {
+                let args = self.arguments(&name)?;
+                Form::Call(name, args)
+            }
+        };
+        if !self.eat(")") {
+            return Err(self.expected(if matches!(form, Form::Cast(..)) { "`)`" } else { "`,` or `)`" }));
+        }
+        self.refuse(&["OVER"], &refusal::WINDOW)?;
+        Term::new(form, self.since(&start))
+    }
+
+    fn cast(&mut self, conversion: Conversion) -> Parsed<Form> {
+        let value = self.term()?;
+        self.expect("AS")?;
+        Ok(Form::Cast(value, self.data_type()?, conversion))
+    }
+
+    fn arguments(&mut self, name: &str) -> Parsed<Vec<Term>> {
+        match name {
+            "JSON_OBJECT" | "JSON_ARRAY" => self.json_constructor(name == "JSON_OBJECT"),
+            _ if self.sees(")") => Ok(Vec::new()),
+            "TRIM" => self.trim(),
+            "SUBSTRING" => self.separated(&["FROM", "FOR"]),
+            "POSITION" => self.separated(&["IN", "FROM"]),
+            "OVERLAY" => self.separated(&["PLACING", "FROM", "FOR"]),
+            "EXTRACT" | "TIMESTAMPADD" | "TIMESTAMPDIFF" => {
+                let unit = self.unit()?;
+                self.expect(if name == "EXTRACT" { "FROM" } else { "," })?;
+                Ok([vec![unit], self.list(Self::term)?].concat())
+            }
+            "FLOOR" | "CEIL" | "CEILING" => {
+                let mut args = self.list(Self::term)?;
+                args.extend(self.eat("TO").then(|| self.unit()).transpose()?);
+                Ok(args)
+            }
+            "JSON_EXISTS" | "JSON_VALUE" | "JSON_QUERY" => self.json_reader(name),
+            _ => self.list(Self::term),
+        }
+    }
+
+    /// Operands with these keywords between them, or with commas.
+    fn separated(&mut self, keywords: &[&str]) -> Parsed<Vec<Term>> {
+        let mut args = vec![self.arithmetic()?];
+        for keyword in keywords {
+            if !self.eat(keyword) && !self.eat(",") {
+                break;
+            }
+            args.push(self.arithmetic()?);
+        }
+        Ok(args)
+    }
+
+    fn unit(&mut self) -> Parsed<Term> {
+        if self.peek().kind != Kind::Word {
+            return Err(self.expected("a unit of time, such as DAY"));
+        }
+        let unit = self.take().text.to_ascii_uppercase();
+        self.keyword(unit.trim_start_matches("SQL_TSI_"))
+    }
+
+    fn trim(&mut self) -> Parsed<Vec<Term>> {
+        let side = self.eat_any(&["BOTH", "LEADING", "TRAILING"]);
+        let first = (!self.sees("FROM")).then(|| self.term()).transpose()?;
+        let (characters, text) = match first {
+            Some(text) if !self.sees("FROM") => (None, text),
+            characters => (characters, self.expect("FROM").and_then(|()| self.term())?),
+        };
+        Ok(vec![self.keyword(side.unwrap_or("BOTH"))?, characters.map_or_else(|| self.keyword(" "), Ok)?, text])
+    }
+
+    fn json_reader(&mut self, name: &str) -> Parsed<Vec<Term>> {
+        let json = self.term()?;
+        self.expect(",")?;
+        let mut args = vec![json, self.term()?];
+        if name == "JSON_EXISTS" {
+            let on_error = self.eat_any(&["TRUE", "FALSE", "UNKNOWN", "ERROR"]);
+            on_error.map_or(Ok(()), |_| self.expect("ON ERROR"))?;
+            args.push(self.keyword(on_error.unwrap_or("FALSE"))?);
+            return Ok(args);
+        }
+        let returned = if self.eat("RETURNING") { self.data_type()? } else { Type::STRING };
+        args.push(self.null(returned)?);
+        if name == "JSON_VALUE" {
+            args.extend(self.json_behaviours(&["NULL", "ERROR", "DEFAULT"])?.into_iter().flatten());
+        } else {
+            args.push(self.json_wrapper()?);
+            let behaviours = self.json_behaviours(&["NULL", "ERROR", "EMPTY ARRAY", "EMPTY OBJECT"])?;
+            args.extend(behaviours.map(|[behaviour, _]| behaviour));
+        }
+        Ok(args)
+    }
+
+    fn json_wrapper(&mut self) -> Parsed<Term> {
+        let Some(wrapper) = self.eat_any(&["WITHOUT", "WITH CONDITIONAL", "WITH UNCONDITIONAL", "WITH"]) else {
+            return self.keyword("WITHOUT");
+        };
+        self.eat("ARRAY");
+        self.expect("WRAPPER")?;
+        self.keyword(if wrapper == "WITH" { "UNCONDITIONAL" } else { wrapper.trim_start_matches("WITH ") })
+    }
+
+    /// The behaviour and its default value, ON EMPTY and then ON ERROR.
+    fn json_behaviours(&mut self, choices: &[&'static str]) -> Parsed<[[Term; 2]; 2]> {
+        let unstated = [self.keyword("NULL")?, self.null(Type::Null)?];
+        let mut behaviours = [unstated.clone(), unstated];
+        while let Some(choice) = self.eat_any(choices) {
+            let default = if choice == "DEFAULT" { self.term()? } else { self.null(Type::Null)? };
+            let event = self.expect_any(&["ON EMPTY", "ON ERROR"])?;
+            behaviours[usize::from(event == "ON ERROR")] = [self.keyword(choice)?, default];
+        }
+        Ok(behaviours)
+    }
+
+    fn json_constructor(&mut self, is_object: bool) -> Parsed<Vec<Term>> {
+        const ON_NULL: [&str; 2] = ["NULL ON NULL", "ABSENT ON NULL"];
+        let mut args = Vec::new();
+        if !self.sees(")") && !ON_NULL.iter().any(|phrase| self.sees(phrase)) {
+            self.list(|this| {
+                if is_object {
+                    if !this.sees("KEY VALUE") {
+                        this.eat("KEY");
+                    }
+                    args.push(this.term()?);
+                    this.expect_any(&["VALUE", ":"])?;
+                }
+                args.push(this.term()?);
+                Ok(())
+            })?;
+        }
+        let on_null = self.eat_any(&ON_NULL).unwrap_or(ON_NULL[usize::from(!is_object)]);
+        args.insert(0, self.keyword(on_null.trim_end_matches(" ON NULL"))?);
+        Ok(args)
+    }
+}

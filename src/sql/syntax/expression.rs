@@ -1,0 +1,238 @@
+//! Expressions: operators by Flink's precedence, CASE, names and constructors.
+
+use super::cursor::{Parsed, Parser};
+use super::refusal;
+use super::tokens::Kind;
+use super::tree::{Form, Term};
+use crate::expr::Expr;
+use crate::settings::{Mistake, Place};
+use crate::value::{Cell, Type};
+
+/// How tightly an operator binds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Level {
+    Not,
+    Is,
+    Comparison,
+    /// BETWEEN, IN and LIKE.
+    Match,
+    Sum,
+    /// Flink puts `||` here too.
+    Product,
+}
+
+const BINARY: [(Level, &[&str]); 3] = [
+    (Level::Comparison, &["=", "<>", "!=", "<", "<=", ">", ">="]),
+    (Level::Sum, &["+", "-"]),
+    (Level::Product, &["*", "/", "%", "||"]),
+];
+
+const WITHOUT_PARENTHESES: [&str; 5] =
+    ["CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP"];
+
+impl Parser {
+    pub fn term(&mut self) -> Parsed<Term> {
+        self.chain("OR", |this| this.chain("AND", |this| this.above(Level::Not)))
+    }
+
+    /// A term without comparisons or logic, for where a keyword such as IN follows.
+    pub fn arithmetic(&mut self) -> Parsed<Term> {
+        self.above(Level::Match)
+    }
+
+    /// A call that reaches from `start` to here.
+    pub fn call(&self, name: &str, args: Vec<Term>, start: &Place) -> Parsed<Term> {
+        Term::new(Form::Call(name.to_owned(), args), self.since(start))
+    }
+
+    /// A literal that the syntax implies.
+    pub fn implied(&self, value: Expr) -> Parsed<Term> {
+        Term::new(Form::Literal(value), self.here())
+    }
+
+    pub fn keyword(&self, word: &str) -> Parsed<Term> {
+        self.implied(Expr::text(word))
+    }
+
+    pub fn null(&self, ty: Type) -> Parsed<Term> {
+        self.implied(Expr::literal(Cell::Null, ty))
+    }
+
+    fn chain(&mut self, operator: &str, operand: fn(&mut Self) -> Parsed<Term>) -> Parsed<Term> {
+        let start = self.here();
+        let mut operands = vec![operand(self)?];
+        while self.eat(operator) {
+            operands.push(operand(self)?);
+        }
+        if operands.len() == 1 { Ok(operands.remove(0)) } else { self.call(operator, operands, &start) }
+    }
+
+    /// A term whose operators all bind more tightly than `floor`.
+    fn above(&mut self, floor: Level) -> Parsed<Term> {
+        let start = self.here();
+        if self.eat("NOT") {
+            let operand = self.nested(|this| this.above(Level::Not))?;
+            return self.call("NOT", vec![operand], &start);
+        }
+        let mut left = self.nested(Self::signed)?;
+        loop {
+            let mut tighter = BINARY.iter().filter(|(level, _)| *level > floor);
+            left = if let Some((level, operator)) = tighter.find_map(|(level, all)| Some((*level, self.eat_any(all)?))) {
+                if operator == "=" && self.sees("=") {
+                    return Err(self.expected("a value").help("equality is a single `=`"));
+                }
+                let right = self.above(level)?;
+                self.call(if operator == "!=" { "<>" } else { operator }, vec![left, right], &start)?
+            } else if floor < Level::Is && self.eat("IS") {
+                self.is_test(left, &start)?
+            } else if floor < Level::Match && self.sees_match() {
+                self.match_test(left, &start)?
+            } else {
+                return Ok(left);
+            };
+        }
+    }
+
+    fn negated_if(&self, negated: bool, test: Term, start: &Place) -> Parsed<Term> {
+        if negated { self.call("NOT", vec![test], start) } else { Ok(test) }
+    }
+
+    fn is_test(&mut self, value: Term, start: &Place) -> Parsed<Term> {
+        let negated = self.eat("NOT");
+        let test = self.expect_any(&["NULL", "TRUE", "FALSE", "UNKNOWN", "DISTINCT FROM", "JSON"])?;
+        let mut args = vec![value];
+        if test == "DISTINCT FROM" {
+            args.push(self.above(Level::Comparison)?);
+        } else if test == "JSON" {
+            let shape = self.eat_any(&["VALUE", "SCALAR", "ARRAY", "OBJECT"]);
+            args.push(self.keyword(shape.unwrap_or("VALUE"))?);
+        }
+        let test = self.call(&format!("IS {}", if test == "UNKNOWN" { "NULL" } else { test }), args, start)?;
+        self.negated_if(negated, test, start)
+    }
+
+    fn sees_match(&self) -> bool {
+        let word = self.ahead(usize::from(self.sees("NOT")));
+        ["IN", "BETWEEN", "LIKE"].iter().any(|operator| word.is(operator))
+            || ["SIMILAR TO", "NOT SIMILAR TO", "OVERLAPS ("].iter().any(|phrase| self.sees(phrase))
+    }
+
+    fn match_test(&mut self, value: Term, start: &Place) -> Parsed<Term> {
+        let negated = self.eat("NOT");
+        let operator = self.expect_any(&["IN", "BETWEEN SYMMETRIC", "BETWEEN", "LIKE", "SIMILAR TO", "OVERLAPS"])?;
+        let mut args = vec![value];
+        match operator {
+            "IN" => {
+                self.refuse_subquery()?;
+                args.extend(self.nested(|this| this.parenthesized(Self::term))?);
+            }
+            "LIKE" | "SIMILAR TO" => {
+                args.push(self.arithmetic()?);
+                args.extend(self.eat("ESCAPE").then(|| self.arithmetic()).transpose()?);
+            }
+            "OVERLAPS" => {
+                args.push(self.arithmetic()?);
+                args = args.iter().map(period).collect::<Parsed<Vec<_>>>()?.concat();
+            }
+            _ => {
+                self.eat("ASYMMETRIC");
+                args.push(self.arithmetic()?);
+                self.expect("AND")?;
+                args.push(self.arithmetic()?);
+            }
+        }
+        let test = self.call(operator, args, start)?;
+        self.negated_if(negated, test, start)
+    }
+
+    fn signed(&mut self) -> Parsed<Term> {
+        let start = self.here();
+        let is_negative_number = self.sees("-") && self.ahead(1).kind == Kind::Number;
+        if !is_negative_number && let Some(sign) = self.eat_any(&["-", "+"]) {
+            let operand = self.nested(Self::signed)?;
+            return self.call(sign, vec![operand], &start);
+        }
+        let mut term = self.primary()?;
+        loop {
+            term = if self.eat("[") {
+                let index = self.term()?;
+                self.expect("]")?;
+                self.call("ITEM", vec![term, index], &start)?
+            } else if self.eat(".") {
+                Term::new(Form::Field(term, self.any_name()?), self.since(&start))?
+            } else {
+                return Ok(term);
+            };
+        }
+    }
+
+    fn primary(&mut self) -> Parsed<Term> {
+        let start = self.here();
+        if self.sees("EXISTS (") {
+            return Err(refusal::SUBQUERY.of("EXISTS", start));
+        }
+        self.refuse_subquery()?;
+        if let Some(value) = self.literal()? {
+            Term::new(Form::Literal(value), self.since(&start))
+        } else if self.eat("(") {
+            let mut terms = self.list(Self::term)?;
+            self.expect(")")?;
+            if terms.len() == 1 { Ok(terms.remove(0)) } else { self.call("ROW", terms, &start) }
+        } else if self.eat("CASE") {
+            self.case(&start)
+        } else if let Some(opening) = self.eat_any(&["ARRAY [", "MAP ["]) {
+            let elements = self.list_until("]", Self::term)?;
+            self.call(opening.trim_end_matches(" ["), elements, &start)
+        } else if self.ahead(1).is("(") && (self.sees_name() || self.sees("LEFT") || self.sees("RIGHT")) {
+            self.function()
+        } else if let Some(name) = self.eat_any(&WITHOUT_PARENTHESES) {
+            self.call(name, Vec::new(), &start)
+        } else if self.sees_name() {
+            Term::new(Form::Path(self.path()?), self.since(&start))
+        } else if self.peek().kind == Kind::Word {
+            Err(self.expected("a value").help("a keyword needs `backticks` to be a name"))
+        } else {
+            Err(self.expected("a value"))
+        }
+    }
+
+    fn refuse_subquery(&self) -> Parsed<()> {
+        if self.sees("( SELECT") || self.sees("( WITH") {
+            return Err(refusal::SUBQUERY.of("SELECT", self.ahead(1).place.clone()));
+        }
+        Ok(())
+    }
+
+    /// `CASE x WHEN a, b THEN` becomes `CASE WHEN x = a OR x = b THEN`.
+    fn case(&mut self, start: &Place) -> Parsed<Term> {
+        let subject = (!self.sees("WHEN")).then(|| self.term()).transpose()?;
+        let mut args = Vec::new();
+        self.expect("WHEN")?;
+        loop {
+            let arm = self.here();
+            args.push(match &subject {
+                Some(subject) => {
+                    let mut tests = self.list(|this| {
+                        let value = this.term()?;
+                        this.call("=", vec![subject.clone(), value], &arm)
+                    })?;
+                    if tests.len() == 1 { tests.remove(0) } else { self.call("OR", tests, &arm)? }
+                }
+                None => self.term()?,
+            });
+            self.expect("THEN")?;
+            args.push(self.term()?);
+            if !self.eat("WHEN") {
+                break;
+            }
+        }
+        args.push(if self.eat("ELSE") { self.term()? } else { self.null(Type::Null)? });
+        self.expect("END")?;
+        self.call("CASE", args, start)
+    }
+}
+
+fn period(term: &Term) -> Parsed<&[Term]> {
+    let pair = term.call_of("ROW").filter(|parts| parts.len() == 2);
+    pair.ok_or_else(|| Mistake::new("OVERLAPS needs a pair (start, end) on each side").at(term.place.clone()))
+}

@@ -1,0 +1,21 @@
+//! Script text to a tree.
+//!
+//! The reader is our own. General SQL parsers drop hints and misread Flink's DDL, types and JSON functions, keep no
+//! place for a parameter's value, and accept much that would then have to be found and refused. This one reads only
+//! what enrichd can run, and names the rest where it meets it.
+
+mod calls;
+mod cursor;
+mod expression;
+mod literal;
+mod parameters;
+mod query;
+mod refusal;
+mod statement;
+mod table;
+mod tokens;
+pub mod tree;
+mod types;
+
+pub use parameters::expand;
+pub use statement::{DEFAULT_PATH, parse};

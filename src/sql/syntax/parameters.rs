@@ -1,0 +1,126 @@
+//! Replaces `${NAME}` and `${NAME:-default}`, and remembers where each byte came from.
+
+use std::ops::Range;
+
+use super::tokens::starts_line_comment;
+use crate::settings::{Mistake, Place};
+use crate::sql::limits;
+
+#[derive(Default)]
+pub struct Expanded {
+    pub text: String,
+    pub parameters: Vec<String>,
+    /// One for each byte of `text`.
+    origins: Vec<Range<u32>>,
+    within: Within,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Within {
+    #[default]
+    Code,
+    Quotes(char),
+    LineComment,
+    /// Holds the offset of the comment's first byte after `/*`.
+    BlockComment(usize),
+}
+
+pub fn expand(script: &str, parameter: &dyn Fn(&str) -> Option<String>) -> Result<Expanded, Mistake> {
+    let mut out = Expanded::default();
+    let mut at = 0;
+    check_size(script.len())?;
+    while let Some(next) = script[at..].chars().next() {
+        let rest = &script[at..];
+        let in_comment = matches!(out.within, Within::LineComment | Within::BlockComment(_));
+        if !in_comment && rest.starts_with("$${") {
+            out.push("${", at..at + 3);
+            at += 3;
+        } else if !in_comment && let Some(name) = name_at(rest) {
+            at = out.replace(name, rest, at, parameter)?;
+            check_size(out.text.len())?;
+        } else {
+            if !rest.starts_with("\r\n") {
+                out.push(&rest[..next.len_utf8()], at..at + next.len_utf8());
+            }
+            at += next.len_utf8();
+        }
+    }
+    Ok(out)
+}
+
+fn check_size(bytes: usize) -> Result<(), Mistake> {
+    if bytes > limits::SCRIPT_BYTES {
+        return Err(Mistake::new(format!("the script is larger than {} MiB", limits::SCRIPT_BYTES >> 20)));
+    }
+    Ok(())
+}
+
+fn name_at(text: &str) -> Option<&str> {
+    let rest = text.strip_prefix("${").filter(|rest| rest.starts_with(|c: char| c.is_alphabetic() || c == '_'))?;
+    rest.split(|c: char| !c.is_alphanumeric() && !"_.-".contains(c)).next()
+}
+
+impl Expanded {
+    /// Where a range of `text` stands in the script.
+    pub fn place(&self, range: Range<usize>) -> Place {
+        let last = self.origins.get(range.end.saturating_sub(1)).map_or(0, |origin| origin.end as usize);
+        let first = self.origins.get(range.start).map_or(last, |origin| origin.start as usize);
+        first.min(last)..last
+    }
+
+    /// Writes the value of the parameter that `rest` starts with, and returns the offset after it.
+    fn replace(
+        &mut self,
+        name: &str,
+        rest: &str,
+        at: usize,
+        parameter: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<usize, Mistake> {
+        let head = "${".len() + name.len();
+        let tail = rest[head..].split_once('}').map(|(tail, _)| tail);
+        let Some(tail) = tail.filter(|tail| tail.is_empty() || tail.starts_with(":-") && !tail.contains('\n')) else {
+            let help = "write ${NAME} or ${NAME:-default}, or $${ for the two characters ${";
+            return Err(Mistake::new("this parameter is not closed").help(help).at(at..at + head));
+        };
+        let place = at..at + head + tail.len() + 1;
+        let default = tail.strip_prefix(":-");
+        if default.is_some_and(|default| name_at(&default[default.find("${").unwrap_or(0)..]).is_some()) {
+            return Err(Mistake::new("a default cannot hold another parameter").at(place));
+        }
+        let value = parameter(name).filter(|value| !value.is_empty() || default.is_none());
+        let text = match (value, default, self.within) {
+            (Some(value), _, Within::Quotes(quote)) => value.replace(quote, &format!("{quote}{quote}")),
+            (Some(value), ..) => value,
+            (None, Some(default), _) => default.to_owned(),
+            (None, None, _) => {
+                let help = format!("pass -p {name}=VALUE, set it in the environment, or write ${{{name}:-default}}");
+                return Err(Mistake::new(format!("the parameter `{name}` is not set")).help(help).at(place));
+            }
+        };
+        self.push(&text, place.clone());
+        if !self.parameters.iter().any(|known| known == name) {
+            self.parameters.push(name.to_owned());
+        }
+        Ok(place.end)
+    }
+
+    /// Follows quotes and comments through values too, so that it always agrees with the tokenizer.
+    fn push(&mut self, text: &str, origin: Place) {
+        for next in text.chars() {
+            self.text.push(next);
+            self.origins.resize(self.text.len(), origin.start as u32..origin.end as u32);
+            let end = self.text.len();
+            self.within = match (self.within, next) {
+                (Within::Code, '\'' | '`') => Within::Quotes(next),
+                (Within::Code, _) if starts_line_comment(&self.text, end.saturating_sub(2)) => Within::LineComment,
+                (Within::Code, _) if self.text.ends_with("/*") => Within::BlockComment(end),
+                (Within::Quotes(quote), _) if next == quote => Within::Code,
+                (Within::LineComment, '\n' | '\r') => Within::Code,
+                // `/*+` opens a hint, which is code.
+                (Within::BlockComment(start), '+') if end == start + 1 => Within::Code,
+                (Within::BlockComment(start), _) if self.text[start..].ends_with("*/") => Within::Code,
+                (within, _) => within,
+            };
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! A script as it was written, with names still unresolved.
+
+use std::sync::Arc;
+
+use crate::expr::{Conversion, Expr};
+use crate::plan::Column;
+use crate::settings::{Mistake, Place, Setting};
+use crate::sql::limits;
+use crate::value::Type;
+
+#[derive(Clone, Debug)]
+pub struct Name {
+    pub text: String,
+    pub place: Place,
+}
+
+#[derive(Debug)]
+pub enum Statement {
+    CreateTable(Creation, Box<TableDefinition>),
+    CreateView(Creation, Vec<Name>, Query),
+    Drop { name: Name, if_exists: bool },
+    Insert(Insert),
+    Select(Query),
+}
+
+#[derive(Debug)]
+pub struct Creation {
+    pub name: Name,
+    pub temporary: bool,
+    pub if_not_exists: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Schema {
+    pub columns: Vec<ColumnDefinition>,
+    pub primary_key: Vec<Name>,
+    pub watermark: Option<Name>,
+    pub options: Vec<Setting>,
+}
+
+#[derive(Debug, Default)]
+pub struct TableDefinition {
+    pub schema: Schema,
+    pub comment: Option<String>,
+    pub like: Option<Like>,
+    /// `CREATE TABLE … AS query`.
+    pub query: Option<Query>,
+}
+
+#[derive(Clone, Debug)]
+pub enum ColumnDefinition {
+    Stored { column: Column, is_virtual: bool },
+    Computed(Name, Term),
+}
+
+impl ColumnDefinition {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Stored { column, .. } => &column.name,
+            Self::Computed(name, _) => &name.text,
+        }
+    }
+
+    pub fn place(&self) -> Place {
+        match self {
+            Self::Stored { column, .. } => column.place.clone(),
+            Self::Computed(name, _) => name.place.clone(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Like {
+    pub base: Name,
+    /// `None` stands for ALL.
+    pub rules: Vec<(Merge, Option<Feature>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Merge {
+    Including,
+    Excluding,
+    Overwriting,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    Constraints,
+    Generated,
+    Metadata,
+    Options,
+    Watermarks,
+    /// PARTITIONS and DISTRIBUTION, which no table here has.
+    Layout,
+}
+
+#[derive(Debug)]
+pub struct Insert {
+    pub table: Name,
+    pub options: Vec<Setting>,
+    pub columns: Vec<Name>,
+    pub query: Query,
+}
+
+#[derive(Debug)]
+pub struct Query {
+    pub with: Vec<(Alias, Query)>,
+    /// Joined by UNION ALL.
+    pub parts: Vec<QueryPart>,
+    /// Its first word.
+    pub place: Place,
+}
+
+#[derive(Debug)]
+pub enum QueryPart {
+    Select(Box<Select>),
+    Nested(Query),
+}
+
+#[derive(Debug)]
+pub struct Select {
+    pub hints: Vec<Hint>,
+    pub items: Vec<Item>,
+    pub from: Operand,
+    pub joins: Vec<Join>,
+    pub filter: Option<Term>,
+    pub place: Place,
+}
+
+#[derive(Debug)]
+pub struct Hint {
+    pub name: Name,
+    pub options: Vec<Setting>,
+}
+
+#[derive(Debug)]
+pub enum Item {
+    /// `*`, or `path.*` of a table or a ROW.
+    All(Vec<Name>),
+    One(Term, Option<Name>),
+}
+
+#[derive(Debug)]
+pub struct Alias {
+    pub name: Name,
+    pub columns: Vec<Name>,
+}
+
+/// What stands after FROM or JOIN.
+#[derive(Debug)]
+pub struct Operand {
+    pub rows: Rows,
+    pub alias: Option<Alias>,
+    pub place: Place,
+}
+
+#[derive(Debug)]
+pub enum Rows {
+    Named { name: Name, options: Vec<Setting>, as_of: Option<Term> },
+    Query(Query),
+    Unnest(Term),
+}
+
+#[derive(Debug)]
+pub struct Join {
+    pub operand: Operand,
+    pub outer: bool,
+    pub on: Option<Term>,
+    pub using: Vec<Name>,
+}
+
+/// An expression.
+#[derive(Clone, Debug)]
+pub struct Term {
+    pub form: Arc<Form>,
+    pub place: Place,
+    depth: usize,
+}
+
+#[derive(Debug)]
+pub enum Form {
+    Literal(Expr),
+    /// A column, perhaps after its table and before fields of a ROW.
+    Path(Vec<Name>),
+    /// In the spelling of [`crate::expr::call`].
+    Call(String, Vec<Term>),
+    Cast(Term, Type, Conversion),
+    Field(Term, Name),
+}
+
+impl Term {
+    pub fn new(form: Form, place: Place) -> Result<Self, Mistake> {
+        let depth = 1 + match &form {
+            Form::Literal(_) => 0,
+            Form::Path(names) => names.len(),
+            Form::Call(_, args) => args.iter().map(|arg| arg.depth).max().unwrap_or(0),
+            Form::Cast(inner, ..) | Form::Field(inner, _) => inner.depth,
+        };
+        if depth > limits::EXPRESSION_DEPTH {
+            let message = format!("this expression is more than {} operators deep", limits::EXPRESSION_DEPTH);
+            return Err(Mistake::new(message).help("compute a part of it in a view").at(place));
+        }
+        Ok(Self { form: Arc::new(form), place, depth })
+    }
+
+    /// The arguments, if this is a call of `name`.
+    pub fn call_of(&self, name: &str) -> Option<&[Self]> {
+        match &*self.form {
+            Form::Call(called, args) if called == name => Some(args),
+            _ => None,
+        }
+    }
+
+    /// The conditions that AND joins.
+    pub fn conjuncts(&self) -> Vec<&Self> {
+        self.call_of("AND").map_or_else(|| vec![self], |args| args.iter().flat_map(Self::conjuncts).collect())
+    }
+}
