@@ -37,7 +37,8 @@ impl Planner {
         let connector = Setting { key: "connector".into(), value: "print".into(), origin: Origin::Job(place.clone()) };
         let columns = columns_for(&rows, &place);
         let all: Vec<_> = (0..columns.len()).collect();
-        let table = Table { name: unused("result", is_free), columns, options: vec![connector], place, ..Table::default() };
+        let table =
+            Table { name: unused("result", is_free), columns, options: vec![connector], place, ..Table::default() };
         self.add_outputs(rows, &Instance { table: Rc::new(table), hint: Vec::new() }, &all, &all, &query.place)
     }
 
@@ -48,19 +49,22 @@ impl Planner {
             ColumnDefinition::Stored { is_virtual, .. } => Some(*is_virtual),
             ColumnDefinition::Computed(..) => None,
         });
-        let written: Vec<_> = is_virtual.zip(0..).filter(|(is_virtual, _)| !is_virtual).map(|(_, index)| index).collect();
+        let written: Vec<_> =
+            is_virtual.zip(0..).filter(|(is_virtual, _)| !is_virtual).map(|(_, index)| index).collect();
         let sink = Instance { table: declared.table.clone(), hint: hint.to_vec() };
         let mut targets = if listed.is_empty() { written.clone() } else { Vec::new() };
         for column in listed {
             let names = numbered(sink.table.columns.iter().map(|column| column.name.as_str()));
-            let index = find("writable column", column, names.filter(|(_, index)| written.binary_search(index).is_ok()))?;
+            let index =
+                find("writable column", column, names.filter(|(_, index)| written.binary_search(index).is_ok()))?;
             if targets.contains(&index) {
                 return Err(Mistake::new(format!("`{}` is listed twice", column.text)).at(column.place.clone()));
             }
             targets.push(index);
         }
         if targets.len() != rows.names.len() {
-            let message = format!("the query has {} columns, and `{}` takes {}", rows.names.len(), name.text, targets.len());
+            let message =
+                format!("the query has {} columns, and `{}` takes {}", rows.names.len(), name.text, targets.len());
             let wanted: Vec<_> = targets.iter().map(|index| sink.table.columns[*index].name.as_str()).collect();
             let help = format!("columns match by position: ({}) into ({})", rows.names.join(", "), wanted.join(", "));
             return Err(Mistake::new(message).help(help).at(name.place.clone()));
@@ -93,12 +97,12 @@ impl Planner {
 
     fn assigned(&self, given: Option<(Expr, &str)>, column: &Column) -> Result<Value, Mistake> {
         match given {
-            Some((value, name)) => {
-                expr::convert(value, &column.ty, Conversion::Assign, &self.context).map(Value::from).map_err(|mistake| {
+            Some((value, name)) => expr::convert(value, &column.ty, Conversion::Assign, &self.context)
+                .map(Value::from)
+                .map_err(|mistake| {
                     let message = format!("`{name}` cannot go into the column `{}`: {}", column.name, mistake.message);
                     Mistake { message, ..mistake }
-                })
-            }
+                }),
             None if column.not_null => {
                 Err(Mistake::new(format!("the column `{}` is NOT NULL, and the INSERT leaves it out", column.name)))
             }

@@ -20,7 +20,13 @@ struct Condition {
 }
 
 impl Planner {
-    pub fn join(&mut self, left: &mut Joined, join: &Join, named: &Named, hints: &mut LookupHints) -> Result<(), Mistake> {
+    pub fn join(
+        &mut self,
+        left: &mut Joined,
+        join: &Join,
+        named: &Named,
+        hints: &mut LookupHints,
+    ) -> Result<(), Mistake> {
         let operand = &join.operand;
         if let Some(name) = operand.name()
             && left.labels.iter().any(|label| label.table.as_ref() == Some(&name.text))
@@ -117,12 +123,19 @@ impl Planner {
     }
 
     /// The arm's values from `first` on are the lookup's.
-    fn look_up(&self, arm: &mut Arm, mut lookup: Lookup, conditions: Vec<Condition>, first: usize) -> Result<(), Mistake> {
+    fn look_up(
+        &self,
+        arm: &mut Arm,
+        mut lookup: Lookup,
+        conditions: Vec<Condition>,
+        first: usize,
+    ) -> Result<(), Mistake> {
         let (start, cells) = (arm.width(), lookup.table.table.columns.len());
         if lookup.outer {
             let others = conditions.into_iter().filter(|condition| !self.add_key(&mut lookup, start, condition));
             let mut tests: Vec<_> = others.map(|condition| condition.test).collect();
-            lookup.condition = if tests.len() > 1 { Some(expr::call("AND", tests, &self.context)?) } else { tests.pop() };
+            lookup.condition =
+                if tests.len() > 1 { Some(expr::call("AND", tests, &self.context)?) } else { tests.pop() };
             let (index, _) = lookup.keys.first().ok_or_else(|| lookup.without_key())?;
             let key = Expr::column(start + index, lookup.table.table.columns[*index].ty.clone());
             for value in arm.values[first..].iter_mut().filter(|value| !matches!(value.expr.node, Node::Column(_))) {

@@ -46,7 +46,11 @@ pub fn lower<'a>(mut outputs: Vec<Output>, declared: impl Iterator<Item = &'a Rc
         plan.sources.push(Source { table: shared.table.to_table(), columns: columns(shared), branches: Vec::new() });
     }
     for shared in &lowering.lookups.0 {
-        plan.lookups.push(plan::Lookup { table: shared.table.to_table(), keys: shared.keys.clone(), columns: columns(shared) });
+        plan.lookups.push(plan::Lookup {
+            table: shared.table.to_table(),
+            keys: shared.keys.clone(),
+            columns: columns(shared),
+        });
     }
     let mut sinks = Readers::default();
     for (output, live) in outputs.into_iter().zip(live) {

@@ -77,7 +77,8 @@ impl Parser {
         let mut left = self.nested(Self::signed)?;
         loop {
             let mut tighter = BINARY.iter().filter(|(level, _)| *level > floor);
-            left = if let Some((level, operator)) = tighter.find_map(|(level, all)| Some((*level, self.eat_any(all)?))) {
+            left = if let Some((level, operator)) = tighter.find_map(|(level, all)| Some((*level, self.eat_any(all)?)))
+            {
                 if operator == "=" && self.sees("=") {
                     return Err(self.expected("a value").help("equality is a single `=`"));
                 }

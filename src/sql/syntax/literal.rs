@@ -144,7 +144,10 @@ fn number(text: &str) -> Parsed<Expr> {
         return Ok(Expr::literal(Cell::Double(value), Type::Double));
     }
     if let Ok(value) = text.trim_end_matches('.').parse::<i64>() {
-        return Ok(Expr::literal(Cell::Int(value), if i32::try_from(value).is_ok() { Type::Int } else { Type::BigInt }));
+        return Ok(Expr::literal(
+            Cell::Int(value),
+            if i32::try_from(value).is_ok() { Type::Int } else { Type::BigInt },
+        ));
     }
     let scale = text.split_once('.').map_or(0, |(_, fraction)| fraction.len());
     let scale = u8::try_from(scale).ok().filter(|scale| *scale <= MAX_PRECISION).ok_or_else(too_large)?;

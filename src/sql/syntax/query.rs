@@ -48,7 +48,11 @@ impl Parser {
 
     fn query_part(&mut self) -> Parsed<QueryPart> {
         self.refuse(&["VALUES"], &refusal::CONSTANT_ROWS)?;
-        Ok(if self.sees("(") { QueryPart::Nested(self.subquery()?) } else { QueryPart::Select(Box::new(self.select()?)) })
+        Ok(if self.sees("(") {
+            QueryPart::Nested(self.subquery()?)
+        } else {
+            QueryPart::Select(Box::new(self.select()?))
+        })
     }
 
     fn select(&mut self) -> Parsed<Select> {
@@ -102,7 +106,8 @@ impl Parser {
     fn join(&mut self) -> Parsed<Option<Join>> {
         self.refuse(&["RIGHT JOIN", "RIGHT OUTER JOIN", "FULL JOIN", "FULL OUTER JOIN"], &refusal::JOIN_SIDE)?;
         self.refuse(&["NATURAL"], &refusal::NATURAL_JOIN)?;
-        let Some(kind) = self.eat_any(&[",", "CROSS JOIN", "JOIN", "INNER JOIN", "LEFT JOIN", "LEFT OUTER JOIN"]) else {
+        let Some(kind) = self.eat_any(&[",", "CROSS JOIN", "JOIN", "INNER JOIN", "LEFT JOIN", "LEFT OUTER JOIN"])
+        else {
             return Ok(None);
         };
         let mut join = Join { operand: self.operand()?, outer: kind.starts_with("LEFT"), on: None, using: Vec::new() };

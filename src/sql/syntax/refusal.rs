@@ -42,7 +42,8 @@ pub const LAYOUT: Refusal = refusal("a partitioned table", "remove the clause; t
 pub const UNIQUE: Refusal = refusal("a unique constraint", "use PRIMARY KEY (…) NOT ENFORCED");
 pub const EXPLAIN: Refusal = refusal("explaining a statement", "remove the word; `enrichd check` shows the plan");
 pub const SAMPLING: Refusal = refusal("sampling", "use WHERE RAND() < fraction");
-pub const ORDINALITY: Refusal = refusal("numbering an array's elements", "Flink 1.20 has none either; remove the clause");
+pub const ORDINALITY: Refusal =
+    refusal("numbering an array's elements", "Flink 1.20 has none either; remove the clause");
 
 impl Refusal {
     /// `spelling` is how the script asked for it.

@@ -118,7 +118,9 @@ impl<'a> Reader<'a> {
         } else {
             let mistake = self.mistake(format!("unexpected character {next:?}"), next.len_utf8());
             return Err(match next {
-                '"' | '“' | '”' | '‘' | '’' => mistake.help("text goes in 'single quotes', and a name in `backticks`"),
+                '"' | '“' | '”' | '‘' | '’' => {
+                    mistake.help("text goes in 'single quotes', and a name in `backticks`")
+                }
                 '#' => mistake.help("a comment starts with --"),
                 '，' | '；' | '（' | '）' | '＝' => mistake.help("this is the full-width form; use the ASCII one"),
                 _ => mistake,
