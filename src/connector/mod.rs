@@ -1,9 +1,12 @@
 //! A folder per outside system: its options, a pure `configure`, and an `open` that does the I/O.
 
 pub mod console;
+pub mod database;
 pub mod file;
+pub mod jdbc;
 pub mod kafka;
 pub mod mysql;
+pub mod odbc;
 
 use crate::lookup::Lookup;
 use crate::plan::{self, Environment};

@@ -1,13 +1,13 @@
 //! The only list of connectors, and how a table chooses one.
 
-use crate::connector::{Connector, LookupConnector, SinkConnector, console, file, kafka, mysql};
+use crate::connector::{Connector, LookupConnector, SinkConnector, console, file, jdbc, kafka, mysql};
 use crate::plan::Table;
 use crate::settings::{Kind, Mistake, Opt, Options, Origin, Setting};
 
 pub const SOURCES: &[Connector<()>] =
     &[Connector { names: kafka::SOURCE_NAMES, vocabulary: kafka::SOURCE_VOCABULARY, configure: () }];
 
-pub const LOOKUPS: &[LookupConnector] = &[file::lookup::FILESYSTEM];
+pub const LOOKUPS: &[LookupConnector] = &[jdbc::CHUNJUN, jdbc::FLINK, file::lookup::FILESYSTEM];
 
 pub const SINKS: &[SinkConnector] = &[
     console::STREAM,

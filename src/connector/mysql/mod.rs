@@ -2,6 +2,7 @@
 
 pub mod connection;
 pub mod error;
+pub mod lookup;
 pub mod quote;
 pub mod sink;
 pub mod url;

@@ -1,0 +1,60 @@
+//! A lookup table in a SQL database: the queries and conversions that every driver shares.
+
+mod convert;
+mod driver;
+mod keys;
+mod name;
+pub mod options;
+mod query;
+mod session;
+
+use std::sync::Arc;
+
+pub use driver::{Column, Connection, Driver, Error, Parameter, Stored, Value, VisitRow};
+pub use name::TableName;
+pub use query::Dialect;
+
+use self::query::Queries;
+use self::session::DatabaseSession;
+use crate::lookup::{Mode, Session, Table, Trouble};
+use crate::plan;
+use crate::settings::Mistake;
+use crate::value::Field;
+
+pub struct DatabaseTable {
+    driver: Box<dyn Driver>,
+    declared: Arc<Declared>,
+}
+
+/// The columns that the job needs, as it names and types them.
+struct Declared {
+    keys: Vec<Field>,
+    columns: Vec<Field>,
+}
+
+impl DatabaseTable {
+    pub fn new(lookup: &plan::Lookup, driver: Box<dyn Driver>) -> Result<Self, Mistake> {
+        let mut in_use = lookup.keys.iter().chain(&lookup.columns).map(|index| &lookup.table.columns[*index]);
+        if let Some(column) = in_use.find(|column| column.ty.is_nested()) {
+            return Err(Mistake::new(format!("a database cannot fill the column `{}` {}", column.name, column.ty))
+                .help("declare it STRING, and take it apart with JSON_VALUE or JSON_QUERY")
+                .at(column.place.clone()));
+        }
+        let declared = Declared { keys: lookup.fields(&lookup.keys), columns: lookup.fields(&lookup.columns) };
+        Ok(Self { driver, declared: Arc::new(declared) })
+    }
+}
+
+impl Table for DatabaseTable {
+    fn describe(&self, mode: Mode) -> Vec<String> {
+        let dialect = self.driver.dialect();
+        let names = |fields: &[Field]| fields.iter().map(|field| dialect.usual_name(&field.name)).collect::<Vec<_>>();
+        let (keys, columns) = (names(&self.declared.keys), names(&self.declared.columns));
+        let queries = Queries::new(&dialect, self.driver.table(), &keys, &columns);
+        vec![self.driver.describe(), if mode == Mode::All { queries.scan() } else { queries.example() }]
+    }
+
+    fn connect(&self) -> Result<Box<dyn Session>, Trouble> {
+        Ok(Box::new(DatabaseSession::open(&*self.driver, self.declared.clone())?))
+    }
+}

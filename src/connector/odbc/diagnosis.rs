@@ -1,0 +1,95 @@
+//! What each of a driver's errors means for the job.
+
+use std::fmt;
+
+use crate::connector::database::Error;
+use crate::failure::Failure;
+use crate::lookup::Trouble;
+
+#[derive(Clone, Debug)]
+pub struct Diagnosis {
+    /// The SQLSTATE.
+    pub state: String,
+    /// The database's own number.
+    pub code: i32,
+    pub message: String,
+}
+
+impl Diagnosis {
+    /// For a failure that the driver does not explain.
+    pub fn unusable(message: &str) -> Self {
+        Self { state: "08003".into(), code: 0, message: message.into() }
+    }
+
+    pub fn is_missing_driver(&self) -> bool {
+        self.state == "IM002" || self.state == "IM003" || self.message.contains("Can't open lib")
+    }
+
+    fn refuses_the_login(&self) -> bool {
+        // Drivers other than IBM's may report a wrong password as a connection failure.
+        let message = self.message.to_lowercase();
+        let words = ["authentication failed", "no password supplied", "access denied for user", "login failed"];
+        self.code == -30082 || self.state.starts_with("28") || words.iter().any(|words| message.contains(words))
+    }
+
+    /// A certificate for another host, one that is not trusted, or no Db2 Connect licence.
+    fn refuses_this_client(&self) -> bool {
+        matches!(self.code, -20576 | -1598) || (self.code == -30081 && self.message.contains("\"414\""))
+    }
+
+    fn is_outage(&self) -> bool {
+        // A connection, a deadlock or lock timeout, a lack of resources, the system, a timeout.
+        let states = ["08", "40", "53", "57", "58", "HYT", "HY001", "HY008"];
+        let codes = [-30081, -30108, -1224, -1032, -1035, -1040, -1776];
+        states.iter().any(|state| self.state.starts_with(state)) || codes.contains(&self.code) || self.message.contains("is locked")
+    }
+}
+
+impl fmt::Display for Diagnosis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let message = self.message.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+        let message = message.collect::<Vec<_>>().join(" ");
+        if message.contains(&self.state) { f.write_str(&message) } else { write!(f, "{message} (SQLSTATE {})", self.state) }
+    }
+}
+
+impl From<Diagnosis> for Error {
+    fn from(diagnosis: Diagnosis) -> Self {
+        let cause = diagnosis.to_string();
+        match diagnosis.state.as_str() {
+            _ if diagnosis.refuses_the_login() => {
+                Failure::Misconfigured(format!("the login was refused, and is not tried again: {cause}")).into()
+            }
+            _ if diagnosis.refuses_this_client() => Failure::Misconfigured(cause).into(),
+            // No such database.
+            _ if diagnosis.code == -30061 => Self::Other(Trouble::Refused(cause)),
+            _ if diagnosis.is_outage() => Failure::Outage(cause).into(),
+            // Text that is too long, or that the database's encoding lacks.
+            "22001" | "22021" | "22P05" => Self::Parameter(cause),
+            _ => Self::Other(Trouble::Refused(cause)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn meaning(code: i32, state: &str) -> Error {
+        Diagnosis { state: state.into(), code, message: String::new() }.into()
+    }
+
+    #[test]
+    fn db2s_documented_errors_are_outages_refusals_or_the_end() {
+        for (code, state) in [(-30081, "08001"), (-99999, "40003"), (-1224, "55032"), (-911, "40001"), (-904, "57011")] {
+            assert!(matches!(meaning(code, state), Error::Other(Trouble::Failed(Failure::Outage(_)))), "{code}");
+        }
+        for (code, state) in [(-30082, "08001"), (-1598, "42968"), (-20576, "08001")] {
+            assert!(matches!(meaning(code, state), Error::Other(Trouble::Failed(Failure::Misconfigured(_)))), "{code}");
+        }
+        for (code, state) in [(-204, "42704"), (-551, "42501"), (-30061, "08004"), (-802, "22012")] {
+            assert!(matches!(meaning(code, state), Error::Other(Trouble::Refused(_))), "{code}");
+        }
+        assert!(matches!(meaning(-302, "22001"), Error::Parameter(_)));
+    }
+}

@@ -1,0 +1,254 @@
+//! Prepared statements, and the two ways to fetch their rows.
+//!
+//! IBM's `libdb2.so` writes lengths of 4 bytes where ODBC has 8, and packs arrays of them that way too, which makes
+//! odbc-api's buffers move NULLs and repeat text. So every length here starts as 8 zero bytes, and an array of them is
+//! read at the width that the driver has shown.
+#![allow(unsafe_code)]
+
+use std::ptr::{null_mut, without_provenance_mut};
+
+use odbc_api::sys::{self, CDataType, Desc, FreeStmtOption, HandleType, ParamType, Pointer, SqlDataType, SqlReturn, StatementAttribute};
+
+use super::diagnosis::Diagnosis;
+use super::handle::{Handle, Link, until_nul};
+use super::types::{Described, Form};
+use crate::connector::database::{Error, Parameter, Value, VisitRow};
+
+const ROW_ERROR: u16 = 5;
+/// The most that one block's buffers take. Only the pages that are written count as memory.
+const BLOCK_BYTES: usize = 64 << 20;
+
+pub struct Statement {
+    // In this order, so that the statement is freed before its connection.
+    handle: Handle,
+    _link: Link,
+}
+
+/// A statement that has run. Dropping it closes the cursor, and makes the driver forget every buffer.
+pub struct Cursor<'a> {
+    statement: &'a Statement,
+    parameter_lengths: Vec<isize>,
+    block: Block,
+}
+
+/// Buffers that the driver fills. They are on the heap, so that they stay in place when a cursor moves.
+#[derive(Default)]
+struct Block {
+    columns: Vec<Buffer>,
+    statuses: Vec<u16>,
+    fetched: Vec<usize>,
+}
+
+struct Buffer {
+    form: Form,
+    /// The room for one value.
+    stride: usize,
+    values: Vec<u64>,
+    lengths: Vec<u64>,
+}
+
+impl Statement {
+    pub fn new(link: &Link) -> Result<Self, Diagnosis> {
+        // SAFETY: the statement keeps its connection alive.
+        Ok(Self { handle: unsafe { Handle::allocate(HandleType::Stmt, link.0.raw) }?, _link: link.clone() })
+    }
+
+    pub fn prepare(link: &Link, sql: &str) -> Result<Self, Diagnosis> {
+        let (statement, text) = (Self::new(link)?, format!("{sql}\0"));
+        // SAFETY: the handle is live, and the text is as long as is said.
+        statement.handle.check(unsafe { sys::SQLPrepare(statement.raw(), text.as_ptr(), sql.len() as i32) })?;
+        Ok(statement)
+    }
+
+    /// How many bytes the driver writes for a length: it is asked for one that is known to be 1.
+    pub fn length_width(&self) -> Result<usize, Diagnosis> {
+        let mut answer = u64::MAX;
+        let (asked, place) = (StatementAttribute::RowArraySize, (&raw mut answer).cast());
+        // SAFETY: the handle is live, and the answer has at most 8 bytes.
+        self.handle.check(unsafe { sys::SQLGetStmtAttr(self.raw(), asked, place, 0, null_mut()) })?;
+        match answer {
+            1 => Ok(8),
+            0xFFFF_FFFF_0000_0001 => Ok(4),
+            _ => Err(Diagnosis::unusable("the driver's lengths have neither 4 nor 8 bytes")),
+        }
+    }
+
+    pub fn execute<'a>(&'a mut self, parameters: &'a [Parameter]) -> Result<Cursor<'a>, Diagnosis> {
+        let mut cursor = Cursor { statement: self, parameter_lengths: vec![0; parameters.len()], block: Block::default() };
+        let lengths = cursor.parameter_lengths.as_mut_ptr();
+        for (index, parameter) in parameters.iter().enumerate() {
+            let (form, ty, value, length): (_, _, *const u8, _) = match parameter {
+                Parameter::Int(value) => (CDataType::SBigInt, SqlDataType::EXT_BIG_INT, (&raw const *value).cast(), 8),
+                Parameter::Float(value) => (CDataType::Float, SqlDataType::REAL, (&raw const *value).cast(), 4),
+                Parameter::Double(value) => (CDataType::Double, SqlDataType::DOUBLE, (&raw const *value).cast(), 8),
+                // An empty string's pointer dangles, and a driver may peek at the first byte.
+                Parameter::Text(text) if text.is_empty() => (CDataType::Char, SqlDataType::VARCHAR, c"".as_ptr().cast(), 0),
+                Parameter::Text(text) => (CDataType::Char, SqlDataType::VARCHAR, text.as_ptr(), text.len()),
+                Parameter::Bytes(bytes) => (CDataType::Binary, SqlDataType::EXT_VAR_BINARY, bytes.as_ptr(), bytes.len()),
+            };
+            let (raw, number, value) = (self.raw(), index as u16 + 1, value.cast_mut().cast());
+            // SAFETY: the driver only reads an input. The cursor borrows the value and owns its length, and its drop
+            // unbinds both.
+            self.handle.check(unsafe {
+                lengths.add(index).write(length as isize);
+                sys::SQLBindParameter(raw, number, ParamType::Input, form, ty, length.max(1), 0, value, length as isize, lengths.add(index))
+            })?;
+        }
+        // SAFETY: the handle is live, and so is all that is bound to it.
+        self.handle.check(unsafe { sys::SQLExecute(self.raw()) })?;
+        Ok(cursor)
+    }
+
+    fn raw(&self) -> sys::HStmt {
+        self.handle.raw.as_hstmt()
+    }
+
+    /// # Safety
+    /// If the attribute takes a pointer, `value` stays valid until it is replaced.
+    unsafe fn set(&self, attribute: StatementAttribute, value: Pointer) -> Result<(), Diagnosis> {
+        // SAFETY: the handle is live, and the caller vouches for `value`.
+        self.handle.check(unsafe { sys::SQLSetStmtAttr(self.raw(), attribute, value, 0) })
+    }
+
+    /// False at the end of the rows.
+    fn fetch(&self) -> Result<bool, Diagnosis> {
+        // SAFETY: the handle is live, and a cursor keeps all that is bound to it alive.
+        let outcome = unsafe { sys::SQLFetch(self.raw()) };
+        self.handle.check(outcome).map(|()| outcome != SqlReturn::NO_DATA)
+    }
+}
+
+impl Cursor<'_> {
+    pub fn describe(&self) -> Result<Vec<Described>, Diagnosis> {
+        let (raw, handle, mut count) = (self.statement.raw(), &self.statement.handle, 0);
+        // SAFETY: the handle is live, and `count` can be written.
+        handle.check(unsafe { sys::SQLNumResultCols(raw, &mut count) })?;
+        let describe = |number| {
+            const ROOM: i16 = 1024;
+            let (mut name, mut type_name, mut length) = ([0; ROOM as usize], [0; ROOM as usize], 0);
+            let (mut ty, mut size, mut digits, mut nulls) = (SqlDataType(0), 0, 0, sys::Nullability::UNKNOWN);
+            // SAFETY: the handle is live, each result has its own place, and the buffers' size is given.
+            unsafe {
+                handle.check(sys::SQLDescribeCol(raw, number, name.as_mut_ptr(), ROOM, &mut length, &mut ty, &mut size, &mut digits, &mut nulls))?;
+                handle.check(sys::SQLColAttribute(raw, number, Desc::TypeName, type_name.as_mut_ptr().cast(), ROOM, &mut length, &mut 0))?;
+            }
+            Ok(Described { name: until_nul(&name), code: ty.0, type_name: until_nul(&type_name), size, digits })
+        };
+        (1..=count.max(0) as u16).map(describe).collect()
+    }
+
+    /// Fetches many rows at a time, into buffers that have each column's `room`. That needs a driver whose column sizes
+    /// can be trusted. A value that is longer all the same comes as [`Value::TooLong`].
+    pub fn fetch_blocks(mut self, columns: &[(Form, usize)], rows: usize, length_width: usize, visit: &mut VisitRow) -> Result<(), Error> {
+        let (statement, block) = (self.statement, &mut self.block);
+        // The slack is for the NUL, and shows a value that was cut before a character of several bytes as too long.
+        let stride = |(form, room): (Form, usize)| form.fixed_size().unwrap_or(room + 8);
+        let rows = rows.min(BLOCK_BYTES / columns.iter().map(|column| stride(*column) + 8).sum::<usize>().max(1)).max(1);
+        (block.statuses, block.fetched) = (vec![0; rows], vec![0]);
+        block.columns.extend(columns.iter().map(|&column| {
+            let (form, stride) = (column.0, stride(column));
+            Buffer { form, stride, values: vec![0; (rows * stride).div_ceil(8)], lengths: vec![0; rows] }
+        }));
+        // SAFETY: each buffer has room for `rows` entries and belongs to the cursor, whose drop unbinds it.
+        unsafe {
+            statement.set(StatementAttribute::RowArraySize, without_provenance_mut(rows))?;
+            statement.set(StatementAttribute::RowStatusPtr, block.statuses.as_mut_ptr().cast())?;
+            statement.set(StatementAttribute::RowsFetchedPtr, block.fetched.as_mut_ptr().cast())?;
+            for (number, Buffer { form, stride, values, lengths }) in (1..).zip(&mut block.columns) {
+                let (values, lengths) = (values.as_mut_ptr().cast(), lengths.as_mut_ptr().cast());
+                statement.handle.check(sys::SQLBindCol(statement.raw(), number, form.c_type(), values, *stride as isize, lengths))?;
+            }
+        }
+        while statement.fetch()? {
+            let fetched = block.fetched[0].min(rows);
+            // A failure after a block's first row is reported as a mere warning.
+            if block.statuses[..fetched].contains(&ROW_ERROR) {
+                return Err(statement.handle.diagnosis().into());
+            }
+            let mut row = Vec::with_capacity(columns.len());
+            for index in 0..fetched {
+                row.clear();
+                row.extend(block.columns.iter().zip(columns).map(|(buffer, (_, room))| buffer.value(index, length_width, *room)));
+                visit(&row)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fetches each value by itself, in pieces, up to `limit` bytes. This works whatever sizes the driver describes.
+    pub fn fetch_values(self, forms: &[Form], limit: usize, visit: &mut VisitRow) -> Result<(), Error> {
+        let mut fetched: Vec<(bool, Vec<u8>)> = vec![(false, Vec::new()); forms.len()];
+        while self.statement.fetch()? {
+            for ((number, form), (is_null, bytes)) in (1..).zip(forms).zip(&mut fetched) {
+                *is_null = !self.get(number, *form, limit, bytes)?;
+            }
+            let values = fetched.iter().zip(forms).map(|((is_null, bytes), form)| match form.fixed_size() {
+                _ if *is_null => Value::Null,
+                None if bytes.len() > limit => Value::TooLong(limit),
+                _ => form.value(bytes),
+            });
+            visit(&values.collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+
+    /// False for NULL.
+    fn get(&self, number: u16, form: Form, limit: usize, bytes: &mut Vec<u8>) -> Result<bool, Diagnosis> {
+        let (nul, mut room) = (usize::from(form == Form::Text), 256);
+        bytes.clear();
+        loop {
+            let (start, mut length) = (bytes.len(), 0);
+            bytes.resize(start + room + nul, 0);
+            let (raw, place) = (self.statement.raw(), bytes[start..].as_mut_ptr().cast());
+            // SAFETY: the handle is live, and the buffer has the room that is said, which is more than a number needs.
+            let outcome = unsafe { sys::SQLGetData(raw, number, form.c_type(), place, (room + nul) as isize, &mut length) };
+            self.statement.handle.check(outcome)?;
+            if length as i32 == sys::NULL_DATA as i32 {
+                return Ok(false);
+            }
+            // What is left, this piece included. A driver that cannot tell gives a negative number.
+            let left = form.fixed_size().or(usize::try_from(length as i32).ok()).unwrap_or(usize::MAX);
+            bytes.truncate(start + left.min(room));
+            if left <= room || bytes.len() > limit {
+                return Ok(true);
+            }
+            room *= 4;
+        }
+    }
+}
+
+impl Drop for Cursor<'_> {
+    fn drop(&mut self) {
+        let statement = self.statement;
+        // SAFETY: the handle is live, and a null pointer turns an attribute off. Closing fails on a broken connection;
+        // the other calls never leave the process.
+        unsafe {
+            for what in [FreeStmtOption::Close, FreeStmtOption::Unbind, FreeStmtOption::ResetParams] {
+                let _ = sys::SQLFreeStmt(statement.raw(), what);
+            }
+            if !self.block.fetched.is_empty() {
+                let _ = statement.set(StatementAttribute::RowStatusPtr, null_mut());
+                let _ = statement.set(StatementAttribute::RowsFetchedPtr, null_mut());
+            }
+        }
+    }
+}
+
+impl Buffer {
+    #[inline]
+    fn value(&self, row: usize, length_width: usize, room: usize) -> Value<'_> {
+        // The low half of a length is enough, and comes first.
+        let length = bytes_of(&self.lengths)[row * length_width..].first_chunk().map_or(0, |low| i32::from_le_bytes(*low));
+        match self.form.fixed_size().or(usize::try_from(length).ok().filter(|length| *length <= room)) {
+            _ if length == sys::NULL_DATA as i32 => Value::Null,
+            Some(length) => self.form.value(&bytes_of(&self.values)[row * self.stride..][..length]),
+            None => Value::TooLong(room),
+        }
+    }
+}
+
+/// Buffers are made of words so that the numbers in them are aligned.
+fn bytes_of(words: &[u64]) -> &[u8] {
+    // SAFETY: the same memory, and any byte is a valid `u8`.
+    unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words)) }
+}
