@@ -110,14 +110,17 @@ impl Driver {
             deliveries.into_iter().map(|delivery| (delivery.chunk, delivery.reply)).unzip();
         let mut receipts = vec![Receipt::new(); chunks.len()];
         let mut attempts = self.retry.begin();
+        let mut written = 0;
         loop {
-            for chunk in chunks.iter_mut().filter(|chunk| !chunk.is_held()) {
+            for chunk in chunks[written..].iter_mut().filter(|chunk| !chunk.is_held()) {
                 chunk.retain(|batch, record| batch.lease(record).is_held());
             }
-            if chunks.iter().all(Chunk::is_empty) {
+            written += chunks[written..].iter().take_while(|chunk| chunk.is_empty()).count();
+            if written == chunks.len() {
                 break;
             }
-            let (refusals, durable) = match writer.write(&chunks).await {
+            let end = written + writer.portion(&chunks[written..]);
+            let (refusals, durable) = match writer.write(&chunks[written..end]).await {
                 Ok(Outcome::Durable(refusals)) => (refusals, true),
                 Ok(Outcome::RolledBack(refusals)) => (refusals, false),
                 Err(failure) => {
@@ -125,9 +128,13 @@ impl Driver {
                     continue;
                 }
             };
-            self.set_aside(refusals, &mut chunks, &mut receipts);
+            for Refusal { chunk, record, fault } in refusals {
+                receipts[written + chunk].push((record, fault));
+            }
+            self.set_aside(&mut chunks, &mut receipts);
             if durable {
-                break;
+                written = end.min(chunks.len());
+                attempts = self.retry.begin();
             }
         }
         self.rows_out.inc_by(chunks.iter().map(|chunk| chunk.len() as u64).sum());
@@ -139,10 +146,7 @@ impl Driver {
     }
 
     /// Moves refused records from the chunks to their receipts. Where they stop the run, all that follows goes too.
-    fn set_aside(&self, refusals: Vec<Refusal>, chunks: &mut Vec<Chunk>, receipts: &mut [Receipt]) {
-        for Refusal { chunk, record, fault } in refusals {
-            receipts[chunk].push((record, fault));
-        }
+    fn set_aside(&self, chunks: &mut Vec<Chunk>, receipts: &mut [Receipt]) {
         for (index, receipt) in receipts.iter_mut().enumerate().filter(|(_, receipt)| !receipt.is_empty()) {
             receipt.sort_by_key(|(record, _)| *record);
             if self.stops_at_refusal {

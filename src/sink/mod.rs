@@ -61,6 +61,11 @@ pub trait Encoder: Send + Sync {
 }
 
 pub trait Writer {
+    /// How many of these chunks, one at least, the next [`Self::write`] can take. The others follow.
+    fn portion(&self, chunks: &[Chunk]) -> usize {
+        chunks.len()
+    }
+
     /// Writes the chunks' rows in their order. After an outage it is called again with the same rows, and reconnects by itself.
     /// Its thread is its own, so it may block.
     fn write<'a>(&'a mut self, chunks: &'a [Chunk]) -> LocalBoxFuture<'a, Result<Outcome, Failure>>;

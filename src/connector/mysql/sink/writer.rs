@@ -23,6 +23,8 @@ pub struct TableWriter {
     most_lanes: usize,
     /// A trigger or foreign key can do the same, so a flush that has failed is repeated on one connection.
     is_repeat: bool,
+    /// Follows the server's pace, so that a transaction ends well within its limit.
+    most_rows: usize,
 }
 
 impl TableWriter {
@@ -33,6 +35,7 @@ impl TableWriter {
             idle: Vec::new(),
             most_lanes: if dialect.is_oceanbase { settings.connections } else { 1 },
             is_repeat: false,
+            most_rows: usize::MAX,
             settings,
             target,
         }
@@ -53,7 +56,10 @@ impl TableWriter {
             None => None,
         };
         let outcome = match outcome {
-            Some(outcome) => outcome,
+            Some(outcome) => {
+                self.most_rows = usize::MAX;
+                outcome
+            }
             None => self.transact(&mut lanes, chunks).await?,
         };
         self.idle = lanes;
@@ -66,7 +72,8 @@ impl TableWriter {
         let shares = arrange::into_lanes(Pending::all(chunks), target.keys, target.on_duplicate, most_lanes);
         open_lanes(lanes, shares.len(), settings).await?;
 
-        let deadline = Instant::now() + settings.transaction_limit;
+        let started = Instant::now();
+        let deadline = started + settings.transaction_limit;
         // Without dead letters the first bad record ends the run, and later ones do not matter.
         let most_refusals = if settings.has_dead_letters { usize::MAX } else { 1 };
         let mut found: Vec<_> = shares.iter().map(|_| Refused::default()).collect();
@@ -76,6 +83,12 @@ impl TableWriter {
             lane.send(target, rows, deadline, most_refusals, refused).await
         });
         let sent = join_all(sends).await.into_iter().collect::<Result<(), _>>();
+
+        if started.elapsed() > settings.transaction_limit / 2 {
+            self.most_rows = chunks.iter().map(Chunk::len).sum::<usize>().div_ceil(2);
+        } else if sent.is_ok() && started.elapsed() < settings.transaction_limit / 5 {
+            self.most_rows = self.most_rows.saturating_mul(2);
+        }
 
         let duplicates = found.iter().map(|refused| refused.duplicates).sum();
         let mut refusals: Vec<_> = found.into_iter().flat_map(|refused| refused.rows).collect();
@@ -107,6 +120,15 @@ async fn open_lanes(lanes: &mut Vec<Lane>, count: usize, settings: &Settings) ->
 }
 
 impl Writer for TableWriter {
+    fn portion(&self, chunks: &[Chunk]) -> usize {
+        let mut rows = 0;
+        let fitting = chunks.iter().take_while(|chunk| {
+            rows += chunk.len();
+            rows <= self.most_rows
+        });
+        fitting.count().max(1)
+    }
+
     fn write<'a>(&'a mut self, chunks: &'a [Chunk]) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
         Box::pin(self.flush(chunks))
     }
