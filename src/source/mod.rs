@@ -5,6 +5,8 @@ mod control;
 mod intake;
 mod ledger;
 mod pulse;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -263,7 +263,7 @@ impl Group {
     }
 
     pub fn into_source(self, until_end: bool, environment: &Environment) -> Result<Box<dyn Source>, Mistake> {
-        self.id.clone()?;
+        self.id()?;
         let keeps_headers = environment.has_dead_letters || self.subscriptions.iter().any(|table| table.reads_headers);
         Ok(Box::new(GroupSource { group: self, until_end, keeps_headers, outage_timeout: environment.outage_timeout }))
     }

@@ -5,12 +5,17 @@ pub mod demo;
 mod group;
 mod listener;
 mod native;
+mod offsets;
 mod options;
 mod properties;
 mod sink;
 mod source;
 mod subscription;
+#[cfg(test)]
+mod tests;
 
 pub use group::{Group, configure_groups};
+pub use offsets::{GroupOffsets, Standing};
 pub use options::{SOURCE_NAMES, SOURCE_VOCABULARY};
 pub use sink::{SINK, UPSERT_SINK};
+pub use subscription::Position;

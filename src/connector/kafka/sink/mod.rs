@@ -91,6 +91,8 @@ pub(super) struct TopicSink {
     /// Without one, a row's body is the payload as it is.
     encoder: Option<Arc<RowEncoder>>,
     outage_timeout: Option<Duration>,
+    /// A refusal stops the run, so no more is sent after one.
+    stops_at_refusal: bool,
 }
 
 impl TopicSink {
@@ -125,6 +127,7 @@ impl TopicSink {
             changes,
             encoder: Some(Arc::new(RowEncoder::configure(table, options, is_upsert, environment.zone)?)),
             outage_timeout: environment.outage_timeout,
+            stops_at_refusal: !environment.has_dead_letters,
         }))
     }
 
@@ -138,6 +141,7 @@ impl TopicSink {
             changes: Changes::InsertOnly,
             encoder: None,
             outage_timeout: None,
+            stops_at_refusal: false,
         }
     }
 }

@@ -90,9 +90,13 @@ impl TopicWriter {
         fatal_error(self.producer.client())
     }
 
-    fn deliver(&mut self, mut rows: &[Outgoing<'_>], chunks: &[Chunk]) -> Result<Vec<Refusal>, Interruption> {
-        let mut refusals = Vec::new();
-        while !rows.is_empty() {
+    fn deliver(
+        &mut self,
+        mut rows: &[Outgoing<'_>],
+        chunks: &[Chunk],
+        refusals: &mut Vec<Refusal>,
+    ) -> Result<(), Interruption> {
+        while !rows.is_empty() && (refusals.is_empty() || !self.sink.stops_at_refusal) {
             let mut bytes = 0;
             let fitting = rows.iter().take_while(|row| {
                 bytes += row.size();
@@ -110,10 +114,10 @@ impl TopicWriter {
                 self.window_bytes = self.window_bytes.min(again.iter().map(Outgoing::size).sum::<usize>() * 3 / 4);
             }
             for half in again.chunks(again.len().div_ceil(2).max(1)) {
-                refusals.extend(self.deliver(half, chunks)?);
+                self.deliver(half, chunks, refusals)?;
             }
         }
-        Ok(refusals)
+        Ok(())
     }
 
     /// Returns once each row is acknowledged or refused, with the refused ones in their order.
@@ -211,8 +215,9 @@ impl Writer for TopicWriter {
             for (index, chunk) in chunks.iter().enumerate() {
                 rows.extend(chunk.rows().map(|row| Outgoing { chunk: index, row }));
             }
-            match self.deliver(&rows, chunks) {
-                Ok(refusals) => Ok(Outcome::Durable(refusals)),
+            let mut refusals = Vec::new();
+            match self.deliver(&rows, chunks, &mut refusals) {
+                Ok(()) => Ok(Outcome::Durable(refusals)),
                 Err(Interruption::NotHeld) => Ok(Outcome::RolledBack(Vec::new())),
                 Err(Interruption::Failed(failure)) => Err(failure),
             }

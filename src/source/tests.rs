@@ -1,0 +1,203 @@
+//! Seeded schedules against a model that knows, record by record, what is durable.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+use super::*;
+
+const SCHEDULES: u64 = 3000;
+const STEPS: usize = 120;
+
+fn partition(number: i32) -> Partition {
+    Partition { topic: "t".into(), number }
+}
+
+fn intake() -> (Intake, UnboundedReceiver<Batch>) {
+    let (queue, batches) = unbounded_channel();
+    (Intake::new(Control::new(1 << 20, Duration::from_secs(1)), Arc::new(|_| vec![0]), vec![queue]), batches)
+}
+
+fn record(offset: i64) -> Record<'static> {
+    Record { offset, ..Record::default() }
+}
+
+fn committable(intake: &Intake) -> BTreeMap<i32, i64> {
+    intake.ledger().lock().unwrap().committable().map(|(partition, offset)| (partition.number, offset)).collect()
+}
+
+/// One assignment of a partition, as the model sees it.
+struct Tenure {
+    slot: Slot,
+    generation: Generation,
+    position: i64,
+    waiting: BTreeSet<i64>,
+    /// The records that it has read, and the markers that it has skipped, each as the position after it.
+    steps: Vec<i64>,
+}
+
+struct Simulation {
+    rng: Rng,
+    intake: Intake,
+    queue: UnboundedReceiver<Batch>,
+    tenures: BTreeMap<i32, Tenure>,
+    generations: Generation,
+    batches: Vec<Batch>,
+    /// What the group has stored.
+    committed: [i64; 3],
+    read: BTreeSet<(i32, i64)>,
+    written: BTreeSet<(i32, i64)>,
+}
+
+impl Simulation {
+    /// The log is the same for every owner. Two offsets in five hold no record.
+    fn next_record(number: i32, from: i64) -> i64 {
+        (from..).find(|offset| Rng::with_seed((offset * 3 + i64::from(number)) as u64).u8(..5) >= 2).unwrap()
+    }
+
+    fn step(&mut self) {
+        let number = self.rng.i32(0..3);
+        match (self.rng.u8(..20), self.tenures.get_mut(&number)) {
+            (0..10, None) => self.assign(number),
+            (0..7, Some(tenure)) => {
+                let offset = Self::next_record(number, tenure.position);
+                self.intake.push(tenure.slot, &record(offset));
+                tenure.position = offset + 1;
+                tenure.waiting.insert(offset);
+                tenure.steps.push(offset + 1);
+                self.read.insert((number, offset));
+            }
+            (7, Some(tenure)) => {
+                tenure.position = Self::next_record(number, tenure.position);
+                self.intake.skip_to(tenure.slot, tenure.position);
+                tenure.steps.push(tenure.position);
+            }
+            // The client delivers a record again.
+            (8, Some(tenure)) => drop(self.intake.push(tenure.slot, &record(tenure.position - 1))),
+            (9, Some(_)) => {
+                let is_lost = self.rng.bool();
+                if !is_lost {
+                    self.commit();
+                }
+                self.intake.release(self.tenures.remove(&number).unwrap().slot);
+            }
+            (10..13, _) => self.dispatch(),
+            (13, _) => self.commit(),
+            _ if self.batches.is_empty() => {}
+            // The batch fails, and is never acknowledged.
+            (14, _) => drop(self.batches.swap_remove(self.rng.usize(..self.batches.len()))),
+            _ => {
+                let index = self.rng.usize(..self.batches.len());
+                let length = self.batches[index].len();
+                let start = if self.rng.bool() { 0 } else { self.rng.u32(..length) };
+                let end = if self.rng.bool() { length } else { self.rng.u32(start..=length) };
+                self.acknowledge(index, start..end);
+            }
+        }
+    }
+
+    fn assign(&mut self, number: i32) {
+        let position = self.committed[number as usize];
+        let slot = self.intake.assign(partition(number), position);
+        self.generations += 1;
+        let tenure =
+            Tenure { slot, generation: self.generations, position, waiting: BTreeSet::new(), steps: vec![position] };
+        self.tenures.insert(number, tenure);
+    }
+
+    fn dispatch(&mut self) {
+        self.intake.dispatch();
+        while let Ok(batch) = self.queue.try_recv() {
+            self.batches.push(batch);
+        }
+    }
+
+    /// The batch stays, so it may be acknowledged again, or after its partitions have gone.
+    fn acknowledge(&mut self, index: usize, records: Range<u32>) {
+        let batch = &self.batches[index];
+        batch.acknowledge(records.clone());
+        for (lease, offset) in records.map(|record| (batch.lease(record), batch.record(record).offset)) {
+            let number = lease.partition.number;
+            match self.tenures.get_mut(&number).filter(|tenure| tenure.generation == lease.generation) {
+                Some(tenure) => {
+                    tenure.waiting.remove(&offset);
+                    self.written.insert((number, offset));
+                }
+                // As if the acknowledgement had raced with the release, and reached the ledger.
+                None => lease.durable(0..offset + 1),
+            }
+        }
+    }
+
+    fn commit(&mut self) {
+        for (number, offset) in committable(&self.intake) {
+            assert!(offset >= self.committed[number as usize], "a commit goes backwards");
+            self.committed[number as usize] = offset;
+        }
+        let is_passed = |(number, offset): &&(i32, i64)| *offset < self.committed[*number as usize];
+        assert!(self.read.iter().filter(is_passed).all(|record| self.written.contains(record)), "a record is lost");
+    }
+
+    fn expected(&self) -> BTreeMap<i32, i64> {
+        let last_safe_step = |tenure: &Tenure| {
+            let limit = tenure.waiting.first().copied().unwrap_or(i64::MAX);
+            *tenure.steps.iter().rfind(|step| **step <= limit).unwrap()
+        };
+        self.tenures.iter().map(|(number, tenure)| (*number, last_safe_step(tenure))).collect()
+    }
+}
+
+#[test]
+fn under_any_schedule_exactly_the_durable_prefix_is_committable() {
+    let mut committed = 0;
+    for seed in 0..SCHEDULES {
+        let (intake, queue) = intake();
+        let mut simulation = Simulation {
+            rng: Rng::with_seed(seed),
+            intake,
+            queue,
+            tenures: BTreeMap::new(),
+            generations: 0,
+            batches: Vec::new(),
+            committed: [0; 3],
+            read: BTreeSet::new(),
+            written: BTreeSet::new(),
+        };
+        for step in 0..STEPS {
+            simulation.step();
+            assert_eq!(committable(&simulation.intake), simulation.expected(), "seed {seed}, step {step}");
+        }
+        committed += simulation.committed.iter().sum::<i64>();
+    }
+    assert!(committed > SCHEDULES as i64 * 10, "the schedules must get somewhere: {committed}");
+}
+
+#[test]
+fn a_failed_batch_holds_back_the_offsets_of_later_ones() {
+    let (mut intake, mut queue) = intake();
+    let slot = intake.assign(partition(0), 5);
+    let [first, failed, later] = [5, 6, 7].map(|offset| {
+        intake.push(slot, &record(offset));
+        intake.dispatch();
+        queue.try_recv().unwrap()
+    });
+    first.acknowledge(0..1);
+    drop(failed);
+    later.acknowledge(0..1);
+    assert_eq!(committable(&intake), BTreeMap::from([(0, 6)]));
+}
+
+#[test]
+fn a_drain_ends_once_its_own_records_are_durable_though_another_source_is_busy() {
+    let (mut intake, mut queue) = intake();
+    let _other_source = intake.control().permit(100);
+    let slot = intake.assign(partition(0), 0);
+    intake.push(slot, &record(0));
+    assert!(!intake.drain(Instant::now()));
+    queue.try_recv().unwrap().acknowledge(0..1);
+    assert!(intake.drain(Instant::now()));
+}
