@@ -2,6 +2,8 @@
 
 mod reader;
 pub mod scan;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub use reader::{JsonReader, Leniency};
