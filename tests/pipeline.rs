@@ -142,9 +142,13 @@ impl Writer for Recorder {
     fn write<'a>(&'a mut self, chunks: &'a [Chunk]) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
         let rows = || chunks.iter().enumerate().flat_map(|(index, chunk)| chunk.rows().map(move |row| (index, row)));
         let outcome = match rows().find(|(_, row)| row.body == self.refuses.as_bytes()) {
-            Some((chunk, row)) => Outcome::RolledBack(vec![Refusal { chunk, record: row.tag.record, fault: Fault::new("refused") }]),
+            Some((chunk, row)) => {
+                Outcome::RolledBack(vec![Refusal { chunk, record: row.tag.record, fault: Fault::new("refused") }])
+            }
             None => {
-                rows().for_each(|(_, row)| self.events.add(format!("{} {}", self.name, String::from_utf8_lossy(row.body))));
+                rows().for_each(|(_, row)| {
+                    self.events.add(format!("{} {}", self.name, String::from_utf8_lossy(row.body)))
+                });
                 Outcome::Durable(Vec::new())
             }
         };
@@ -153,13 +157,18 @@ impl Writer for Recorder {
 }
 
 fn table(name: &str, columns: &[&str]) -> Table {
-    Table { name: name.into(), columns: columns.iter().map(|name| Column::new(*name, Type::Int)).collect(), ..Table::default() }
+    Table {
+        name: name.into(),
+        columns: columns.iter().map(|name| Column::new(*name, Type::Int)).collect(),
+        ..Table::default()
+    }
 }
 
 /// Runs six changes in two batches into the sinks `joined` and `plain`. The fifth is a bad record.
 fn run(joined_refuses: &'static str) -> (Halt, Events) {
     let events = Events::default();
-    let join = Join { lookup: 0, keys: vec![Expr::column(0, Type::Int)], condition: None, outer: false, retry_on_miss: None };
+    let join =
+        Join { lookup: 0, keys: vec![Expr::column(0, Type::Int)], condition: None, outer: false, retry_on_miss: None };
     let branches = vec![Branch { steps: vec![Step::Join(join)], sink: 0 }, Branch { steps: Vec::new(), sink: 1 }];
     let plan = Plan {
         sources: vec![plan::Source { table: table("changes", &["id"]), columns: vec![0], branches }],
@@ -168,12 +177,21 @@ fn run(joined_refuses: &'static str) -> (Halt, Events) {
         ..Plan::default()
     };
     let format = Setting { key: "format".into(), value: "debezium-json".into(), origin: Origin::CommandLine };
-    let (options, _) = Options::resolve(String::new(), None, Vocabulary { options: &[SOURCE_OPTIONS], no_effect: &[] }, [format]).unwrap();
+    let (options, _) =
+        Options::resolve(String::new(), None, Vocabulary { options: &[SOURCE_OPTIONS], no_effect: &[] }, [format])
+            .unwrap();
     let insert = |id: &str| format!(r#"{{"op":"c","after":{{"id":{id}}}}}"#);
     let delete = r#"{"op":"d","before":{"id":1}}"#.to_owned();
     let batches = vec![vec![insert("1"), insert("2")], vec![insert("3"), delete, insert("4.5"), insert("6")]];
     let tags = Tags(Findings { comparisons: vec![Comparison::Exact], ..Findings::default() }, events.clone());
-    let policy = Policy { mode: Mode::None, connections: 2, max_keys: 0, ttl: Duration::ZERO, miss_ttl: Duration::ZERO, ..Policy::load_once() };
+    let policy = Policy {
+        mode: Mode::None,
+        connections: 2,
+        max_keys: 0,
+        ttl: Duration::ZERO,
+        miss_ttl: Duration::ZERO,
+        ..Policy::load_once()
+    };
     let sink = |name, refuses| Box::new(Recorder { name, refuses, events: events.clone() }) as Box<dyn Sink>;
     let pipeline = Pipeline {
         readers: vec![Box::new(Script(batches, events.clone()))],
@@ -195,7 +213,8 @@ fn rows_keep_their_order_and_exactly_the_prefix_before_a_bad_record_is_committed
     let (halt, events) = run("");
     assert!(halt.to_string().starts_with("t[0] offset 40: column `id` INT cannot hold 4.5"), "{halt}");
     assert_eq!(events.starting("answered ")[0], "3");
-    let joined = ["[1, 10]", "[1, 11]", "[2, 20]", "[2, 21]", "[3, 30]", "[3, 31]"].map(|cells| format!("Insert {cells}"));
+    let joined =
+        ["[1, 10]", "[1, 11]", "[2, 20]", "[2, 21]", "[3, 30]", "[3, 31]"].map(|cells| format!("Insert {cells}"));
     assert_eq!(events.starting("joined "), [&joined[..], &["Delete [1, Null]".to_owned()]].concat());
     assert_eq!(events.starting("plain "), ["Insert [1]", "Insert [2]", "Insert [3]", "Delete [1]"]);
     assert_eq!(events.starting("commit "), ["31"]);

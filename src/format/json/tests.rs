@@ -28,7 +28,12 @@ fn fields() -> Vec<Field> {
 fn read_and_write(payload: &[u8]) -> Result<String, Fault> {
     let (fields, mut arena, mut out) = (fields(), Arena::default(), Vec::new());
     let mut rows = Rows::with_capacity(fields.len(), 1);
-    let read = JsonReader::new(&fields, Leniency::default()).read(payload, RowTag { record: 0, kind: RowKind::Insert }, &mut rows, &mut arena);
+    let read = JsonReader::new(&fields, Leniency::default()).read(
+        payload,
+        RowTag { record: 0, kind: RowKind::Insert },
+        &mut rows,
+        &mut arena,
+    );
     assert!(read.is_ok() || rows.is_empty());
     let writer = JsonWriter::new(fields.into_iter().zip(0..), Style::default());
     read.and_then(|()| rows.iter().try_for_each(|row| writer.write(row.cells, &arena, &mut out)))?;
@@ -50,7 +55,29 @@ fn deep_nesting_is_refused_without_overflowing_the_stack() {
 }
 
 fn damaged() -> impl Strategy<Value = Vec<u8>> {
-    let pieces = ["", "\"", "\\", "{", "}", "[", "]", ",", ":", "-", ".", "e", "0", "9999999999", "E400", " ", "null", "\\ud800", "é", "Z", "+"];
+    let pieces = [
+        "",
+        "\"",
+        "\\",
+        "{",
+        "}",
+        "[",
+        "]",
+        ",",
+        ":",
+        "-",
+        ".",
+        "e",
+        "0",
+        "9999999999",
+        "E400",
+        " ",
+        "null",
+        "\\ud800",
+        "é",
+        "Z",
+        "+",
+    ];
     let piece = prop_oneof![4 => prop::sample::select(pieces.to_vec()).prop_map(Vec::from), 1 => any::<u8>().prop_map(|byte| vec![byte])];
     prop::collection::vec((any::<prop::sample::Index>(), 0..4usize, piece), 1..4).prop_map(|edits| {
         let mut payload = SAMPLE.as_bytes().to_vec();
