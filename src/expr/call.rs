@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use lru::LruCache;
 
-use super::typing::{common_type, is_timestamp};
-use super::{Context, Conversion, Expr, Function, Node, convert};
+use super::typing::{common_type, is_timestamp, widest_type};
+use super::{Body, Context, Conversion, Expr, Function, Node, convert};
 use crate::settings::Mistake;
 use crate::value::{Arena, Cell, Decimal, Fault, Span, Timestamp, Type};
 
@@ -39,9 +39,20 @@ impl Call {
         Ok(self)
     }
 
-    /// Casts the arguments at `indexes` to the type that they share.
+    /// Casts the arguments at `indexes` to their [`common_type`].
     pub fn unify(self, indexes: impl Iterator<Item = usize> + Clone) -> Result<(Self, Type), Mistake> {
-        let Some(common) = common_type(indexes.clone().map(|index| self.ty(index))) else {
+        let common = common_type(indexes.clone().map(|index| self.ty(index)));
+        self.cast_each(indexes, common)
+    }
+
+    /// Casts every argument to their [`widest_type`].
+    pub fn widen(self) -> Result<(Self, Type), Mistake> {
+        let (all, widest) = (0..self.args.len(), widest_type(self.args.iter().map(|arg| &arg.ty)));
+        self.cast_each(all, widest)
+    }
+
+    fn cast_each(self, indexes: impl Iterator<Item = usize>, common: Option<Type>) -> Result<(Self, Type), Mistake> {
+        let Some(common) = common else {
             return Err(self.mismatch().help("CAST the values to one type"));
         };
         Ok((indexes.into_iter().try_fold(self, |call, index| call.cast(index, &common))?, common))
@@ -64,7 +75,7 @@ impl Call {
         match P::accepts(self.ty(index)) {
             Some(ty) => self.cast(index, &ty),
             None if *self.ty(index) == Type::Null => Ok(self),
-            None => Err(self.mismatch().help(format!("argument {} must be {}; add a CAST", index + 1, P::WANTED))),
+            None => Err(self.wants::<P>(index)),
         }
     }
 
@@ -94,13 +105,45 @@ impl Call {
         Ok(Expr::computed(self.name, ty, self.args, body))
     }
 
+    /// Stays a call even if its arguments are constant, for a caller that must recognise it.
+    pub fn unfolded(
+        self,
+        ty: Type,
+        body: impl Fn(&[Expr], &[Cell], &mut Arena) -> Outcome + Send + Sync + 'static,
+    ) -> Built {
+        self.into_node(ty, false, Arc::new(body))
+    }
+
     pub fn volatile(
         self,
         ty: Type,
         body: impl Fn(&[Expr], &[Cell], &mut Arena) -> Outcome + Send + Sync + 'static,
     ) -> Built {
-        let function = Function { name: self.name, volatile: true, body: Arc::new(body) };
-        Ok(Expr { ty, node: Node::Call(function, self.args) })
+        self.into_node(ty, true, Arc::new(body))
+    }
+
+    fn into_node(self, ty: Type, volatile: bool, body: Arc<Body>) -> Built {
+        Ok(Expr { ty, node: Node::Call(Function { name: self.name, volatile, body }, self.args) })
+    }
+
+    pub fn number_type(&self, index: usize) -> Result<Type, Mistake> {
+        match self.ty(index) {
+            ty if ty.is_numeric() || *ty == Type::Null => Ok(ty.clone()),
+            _ => Err(self.wants::<f64>(index)),
+        }
+    }
+
+    fn wants<P: Param>(&self, index: usize) -> Mistake {
+        self.mismatch().help(format!("argument {} must be {}; add a CAST", index + 1, P::WANTED))
+    }
+
+    fn refusal(&self, fault: &Fault) -> Mistake {
+        Mistake::new(format!("`{}`: {fault}", self.name))
+    }
+
+    /// Refuses now a constant integer that would fail for every row.
+    pub fn check_constant<T>(&self, index: usize, check: fn(i64) -> Result<T, Fault>) -> Result<(), Mistake> {
+        self.args[index].constant_integer().map(check).transpose().map(drop).map_err(|fault| self.refusal(&fault))
     }
 
     /// Prepares the pattern, path or zone at `index`: now if it is constant, and else whenever a row brings a new one.
@@ -111,9 +154,7 @@ impl Call {
     ) -> Result<Compiled<T>, Mistake> {
         const REMEMBERED: NonZeroUsize = NonZeroUsize::new(256).unwrap();
         match self.args[index].constant_text() {
-            Some(text) => {
-                compile(text).map(Compiled::Once).map_err(|fault| Mistake::new(format!("`{}`: {fault}", self.name)))
-            }
+            Some(text) => compile(text).map(Compiled::Once).map_err(|fault| self.refusal(&fault)),
             None => Ok(Compiled::PerValue(Box::new(compile), Mutex::new(LruCache::new(REMEMBERED)))),
         }
     }
@@ -149,6 +190,33 @@ impl<T> Compiled<T> {
     }
 }
 
+/// Evaluates any number of arguments into a list.
+pub fn eval_all(args: &[Expr], row: &[Cell], arena: &mut Arena) -> Result<Span, Fault> {
+    let list = arena.add_nulls(args.len());
+    for (index, arg) in args.iter().enumerate() {
+        let value = arg.eval(row, arena)?;
+        arena.set(list, index, value);
+    }
+    Ok(list)
+}
+
+/// Adds to a value whose size the input decides.
+#[inline]
+pub fn append(text: &str, arena: &Arena, out: &mut Vec<u8>) -> Result<(), Fault> {
+    arena.make_room(out.len() + text.len())?;
+    out.extend_from_slice(text.as_bytes());
+    Ok(())
+}
+
+/// Adds the text that `write` makes, which cannot fail.
+#[inline]
+pub fn written(arena: &mut Arena, write: impl FnOnce(&Arena, &mut Vec<u8>)) -> Outcome {
+    arena.build_text(|arena, out| {
+        write(arena, out);
+        Ok(())
+    })
+}
+
 pub fn integer_literal(value: i32) -> Expr {
     Expr::literal(Cell::Int(value.into()), Type::Int)
 }
@@ -165,8 +233,14 @@ pub trait Param: Sized {
 #[derive(Clone, Copy)]
 pub struct Text(pub Span);
 
-#[derive(Clone, Copy)]
-pub struct Bytes(pub Span);
+impl Text {
+    /// The cell for `part`, which is a slice of this text in `arena`. Nothing is copied.
+    #[inline]
+    pub fn slice(self, part: &str, arena: &Arena) -> Cell {
+        let start = part.as_ptr().addr() - arena.text(self.0).as_ptr().addr();
+        Cell::Text(self.0.part(start..start + part.len()))
+    }
+}
 
 /// An array's elements, a row's fields, or a map's keys and values.
 #[derive(Clone, Copy)]
@@ -203,7 +277,6 @@ params! {
     }
     Timestamp, "a timestamp", |ty| is_timestamp(ty).then(|| ty.clone()), { Cell::Timestamp(value) => value }
     Text, "text", |ty| ty.is_text().then(|| ty.clone()), { Cell::Text(span) => Text(span) }
-    Bytes, "bytes or text", |ty| (ty.is_binary() || ty.is_text()).then_some(Type::BYTES), { Cell::Bytes(span) => Bytes(span) }
     List, "an array or a map", |ty| ty.is_nested().then(|| ty.clone()), { Cell::List(span) => List(span) }
 }
 

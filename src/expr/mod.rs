@@ -4,6 +4,7 @@ mod call;
 mod cast;
 mod functions;
 mod order;
+mod pattern;
 mod typing;
 
 use std::fmt;

@@ -1,8 +1,12 @@
 //! How values compare.
 
 use std::cmp::Ordering;
+use std::hash::BuildHasher;
 
-use super::typing::{common_type, digits};
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use super::typing::{digits, widest_type};
 use super::{Context, Conversion, Expr, convert};
 use crate::settings::Mistake;
 use crate::value::{Arena, Cell, Decimal, Type};
@@ -13,13 +17,15 @@ pub fn comparable(values: Vec<Expr>, context: &Context) -> Result<Vec<Expr>, Mis
     if types().all(|ty| digits(ty).is_some()) {
         return Ok(values);
     }
-    let common = common_type(types())
-        .or_else(|| common_type(types().filter(|ty| !ty.is_text())).filter(|ty| !ty.is_nested()))
-        .ok_or_else(|| {
-            let mut names: Vec<_> = types().map(Type::to_string).collect();
-            names.dedup();
-            Mistake::new(format!("cannot compare {}", names.join(" with "))).help("CAST one side to the other's type")
-        })?;
+    let without_text = || {
+        let others = widest_type(types().filter(|ty| !ty.is_text())).filter(|ty| !ty.is_nested())?;
+        widest_type([&others, &Type::BigInt]).or(Some(others))
+    };
+    let common = (widest_type(types()).or_else(without_text)).ok_or_else(|| {
+        let mut names: Vec<_> = types().map(Type::to_string).collect();
+        names.dedup();
+        Mistake::new(format!("cannot compare {}", names.join(" with "))).help("CAST one side to the other's type")
+    })?;
     values.into_iter().map(|value| convert(value, &common, Conversion::Cast, context)).collect()
 }
 
@@ -69,5 +75,62 @@ fn same_lists(left: &[Cell], right: &[Cell], ty: &Type, arena: &Arena) -> bool {
             (right.as_chunks().0.iter()).any(|&[key_b, b]| same(key_a, key_b, key, arena) && same(a, b, value, arena))
         }),
         _ => false,
+    }
+}
+
+/// An order of all values of one type. NaN comes last.
+pub fn sort_order(left: Cell, right: Cell, arena: &Arena) -> Ordering {
+    match (left, right) {
+        (Cell::List(a), Cell::List(b)) => {
+            let mut orders = arena.list(a).iter().zip(arena.list(b)).map(|(a, b)| sort_order(*a, *b, arena));
+            orders.find(|order| order.is_ne()).unwrap_or(a.len().cmp(&b.len()))
+        }
+        _ => {
+            let is_nan = |cell| compare(cell, arena, cell, arena).is_none();
+            compare(left, arena, right, arena).unwrap_or_else(|| is_nan(left).cmp(&is_nan(right)))
+        }
+    }
+}
+
+/// The distinct values of one type, numbered in the order of their arrival.
+pub struct Positions<'a> {
+    ty: &'a Type,
+    hasher: RandomState,
+    known: HashTable<(Cell, usize)>,
+}
+
+impl<'a> Positions<'a> {
+    pub fn new(ty: &'a Type) -> Self {
+        Self { ty, hasher: RandomState::default(), known: HashTable::new() }
+    }
+
+    pub fn contains(&self, value: Cell, arena: &Arena) -> bool {
+        self.known.find(hash(value, &self.hasher, arena), |(known, _)| same(*known, value, self.ty, arena)).is_some()
+    }
+
+    /// The value's number if it is known already.
+    pub fn add(&mut self, value: Cell, arena: &Arena) -> Option<usize> {
+        let (next, hash) = (self.known.len(), |value| hash(value, &self.hasher, arena));
+        let entry =
+            self.known.entry(hash(value), |(known, _)| same(*known, value, self.ty, arena), |(known, _)| hash(*known));
+        Some(entry.or_insert((value, next)).get().1).filter(|number| *number != next)
+    }
+}
+
+fn hash(value: Cell, hasher: &RandomState, arena: &Arena) -> u64 {
+    match value {
+        Cell::Null => 0,
+        Cell::Bool(value) => hasher.hash_one(value),
+        Cell::Int(value) | Cell::Time(value) => hasher.hash_one(value),
+        // Adding zero makes -0.0 positive.
+        Cell::Float(value) => hasher.hash_one((value + 0.0).to_bits()),
+        Cell::Double(value) => hasher.hash_one((value + 0.0).to_bits()),
+        Cell::Decimal(value) => hasher.hash_one(value.unscaled()),
+        Cell::Text(span) => hasher.hash_one(arena.text(span)),
+        Cell::Bytes(span) => hasher.hash_one(arena.bytes(span)),
+        Cell::Date(day) => hasher.hash_one(day),
+        Cell::Timestamp(time) => hasher.hash_one(time),
+        // A sum, since the order of a map's entries does not count.
+        Cell::List(span) => arena.list(span).iter().fold(0, |sum, item| sum.wrapping_add(hash(*item, hasher, arena))),
     }
 }

@@ -5,6 +5,16 @@ use crate::value::{Field, Type};
 
 /// The type that all of `types` convert to, as for the arms of a UNION ALL or a CASE.
 pub fn common_type<'a>(types: impl IntoIterator<Item = &'a Type>) -> Option<Type> {
+    types.into_iter().try_fold(Type::Null, |common, ty| match (&common, ty) {
+        // Flink's planner holds these pairs to be equally wide, and keeps the first.
+        (Type::Float, Type::Double) => Some(common),
+        (Type::Timestamp(a), Type::TimestampLtz(b)) => Some(Type::Timestamp(*a.max(b))),
+        _ => wider(&common, ty),
+    })
+}
+
+/// As [`common_type`], whatever the order. Comparisons and functions such as COALESCE use this one.
+pub fn widest_type<'a>(types: impl IntoIterator<Item = &'a Type>) -> Option<Type> {
     types.into_iter().try_fold(Type::Null, |common, ty| wider(&common, ty))
 }
 

@@ -13,7 +13,7 @@ pub fn from_text(text: &str, ty: &Type, arena: &mut Arena) -> Result<Cell, Fault
     let trimmed = text.trim_ascii();
     match *ty {
         Type::Char(_) | Type::Varchar(_) => Ok(arena.add_text(text)),
-        Type::Binary(_) | Type::Varbinary(_) => base64(trimmed, arena),
+        Type::Binary(_) | Type::Varbinary(_) => arena.build_bytes(|_, out| decode_base64(trimmed.as_bytes(), out)),
         _ if trimmed.is_empty() => Ok(Cell::Null),
         Type::Boolean => boolean(trimmed).map(Cell::Bool),
         Type::TinyInt | Type::SmallInt | Type::Int | Type::BigInt | Type::IntervalMonths | Type::IntervalMillis => {
@@ -66,11 +66,11 @@ fn float<F: std::str::FromStr + Copy>(text: &str, is_infinite: fn(F) -> bool) ->
     Ok(value)
 }
 
-fn base64(text: &str, arena: &mut Arena) -> Result<Cell, Fault> {
+pub fn decode_base64(text: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
     const PADDING_OPTIONAL: GeneralPurposeConfig =
         GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
     const BASE64: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, PADDING_OPTIONAL);
-    arena.build_bytes(|_, out| BASE64.decode_vec(text, out).map_err(|_| Fault::new("it is not base64")))
+    BASE64.decode_vec(text, out).map_err(|_| Fault::new("it is not base64"))
 }
 
 #[inline]

@@ -4,9 +4,10 @@ mod parse;
 mod render;
 mod value;
 
-pub use parse::{parse_date, parse_timestamp};
+pub use parse::{float as parse_float, parse_date, parse_timestamp, timestamp_parts};
 pub use render::{quoted, write_as_text};
 use value::Caster;
+pub use value::part;
 
 use super::order::{comparable, same};
 use super::typing::{digits, is_interval, is_temporal, is_timestamp};

@@ -41,7 +41,7 @@ fn whole_part(text: &str) -> Option<i128> {
     }
 }
 
-fn float<F: std::str::FromStr>(text: &str) -> Result<F, Fault> {
+pub fn float<F: std::str::FromStr>(text: &str) -> Result<F, Fault> {
     let text = trim(text);
     let number = match text.trim_start_matches(['+', '-']) {
         "NaN" | "Infinity" => text,
@@ -79,15 +79,19 @@ fn parse_time(text: &str) -> Result<i64, Fault> {
 
 /// `2020-07-30 10:08:22.123`, or a date alone.
 pub fn parse_timestamp(text: &str) -> Result<Timestamp, Fault> {
-    let (date, time) = text.split_once(' ').unwrap_or((text, "0:0:0"));
-    let plain = date.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'-'))
-        && date.bytes().filter(|byte| *byte == b'-').count() == 2
-        && time.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b':' | b'.'))
-        && time.bytes().filter(|byte| *byte == b':').count() == 2;
-    if !plain {
+    if timestamp_parts(text).is_none() {
         return Err(Fault::new(
             "it is not written as 2020-07-30 10:08:22; TO_TIMESTAMP(text, pattern) reads other forms",
         ));
     }
     Ok(time::parse_timestamp(text)?.0)
+}
+
+/// The numbers in the date and the time of day, if the text has the form that [`parse_timestamp`] takes.
+pub fn timestamp_parts(text: &str) -> Option<([u32; 3], [u32; 3])> {
+    let (date, time) = text.split_once(' ').unwrap_or((text, "0:0:0"));
+    let (time, fraction) = time.split_once('.').unwrap_or((time, ""));
+    let three = |text: &str, separator| numbers(text, separator, [u32::MAX; 3]).filter(|parts| parts[2] != u32::MAX);
+    let plain = date.find('-') == Some(4) && !time.contains(' ') && is_digits(fraction) && fraction.len() <= 9;
+    plain.then_some((three(date, '-')?, three(time, ':')?))
 }

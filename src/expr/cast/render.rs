@@ -9,7 +9,7 @@ use crate::value::{Arena, Cell, Type, Zone};
 /// Writes a value as CAST to STRING does.
 pub fn write_as_text(cell: Cell, ty: &Type, zone: Zone, arena: &Arena, out: &mut Vec<u8>) {
     let precision = match *ty {
-        Type::Time(precision) | Type::Timestamp(precision) | Type::TimestampLtz(precision) => precision,
+        Type::Timestamp(precision) | Type::TimestampLtz(precision) => precision,
         _ => 0,
     };
     match cell {
@@ -23,7 +23,7 @@ pub fn write_as_text(cell: Cell, ty: &Type, zone: Zone, arena: &Arena, out: &mut
         Cell::Text(span) => out.extend_from_slice(arena.text(span).as_bytes()),
         Cell::Bytes(span) => out.extend_from_slice(String::from_utf8_lossy(arena.bytes(span)).as_bytes()),
         Cell::Date(day) => write_date(day, out),
-        Cell::Time(time) => write_time(time, Fraction::Exactly(precision), out),
+        Cell::Time(time) => write_time(time, Fraction::Exactly(0), out),
         Cell::Timestamp(time) => {
             let time = if matches!(ty, Type::TimestampLtz(_)) { zone.wall_clock(time) } else { time };
             write_timestamp(time, b' ', Fraction::AtLeast(precision), out);

@@ -1,6 +1,7 @@
 //! Casting one value.
 
 use super::{parse, write_as_text};
+use crate::expr::call::written;
 use crate::value::time::{checked_day, fraction_unit};
 use crate::value::{Arena, Cell, Decimal, Fault, Rounding, Span, Timestamp, Type, Zone};
 
@@ -18,10 +19,7 @@ impl Caster {
             (Cell::Text(_), Type::Char(_) | Type::Varchar(_))
             | (Cell::Bytes(_), Type::Binary(_) | Type::Varbinary(_)) => self.fit(cell, to, arena),
             (_, Type::Char(_) | Type::Varchar(_)) => {
-                let text = arena.build_text(|arena, out| {
-                    write_as_text(cell, from, self.zone, arena, out);
-                    Ok(())
-                })?;
+                let text = written(arena, |arena, out| write_as_text(cell, from, self.zone, arena, out))?;
                 self.fit(text, to, arena)
             }
             (Cell::Text(span), Type::Binary(_) | Type::Varbinary(_)) => {

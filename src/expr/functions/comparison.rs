@@ -5,6 +5,8 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 use super::{Definition, MANY};
 use crate::expr::call::{Built, Call};
 use crate::expr::order::{comparable, compare, same};
+use crate::expr::typing::is_temporal;
+use crate::expr::{Conversion, Expr, convert};
 use crate::settings::Mistake;
 use crate::value::{Arena, Cell, Type};
 
@@ -32,7 +34,13 @@ fn aligned(call: Call) -> Result<(Call, Type), Mistake> {
     Ok((Call { args, ..call }, ty))
 }
 
-fn equality(call: Call, wanted: bool) -> Built {
+fn equality(mut call: Call, wanted: bool) -> Built {
+    // Whether a time equals text that is no time is unknown, where `<` would fail.
+    for (text, time) in [(0, 1), (1, 0)] {
+        if call.ty(text).is_text() && call.args[text].constant().is_none() && is_temporal(call.ty(time)) {
+            call.args[text] = convert(call.args[text].clone(), call.ty(time), Conversion::TryCast, &call.context)?;
+        }
+    }
     let (call, ty) = aligned(call)?;
     call.returns(Type::Boolean, move |arena, (a, b): (Cell, Cell)| Ok(Cell::Bool(same(a, b, &ty, arena) == wanted)))
 }
@@ -69,7 +77,11 @@ fn between(call: Call, symmetric: bool) -> Built {
     })
 }
 
-fn is_in(call: Call) -> Built {
+fn is_in(mut call: Call) -> Built {
+    // Here alone, Flink compares text with numbers as text.
+    if call.ty(0).is_text() && call.args.len() > 2 && call.args.iter().any(|arg| arg.ty.is_numeric()) {
+        call = (1..call.args.len()).try_fold(call, |call, index| call.cast(index, &Type::STRING))?;
+    }
     let (mut call, ty) = aligned(call)?;
     // Constants are sorted now and searched by halves, since generated lists run to thousands.
     let (mut home, mut sorted, mut has_null) = (Arena::default(), Vec::new(), false);
@@ -103,7 +115,7 @@ fn is_in(call: Call) -> Built {
 
 fn null_if(call: Call) -> Built {
     // The test reads the two values as a row of their own, so that neither is evaluated twice.
-    let pair = (0..2).map(|index| crate::expr::Expr::column(index, call.ty(index).clone())).collect();
+    let pair = (0..2).map(|index| Expr::column(index, call.ty(index).clone())).collect();
     let (equal, ty) = (super::resolve("=", pair, &call.context)?, call.ty(0).clone());
     call.returns(ty, move |arena, (value, other): (Cell, Option<Cell>)| {
         Ok(if equal.holds(&[value, other.unwrap_or_default()], arena)? { Cell::Null } else { value })
@@ -111,8 +123,7 @@ fn null_if(call: Call) -> Built {
 }
 
 fn extreme(call: Call, wanted: Ordering) -> Built {
-    let all = 0..call.args.len();
-    let (call, ty) = call.unify(all)?;
+    let (call, ty) = call.widen()?;
     call.lazy(ty, move |args, row, arena| {
         let mut best = args[0].eval(row, arena)?;
         for arg in &args[1..] {

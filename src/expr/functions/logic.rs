@@ -11,7 +11,7 @@ pub const FUNCTIONS: &[Definition] = &[
     ("IS TRUE", 1..=1, |call| is(call, true)),
     ("IS FALSE", 1..=1, |call| is(call, false)),
     ("CASE", 3..=MANY, case),
-    ("IF", 3..=3, case),
+    ("IF", 3..=3, if_else),
     ("COALESCE", 1..=MANY, coalesce),
     ("IFNULL", 2..=2, coalesce),
 ];
@@ -49,9 +49,15 @@ fn case(call: Call) -> Built {
     })
 }
 
+fn if_else(call: Call) -> Built {
+    match (call.ty(1).clone(), call.ty(2)) {
+        (first @ Type::Timestamp(_), Type::Timestamp(_)) => case(call.cast(2, &first)?),
+        _ => case(call),
+    }
+}
+
 fn coalesce(call: Call) -> Built {
-    let all = 0..call.args.len();
-    let (call, ty) = call.unify(all)?;
+    let (call, ty) = call.widen()?;
     call.lazy(ty, |args, row, arena| {
         let mut values = args.iter().map(|arg| arg.eval(row, arena));
         values.find(|value| !matches!(value, Ok(Cell::Null))).unwrap_or(Ok(Cell::Null))

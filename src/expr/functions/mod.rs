@@ -1,10 +1,24 @@
 //! The built-in functions and operators, a file per family.
 
 mod arithmetic;
+mod array;
+mod calendar;
 mod clock;
+mod codec;
 mod comparison;
+mod json_build;
+mod json_query;
 mod logic;
+mod map;
+mod math;
+mod nested;
+mod regexp;
+mod rounding;
+mod search;
+mod string;
 mod time_arithmetic;
+mod time_text;
+mod url;
 
 use std::ops::RangeInclusive;
 
@@ -17,8 +31,27 @@ type Definition = (&'static str, RangeInclusive<usize>, fn(Call) -> Built);
 
 const MANY: usize = usize::MAX;
 
-const FAMILIES: &[&[Definition]] =
-    &[arithmetic::FUNCTIONS, clock::FUNCTIONS, comparison::FUNCTIONS, logic::FUNCTIONS, time_arithmetic::FUNCTIONS];
+const FAMILIES: &[&[Definition]] = &[
+    arithmetic::FUNCTIONS,
+    array::FUNCTIONS,
+    calendar::FUNCTIONS,
+    clock::FUNCTIONS,
+    codec::FUNCTIONS,
+    comparison::FUNCTIONS,
+    json_build::FUNCTIONS,
+    json_query::FUNCTIONS,
+    logic::FUNCTIONS,
+    map::FUNCTIONS,
+    math::FUNCTIONS,
+    nested::FUNCTIONS,
+    regexp::FUNCTIONS,
+    rounding::FUNCTIONS,
+    search::FUNCTIONS,
+    string::FUNCTIONS,
+    time_arithmetic::FUNCTIONS,
+    time_text::FUNCTIONS,
+    url::FUNCTIONS,
+];
 
 /// Flink's functions that are out of scope: what they are, the way out, and their names.
 const OUT_OF_SCOPE: &[(&str, &str, &str)] = &[

@@ -86,7 +86,7 @@ pub fn moment(cell: Cell) -> Timestamp {
 }
 
 /// The 31st becomes the last day of a shorter month.
-fn add_months(day: i32, months: i64) -> Result<i32, Fault> {
+pub fn add_months(day: i32, months: i64) -> Result<i32, Fault> {
     let (date, count) = (date_of(day), Months::new(months.unsigned_abs().try_into().unwrap_or(u32::MAX)));
     let moved = if months < 0 { date.checked_sub_months(count) } else { date.checked_add_months(count) };
     checked_day(moved.map_or(i64::MAX, |date| day_of(date).into()))
@@ -127,7 +127,7 @@ fn timestamp_add(mut call: Call) -> Built {
 
 fn timestamp_diff(mut call: Call) -> Built {
     let (interval, size) = unit(&call.keyword(0)?)?;
-    let (call, ty) = call.unify(0..2)?;
+    let (call, ty) = call.widen()?;
     if !is_temporal(&ty) {
         return Err(call.mismatch().help("CAST both values to TIMESTAMP"));
     }
@@ -158,7 +158,7 @@ fn overlaps(mut call: Call) -> Built {
             call.args[end] = super::resolve("+", operands, &call.context)?;
         }
     }
-    let (call, ty) = call.unify(0..4)?;
+    let (call, ty) = call.widen()?;
     if !is_temporal(&ty) {
         return Err(call.mismatch());
     }

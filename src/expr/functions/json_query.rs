@@ -1,0 +1,203 @@
+//! Looking into JSON text.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::Definition;
+use super::json_build::write_list;
+use crate::expr::Expr;
+use crate::expr::call::{Built, Call, Compiled, Outcome, Params, Text};
+use crate::expr::cast::quoted;
+use crate::expr::pattern::json_path::{JsonPath, Unquoted, children, document};
+use crate::settings::Mistake;
+use crate::value::json::write_string;
+use crate::value::text::write_float;
+use crate::value::{Arena, Cell, Fault, Type, read};
+
+pub const FUNCTIONS: &[Definition] = &[
+    ("IS JSON", 2..=2, is_json),
+    ("JSON_EXISTS", 3..=3, exists),
+    ("JSON_VALUE", 7..=7, value),
+    ("JSON_QUERY", 6..=6, query),
+];
+
+/// Why a path gives nothing. The call's ON EMPTY and ON ERROR clauses say what follows.
+#[derive(Clone, Copy)]
+enum Nothing {
+    Empty,
+    Error,
+}
+
+/// A function of a document and a path, whose other arguments are the values for ON EMPTY and ON ERROR.
+struct Search {
+    path: Compiled<JsonPath>,
+    /// Whether each of the two clauses says ERROR.
+    fails: [bool; 2],
+}
+
+impl Search {
+    /// Each fallback is a value, or `None` for ERROR.
+    fn new(mut call: Call, fallbacks: [Option<Expr>; 2], ty: &Type) -> Result<(Call, Self), Mistake> {
+        let search = Self { path: call.compile(1, JsonPath::new)?, fails: fallbacks.each_ref().map(Option::is_none) };
+        call.args.truncate(2);
+        call.args.extend(fallbacks.map(|fallback| fallback.unwrap_or_else(null)));
+        Ok((<(Text, Text)>::check(call)?.cast(2, ty)?.cast(3, ty)?, search))
+    }
+
+    /// `answer` takes the JSON at the path, and gives `None` if it is of the wrong kind.
+    fn run(
+        self,
+        call: Call,
+        ty: Type,
+        answer: impl Fn(&str, &mut Arena) -> Result<Option<Cell>, Fault> + Send + Sync + 'static,
+    ) -> Built {
+        let name = call.name;
+        call.lazy(ty, move |args, row, arena| {
+            let Some((json, source)) = <(Text, Text)>::eval(args, row, arena)? else { return Ok(Cell::Null) };
+            let outcome = self.path.with(source, arena, |path, arena| {
+                let nothing = if path.lax { Nothing::Empty } else { Nothing::Error };
+                let found = match document(arena.text(json.0)) {
+                    Some("null") => return Ok(Err(Nothing::Error)),
+                    Some(json) => path.find(json)?.filter(|found| found != "null").map(Cow::into_owned),
+                    None => None,
+                };
+                Ok(found.map(|found| answer(&found, arena)).transpose()?.flatten().ok_or(nothing))
+            });
+            match outcome.map_err(|fault| fault.within(format_args!("`{name}`")))? {
+                Ok(cell) => Ok(cell),
+                Err(clause) if self.fails[clause as usize] => {
+                    let (path, json) = (quoted(arena.text(source.0)), quoted(arena.text(json.0)));
+                    Err(Fault::new(format!("`{name}` finds nothing that it can return at {path} in {json}")))
+                }
+                Err(clause) => args[2 + clause as usize].eval(row, arena),
+            }
+        })
+    }
+}
+
+fn null() -> Expr {
+    Expr::literal(Cell::Null, Type::Null)
+}
+
+fn is_scalar(json: &str) -> bool {
+    !json.starts_with(['{', '['])
+}
+
+fn is_json(mut call: Call) -> Built {
+    let test: fn(&str) -> bool = match call.keyword(1)?.as_str() {
+        "SCALAR" => is_scalar,
+        "ARRAY" => |json| json.starts_with('['),
+        "OBJECT" => |json| json.starts_with('{'),
+        _ => |_| true,
+    };
+    call.returns(Type::Boolean, move |arena, text: Option<Text>| {
+        Ok(Cell::Bool(text.and_then(|text| document(arena.text(text.0))).is_some_and(test)))
+    })
+}
+
+fn exists(mut call: Call) -> Built {
+    let truth = |value| Some(Expr::literal(Cell::Bool(value), Type::Boolean));
+    let on_error = match call.keyword(2)?.as_str() {
+        "ERROR" => None,
+        "UNKNOWN" => Some(null()),
+        word => truth(word == "TRUE"),
+    };
+    let (call, search) = Search::new(call, [truth(false), on_error], &Type::Boolean)?;
+    search.run(call, Type::Boolean, |_, _| Ok(Some(Cell::Bool(true))))
+}
+
+fn value(call: Call) -> Built {
+    let ty = if call.ty(2).is_text() || *call.ty(2) == Type::Null { Type::STRING } else { call.ty(2).clone() };
+    if !(ty.is_text() || ty.is_numeric() || ty == Type::Boolean) {
+        return Err(Mistake::new(format!("`JSON_VALUE` cannot return {ty}")).help("return STRING, and CAST that"));
+    }
+    let fallback = |at: usize| (call.args[at].constant_text() != Some("ERROR")).then(|| call.args[at + 1].clone());
+    let fallbacks = [fallback(3), fallback(5)];
+    let (call, search) = Search::new(call, fallbacks, &ty)?;
+    search.run(call, ty.clone(), move |json, arena| is_scalar(json).then(|| scalar(json, &ty, arena)).transpose())
+}
+
+fn scalar(json: &str, ty: &Type, arena: &mut Arena) -> Outcome {
+    let is_boolean = matches!(json, "true" | "false");
+    let cell = match ty {
+        _ if ty.is_text() => as_text(json, arena),
+        _ if json.starts_with('"') || is_boolean != (*ty == Type::Boolean) => {
+            Err(Fault::new("it is of another kind; return STRING, and CAST that"))
+        }
+        _ => read::from_text(json, ty, arena),
+    };
+    cell.map_err(|fault| fault.within(format_args!("cannot return {} as {ty}", quoted(json))))
+}
+
+/// A string's content, or else the JSON as Flink writes it.
+fn as_text(json: &str, arena: &mut Arena) -> Outcome {
+    if json.starts_with('"') {
+        return Ok(arena.add_text(&serde_json::from_str::<Unquoted>(json).map_err(unreadable)?.0));
+    }
+    arena.build_text(|_, out| {
+        if is_scalar(json) {
+            write_scalar(json, out);
+            return Ok(());
+        }
+        write_json(&json.parse().map_err(unreadable)?, out)
+    })
+}
+
+fn unreadable(error: serde_json::Error) -> Fault {
+    Fault::new(format!("the JSON cannot be read: {error}"))
+}
+
+/// Flink reads a number with a fraction or an exponent as a double, so `1.50` comes out as `1.5`.
+fn write_scalar(json: &str, out: &mut Vec<u8>) {
+    match json.parse::<f64>() {
+        Ok(number) if json.contains(['.', 'e', 'E']) && number.is_finite() => write_float(number, out),
+        _ => out.extend_from_slice(json.as_bytes()),
+    }
+}
+
+fn write_json(value: &Value, out: &mut Vec<u8>) -> Result<(), Fault> {
+    match value {
+        Value::String(text) => write_string(text, out),
+        Value::Array(elements) => write_list(b"[]", elements, out, write_json)?,
+        Value::Object(members) => write_list(b"{}", members, out, |(name, value), out| {
+            write_string(name, out);
+            out.push(b':');
+            write_json(value, out)
+        })?,
+        scalar => write_scalar(&scalar.to_string(), out),
+    }
+    Ok(())
+}
+
+fn query(mut call: Call) -> Built {
+    let as_array = matches!(call.ty(2), Type::Array(_));
+    let ty = if as_array { Type::Array(Type::STRING.into()) } else { Type::STRING };
+    let wrapper = call.keyword(3)?;
+    let mut fallback = || match call.keyword(3)?.as_str() {
+        "ERROR" => Ok(None),
+        "EMPTY ARRAY" if as_array => {
+            Ok(Some(Expr::computed("ARRAY", ty.clone(), Vec::new(), |_, _, arena| Ok(arena.add_list([])))))
+        }
+        "EMPTY ARRAY" => Ok(Some(Expr::text("[]"))),
+        "EMPTY OBJECT" => Ok(Some(Expr::text("{}"))),
+        _ => Ok::<_, Mistake>(Some(null())),
+    };
+    let fallbacks = [fallback()?, fallback()?];
+    let (call, search) = Search::new(call, fallbacks, &ty)?;
+    search.run(call, ty, move |json, arena| {
+        let wraps = wrapper == "UNCONDITIONAL" || (wrapper == "CONDITIONAL" && !json.starts_with('['));
+        let json = if wraps { Cow::Owned(format!("[{json}]")) } else { Cow::Borrowed(json) };
+        match as_array {
+            _ if is_scalar(&json) => Ok(None),
+            false => as_text(&json, arena).map(Some),
+            true => json.starts_with('[').then(|| elements_as_text(&json, arena)).transpose(),
+        }
+    })
+}
+
+fn elements_as_text(array: &str, arena: &mut Arena) -> Outcome {
+    let mut elements = Vec::new();
+    children(array, |_, json| elements.push(if json == "null" { Ok(Cell::Null) } else { as_text(json, arena) }));
+    Ok(arena.add_list(elements.into_iter().collect::<Result<Vec<_>, _>>()?))
+}

@@ -1,0 +1,13 @@
+//! The small languages that functions take as text. Each is compiled once and then run on many values.
+
+mod date;
+mod date_read;
+mod date_write;
+mod json_filter;
+pub mod json_path;
+mod like;
+mod regex;
+
+pub use date::{DatePattern, Dialect};
+pub use like::Like;
+pub use regex::Regex;
