@@ -5,6 +5,7 @@ mod demo;
 mod exit;
 mod health;
 mod load;
+mod offsets;
 mod progress;
 mod run;
 mod trial;
@@ -41,6 +42,9 @@ enum Command {
     /// Run a job on files, with no Kafka and no sink, and print its rows
     #[command(after_help = "Example:\n  enrichd try job.sql --input events.jsonl --table customers=customers.jsonl")]
     Try(trial::Args),
+    /// Show the group's offsets and lag, or move those of a stopped group
+    #[command(after_help = "Example:\n  enrichd offsets job.sql --to '2024-05-01 08:00:00'")]
+    Offsets(offsets::Args),
     /// Run a sample job on a broker inside the process, with no set-up
     Demo(OutputArgs),
     /// Ask a running daemon whether it is alive, as a container's health check
@@ -56,6 +60,7 @@ pub fn main() -> u8 {
         Command::Run(args) => run::run(args),
         Command::Check(args) => check::check(args),
         Command::Try(args) => trial::trial(args),
+        Command::Offsets(args) => offsets::offsets(args),
         Command::Demo(args) => demo::demo(args),
         Command::Health(args) => health::health(args),
         Command::Options => print(&crate::job::option_reference()),
