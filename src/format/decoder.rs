@@ -1,6 +1,7 @@
 use super::JsonReader;
+use super::change::ChangeReader;
 use super::metadata::Metadata;
-use super::options::{FormatOptions, KEY, Layout, VALUE};
+use super::options::{FormatOptions, KEY, Layout, VALUE, refuse_foreign};
 use super::raw::Raw;
 use crate::expr::Context;
 use crate::plan;
@@ -27,6 +28,7 @@ pub struct RecordDecoder {
 enum Reader {
     Json { reader: JsonReader, ignore_errors: bool },
     Raw(Raw, Option<usize>),
+    Changes(Box<ChangeReader>),
 }
 
 impl RecordDecoder {
@@ -35,24 +37,35 @@ impl RecordDecoder {
         let Layout { key, value } = Layout::configure(table, options, false)?;
         let position = |column: usize| source.columns.iter().position(|used| *used == column);
         let reader = |fields: &[(Field, usize)], side: &FormatOptions| {
-            if options.get::<String>(&side.format)? == "raw" {
+            let format: String = options.get(&side.format)?;
+            if format == "raw" {
                 let raw = Raw::configure(fields, side, options)?;
                 let position = position(raw.column);
                 return Ok(Reader::Raw(raw, position));
             }
             let help = "Fields set to NULL under json.ignore-parse-errors";
-            let leniency =
-                side.leniency(options, telemetry::counter("fields_ignored", help, &[("table", &table.name)]))?;
-            let ignore_errors = leniency.ignored_fields.is_some();
+            let ignored = telemetry::counter("fields_ignored", help, &[("table", &table.name)]);
             let placed = fields.iter().map(|(field, column)| (field.clone(), position(*column)));
+            if let Some(changes) = ChangeReader::configure(&format, placed.clone(), options, ignored.clone())? {
+                return Ok(Reader::Changes(Box::new(changes)));
+            }
+            let leniency = side.leniency(options, ignored)?;
+            let ignore_errors = leniency.ignored_fields.is_some();
             Ok::<_, Mistake>(Reader::Json { reader: JsonReader::placed(placed, leniency), ignore_errors })
         };
         let key_is_read =
             key.iter().any(|(_, column)| position(*column).is_some() && value.iter().all(|(_, other)| other != column));
-        let mut metadata = Vec::new();
+        refuse_foreign(options)?;
+        let (mut value, mut metadata) = (reader(&value, &VALUE)?, Vec::new());
         for (index, column) in table.columns.iter().enumerate() {
-            if let Some(key) = &column.metadata {
-                metadata.extend(position(index).zip(Some(Metadata::configure(column, key, &Context { zone })?)));
+            match (&column.metadata, &mut value) {
+                (Some(key), Reader::Changes(changes)) if key.starts_with("value.") => {
+                    changes.add_metadata(column, key, position(index), &Context { zone })?
+                }
+                (Some(key), _) => {
+                    metadata.extend(position(index).zip(Some(Metadata::configure(column, key, &Context { zone })?)))
+                }
+                (None, _) => {}
             }
         }
         let skipped = |reason| {
@@ -64,7 +77,7 @@ impl RecordDecoder {
         };
         let used = source.columns.iter().map(|column| &table.columns[*column]).enumerate();
         Ok(Self {
-            value: reader(&value, &VALUE)?,
+            value,
             key: key_is_read.then(|| reader(&key, &KEY)).transpose()?,
             metadata,
             not_null: used
@@ -78,7 +91,7 @@ impl RecordDecoder {
 
     /// Whether its rows can take earlier ones back.
     pub fn reads_changes(&self) -> bool {
-        false
+        matches!(self.value, Reader::Changes(_))
     }
 
     /// Adds the rows of the record at `index` in its batch, or none if there is a fault.
@@ -103,6 +116,13 @@ impl RecordDecoder {
             }
             (Some(payload), Reader::Json { reader, ignore_errors }) => match reader.read(payload, tag, rows, arena) {
                 Err(_) if *ignore_errors => {
+                    self.broken_records.inc();
+                    return Ok(());
+                }
+                read => read?,
+            },
+            (Some(payload), Reader::Changes(changes)) => match changes.read(payload, index, rows, arena) {
+                Err(_) if changes.ignores_errors() => {
                     self.broken_records.inc();
                     return Ok(());
                 }
@@ -137,7 +157,7 @@ impl RecordDecoder {
     fn read_key(&self, reader: &Reader, key: &[u8], cells: &mut [Cell], arena: &mut Arena) -> Result<(), Fault> {
         match reader {
             Reader::Raw(raw, Some(position)) => cells[*position] = raw.read(key, arena)?,
-            Reader::Raw(_, None) => {}
+            Reader::Raw(_, None) | Reader::Changes(_) => {}
             Reader::Json { reader, ignore_errors } => {
                 match JsonReader::text(key).and_then(|text| reader.read_object(text, cells, arena)) {
                     Err(_) if *ignore_errors => drop(self.broken_records.inc()),

@@ -1,5 +1,6 @@
 //! Bytes to rows and back: a record's payload, key and metadata.
 
+mod change;
 mod decoder;
 mod encoder;
 mod json;
@@ -11,4 +12,4 @@ pub use decoder::{MAX_PAYLOAD_BYTES, RecordDecoder, require_values};
 pub use encoder::MessageEncoder;
 pub use json::scan::objects;
 pub use json::{JsonReader, JsonWriter, Leniency};
-pub use options::{SINK_OPTIONS, SOURCE_OPTIONS};
+pub use options::{CHANGE_OPTIONS, SINK_OPTIONS, SOURCE_OPTIONS};

@@ -8,7 +8,8 @@ use crate::value::Field;
 use crate::value::json::{NullKeys, Style};
 
 pub const FORMAT: Opt =
-    Opt::new("format", Kind::Choice(&["json", "raw"]), "The payload's format.").aliases(&["value.format"]);
+    Opt::new("format", Kind::Choice(&["json", "raw", "canal-json", "debezium-json"]), "The payload's format.")
+        .aliases(&["value.format"]);
 pub const KEY_FORMAT: Opt = Opt::new("key.format", Kind::Choice(&["json", "raw"]), "The key's format.");
 const KEY_FIELDS: Opt = Opt::new("key.fields", Kind::Text, "The columns that the key holds, separated by `;`.");
 const KEY_PREFIX: Opt =
@@ -71,6 +72,17 @@ macro_rules! listed {
 /// One table may be read in one job and written in another, so both sides know all of these.
 pub const SOURCE_OPTIONS: &[Opt] = listed!(KEY_FIELDS, KEY_PREFIX, FIELDS_INCLUDE; VALUE, KEY);
 pub const SINK_OPTIONS: &[Opt] = SOURCE_OPTIONS;
+pub const CHANGE_OPTIONS: &[Opt] = &super::change::options::ALL;
+
+/// An option of another format than the payload's would be ignored.
+pub fn refuse_foreign(options: &Options) -> Result<(), Mistake> {
+    let format: String = options.get(&FORMAT)?;
+    let mut reading = CHANGE_OPTIONS.iter().chain([&VALUE.ignore_errors, &VALUE.fail_on_missing]);
+    match reading.find(|opt| options.is_set(opt) && !opt.name.starts_with(&format)) {
+        Some(opt) => Err(options.mistake(opt, format!("`{}` is not an option of the format {format}", opt.name))),
+        None => Ok(()),
+    }
+}
 
 impl FormatOptions {
     /// `ignored_fields` is kept if errors are to be ignored.

@@ -68,6 +68,13 @@ impl Rows {
         &mut self.cells[start + prefix.len()..]
     }
 
+    /// Adds the last row again, under another tag.
+    #[inline]
+    pub fn repeat_last(&mut self, tag: RowTag) {
+        self.tags.push(tag);
+        self.cells.extend_from_within(self.cells.len() - self.width..);
+    }
+
     #[inline]
     pub fn truncate(&mut self, len: usize) {
         self.tags.truncate(len);

@@ -9,6 +9,7 @@ pub const SOURCE_VOCABULARY: Vocabulary = Vocabulary {
         &[BOUNDED_MODE, BOUNDED_OFFSETS, BOUNDED_TIMESTAMP, DISCOVERY_INTERVAL],
         &[GROUP_PROTOCOL, SESSION_TIMEOUT, OFFSET_RESET, COMMIT_INTERVAL, PROPERTIES],
         format::SOURCE_OPTIONS,
+        format::CHANGE_OPTIONS,
     ],
     no_effect: &["scan.parallelism", "scan.watermark.*", "sink.*", "properties.zookeeper.connect"],
 };

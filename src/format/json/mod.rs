@@ -1,10 +1,12 @@
 //! The `json` format.
 
+mod encoding;
 mod reader;
 pub mod scan;
 #[cfg(test)]
 mod tests;
 mod writer;
 
+pub use encoding::Encoding;
 pub use reader::{JsonReader, Leniency};
 pub use writer::JsonWriter;

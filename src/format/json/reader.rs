@@ -2,7 +2,7 @@ use std::hash::BuildHasher;
 
 use hashbrown::HashTable;
 
-use super::scan;
+use super::{Encoding, scan};
 use crate::telemetry::Counter;
 use crate::value::json::write_string;
 use crate::value::text::write_float;
@@ -44,6 +44,7 @@ struct Member {
 struct Shape {
     ty: Type,
     inner: Inner,
+    encoding: Option<Encoding>,
 }
 
 #[derive(Debug)]
@@ -62,6 +63,20 @@ impl JsonReader {
     /// Each field fills the cell at its position. One without a position is not read.
     pub fn placed(fields: impl Iterator<Item = (Field, Option<usize>)>, leniency: Leniency) -> Self {
         Self { object: Object::new(fields), leniency }
+    }
+
+    /// Gives each field the encoding that `choose` finds for its name and type.
+    pub fn encoded(mut self, choose: impl Fn(&str, &Type) -> Option<Encoding>) -> Self {
+        for Member { name, shape, .. } in &mut self.object.members {
+            shape.encoding = choose(name, &shape.ty);
+        }
+        self
+    }
+
+    /// Reads a value as the field at `index`.
+    pub fn read_field(&self, index: usize, value: &str, arena: &mut Arena) -> Result<Cell, Fault> {
+        let Member { name, shape, .. } = &self.object.members[index];
+        self.value(shape, value, arena).map_err(|fault| fault.in_column(name, &shape.ty, value))
     }
 
     /// Adds a row for each object in `payload`, or none if there is a fault.
@@ -174,6 +189,11 @@ impl JsonReader {
     fn value(&self, shape: &Shape, value: &str, arena: &mut Arena) -> Result<Cell, Fault> {
         let cell = match value.as_bytes().first() {
             Some(b'n') => Ok(Cell::Null),
+            _ if let Some(encoding) = shape.encoding
+                && let Some(cell) = encoding.read(value, &shape.ty, arena).transpose() =>
+            {
+                cell
+            }
             Some(b'{' | b'[') => self.nested(shape, value, arena),
             _ => match scan::string(value) {
                 Ok(Some(text)) => read::from_text(&text, &shape.ty, arena),
@@ -266,7 +286,7 @@ impl Shape {
             Type::Row(fields) => Inner::Row(Object::new(fields.into_iter().zip((0..).map(Some)))),
             _ => Inner::Scalar,
         };
-        Self { ty, inner }
+        Self { ty, inner, encoding: None }
     }
 }
 

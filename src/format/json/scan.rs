@@ -29,6 +29,17 @@ pub fn members<'a>(text: &'a str, each: impl FnMut(&str, &'a str) -> Result<(), 
     parsed.map_err(|error| fault.unwrap_or_else(|| malformed(error)))
 }
 
+/// The text of each of the members that have these names. That of a missing one is empty.
+#[inline]
+pub fn pick<'a, const N: usize>(text: &'a str, names: [&str; N]) -> Result<[&'a str; N], Fault> {
+    let mut picked = [""; N];
+    members(text, |name, value| {
+        names.iter().position(|wanted| *wanted == name).into_iter().for_each(|index| picked[index] = value);
+        Ok(())
+    })?;
+    Ok(picked)
+}
+
 pub fn elements<'a>(text: &'a str, each: impl FnMut(&'a str) -> Result<(), Fault>) -> Result<(), Fault> {
     let mut fault = None;
     let parsed = Deserializer::from_str(text).deserialize_seq(Elements(each, &mut fault));

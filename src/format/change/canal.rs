@@ -1,0 +1,92 @@
+//! Canal's flat messages.
+
+use super::event::{Action, Event, is_present, text};
+use crate::format::JsonReader;
+use crate::format::json::scan;
+use crate::value::{Arena, Fault, RowKind, RowTag, Rows};
+
+pub fn parse(object: &str) -> Result<Event<'_>, Fault> {
+    let (mut event, mut kind, mut is_ddl) = (Event::default(), "", "");
+    scan::members(object, |name, value| {
+        *match name {
+            "data" => &mut event.after,
+            "database" => &mut event.database,
+            "es" => &mut event.changed_at,
+            "isDdl" => &mut is_ddl,
+            "mysqlType" => &mut event.types,
+            "old" => &mut event.before,
+            "pkNames" => &mut event.key_names,
+            "sql" => &mut event.sql,
+            "sqlType" => &mut event.jdbc_types,
+            "table" => &mut event.table,
+            "ts" => &mut event.sent_at,
+            "type" => &mut kind,
+            _ => return Ok(()),
+        } = value;
+        Ok(())
+    })?;
+    event.action = match &*text(kind)? {
+        _ if is_ddl == "true" => Action::Ddl,
+        "INSERT" | "INIT" => Action::Insert,
+        "UPDATE" => Action::Update,
+        "DELETE" => Action::Delete,
+        "CREATE" | "ALTER" | "ERASE" | "RENAME" | "CINDEX" | "DINDEX" => Action::Ddl,
+        "TRUNCATE" => Action::Truncate,
+        "QUERY" | "GTID" | "XACOMMIT" | "XAROLLBACK" | "MHEARTBEAT" | "TIDB_WATERMARK" => Action::Nothing,
+        "" => return Err(Fault::new("it has no `type`, so it is not a Canal flat message")),
+        _ => return Err(Fault::new("its `type` is not INSERT, UPDATE, DELETE or a statement's")),
+    };
+    Ok(event)
+}
+
+#[inline]
+pub fn read_rows(
+    event: &Event<'_>,
+    reader: &JsonReader,
+    tag: impl Fn(RowKind) -> RowTag,
+    rows: &mut Rows,
+    arena: &mut Arena,
+) -> Result<(), Fault> {
+    let kind = match event.action {
+        Action::Insert => RowKind::Insert,
+        Action::Update => RowKind::UpdateBefore,
+        Action::Delete => RowKind::Delete,
+        _ => return Ok(()),
+    };
+    if !event.after.starts_with('[') {
+        return Err(Fault::new("its `data` is not an array of rows; Canal needs binlog_format=ROW"));
+    }
+    let first = rows.len();
+    each_row(event.after, |index, row| {
+        rows.truncate(first + if kind == RowKind::UpdateBefore { index * 2 } else { index });
+        reader.read_object(row, rows.push(tag(kind), &[]), arena)?;
+        if kind == RowKind::UpdateBefore {
+            rows.repeat_last(tag(RowKind::UpdateAfter));
+        }
+        Ok(())
+    })?;
+    // An update that changed nothing has no `old`.
+    if kind != RowKind::UpdateBefore || !is_present(event.before) {
+        return Ok(());
+    }
+    let (updates, unpaired) = ((rows.len() - first) / 2, || Fault::new("its `old` and `data` differ in length"));
+    let olds = each_row(event.before, |index, old| match old {
+        _ if index >= updates => Err(unpaired()),
+        "null" => Ok(()),
+        _ => reader.read_object(old, rows.cells_mut(first + index * 2), arena),
+    })?;
+    if olds == updates { Ok(()) } else { Err(unpaired()) }
+}
+
+/// Returns how many rows the array has. Most have one, so `each` first gets all that is between the brackets
+/// as row 0, which saves a scan. If that fails it gets each row, from 0 again.
+#[inline]
+fn each_row(array: &str, mut each: impl FnMut(usize, &str) -> Result<(), Fault>) -> Result<usize, Fault> {
+    let only = array.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).filter(|only| only.starts_with('{'));
+    if only.is_some_and(|only| each(0, only).is_ok()) {
+        return Ok(1);
+    }
+    let mut count = 0;
+    scan::elements(array, |row| each(count, row).map(|()| count += 1))?;
+    Ok(count)
+}

@@ -1,0 +1,141 @@
+//! The ways in which producers of change events spell values that plain JSON has no form for.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::scan;
+use crate::value::time::{NANOS_PER_SECOND, SECONDS_PER_DAY, checked_day, fraction_unit};
+use crate::value::{Arena, Cell, Fault, Timestamp, Type, read};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    /// A number of days since 1970.
+    Days,
+    /// A number of these fractions of a second (3 is milliseconds) since 1970, or since midnight.
+    Ticks(u8),
+    /// A number of ticks whose length nothing states.
+    UnknownTicks,
+    /// A decimal at this scale, as base64 of its big-endian two's complement.
+    Unscaled(i32),
+    /// The same in an object that has the scale.
+    VariableScale,
+    /// A decimal in digits, or perhaps in base64 at a scale that nothing states.
+    UnknownDecimal,
+    /// Bytes as one character each.
+    Latin1,
+    /// Bytes as a decimal number: Canal's BIT.
+    BitsAsNumber,
+    /// Big-endian bytes as base64 of little-endian ones: Debezium's BIT.
+    LittleEndian,
+}
+
+const STATE_THE_UNIT: &str = "without its schema, the number may count milliseconds, microseconds or nanoseconds; \
+    have Debezium include schemas, or declare the column with the source's precision and set debezium-json.time.precision.mode";
+const STATE_THE_SCALE: &str = "it may be base64, whose scale only the schema tells; \
+    have Debezium include schemas, or declare the column with the source's scale and set debezium-json.decimal.handling.mode";
+
+impl Encoding {
+    /// None if `value` is not in this encoding, and is to be read as plain JSON.
+    pub(super) fn read(self, value: &str, ty: &Type, arena: &mut Arena) -> Result<Option<Cell>, Fault> {
+        let number = || value.parse::<i64>().ok();
+        match self {
+            Self::Days => number().map(|day| moment(Timestamp::new(checked_day(day)?, 0), ty)).transpose(),
+            Self::Ticks(digits) => number().map(|ticks| moment(from_ticks(ticks, digits), ty)).transpose(),
+            Self::UnknownTicks => number().map_or(Ok(None), |_| Err(Fault::new(STATE_THE_UNIT))),
+            Self::VariableScale if value.starts_with('{') => variable_scale(value, ty, arena).map(Some),
+            _ => scan::string(value)?.map(|text| self.read_text(&text, ty, arena)).transpose(),
+        }
+    }
+
+    fn read_text(self, text: &str, ty: &Type, arena: &mut Arena) -> Result<Cell, Fault> {
+        match self {
+            Self::Unscaled(scale) => decimal(text, scale, ty, arena),
+            Self::UnknownDecimal => {
+                // Debezium's digits always show the scale, so digits without a point may be base64 by chance.
+                let has_scale = matches!(ty, Type::Decimal { scale: 1.., .. });
+                match read::from_text(text, ty, arena) {
+                    cell if (has_scale || cell.is_err()) && unscaled(text).is_ok() => Err(Fault::new(STATE_THE_SCALE)),
+                    cell => cell,
+                }
+            }
+            Self::Latin1 => arena.build_bytes(|_, out| {
+                let byte = |c| u8::try_from(c).map_err(|_| Fault::new("it is text, and not one character a byte"));
+                text.chars().try_for_each(|c| byte(c).map(|byte| out.push(byte)))
+            }),
+            Self::BitsAsNumber => {
+                let bytes = text.parse::<u64>().map_err(|_| Fault::new("it is not a number"))?.to_be_bytes();
+                let width = if let Type::Binary(width) = ty { *width as usize } else { bytes.len() };
+                Ok(arena.add_bytes(&bytes[bytes.len().saturating_sub(width)..]))
+            }
+            Self::LittleEndian => arena.build_bytes(|_, out| {
+                STANDARD.decode_vec(text, out).map_err(|_| Fault::new("it is not base64"))?;
+                if let Type::Binary(width @ ..=8) = ty {
+                    out.resize(out.len().max(*width as usize), 0);
+                }
+                out.reverse();
+                Ok(())
+            }),
+            _ => read::from_text(text, ty, arena),
+        }
+    }
+}
+
+fn from_ticks(ticks: i64, digits: u8) -> Timestamp {
+    let tick = i64::from(fraction_unit(digits));
+    let per_second = NANOS_PER_SECOND / tick;
+    Timestamp { seconds: ticks.div_euclid(per_second), nanos: (ticks.rem_euclid(per_second) * tick) as u32 }
+}
+
+fn moment(time: Timestamp, ty: &Type) -> Result<Cell, Fault> {
+    match *ty {
+        Type::Time(precision) if (0..SECONDS_PER_DAY).contains(&time.seconds) => {
+            Ok(Cell::Time(time.truncated(precision).nanos_of_day()))
+        }
+        Type::Time(_) => Err(Fault::new("there is no such time of day")),
+        Type::Date if time.nanos_of_day() == 0 => Ok(Cell::Date(time.checked()?.day())),
+        Type::Date => Err(Fault::new("it has a time of day; declare the column TIMESTAMP and CAST it to DATE")),
+        Type::Timestamp(_) => time.checked().map(Cell::Timestamp),
+        _ => Err(Fault::new("it names no time zone; declare the column TIMESTAMP")),
+    }
+}
+
+fn unscaled(base64: &str) -> Result<ethnum::I256, Fault> {
+    let mut bytes = [0; 33];
+    match STANDARD.decode_slice(base64, &mut bytes) {
+        Ok(len @ 1..=32) => Ok((bytes[1..len].iter())
+            .fold(ethnum::I256::from(bytes[0] as i8), |value, byte| value << 8 | ethnum::I256::from(*byte))),
+        _ => Err(Fault::new("it is not a decimal in base64")),
+    }
+}
+
+fn decimal(base64: &str, scale: i32, ty: &Type, arena: &mut Arena) -> Result<Cell, Fault> {
+    let unscaled = unscaled(base64)?;
+    match (ty, i128::try_from(unscaled)) {
+        (&Type::Decimal { precision, scale: own }, Ok(unscaled)) if i32::from(own) == scale => {
+            crate::value::Decimal::within(unscaled, precision, own).map(Cell::Decimal)
+        }
+        _ => read::from_text(&with_point(unscaled, scale)?, ty, arena),
+    }
+}
+
+fn with_point(unscaled: ethnum::I256, scale: i32) -> Result<String, Fault> {
+    let (sign, digits) = (if unscaled < 0 { "-" } else { "" }, unscaled.unsigned_abs().to_string());
+    let places = scale.unsigned_abs() as usize;
+    match scale {
+        -1000..=0 => Ok(format!("{sign}{digits}{}", "0".repeat(places))),
+        1..=1000 => {
+            let digits = format!("{digits:0>width$}", width = places + 1);
+            let (whole, fraction) = digits.split_at(digits.len() - places);
+            Ok(format!("{sign}{whole}.{fraction}"))
+        }
+        _ => Err(Fault::new("its scale is out of range")),
+    }
+}
+
+fn variable_scale(object: &str, ty: &Type, arena: &mut Arena) -> Result<Cell, Fault> {
+    let [scale, value] = scan::pick(object, ["scale", "value"])?;
+    match (scale.parse(), scan::string(value)?) {
+        (Ok(scale), Some(value)) => decimal(&value, scale, ty, arena),
+        _ => Err(Fault::new("it is not a decimal's scale and value")),
+    }
+}
