@@ -113,7 +113,7 @@ def event_template(random: Random) -> str:
 
 
 def events(keys: Callable[[], Iterator[int]], template: Callable[[Random], str] = event_template) -> Records:
-    """Events of about 270 bytes. `age` is a serial number, so that no two are alike and a sink can use it as its key."""
+    """Events of about 250 bytes. `age` is a serial number, so that no two are alike and a sink can use it as its key."""
     return lambda: (
         text % {"key": key, "serial": serial}
         for serial, key, text in zip(itertools.count(), keys(), pool(template), strict=False)
