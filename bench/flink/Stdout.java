@@ -82,7 +82,7 @@ public final class Stdout implements DynamicTableSinkFactory {
                 case TIMESTAMP_WITHOUT_TIME_ZONE -> Timestamp.valueOf(((TimestampData) value).toLocalDateTime()).toString();
                 case DATE -> LocalDate.ofEpochDay((int) value).toString();
                 case TIME_WITHOUT_TIME_ZONE -> LocalTime.ofSecondOfDay((int) value / 1000).format(DateTimeFormatter.ISO_LOCAL_TIME);
-                case VARBINARY -> HexFormat.of().formatHex((byte[]) value);
+                case VARBINARY -> "0x" + HexFormat.of().formatHex((byte[]) value);
                 default -> value.toString();
             };
         }

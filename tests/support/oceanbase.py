@@ -8,6 +8,8 @@ from support.services import fresh_name, sql_options, variables
 class OceanBase:
     """A database that lasts for the test. Each call connects anew, in UTC, so it outlives a fault."""
 
+    time_zone = "'+00:00'"
+
     def __init__(self):
         self.user, self.password = variables()["OCEANBASE_USER"], variables()["OCEANBASE_PASSWORD"]
         self.port = int(re.search(r":(\d+)/", variables()["OCEANBASE_URL"])[1])
@@ -32,7 +34,7 @@ class OceanBase:
             password=self.password,
             database=self.database,
             autocommit=True,
-            init_command="SET time_zone = '+00:00', ob_query_timeout = 60000000",
+            init_command=f"SET time_zone = {self.time_zone}, ob_query_timeout = 60000000",
         )
 
     def sql(self, statement, arguments=None):
