@@ -59,8 +59,8 @@ pub fn project(
 }
 
 pub fn unnest(unnest: &Unnest, unrepeatable: &Unrepeatable, input: &Rows, work: &mut Workspace) -> Rows {
-    let Unnest { collection, outer } = unnest;
-    let passes_retractions = unrepeatable.affects(collection);
+    let Unnest { collection, condition, outer } = unnest;
+    let passes_retractions = unrepeatable.affects_elements(unnest);
     let stride = if matches!(collection.ty, Type::Map(..)) { 2 } else { 1 };
     let spreads_rows = matches!(&collection.ty, Type::Array(element) if matches!(**element, Type::Row(_)));
     each_row(input, input.width() + unnest.width(), work, |row, output, work| {
@@ -69,9 +69,7 @@ pub fn unnest(unnest: &Unnest, unrepeatable: &Unrepeatable, input: &Rows, work: 
             Cell::List(list) => list,
             _ => Default::default(),
         };
-        if list.is_empty() && (*outer || passes) {
-            output.push(row.tag, row.cells);
-        }
+        let before = output.len();
         for start in (0..list.len()).step_by(stride) {
             if work.is_overfull(output) {
                 break;
@@ -79,9 +77,19 @@ pub fn unnest(unnest: &Unnest, unrepeatable: &Unrepeatable, input: &Rows, work: 
             let item = &work.arena.list(list)[start..start + stride];
             let cells = match item {
                 [Cell::List(fields)] if spreads_rows => work.arena.list(*fields),
+                _ if spreads_rows => continue,
                 _ => item,
             };
             output.push(row.tag, row.cells).iter_mut().zip(cells).for_each(|(cell, value)| *cell = *value);
+            let last = output.len() - 1;
+            if let Some(condition) = condition
+                && !condition.holds(output.get(last).cells, &mut work.arena)?
+            {
+                output.truncate(last);
+            }
+        }
+        if output.len() == before && (*outer || passes) {
+            output.push(row.tag, row.cells);
         }
         Ok(())
     })

@@ -97,6 +97,8 @@ pub enum Step {
 pub struct Unnest {
     /// An array of ROW appends the row's fields, any other array one cell, and a map its key and value.
     pub collection: Expr,
+    /// The ON of a LEFT JOIN, over the appended row. An element that fails it does not count, nor does a NULL ROW.
+    pub condition: Option<Expr>,
     /// Keeps a row without elements, filled with NULLs.
     pub outer: bool,
 }

@@ -18,11 +18,16 @@ impl Unrepeatable {
             stages.push(Self(match step {
                 Step::Filter(_) => input.0.clone(),
                 Step::Project(values) => values.iter().map(|value| input.affects(value)).collect(),
-                Step::Unnest(unnest) => appended(unnest.width(), input.affects(&unnest.collection)),
+                Step::Unnest(unnest) => appended(unnest.width(), input.affects_elements(unnest)),
                 Step::Join(join) => appended(plan.lookups[join.lookup].columns.len(), true),
             }));
         }
         stages
+    }
+
+    pub fn affects_elements(&self, unnest: &Unnest) -> bool {
+        let appended = || Self([self.0.clone(), vec![false; unnest.width()]].concat());
+        self.affects(&unnest.collection) || unnest.condition.as_ref().is_some_and(|test| appended().affects(test))
     }
 
     pub fn affects(&self, expr: &Expr) -> bool {

@@ -3,6 +3,8 @@
 mod limits;
 mod planner;
 mod syntax;
+#[cfg(test)]
+mod tests;
 
 use crate::plan::Plan;
 use crate::settings::{Mistake, Setting};

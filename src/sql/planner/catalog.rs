@@ -1,9 +1,10 @@
 //! The tables and views that a script declares.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::relation::{Arm, Instance, Relation, Value};
-use super::scope::{Scope, find, labels, matching, numbered};
+use super::scope::{Scope, find, labels, numbered};
 use super::{Planner, check_count, like};
 use crate::expr::Expr;
 use crate::plan::Table;
@@ -44,8 +45,7 @@ impl Catalog {
     /// A temporary entry hides a permanent one of its name.
     fn visible(&self) -> impl Iterator<Item = (&str, usize)> + Clone {
         let live = || self.entries.iter().zip(0..).filter(|(entry, _)| !entry.dropped);
-        let temporary: std::collections::HashSet<_> =
-            live().filter(|(entry, _)| entry.temporary).map(|(entry, _)| &entry.name).collect();
+        let temporary: HashSet<_> = live().filter(|(entry, _)| entry.temporary).map(|(entry, _)| &entry.name).collect();
         live()
             .filter(move |(entry, _)| entry.temporary || !temporary.contains(&entry.name))
             .map(|(entry, index)| (entry.name.as_str(), index))
@@ -94,10 +94,6 @@ impl Catalog {
 
     pub fn has_exactly(&self, name: &str) -> bool {
         self.visible().any(|(known, _)| known == name)
-    }
-
-    pub fn has(&self, name: &str) -> bool {
-        !matching(name, self.visible()).is_empty()
     }
 
     /// The rows of a table or view. `hint` holds the settings of an OPTIONS hint.

@@ -1,9 +1,10 @@
 //! A query's rows bound to a sink.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::relation::{Arm, Instance, Relation, Value};
-use super::scope::{find, numbered};
+use super::scope::{distinct, find, numbered};
 use super::{Planner, check_count};
 use crate::expr::{self, Conversion, Expr};
 use crate::plan::{Column, Table};
@@ -31,14 +32,15 @@ impl Planner {
     pub fn print(&mut self, query: &Query) -> Result<(), Mistake> {
         let rows = self.query(query, &[])?;
         let place = query.place.clone();
-        let is_free = |name: &String| {
-            !self.catalog.has(name) && self.outputs.iter().all(|output| output.sink.table.name != *name)
-        };
+        let sinks = self.outputs.iter().map(|output| &output.sink.table);
+        let name = distinct(
+            "result",
+            &mut sinks.chain(self.catalog.tables()).map(|table| table.name.to_lowercase()).collect(),
+        );
         let connector = Setting { key: "connector".into(), value: "print".into(), origin: Origin::Job(place.clone()) };
         let columns = columns_for(&rows, &place);
         let all: Vec<_> = (0..columns.len()).collect();
-        let table =
-            Table { name: unused("result", is_free), columns, options: vec![connector], place, ..Table::default() };
+        let table = Table { name, columns, options: vec![connector], place, ..Table::default() };
         self.add_outputs(rows, &Instance { table: Rc::new(table), hint: Vec::new() }, &all, &all, &query.place)
     }
 
@@ -111,19 +113,13 @@ impl Planner {
     }
 }
 
-/// Columns that can hold `rows`. A repeated name gets a number, as in Flink.
+/// Columns that can hold `rows`.
 pub fn columns_for(rows: &Relation, place: &Place) -> Vec<Column> {
-    let mut taken = std::collections::HashSet::new();
+    let mut taken = HashSet::new();
     let column = |(name, ty): (&String, &Type)| {
-        let name = unused(name, |name| taken.insert(name.clone()));
+        let name = distinct(name, &mut taken);
         let ty = if *ty == Type::Null { Type::STRING } else { ty.clone() };
         Column { place: place.clone(), ..Column::new(name, ty) }
     };
     rows.names.iter().zip(rows.types()).map(column).collect()
-}
-
-/// The first of `name`, `name0`, `name1`, … that is free.
-fn unused(name: &str, is_free: impl FnMut(&String) -> bool) -> String {
-    let numbered = (0..).map(|number: usize| format!("{name}{number}"));
-    std::iter::once(name.to_owned()).chain(numbered).find(is_free).unwrap_or_default()
 }

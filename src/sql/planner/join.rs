@@ -1,23 +1,16 @@
-//! Lookup joins and UNNEST, and the conditions that give a lookup its keys.
+//! Lookup joins.
 
+use super::conditions::Condition;
 use super::hints::LookupHints;
-use super::query::{Joined, Named, renamed};
-use super::relation::{Action, Arm, Instance, Lookup, Relation, Stage, Value, element_fields, moved};
+use super::query::{Joined, Named};
+use super::relation::{Action, Arm, Instance, Lookup, Relation, Stage, Value, moved};
 use super::scope::{Label, Scope, find, labels, numbered};
 use super::{Planner, check_count};
-use crate::expr::{self, Conversion, Expr, Node};
-use crate::plan::Unnest;
+use crate::expr::{self, Expr, Node};
 use crate::settings::Mistake;
 use crate::sql::limits;
 use crate::sql::syntax::tree::{Join, Name, Rows, Term};
 use crate::value::Cell;
-
-/// One of the conditions that AND joins in ON or WHERE.
-struct Condition {
-    test: Expr,
-    /// The two sides of an equality, as they were before `=` gave them a common type.
-    sides: Option<[Expr; 2]>,
-}
 
 impl Planner {
     pub fn join(
@@ -38,31 +31,8 @@ impl Planner {
             Rows::Unnest(collection) => self.unnest(left, join, collection)?,
             Rows::Named { name, as_of: Some(time), .. } => {
                 let right = self.operand(operand, named)?;
-                let retry_on_miss = hints.retry_for([name, operand.name().unwrap_or(name)]);
                 self.check_time(left, time)?;
-                let (table, filters, values) = looked_up(&right, name)?;
-                let (outer, place) = (join.outer, operand.place.clone());
-                let lookup = Lookup { table, keys: Vec::new(), condition: None, outer, retry_on_miss, place };
-                let first = left.labels.len();
-                left.labels.extend(labels(operand.name(), right.names.iter().cloned()));
-                let shared = join.using.iter().map(|name| shared_column(&left.labels, first, name));
-                let shared = shared.collect::<Result<Vec<_>, _>>()?;
-                for arm in &mut left.arms {
-                    self.spend(right.weight(), &operand.place)?;
-                    let start = arm.width();
-                    let shifted = |expr: &Expr| moved(expr.clone(), &|position| start + position);
-                    arm.values.extend(values.iter().map(|value| Value::from(shifted(&value.expr))));
-                    let scope = Scope { planner: self, labels: &left.labels, values: &arm.values };
-                    let mut conditions: Vec<_> =
-                        filters.iter().map(|test| Condition { test: shifted(test), sides: None }).collect();
-                    for (pair, name) in shared.iter().zip(&join.using) {
-                        let sides = pair.map(|index| arm.values[index].expr.clone());
-                        conditions.push(self.equality(sides).map_err(|mistake| mistake.at(name.place.clone()))?);
-                    }
-                    conditions.extend(join.on.as_ref().map_or(Ok(Vec::new()), |on| self.conditions(scope, on))?);
-                    self.look_up(arm, lookup.clone(), conditions, first)?;
-                }
-                left.put_first(&shared);
+                self.lookup_join(left, &right, join, name, hints)?;
             }
             _ => {
                 self.operand(operand, named)?;
@@ -72,54 +42,40 @@ impl Planner {
         check_count(left.labels.len(), limits::COLUMNS, "columns", &operand.place)
     }
 
-    /// Applies a WHERE, or the ON of an inner join.
-    pub fn restrict(&self, arm: &mut Arm, labels: &[Label], filter: &Term) -> Result<(), Mistake> {
-        let conditions = self.conditions(Scope { planner: self, labels, values: &arm.values }, filter)?;
-        conditions.into_iter().for_each(|condition| self.apply(arm, condition));
-        Ok(())
-    }
-
-    fn conditions(&self, scope: Scope, filter: &Term) -> Result<Vec<Condition>, Mistake> {
-        let condition = |term: &Term| match term.call_of("=") {
-            Some([left, right]) => {
-                self.equality([scope.expr(left)?, scope.expr(right)?]).map_err(|mistake| mistake.at(term.place.clone()))
+    fn lookup_join(
+        &self,
+        left: &mut Joined,
+        right: &Relation,
+        join: &Join,
+        name: &Name,
+        hints: &mut LookupHints,
+    ) -> Result<(), Mistake> {
+        let operand = &join.operand;
+        let retry_on_miss = hints.retry_for([name, operand.name().unwrap_or(name)]);
+        let (table, filters, values) = looked_up(right, name)?;
+        let (outer, place) = (join.outer, operand.place.clone());
+        let lookup = Lookup { table, keys: Vec::new(), condition: None, outer, retry_on_miss, place };
+        let first = left.labels.len();
+        left.labels.extend(labels(operand.name(), right.names.iter().cloned()));
+        let shared = join.using.iter().map(|name| shared_column(&left.labels, first, name));
+        let shared = shared.collect::<Result<Vec<_>, _>>()?;
+        for arm in &mut left.arms {
+            self.spend(right.weight(), &operand.place)?;
+            let start = arm.width();
+            let shifted = |expr: &Expr| moved(expr.clone(), &|position| start + position);
+            arm.values.extend(values.iter().map(|value| Value::from(shifted(&value.expr))));
+            let scope = Scope { planner: self, labels: &left.labels, values: &arm.values };
+            let mut conditions: Vec<_> =
+                filters.iter().map(|test| Condition { test: shifted(test), sides: None }).collect();
+            for (pair, name) in shared.iter().zip(&join.using) {
+                let sides = pair.map(|index| arm.values[index].expr.clone());
+                conditions.push(self.equality(sides).map_err(|mistake| mistake.at(name.place.clone()))?);
             }
-            _ => Ok(Condition { test: scope.condition(term)?, sides: None }),
-        };
-        let mut conditions = filter.conjuncts().into_iter().map(condition).collect::<Result<Vec<_>, _>>()?;
-        conditions.retain(|condition| !matches!(condition.test.node, Node::Literal(Cell::Bool(true), _)));
-        Ok(conditions)
-    }
-
-    fn equality(&self, sides: [Expr; 2]) -> Result<Condition, Mistake> {
-        Ok(Condition { test: expr::call("=", sides.to_vec(), &self.context)?, sides: Some(sides) })
-    }
-
-    /// Makes the condition a key of an inner join if it can be one, and else a filter.
-    fn apply(&self, arm: &mut Arm, condition: Condition) {
-        let is_key = arm.stages.iter_mut().any(|stage| match &mut stage.action {
-            Action::Lookup(lookup) if !lookup.outer => self.add_key(lookup, stage.positions.start, &condition),
-            _ => false,
-        });
-        if !is_key {
-            arm.filter(condition.test);
+            conditions.extend(self.conditions(scope, join.on.as_ref())?);
+            self.look_up(arm, lookup.clone(), conditions, first)?;
         }
-    }
-
-    /// Takes an equality of a column of the lookup, whose cells begin at `start`, with a value that is known before it.
-    fn add_key(&self, lookup: &mut Lookup, start: usize, condition: &Condition) -> bool {
-        let Some([first, second]) = &condition.sides else { return false };
-        let key = [(first, second), (second, first)].into_iter().find_map(|(column, value)| {
-            let Node::Column(position) = column.node else { return None };
-            let index = position.checked_sub(start)?;
-            let ty = &lookup.table.table.columns.get(index)?.ty;
-            let is_taken = lookup.keys.iter().any(|(taken, _)| *taken == index);
-            if is_taken || *ty != column.ty || ty.is_nested() || value.reads(&|position| position >= start) {
-                return None;
-            }
-            Some((index, expr::convert(value.clone(), ty, Conversion::Key, &self.context).ok()?))
-        });
-        key.map(|key| lookup.keys.push(key)).is_some()
+        left.put_first(&shared);
+        Ok(())
     }
 
     /// The arm's values from `first` on are the lookup's.
@@ -133,13 +89,14 @@ impl Planner {
         let (start, cells) = (arm.width(), lookup.table.table.columns.len());
         if lookup.outer {
             let others = conditions.into_iter().filter(|condition| !self.add_key(&mut lookup, start, condition));
-            let mut tests: Vec<_> = others.map(|condition| condition.test).collect();
-            lookup.condition =
-                if tests.len() > 1 { Some(expr::call("AND", tests, &self.context)?) } else { tests.pop() };
-            let (index, _) = lookup.keys.first().ok_or_else(|| lookup.without_key())?;
-            let key = Expr::column(start + index, lookup.table.table.columns[*index].ty.clone());
-            for value in arm.values[first..].iter_mut().filter(|value| !matches!(value.expr.node, Node::Column(_))) {
-                value.expr = self.null_on_a_miss(&value.expr, &key)?;
+            lookup.condition = self.all_of(others)?;
+            // Without a key here, WHERE has to give one, and then no miss remains.
+            if let Some((index, _)) = lookup.keys.first() {
+                let key = Expr::column(start + index, lookup.table.table.columns[*index].ty.clone());
+                for value in arm.values[first..].iter_mut().filter(|value| !matches!(value.expr.node, Node::Column(_)))
+                {
+                    value.expr = self.null_on_a_miss(&value.expr, &key)?;
+                }
             }
             arm.push(Action::Lookup(lookup), cells);
         } else {
@@ -165,47 +122,6 @@ impl Planner {
             }
         }
         Ok(())
-    }
-
-    fn unnest(&self, left: &mut Joined, join: &Join, collection: &Term) -> Result<(), Mistake> {
-        let mut names = Vec::new();
-        for arm in &mut left.arms {
-            let expr = Scope { planner: self, labels: &left.labels, values: &arm.values }.expr(collection)?;
-            let Some(fields) = element_fields(&expr.ty, join.operand.name().map_or("EXPR$0", |name| &name.text)) else {
-                let message = format!("UNNEST needs an ARRAY or a MAP, not {}", expr.ty);
-                return Err(Mistake::new(message).at(collection.place.clone()));
-            };
-            let types: Vec<_>;
-            (names, types) = fields.into_iter().map(|field| (field.name, field.ty)).unzip();
-            let (start, cells) = (arm.width(), types.len());
-            arm.values.extend((start..).zip(types).map(|(position, ty)| Value::from(Expr::column(position, ty))));
-            arm.push(Action::Unnest(Unnest { collection: expr, outer: join.outer }), cells);
-        }
-        if let Some(alias) = &join.operand.alias {
-            names = renamed(names, &alias.name, &alias.columns)?;
-        }
-        left.labels.extend(labels(join.operand.name(), names));
-        if let Some(name) = join.using.first() {
-            return Err(Mistake::new("UNNEST takes ON, not USING").at(name.place.clone()));
-        }
-        let Some(on) = &join.on else { return Ok(()) };
-        for arm in &mut left.arms {
-            let conditions = self.conditions(Scope { planner: self, labels: &left.labels, values: &arm.values }, on)?;
-            if join.outer && !conditions.is_empty() {
-                let mistake = Mistake::new("LEFT JOIN UNNEST takes only ON TRUE, as in Flink");
-                return Err(mistake.help("test the elements in WHERE").at(on.place.clone()));
-            }
-            conditions.into_iter().for_each(|condition| self.apply(arm, condition));
-        }
-        Ok(())
-    }
-}
-
-impl Lookup {
-    pub fn without_key(&self) -> Mistake {
-        let help = "ON needs an `=` between a plain column of the lookup table and a value of the stream; \
-                    put any CAST or function on the stream's side, and use two joins in place of OR";
-        Mistake::new(format!("the join with `{}` has no key", self.table.table.name)).help(help).at(self.place.clone())
     }
 }
 

@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::insert::Output;
-use super::relation::{Action, Arm, Instance, Lookup, element_fields, moved, visit_columns};
+use super::relation::{Action, Arm, Instance, Lookup, moved, visit_columns};
+use super::unnest::element_fields;
 use crate::expr::Expr;
 use crate::plan::{self, Branch, Join, Plan, Source, Step, Table, Unnest};
 use crate::settings::Mistake;
@@ -76,6 +77,12 @@ fn sink_table(output: &Output) -> Table {
     }
 }
 
+fn without_key(lookup: &Lookup) -> Mistake {
+    let help = "ON needs an `=` between a plain column of the lookup table and a value of the stream; \
+                    put any CAST or function on the stream's side, and use two joins in place of OR";
+    Mistake::new(format!("the join with `{}` has no key", lookup.table.table.name)).help(help).at(lookup.place.clone())
+}
+
 fn key_columns(lookup: &Lookup) -> Vec<usize> {
     lookup.keys.iter().map(|(column, _)| *column).collect()
 }
@@ -95,7 +102,7 @@ impl Lowering {
         for stage in &mut arm.stages {
             let (readers, table, keys) = match &mut stage.action {
                 Action::Scan(table) => (&mut self.sources, &*table, Vec::new()),
-                Action::Lookup(lookup) if lookup.keys.is_empty() => return Err(lookup.without_key()),
+                Action::Lookup(lookup) if lookup.keys.is_empty() => return Err(without_key(lookup)),
                 Action::Lookup(lookup) => {
                     lookup.keys.sort_by_key(|(column, _)| *column);
                     (&mut self.lookups, &lookup.table, key_columns(lookup))
@@ -126,9 +133,10 @@ impl Lowering {
                     steps.push(Step::Project(kept.chain([row.place(expr.clone())]).collect()));
                     row.append(start, expr.ty);
                 }
-                Action::Unnest(Unnest { collection, outer }) => {
+                Action::Unnest(Unnest { collection, condition, outer }) => {
                     row.append_elements(&collection.ty, stage.positions);
-                    steps.push(Step::Unnest(Unnest { collection: row.place(collection), outer }));
+                    let condition = condition.map(|condition| row.place(condition));
+                    steps.push(Step::Unnest(Unnest { collection: row.place(collection), condition, outer }));
                 }
                 Action::Lookup(join) => {
                     let lookup = self.lookups.index(&join.table, key_columns(&join));

@@ -5,6 +5,7 @@
 //! nothing. `lower` then drops what no sink needs and numbers the cells that remain.
 
 mod catalog;
+mod conditions;
 mod hints;
 mod insert;
 mod join;
@@ -13,8 +14,12 @@ mod lower;
 mod query;
 mod relation;
 mod scope;
+mod unnest;
 
 use std::cell::Cell;
+
+#[cfg(test)]
+pub use unnest::element_fields;
 
 use super::limits;
 use super::syntax::tree::Statement;

@@ -3,7 +3,7 @@
 use super::catalog::not_a_table;
 use super::hints::LookupHints;
 use super::relation::{Arm, Relation, Value, weight};
-use super::scope::{Label, Scope, find, labels, matching};
+use super::scope::{Label, Scope, distinct, find, labels, matching};
 use super::{Planner, check_count};
 use crate::expr::{self, Conversion};
 use crate::settings::{Mistake, Place};
@@ -158,7 +158,8 @@ fn items(scope: Scope, select: &Select) -> Result<(Vec<String>, Vec<Value>), Mis
             Item::All(path) => {
                 let all = scope.all(path)?;
                 scope.planner.spend(all.iter().map(|(_, value)| weight(&value.expr)).sum(), &select.place)?;
-                columns.extend(all);
+                let mut taken = columns.iter().map(|(name, _): &(String, _)| name.clone()).collect();
+                columns.extend(all.into_iter().map(|(name, value)| (distinct(&name, &mut taken), value)));
             }
             Item::One(term, alias) => {
                 let own = match &*term.form {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use crate::expr::{Expr, Node};
 use crate::plan::{RetryOnMiss, Table, Unnest};
 use crate::settings::{Place, Setting};
-use crate::value::{Field, Type};
+use crate::value::Type;
 
 /// A column beyond either size is computed once instead of substituted, so views on views grow by sums, not products.
 const INLINED_WEIGHT: usize = 4_000;
@@ -142,22 +142,11 @@ impl Stage {
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         let own: Vec<_> = match &self.action {
             Action::Scan(_) => Vec::new(),
-            Action::Compute(expr) | Action::Unnest(Unnest { collection: expr, .. }) => vec![expr],
+            Action::Compute(expr) => vec![expr],
+            Action::Unnest(unnest) => [&unnest.collection].into_iter().chain(&unnest.condition).collect(),
             Action::Lookup(lookup) => lookup.keys.iter().map(|(_, key)| key).chain(&lookup.condition).collect(),
         };
         own.into_iter().chain(&self.filters)
-    }
-}
-
-/// The columns that UNNEST makes of a collection. An array's plain element is called `name`.
-pub fn element_fields(collection: &Type, name: &str) -> Option<Vec<Field>> {
-    match collection {
-        Type::Array(element) => Some(match &**element {
-            Type::Row(fields) => fields.clone(),
-            other => vec![Field::new(name, other.clone())],
-        }),
-        Type::Map(key, value) => Some(vec![Field::new("KEY", (**key).clone()), Field::new("VALUE", (**value).clone())]),
-        _ => None,
     }
 }
 

@@ -1,5 +1,7 @@
 //! The names that an expression can use, and terms turned into typed expressions.
 
+use std::collections::HashSet;
+
 use super::Planner;
 use super::relation::{Value, type_weight, weight};
 use crate::expr::{self, Expr};
@@ -62,6 +64,12 @@ pub fn find<'a, T>(
         }
     };
     Err(mistake.at(name.place.clone()))
+}
+
+/// Takes the first free one of `name`, `name0`, `name1`, …, as Flink does for a repeated column.
+pub fn distinct(name: &str, taken: &mut HashSet<String>) -> String {
+    let numbered = (0..).map(|number: usize| format!("{name}{number}"));
+    std::iter::once(name.to_owned()).chain(numbered).find(|name| taken.insert(name.clone())).unwrap_or_default()
 }
 
 /// Names with their positions, for [`find`].

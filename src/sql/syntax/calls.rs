@@ -7,22 +7,14 @@ use super::tree::{Form, Term};
 use crate::expr::Conversion;
 use crate::value::Type;
 
-const AGGREGATES: &str = "COUNT SUM SUM0 AVG MIN MAX STDDEV STDDEV_POP STDDEV_SAMP VARIANCE VAR_POP VAR_SAMP COLLECT \
-    LISTAGG ARRAY_AGG FIRST_VALUE LAST_VALUE JSON_OBJECTAGG JSON_ARRAYAGG APPROX_COUNT_DISTINCT GROUPING";
-const WINDOWS: &str = "ROW_NUMBER RANK DENSE_RANK LAG LEAD NTILE CUME_DIST PERCENT_RANK TUMBLE TUMBLE_START TUMBLE_END \
-    TUMBLE_ROWTIME TUMBLE_PROCTIME HOP HOP_START HOP_END HOP_ROWTIME HOP_PROCTIME SESSION SESSION_START SESSION_END \
-    CURRENT_WATERMARK";
-
 impl Parser {
     pub fn function(&mut self) -> Parsed<Term> {
         let start = self.here();
         let name = self.take().text.to_ascii_uppercase();
-        for (names, refusal) in [(AGGREGATES, refusal::AGGREGATION), (WINDOWS, refusal::WINDOW)] {
-            if names.split(' ').any(|refused| refused == name) {
-                return Err(refusal.of(&name, start));
-            }
-        }
         self.expect("(")?;
+        if self.sees("* )") || self.sees("DISTINCT") {
+            return Err(refusal::AGGREGATION.of(&name, start));
+        }
         let form = match name.as_str() {
             "CAST" => self.cast(Conversion::Cast)?,
             "TRY_CAST" => self.cast(Conversion::TryCast)?,

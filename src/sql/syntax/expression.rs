@@ -1,6 +1,7 @@
 //! Expressions: operators by Flink's precedence, CASE, names and constructors.
 
 use super::cursor::{Parsed, Parser};
+use super::literal::is_unit;
 use super::refusal;
 use super::tokens::Kind;
 use super::tree::{Form, Term};
@@ -64,7 +65,27 @@ impl Parser {
         while self.eat(operator) {
             operands.push(operand(self)?);
         }
-        if operands.len() == 1 { Ok(operands.remove(0)) } else { self.call(operator, operands, &start) }
+        self.one_or_call(operator, operands, &start)
+    }
+
+    /// A single operand needs no operator.
+    fn one_or_call(&self, operator: &str, mut operands: Vec<Term>, start: &Place) -> Parsed<Term> {
+        if operands.len() == 1 { Ok(operands.remove(0)) } else { self.call(operator, operands, start) }
+    }
+
+    /// `(a, b) = (c, d)` is `a = c AND b = d`, so each part can be a lookup key.
+    fn equals(&self, left: &Term, right: &Term, start: &Place) -> Parsed<Term> {
+        let equal = |(left, right): (&Term, &Term)| self.call("=", vec![left.clone(), right.clone()], start);
+        match (left.call_of("ROW"), right.call_of("ROW")) {
+            (Some(lefts), Some(rights)) if lefts.len() == rights.len() && !lefts.is_empty() => {
+                self.one_or_call("AND", lefts.iter().zip(rights).map(equal).collect::<Parsed<_>>()?, start)
+            }
+            _ => equal((left, right)),
+        }
+    }
+
+    fn equals_any(&self, value: &Term, list: &[Term], start: &Place) -> Parsed<Term> {
+        self.one_or_call("OR", list.iter().map(|item| self.equals(value, item, start)).collect::<Parsed<_>>()?, start)
     }
 
     /// A term whose operators all bind more tightly than `floor`.
@@ -83,7 +104,11 @@ impl Parser {
                     return Err(self.expected("a value").help("equality is a single `=`"));
                 }
                 let right = self.above(level)?;
-                self.call(if operator == "!=" { "<>" } else { operator }, vec![left, right], &start)?
+                match operator {
+                    "=" => self.equals(&left, &right, &start)?,
+                    "!=" => self.call("<>", vec![left, right], &start)?,
+                    _ => self.call(operator, vec![left, right], &start)?,
+                }
             } else if floor < Level::Is && self.eat("IS") {
                 self.is_test(left, &start)?
             } else if floor < Level::Match && self.sees_match() {
@@ -123,6 +148,10 @@ impl Parser {
         let operator = self.expect_any(&["IN", "BETWEEN SYMMETRIC", "BETWEEN", "LIKE", "SIMILAR TO", "OVERLAPS"])?;
         let mut args = vec![value];
         match operator {
+            "IN" if self.sees("( VALUES") => {
+                self.expect("( VALUES")?;
+                args.extend(self.nested(|this| this.list_until(")", Self::term))?);
+            }
             "IN" => {
                 self.refuse_subquery()?;
                 args.extend(self.nested(|this| this.parenthesized(Self::term))?);
@@ -142,7 +171,12 @@ impl Parser {
                 args.push(self.arithmetic()?);
             }
         }
-        let test = self.call(operator, args, start)?;
+        let test = match &args[..] {
+            [value, list @ ..] if operator == "IN" && (list.len() == 1 || value.call_of("ROW").is_some()) => {
+                self.equals_any(value, list, start)?
+            }
+            _ => self.call(operator, args, start)?,
+        };
         self.negated_if(negated, test, start)
     }
 
@@ -176,9 +210,14 @@ impl Parser {
         if let Some(value) = self.literal()? {
             Term::new(Form::Literal(value), self.since(&start))
         } else if self.eat("(") {
-            let mut terms = self.list(Self::term)?;
+            let terms = self.list(Self::term)?;
             self.expect(")")?;
-            if terms.len() == 1 { Ok(terms.remove(0)) } else { self.call("ROW", terms, &start) }
+            self.one_or_call("ROW", terms, &start)
+        } else if self.sees_computed_interval() {
+            self.take();
+            let count = self.nested(Self::signed)?;
+            let unit = self.one_unit()?;
+            self.call("*", vec![count, self.implied(unit)?], &start)
         } else if self.eat("CASE") {
             self.case(&start)
         } else if let Some(opening) = self.eat_any(&["ARRAY [", "MAP ["]) {
@@ -197,6 +236,12 @@ impl Parser {
         }
     }
 
+    /// `INTERVAL n DAY` or `INTERVAL (n + 1) DAY`, and not a column that is called `interval`.
+    fn sees_computed_interval(&self) -> bool {
+        let is_name = matches!(self.ahead(1).kind, Kind::Word | Kind::Quoted);
+        self.sees("INTERVAL (") || self.sees("INTERVAL") && is_name && (self.ahead(2).is(".") || is_unit(self.ahead(2)))
+    }
+
     fn refuse_subquery(&self) -> Parsed<()> {
         if self.sees("( SELECT") || self.sees("( WITH") {
             return Err(refusal::SUBQUERY.of("SELECT", self.ahead(1).place.clone()));
@@ -213,11 +258,8 @@ impl Parser {
             let arm = self.here();
             args.push(match &subject {
                 Some(subject) => {
-                    let mut tests = self.list(|this| {
-                        let value = this.term()?;
-                        this.call("=", vec![subject.clone(), value], &arm)
-                    })?;
-                    if tests.len() == 1 { tests.remove(0) } else { self.call("OR", tests, &arm)? }
+                    let values = self.list(Self::term)?;
+                    self.equals_any(subject, &values, &arm)?
                 }
                 None => self.term()?,
             });

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::cursor::{Parsed, Parser};
-use super::tokens::Kind;
+use super::tokens::{Kind, Token};
 use crate::expr::{Expr, Node};
 use crate::settings::Mistake;
 use crate::value::decimal::MAX_PRECISION;
@@ -94,6 +94,12 @@ impl Parser {
         Ok(Expr::literal(Cell::Int(sign * amount), ty))
     }
 
+    /// An interval of one of the unit that comes next.
+    pub fn one_unit(&mut self) -> Parsed<Expr> {
+        let index = self.interval_unit()?;
+        Ok(Expr::literal(Cell::Int(UNITS[index].size), interval_type(index)))
+    }
+
     pub fn interval_type(&mut self) -> Parsed<Type> {
         Ok(self.interval_units()?.0)
     }
@@ -105,18 +111,30 @@ impl Parser {
             units.split_first().is_some_and(|(_, later)| later.iter().all(|unit| unit.separator.is_some()))
         });
         let units = units.ok_or_else(|| Mistake::new("no interval has this range").at(self.since(&start)))?;
-        Ok((if first < MONTH_UNITS { Type::IntervalMonths } else { Type::IntervalMillis }, units))
+        Ok((interval_type(first), units))
     }
 
     fn interval_unit(&mut self) -> Parsed<usize> {
-        let index = UNITS.iter().position(|unit| self.eat(unit.name) || self.eat(&format!("{}S", unit.name)));
-        let index = index.ok_or_else(|| self.expected("YEAR, MONTH, DAY, HOUR, MINUTE or SECOND"))?;
+        let index = unit_index(self.peek()).ok_or_else(|| self.expected("YEAR, MONTH, DAY, HOUR, MINUTE or SECOND"))?;
+        self.take();
         // A precision only limits how many digits Flink lets one write.
         if self.sees("(") {
-            self.parenthesized(|this| Ok(this.take()))?;
+            self.parenthesized(|this| this.whole_number("a precision", 0..=10))?;
         }
         Ok(index)
     }
+}
+
+fn unit_index(token: &Token) -> Option<usize> {
+    UNITS.iter().position(|unit| token.is(unit.name) || token.is(&format!("{}S", unit.name)))
+}
+
+pub fn is_unit(token: &Token) -> bool {
+    unit_index(token).is_some()
+}
+
+fn interval_type(unit: usize) -> Type {
+    if unit < MONTH_UNITS { Type::IntervalMonths } else { Type::IntervalMillis }
 }
 
 fn interval_amount(text: &str, units: &[Unit]) -> Option<i64> {

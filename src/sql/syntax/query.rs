@@ -15,7 +15,9 @@ impl Parser {
     /// Whether a query comes next, perhaps in parentheses.
     pub fn sees_query(&self) -> bool {
         let first = (0..).map(|distance| self.ahead(distance)).take(limits::NESTING).find(|t| !t.is("("));
-        first.is_some_and(|token| token.is("SELECT") || token.is("WITH")) || self.sees("( VALUES")
+        first.is_some_and(|token| token.is("SELECT") || token.is("WITH"))
+            || self.sees("( TABLE") && !self.ahead(2).is("(")
+            || self.sees("( VALUES")
     }
 
     pub fn query(&mut self) -> Parsed<Query> {
@@ -57,6 +59,10 @@ impl Parser {
 
     fn select(&mut self) -> Parsed<Select> {
         let place = self.here();
+        if self.eat("TABLE") {
+            let (items, from) = (vec![Item::All(Vec::new())], self.operand()?);
+            return Ok(Select { hints: Vec::new(), items, from, joins: Vec::new(), filter: None, place });
+        }
         self.expect("SELECT")?;
         let hints = self.hints("LOOKUP")?;
         self.refuse(&["DISTINCT"], &refusal::DEDUPLICATION)?;

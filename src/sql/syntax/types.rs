@@ -146,7 +146,7 @@ impl Parser {
         Ok(size)
     }
 
-    fn whole_number(&mut self, what: &str, range: RangeInclusive<u32>) -> Parsed<u32> {
+    pub fn whole_number(&mut self, what: &str, range: RangeInclusive<u32>) -> Parsed<u32> {
         let number = self.peek().text.parse().ok().filter(|n| self.peek().kind == Kind::Number && range.contains(n));
         let number =
             number.ok_or_else(|| self.expected(&format!("{what} from {} to {}", range.start(), range.end())))?;
