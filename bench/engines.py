@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from bench.store import say
 from support.services import ROOT, fresh_name, variables
 
 WORK = Path(ROOT) / "target/bench"
@@ -113,5 +114,7 @@ def warm_windows(script: Path, total: int, count: int, peak_bytes: int) -> list[
     warm = points[len(points) * 3 // 5 :]
     if len(warm) <= count:
         raise RuntimeError("Flink ended too soon to be measured: raise --scale")
+    if (warm_up := warm[0][2] - points[0][2]) < 10:
+        say(f"  Flink had only {warm_up:.0f} s to warm up, so this figure is unfair to it")
     edges = [warm[(len(warm) - 1) * window // count] for window in range(count + 1)]
     return [Sample(b[0] - a[0], b[1] - a[1], b[2] - a[2], peak_bytes) for a, b in itertools.pairwise(edges)]
