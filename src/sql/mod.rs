@@ -26,7 +26,7 @@ impl Script {
     pub fn parse(text: &str, parameter: &dyn Fn(&str) -> Option<String>) -> Result<Self, Mistake> {
         let expanded = syntax::expand(text, parameter)?;
         let script = on_deep_stack(|| syntax::parse(&expanded))?;
-        Ok(Self { parameters: expanded.parameters, ..script })
+        Ok(Self { parameters: expanded.parameters.into_iter().collect(), ..script })
     }
 
     pub fn plan(&self, zone: Zone) -> Result<Plan, Mistake> {

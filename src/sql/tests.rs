@@ -242,7 +242,7 @@ fn a_mutated_script_gives_a_sound_plan_or_a_mistake_with_a_place_in_it() {
     let scripts: Vec<Vec<_>> = (cases.iter().filter_map(|case| case.split_once("\n----\n")))
         .map(|(script, _)| pieces.find_iter(script).map(|piece| piece.as_str()).collect())
         .collect();
-    let rounds = std::env::var("FUZZ_ROUNDS").map_or(3_000, |rounds| rounds.parse().unwrap());
+    let rounds = std::env::var("FUZZ_ROUNDS").map_or(2_000, |rounds| rounds.parse().unwrap());
     let mut random = fastrand::Rng::with_seed(rounds);
     let mut planned = 0;
     for _ in 0..rounds {

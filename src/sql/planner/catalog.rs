@@ -178,8 +178,9 @@ fn stored_table(name: &Name, schema: &Schema) -> Result<Table, Mistake> {
     check_count(schema.columns.len(), limits::COLUMNS, "columns", &name.place)?;
     let mut table = Table { name: name.text.clone(), place: name.place.clone(), ..Table::default() };
     table.options.clone_from(&schema.options);
-    for (index, definition) in schema.columns.iter().enumerate() {
-        if schema.columns[..index].iter().any(|earlier| earlier.name() == definition.name()) {
+    let mut names = HashSet::new();
+    for definition in &schema.columns {
+        if !names.insert(definition.name()) {
             let message = format!("the table has a column `{}` already", definition.name());
             return Err(Mistake::new(message).at(definition.place()));
         }

@@ -10,7 +10,7 @@ pub type Parsed<T> = Result<T, Mistake>;
 /// The words that would make a query ambiguous as names. Flink reserves hundreds more; here those are plain names.
 const RESERVED: &str = "AND AS BETWEEN CASE CREATE CROSS DISTINCT DROP ELSE END EXCEPT FALSE FETCH FOR FROM FULL \
     GROUP HAVING IN INNER INSERT INTERSECT IS JOIN LEFT LIKE LIMIT MATCH_RECOGNIZE NATURAL NOT NULL ON OR ORDER OUTER \
-    OVER QUALIFY RIGHT SELECT SET TABLESAMPLE THEN TRUE UNION USING WHEN WHERE WINDOW WITH";
+    OVER RIGHT SELECT SET TABLESAMPLE THEN TRUE UNION USING WHEN WHERE WINDOW WITH";
 
 pub struct Parser {
     /// Never empty: the last is the end.
@@ -131,7 +131,13 @@ impl Parser {
         let place = self.here();
         let key = self.text()?;
         self.expect("=")?;
-        Ok(Setting { key, value: self.text()?, origin: Origin::Job(place) })
+        // These two mistakes quote no token, since it may be part of a password.
+        let value = self.text().map_err(|_| Mistake::new("a value goes in single quotes").at(self.here()))?;
+        if self.peek().kind != Kind::End && ![",", ")", ";"].iter().any(|end| self.sees(end)) {
+            let mistake = Mistake::new(format!("expected `,`, `)` or `;` after the value of `{key}`"));
+            return Err(mistake.help("a quote inside a value is written twice: ''").at(place));
+        }
+        Ok(Setting { key, value, origin: Origin::Job(place) })
     }
 
     /// One or more, with commas between.

@@ -1,5 +1,6 @@
 //! Replaces `${NAME}` and `${NAME:-default}`, and remembers where each byte came from.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::tokens::starts_line_comment;
@@ -9,7 +10,7 @@ use crate::sql::limits;
 #[derive(Default)]
 pub struct Expanded {
     pub text: String,
-    pub parameters: Vec<String>,
+    pub parameters: BTreeSet<String>,
     /// One for each byte of `text`.
     origins: Vec<Range<u32>>,
     within: Within,
@@ -98,9 +99,7 @@ impl Expanded {
             }
         };
         self.push(&text, place.clone());
-        if !self.parameters.iter().any(|known| known == name) {
-            self.parameters.push(name.to_owned());
-        }
+        self.parameters.insert(name.to_owned());
         Ok(place.end)
     }
 

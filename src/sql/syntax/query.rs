@@ -76,7 +76,7 @@ impl Parser {
         let (from, joins) = self.joined()?;
         let filter = self.eat("WHERE").then(|| self.term()).transpose()?;
         self.refuse(&["GROUP BY", "HAVING"], &refusal::AGGREGATION)?;
-        self.refuse(&["WINDOW", "QUALIFY"], &refusal::WINDOW)?;
+        self.refuse(&["WINDOW"], &refusal::WINDOW)?;
         Ok(Select { hints, items, from, joins, filter, place })
     }
 

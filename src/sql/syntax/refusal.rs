@@ -39,6 +39,8 @@ pub const CONSTANT_ROWS: Refusal =
 pub const REWRITING: Refusal = refusal("changing stored rows", "use INSERT INTO; a sink with a PRIMARY KEY upserts");
 pub const ALTERATION: Refusal = refusal("altering a declaration", "change the CREATE statement itself");
 pub const LAYOUT: Refusal = refusal("a partitioned table", "remove the clause; the sink decides where a row is stored");
+pub const OLD_DIALECT: Refusal =
+    refusal("flinkStreamSQL's dialect", "remove the clause, and join the table with FOR SYSTEM_TIME AS OF");
 pub const UNIQUE: Refusal = refusal("a unique constraint", "use PRIMARY KEY (…) NOT ENFORCED");
 pub const EXPLAIN: Refusal = refusal("explaining a statement", "remove the word; `enrichd check` shows the plan");
 pub const SAMPLING: Refusal = refusal("sampling", "use WHERE RAND() < fraction");

@@ -26,6 +26,7 @@ impl Parser {
     }
 
     fn table_element(&mut self, table: &Name, schema: &mut Schema) -> Parsed<()> {
+        self.refuse(&["PERIOD FOR SYSTEM_TIME"], &refusal::OLD_DIALECT)?;
         if self.eat("WATERMARK FOR") {
             let column = self.any_name()?;
             self.expect("AS")?;
