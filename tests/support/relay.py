@@ -23,7 +23,7 @@ class Relay:
         self._target = ("127.0.0.1", target_port)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
-        self._sockets = []
+        self._sockets, self._stranded = [], set()
         self._flowing = threading.Event()
         self._flowing.set()
         threading.Thread(target=self._accept, daemon=True).start()
@@ -34,6 +34,10 @@ class Relay:
 
     def thaw(self):
         self._flowing.set()
+
+    def strand(self):
+        """Drops all that is sent on the connections that are open now, as a firewall that has forgotten them does."""
+        self._stranded.update(self._sockets)
 
     def cut(self):
         """Breaks the connections that are open now."""
@@ -72,7 +76,8 @@ class Relay:
                     self.sent += data
                     time.sleep(self.delay)
                 self._flowing.wait()
-                target.sendall(data)
+                if source not in self._stranded:
+                    target.sendall(data)
         hang_up(source, target)
 
 

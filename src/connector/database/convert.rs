@@ -21,7 +21,9 @@ pub fn read_column(value: Value, stored: Stored, field: &Field, arena: &mut Aren
 pub fn read(value: Value, stored: Stored, ty: &Type, arena: &mut Arena) -> Result<Cell, Fault> {
     match (value, ty) {
         (Value::Null, _) => Ok(Cell::Null),
-        (Value::Int(value), _) if ty.integer_range().is_some_and(|range| range.contains(&value)) => Ok(Cell::Int(value)),
+        (Value::Int(value), _) if ty.integer_range().is_some_and(|range| range.contains(&value)) => {
+            Ok(Cell::Int(value))
+        }
         (Value::Float(value), Type::Float) => Ok(Cell::Float(value)),
         (Value::Float(value), Type::Double) => Ok(Cell::Double(value.into())),
         (Value::Double(value), Type::Double) => Ok(Cell::Double(value)),
@@ -36,7 +38,8 @@ pub fn as_text<'a>(value: Value<'a>, stored: Stored) -> Result<Cow<'a, str>, Fau
     let mut written = Vec::new();
     match value {
         Value::Text(bytes) | Value::Bytes(bytes) => {
-            let text = std::str::from_utf8(bytes).map_err(|_| Fault::new("it is not UTF-8; declare the column BYTES"))?;
+            let text =
+                std::str::from_utf8(bytes).map_err(|_| Fault::new("it is not UTF-8; declare the column BYTES"))?;
             return Ok(match stored {
                 // IBM's driver writes a decimal comma in some territories.
                 Stored::Decimal { .. } | Stored::Number if text.contains(',') => text.replace(',', ".").into(),
@@ -45,7 +48,9 @@ pub fn as_text<'a>(value: Value<'a>, stored: Stored) -> Result<Cow<'a, str>, Fau
                 _ => text.into(),
             });
         }
-        Value::TooLong(limit) => return Err(Fault::new(format!("it is longer than lookup.max-value-size ({limit} bytes)"))),
+        Value::TooLong(limit) => {
+            return Err(Fault::new(format!("it is longer than lookup.max-value-size ({limit} bytes)")));
+        }
         Value::Null => {}
         Value::Int(value) => text::write_integer(value, &mut written),
         Value::Float(value) => text::write_float(value, &mut written),
@@ -76,19 +81,26 @@ pub fn narrowing(ty: &Type, stored: Stored) -> Option<&'static str> {
         _ if ty.is_text() => None,
         (_, Stored::Text { .. } | Stored::Bytes { .. } | Stored::Other) if ty.is_binary() => None,
         (Type::Boolean, Stored::Boolean | Stored::Integer { bits: ..=16 }) => None,
-        (Type::Double, Stored::Real | Stored::Double | Stored::Integer { bits: ..=32 }) | (Type::Float, Stored::Real) => None,
+        (Type::Double, Stored::Real | Stored::Double | Stored::Integer { bits: ..=32 })
+        | (Type::Float, Stored::Real) => None,
         (Type::Double, Stored::Decimal { precision: ..=15, .. }) => None,
         (Type::Float | Type::Double, _) if stored.is_numeric() => Some(ROUNDED),
         (Type::Decimal { scale: declared, .. }, Stored::Decimal { scale, .. }) if scale > *declared => Some(ROUNDED),
         (Type::Decimal { .. }, Stored::Number | Stored::Real | Stored::Double) => Some(ROUNDED),
         (Type::Decimal { .. }, Stored::Decimal { precision, scale }) if fits(precision.saturating_sub(scale)) => None,
         (_, Stored::Decimal { precision, scale: 0 }) if fits(precision) => None,
-        (_, Stored::Integer { bits }) if ty.integer_range().is_some_and(|range| range.end().count_ones() + 1 >= bits.into()) => None,
+        (_, Stored::Integer { bits })
+            if ty.integer_range().is_some_and(|range| range.end().count_ones() + 1 >= bits.into()) =>
+        {
+            None
+        }
         (_, Stored::Integer { bits }) if fits(bits / 3) => None,
         (_, Stored::Boolean) if ty.is_numeric() => None,
         (Type::Date | Type::Timestamp(_), Stored::Date) | (Type::Timestamp(_), Stored::Timestamp(..=9)) => None,
         (Type::Time(declared), Stored::Time(precision)) if precision <= *declared => None,
-        (Type::Time(_), Stored::Time(_)) | (Type::Timestamp(_), Stored::Timestamp(_)) => Some("the last digits of a second are dropped"),
+        (Type::Time(_), Stored::Time(_)) | (Type::Timestamp(_), Stored::Timestamp(_)) => {
+            Some("the last digits of a second are dropped")
+        }
         _ => Some(TOO_LARGE),
     }
 }
@@ -122,10 +134,12 @@ mod tests {
 
     #[test]
     fn special_decfloats_are_doubles_and_never_decimals() {
-        let double = |text: &str| match read(Value::Text(text.as_bytes()), Stored::Number, &Type::Double, &mut Arena::default()) {
-            Ok(Cell::Double(value)) => value,
-            other => panic!("{text} gave {other:?}"),
-        };
+        let double =
+            |text: &str| match read(Value::Text(text.as_bytes()), Stored::Number, &Type::Double, &mut Arena::default())
+            {
+                Ok(Cell::Double(value)) => value,
+                other => panic!("{text} gave {other:?}"),
+            };
         assert_eq!([double("INFINITY"), double("-Inf")], [f64::INFINITY, f64::NEG_INFINITY]);
         assert!(["NAN", "-NaN", "SNAN", "-sNaN"].into_iter().all(|text| double(text).is_nan()));
         assert!(json("INFINITY", Stored::Number, decimal(38, 0)).contains("cannot hold \"INFINITY\""));

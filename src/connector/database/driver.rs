@@ -67,15 +67,25 @@ pub struct Column {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stored {
     Boolean,
-    Integer { bits: u8 },
-    Decimal { precision: u8, scale: u8 },
+    Integer {
+        bits: u8,
+    },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
     /// A decimal with no fixed scale, such as DECFLOAT.
     Number,
     Real,
     Double,
     /// `length` is known only where the database refuses to compare a longer value.
-    Text { length: Option<usize>, padded: bool },
-    Bytes { length: Option<usize> },
+    Text {
+        length: Option<usize>,
+        padded: bool,
+    },
+    Bytes {
+        length: Option<usize>,
+    },
     Date,
     Time(u8),
     Timestamp(u8),

@@ -43,7 +43,9 @@ pub fn read_key(value: Value, stored: Stored, ty: &Type, arena: &mut Arena) -> C
     let cell = read(value, stored, ty, arena).unwrap_or_default();
     let text = || as_text(value, stored).unwrap_or_default();
     let is_exact = match (cell, ty) {
-        (Cell::Decimal(_), Type::Decimal { scale, .. }) => exact_number(&text()).is_some_and(|exact| exact.scale() <= *scale),
+        (Cell::Decimal(_), Type::Decimal { scale, .. }) => {
+            exact_number(&text()).is_some_and(|exact| exact.scale() <= *scale)
+        }
         (Cell::Time(_), Type::Time(precision)) => !has_digits_past(&text(), usize::from(*precision)),
         (Cell::Date(_) | Cell::Timestamp(_), _) => !has_digits_past(&text(), 9),
         _ => true,

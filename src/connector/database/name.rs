@@ -38,7 +38,8 @@ impl TableName {
             c == '.' && open_quote.is_none()
         });
         let part = |part: &str| {
-            let inside = |quote: &str| Some(part.strip_prefix(quote)?.strip_suffix(quote)?.replace(&quote.repeat(2), quote));
+            let inside =
+                |quote: &str| Some(part.strip_prefix(quote)?.strip_suffix(quote)?.replace(&quote.repeat(2), quote));
             inside("\"").or_else(|| inside("`")).map_or_else(|| Part::Plain(part.to_owned()), Part::Quoted)
         };
         Self(parts.map(str::trim).map(part).collect())

@@ -9,12 +9,18 @@ pub const URL: Opt = Opt::new(
 );
 pub const USERNAME: Opt = Opt::new("username", Kind::Text, "The login.");
 pub const PASSWORD: Opt = Opt::new("password", Kind::Secret, "The login's password.");
-pub const TABLE_NAME: Opt =
-    Opt::new("table-name", Kind::Text, "The table or view, as `NAME` or `SCHEMA.NAME`. A part in quotes keeps its letter case.");
+pub const TABLE_NAME: Opt = Opt::new(
+    "table-name",
+    Kind::Text,
+    "The table or view, as `NAME` or `SCHEMA.NAME`. A part in quotes keeps its letter case.",
+);
 pub const SCHEMA: Opt = Opt::new("schema", Kind::Text, "The table's schema, or in MySQL its database.");
-pub const FETCH_SIZE: Opt =
-    Opt::new("lookup.fetch-size", Kind::Integer, "How many rows are taken from Db2's driver at a time. Other drivers stream.")
-        .default("1000");
+pub const FETCH_SIZE: Opt = Opt::new(
+    "lookup.fetch-size",
+    Kind::Integer,
+    "How many rows are taken from Db2's driver at a time. Other drivers stream.",
+)
+.default("1000");
 const MAX_VALUE_SIZE: Opt = Opt::new(
     "lookup.max-value-size",
     Kind::Size,

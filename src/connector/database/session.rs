@@ -28,11 +28,14 @@ impl DatabaseSession {
     pub fn open(driver: &dyn Driver, declared: Arc<Declared>) -> Result<Self, Trouble> {
         let mut connection = driver.connect()?;
         let (table, present) = find_table(&mut *connection)?;
-        let find = |fields: &[Field]| fields.iter().map(|field| find_column(field, &present, &table)).collect::<Result<Vec<_>, _>>();
+        let find = |fields: &[Field]| {
+            fields.iter().map(|field| find_column(field, &present, &table)).collect::<Result<Vec<_>, _>>()
+        };
         let (keys, columns) = (find(&declared.keys)?, find(&declared.columns)?);
         let dialect = connection.dialect();
         let mut findings = Findings { facts: vec![format!("{table} has every column in use")], ..Findings::default() };
-        for (Field { name, ty }, &Column { name: ref found, stored }) in declared.keys.iter().zip(keys.iter().copied()) {
+        for (Field { name, ty }, &Column { name: ref found, stored }) in declared.keys.iter().zip(keys.iter().copied())
+        {
             let difference = format!("the key `{name}` is declared {ty}, and is {stored} in the database");
             findings.comparisons.push(match keys::rule(ty, stored) {
                 Rule::Fixed(comparison) => comparison,
@@ -43,12 +46,16 @@ impl DatabaseSession {
                 }
             });
             if narrowing(ty, stored).is_some() {
-                findings.warnings.push(format!("{difference}: a row whose key is not exactly such a value matches nothing"));
+                findings
+                    .warnings
+                    .push(format!("{difference}: a row whose key is not exactly such a value matches nothing"));
             }
         }
         for (Field { name, ty }, Column { stored, .. }) in declared.columns.iter().zip(columns.iter().copied()) {
             if let Some(effect) = narrowing(ty, *stored).filter(|_| declared.keys.iter().all(|key| key.name != *name)) {
-                findings.facts.push(format!("`{name}` is declared {ty}, narrower than the database's column, which is {stored}: {effect}"));
+                findings.facts.push(format!(
+                    "`{name}` is declared {ty}, narrower than the database's column, which is {stored}: {effect}"
+                ));
             }
         }
         let names = |columns: &[&Column]| columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
@@ -164,7 +171,8 @@ fn find_table(connection: &mut dyn Connection) -> Result<(String, Vec<Column>), 
 
 /// The column of that name, or else the only one that differs from it in letter case alone.
 fn find_column<'a>(field: &Field, columns: &'a [Column], table: &str) -> Result<&'a Column, Trouble> {
-    let alike: Vec<_> = columns.iter().filter(|column| column.name.to_lowercase() == field.name.to_lowercase()).collect();
+    let alike: Vec<_> =
+        columns.iter().filter(|column| column.name.to_lowercase() == field.name.to_lowercase()).collect();
     match (alike.iter().find(|column| column.name == field.name), alike.as_slice()) {
         (Some(column), _) | (None, [column]) => Ok(column),
         _ => {
@@ -191,7 +199,8 @@ impl RowReader {
     fn read_key(&mut self, row: &[Value]) {
         self.arena.clear();
         for ((cell, field), (place, stored)) in self.key.iter_mut().zip(&self.declared.keys).zip(&self.key_places) {
-            *cell = row.get(*place).map_or(Cell::Null, |value| keys::read_key(*value, *stored, &field.ty, &mut self.arena));
+            *cell =
+                row.get(*place).map_or(Cell::Null, |value| keys::read_key(*value, *stored, &field.ty, &mut self.arena));
         }
     }
 

@@ -45,7 +45,8 @@ pub struct Address {
 
 impl Address {
     pub fn parse(url: &str) -> Result<Self, Mistake> {
-        let after = |scheme: &str| url.split_at_checked(scheme.len()).filter(|(start, _)| start.eq_ignore_ascii_case(scheme));
+        let after =
+            |scheme: &str| url.split_at_checked(scheme.len()).filter(|(start, _)| start.eq_ignore_ascii_case(scheme));
         match after(DB2_SCHEME) {
             Some((_, rest)) => Self::db2(rest),
             None => {
@@ -56,16 +57,30 @@ impl Address {
     }
 
     fn db2(rest: &str) -> Result<Self, Mistake> {
-        let malformed = |what| Mistake::new(format!("the URL {what}")).help("write it as jdbc:db2://host:50000/DATABASE:name=value;");
-        let (server, rest) = rest.strip_prefix("//").and_then(|rest| rest.split_once('/')).ok_or_else(|| malformed("needs a host, port and database"))?;
-        let (host, port) = server.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).ok_or_else(|| malformed("needs a port"))?;
+        let malformed = |what| {
+            Mistake::new(format!("the URL {what}")).help("write it as jdbc:db2://host:50000/DATABASE:name=value;")
+        };
+        let (server, rest) = rest
+            .strip_prefix("//")
+            .and_then(|rest| rest.split_once('/'))
+            .ok_or_else(|| malformed("needs a host, port and database"))?;
+        let (host, port) = server
+            .rsplit_once(':')
+            .filter(|(_, port)| port.parse::<u16>().is_ok())
+            .ok_or_else(|| malformed("needs a port"))?;
         let (database, properties) = rest.split_once(':').unwrap_or((rest, ""));
         if host.is_empty() || database.is_empty() || host.contains('@') || database.contains(['?', ';', '=']) {
             return Err(malformed("is not one of Db2's"));
         }
         let mut address = Self { is_db2: true, ..Self::default() };
         // PATCH2=15 keeps the decimal point a point in every territory.
-        let fixed = [("DATABASE", database), ("HOSTNAME", host.trim_matches(['[', ']'])), ("PORT", port), ("PROTOCOL", "TCPIP"), ("PATCH2", "15")];
+        let fixed = [
+            ("DATABASE", database),
+            ("HOSTNAME", host.trim_matches(['[', ']'])),
+            ("PORT", port),
+            ("PROTOCOL", "TCPIP"),
+            ("PATCH2", "15"),
+        ];
         fixed.into_iter().try_for_each(|(keyword, value)| address.set(keyword, value))?;
         for property in properties.split(';').filter(|property| !property.trim().is_empty()) {
             let (name, value) = property.split_once('=').ok_or_else(|| malformed("has a property without a value"))?;
@@ -87,22 +102,26 @@ impl Address {
         match name {
             "sslConnection" if bool::from_option(value).map_err(wrong)? => self.set("Security", "SSL")?,
             "sslConnection" => {}
-            "securityMechanism" => self.set("AUTHENTICATION", match value {
-                "3" => "SERVER",
-                "9" => "SERVER_ENCRYPT",
-                "11" => "KERBEROS",
-                "13" => "DATA_ENCRYPT",
-                "15" => "GSSPLUGIN",
-                "18" => "CERTIFICATE",
-                _ => return Err(wrong("3, 9, 11, 13, 15 or 18".into())),
-            })?,
+            "securityMechanism" => self.set(
+                "AUTHENTICATION",
+                match value {
+                    "3" => "SERVER",
+                    "9" => "SERVER_ENCRYPT",
+                    "11" => "KERBEROS",
+                    "13" => "DATA_ENCRYPT",
+                    "15" => "GSSPLUGIN",
+                    "18" => "CERTIFICATE",
+                    _ => return Err(wrong("3, 9, 11, 13, 15 or 18".into())),
+                },
+            )?,
             "loginTimeout" | "connectionTimeout" if seconds()? > 0 => self.set("ConnectTimeout", value)?,
             "blockingReadConnectionTimeout" | "commandTimeout" if seconds()? > 0 => {
                 self.receive_timeout = Some(Duration::from_secs(seconds()?.into()));
             }
             "sslTrustStoreLocation" => {
-                return Err(Mistake::new("the URL names a Java key store, which IBM's CLI driver cannot read")
-                    .help("export the certificate as PEM (keytool -exportcert -rfc), and name that file in `sslCertLocation`"));
+                return Err(Mistake::new("the URL names a Java key store, which IBM's CLI driver cannot read").help(
+                    "export the certificate as PEM (keytool -exportcert -rfc), and name that file in `sslCertLocation`",
+                ));
             }
             _ => match RENAMED.iter().find(|(property, _)| *property == name) {
                 Some((_, keyword)) => self.set(keyword, value)?,
@@ -146,7 +165,9 @@ impl Address {
     /// The connection string without its password.
     pub fn shown(&self) -> String {
         let mut public = self.clone();
-        public.keywords.retain(|(keyword, _)| !["PWD", "PASSWORD"].iter().any(|end| keyword.to_ascii_uppercase().ends_with(end)));
+        public
+            .keywords
+            .retain(|(keyword, _)| !["PWD", "PASSWORD"].iter().any(|end| keyword.to_ascii_uppercase().ends_with(end)));
         crate::telemetry::secrets::mask(&public.connection_string(None))
     }
 }

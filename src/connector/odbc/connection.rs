@@ -60,7 +60,8 @@ impl OdbcConnection {
         if is_text && self.count_distinct(table, column, &["'a'", "'A'", "'á'", "'a\u{1}'"])? != 4 {
             return Ok(Comparison::Opaque(format!("the collation of {column} finds different texts equal")));
         }
-        let padded = self.count_distinct(table, column, if is_text { &["'a'", "'a '"] } else { &["X'61'", "X'6120'"] })? == 1;
+        let padded =
+            self.count_distinct(table, column, if is_text { &["'a'", "'a '"] } else { &["X'61'", "X'6120'"] })? == 1;
         Ok(if padded { Comparison::Unpadded } else { Comparison::Exact })
     }
 }
@@ -69,7 +70,11 @@ impl Connection for OdbcConnection {
     fn spellings(&self) -> Vec<String> {
         let folds = [str::to_owned, str::to_ascii_uppercase, str::to_ascii_lowercase];
         let mut spellings = Vec::new();
-        for spelling in folds.iter().take(if self.is_db2 { 2 } else { 3 }).map(|fold| self.settings.table.spelled(&self.dialect, fold)) {
+        for spelling in folds
+            .iter()
+            .take(if self.is_db2 { 2 } else { 3 })
+            .map(|fold| self.settings.table.spelled(&self.dialect, fold))
+        {
             if !spellings.contains(&spelling) {
                 spellings.push(spelling);
             }
@@ -83,7 +88,10 @@ impl Connection for OdbcConnection {
 
     fn columns(&mut self, sql: &str) -> Result<Vec<Column>, Error> {
         let described = Statement::prepare(&self.link, sql)?.execute(&[])?.describe()?;
-        Ok(described.into_iter().map(|column| Column { stored: column.stored(self.is_db2), name: column.name }).collect())
+        Ok(described
+            .into_iter()
+            .map(|column| Column { stored: column.stored(self.is_db2), name: column.name })
+            .collect())
     }
 
     fn comparison(&mut self, table: &str, column: &str, stored: Stored) -> Result<Comparison, Error> {
@@ -91,7 +99,9 @@ impl Connection for OdbcConnection {
             (Err(Trouble::Refused(_)), Stored::Bytes { .. }) => Ok(Comparison::Exact),
             // In Oracle's mode Db2 stops padding VARCHAR, which the probe's literals are, but still pads CHAR.
             (Ok(Comparison::Exact), Stored::Text { padded: true, .. }) if self.is_db2 => Ok(Comparison::Unpadded),
-            (Err(Trouble::Refused(cause)), _) => Ok(Comparison::Opaque(format!("the collation of {column} is unknown ({cause})"))),
+            (Err(Trouble::Refused(cause)), _) => {
+                Ok(Comparison::Opaque(format!("the collation of {column} is unknown ({cause})")))
+            }
             (probed, _) => probed.map_err(Error::Other),
         }
     }
@@ -100,7 +110,9 @@ impl Connection for OdbcConnection {
         let Odbc { fetch_size, max_value_size, .. } = self.settings;
         let Prepared { statement, forms } = match self.prepared.entry(sql.to_owned()) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(Prepared { statement: Statement::prepare(&self.link, sql)?, forms: Vec::new() }),
+            Entry::Vacant(new) => {
+                new.insert(Prepared { statement: Statement::prepare(&self.link, sql)?, forms: Vec::new() })
+            }
         };
         let cursor = statement.execute(parameters)?;
         if forms.is_empty() {

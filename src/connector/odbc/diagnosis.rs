@@ -41,7 +41,9 @@ impl Diagnosis {
         // A connection, a deadlock or lock timeout, a lack of resources, the system, a timeout.
         let states = ["08", "40", "53", "57", "58", "HYT", "HY001", "HY008"];
         let codes = [-30081, -30108, -1224, -1032, -1035, -1040, -1776];
-        states.iter().any(|state| self.state.starts_with(state)) || codes.contains(&self.code) || self.message.contains("is locked")
+        states.iter().any(|state| self.state.starts_with(state))
+            || codes.contains(&self.code)
+            || self.message.contains("is locked")
     }
 }
 
@@ -49,7 +51,11 @@ impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let message = self.message.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
         let message = message.collect::<Vec<_>>().join(" ");
-        if message.contains(&self.state) { f.write_str(&message) } else { write!(f, "{message} (SQLSTATE {})", self.state) }
+        if message.contains(&self.state) {
+            f.write_str(&message)
+        } else {
+            write!(f, "{message} (SQLSTATE {})", self.state)
+        }
     }
 }
 
@@ -81,7 +87,8 @@ mod tests {
 
     #[test]
     fn db2s_documented_errors_are_outages_refusals_or_the_end() {
-        for (code, state) in [(-30081, "08001"), (-99999, "40003"), (-1224, "55032"), (-911, "40001"), (-904, "57011")] {
+        for (code, state) in [(-30081, "08001"), (-99999, "40003"), (-1224, "55032"), (-911, "40001"), (-904, "57011")]
+        {
             assert!(matches!(meaning(code, state), Error::Other(Trouble::Failed(Failure::Outage(_)))), "{code}");
         }
         for (code, state) in [(-30082, "08001"), (-1598, "42968"), (-20576, "08001")] {

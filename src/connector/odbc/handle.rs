@@ -51,9 +51,14 @@ impl Handle {
         let (mut state, mut code, mut message, mut length) = ([0; 6], 0, [0; 2048], 0);
         let (state_at, message_at, room) = (state.as_mut_ptr(), message.as_mut_ptr(), message.len() as i16);
         // SAFETY: the handle is live, a state has five characters and a NUL, and the message's size is given.
-        let outcome = unsafe { sys::SQLGetDiagRec(self.kind, self.raw, number, state_at, &mut code, message_at, room, &mut length) };
-        matches!(outcome, SqlReturn::SUCCESS | SqlReturn::SUCCESS_WITH_INFO)
-            .then(|| Diagnosis { state: until_nul(&state), code, message: until_nul(&message) })
+        let outcome = unsafe {
+            sys::SQLGetDiagRec(self.kind, self.raw, number, state_at, &mut code, message_at, room, &mut length)
+        };
+        matches!(outcome, SqlReturn::SUCCESS | SqlReturn::SUCCESS_WITH_INFO).then(|| Diagnosis {
+            state: until_nul(&state),
+            code,
+            message: until_nul(&message),
+        })
     }
 }
 
@@ -89,14 +94,18 @@ impl Link {
             SqlResult::Success(made) if !made.declare_version(AttrOdbcVersion::Odbc3).is_err() => Some(Shared(made)),
             _ => None,
         });
-        let environment = environment.as_ref().ok_or_else(|| Diagnosis::unusable("the ODBC driver manager cannot start"))?;
+        let environment =
+            environment.as_ref().ok_or_else(|| Diagnosis::unusable("the ODBC driver manager cannot start"))?;
         // SAFETY: the environment lives as long as the process.
-        unsafe { Handle::allocate(HandleType::Dbc, environment.0.as_raw().as_handle()) }.map(|handle| Self(Rc::new(handle)))
+        unsafe { Handle::allocate(HandleType::Dbc, environment.0.as_raw().as_handle()) }
+            .map(|handle| Self(Rc::new(handle)))
     }
 
     pub fn set(&self, attribute: Attribute, value: usize) -> Result<(), Diagnosis> {
         // SAFETY: the handle is live, and each of these attributes takes a number in place of a pointer.
-        self.0.check(unsafe { SQLSetConnectAttr(self.0.raw.as_hdbc(), attribute as i32, without_provenance_mut(value), 0) })
+        self.0.check(unsafe {
+            SQLSetConnectAttr(self.0.raw.as_hdbc(), attribute as i32, without_provenance_mut(value), 0)
+        })
     }
 
     pub fn connect(&self, text: &str) -> Result<(), Diagnosis> {
@@ -106,7 +115,16 @@ impl Link {
         let (raw, room, no_prompt) = (self.0.raw.as_hdbc(), completed.len() as i16, DriverConnectOption::NoPrompt);
         // SAFETY: the handle is live, and both buffers are at least as long as is said.
         self.0.check(unsafe {
-            sys::SQLDriverConnect(raw, null_mut(), text.as_ptr(), length, completed.as_mut_ptr(), room, &mut completed_length, no_prompt)
+            sys::SQLDriverConnect(
+                raw,
+                null_mut(),
+                text.as_ptr(),
+                length,
+                completed.as_mut_ptr(),
+                room,
+                &mut completed_length,
+                no_prompt,
+            )
         })
     }
 
@@ -117,7 +135,9 @@ impl Link {
         };
         let (mut text, mut length) = ([0; 256], 0);
         // SAFETY: the handle is live, and the answer is text, for which the buffer's size is given.
-        self.0.check(unsafe { sys::SQLGetInfo(self.0.raw.as_hdbc(), which, text.as_mut_ptr().cast(), text.len() as i16, &mut length) })?;
+        self.0.check(unsafe {
+            sys::SQLGetInfo(self.0.raw.as_hdbc(), which, text.as_mut_ptr().cast(), text.len() as i16, &mut length)
+        })?;
         Ok(until_nul(&text))
     }
 }

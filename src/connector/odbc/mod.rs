@@ -58,7 +58,9 @@ impl Odbc {
         let url: String = options.get(&URL)?;
         let mut address = Address::parse(url.trim()).map_err(at(&URL))?;
         let driver = options.maybe::<String>(&DRIVER)?;
-        let needs_login = address.is_db2 && address.get("DRIVER").is_none() && address.get("AUTHENTICATION").is_none_or(|way| way.contains("SERVER"));
+        let needs_login = address.is_db2
+            && address.get("DRIVER").is_none()
+            && address.get("AUTHENTICATION").is_none_or(|way| way.contains("SERVER"));
         address.is_db2 |= driver.as_ref().is_some_and(|driver| driver.contains("libdb2"));
         // The driver's own timeouts end a thread that the watchdog has left behind, so they come a little later.
         let later = Duration::from_secs(timeout.as_secs().min(32_000) + 2);
@@ -101,7 +103,9 @@ impl Odbc {
         }
         let installed = odbc_api::environment().and_then(|environment| environment.drivers()).unwrap_or_default();
         let db2 = installed.into_iter().find(|driver| driver.attributes.values().any(|value| value.contains("libdb2")));
-        let missing = || Failure::Misconfigured(format!("neither IBM_DB_HOME nor odbcinst.ini has a Db2 driver. {HOW_TO_INSTALL}"));
+        let missing = || {
+            Failure::Misconfigured(format!("neither IBM_DB_HOME nor odbcinst.ini has a Db2 driver. {HOW_TO_INSTALL}"))
+        };
         db2.map(|driver| Some(driver.description)).ok_or_else(missing)
     }
 

@@ -7,7 +7,9 @@
 
 use std::ptr::{null_mut, without_provenance_mut};
 
-use odbc_api::sys::{self, CDataType, Desc, FreeStmtOption, HandleType, ParamType, Pointer, SqlDataType, SqlReturn, StatementAttribute};
+use odbc_api::sys::{
+    self, CDataType, Desc, FreeStmtOption, HandleType, ParamType, Pointer, SqlDataType, SqlReturn, StatementAttribute,
+};
 
 use super::diagnosis::Diagnosis;
 use super::handle::{Handle, Link, until_nul};
@@ -74,7 +76,8 @@ impl Statement {
     }
 
     pub fn execute<'a>(&'a mut self, parameters: &'a [Parameter]) -> Result<Cursor<'a>, Diagnosis> {
-        let mut cursor = Cursor { statement: self, parameter_lengths: vec![0; parameters.len()], block: Block::default() };
+        let mut cursor =
+            Cursor { statement: self, parameter_lengths: vec![0; parameters.len()], block: Block::default() };
         let lengths = cursor.parameter_lengths.as_mut_ptr();
         for (index, parameter) in parameters.iter().enumerate() {
             let (form, ty, value, length): (_, _, *const u8, _) = match parameter {
@@ -82,16 +85,31 @@ impl Statement {
                 Parameter::Float(value) => (CDataType::Float, SqlDataType::REAL, (&raw const *value).cast(), 4),
                 Parameter::Double(value) => (CDataType::Double, SqlDataType::DOUBLE, (&raw const *value).cast(), 8),
                 // An empty string's pointer dangles, and a driver may peek at the first byte.
-                Parameter::Text(text) if text.is_empty() => (CDataType::Char, SqlDataType::VARCHAR, c"".as_ptr().cast(), 0),
+                Parameter::Text(text) if text.is_empty() => {
+                    (CDataType::Char, SqlDataType::VARCHAR, c"".as_ptr().cast(), 0)
+                }
                 Parameter::Text(text) => (CDataType::Char, SqlDataType::VARCHAR, text.as_ptr(), text.len()),
-                Parameter::Bytes(bytes) => (CDataType::Binary, SqlDataType::EXT_VAR_BINARY, bytes.as_ptr(), bytes.len()),
+                Parameter::Bytes(bytes) => {
+                    (CDataType::Binary, SqlDataType::EXT_VAR_BINARY, bytes.as_ptr(), bytes.len())
+                }
             };
             let (raw, number, value) = (self.raw(), index as u16 + 1, value.cast_mut().cast());
             // SAFETY: the driver only reads an input. The cursor borrows the value and owns its length, and its drop
             // unbinds both.
             self.handle.check(unsafe {
                 lengths.add(index).write(length as isize);
-                sys::SQLBindParameter(raw, number, ParamType::Input, form, ty, length.max(1), 0, value, length as isize, lengths.add(index))
+                sys::SQLBindParameter(
+                    raw,
+                    number,
+                    ParamType::Input,
+                    form,
+                    ty,
+                    length.max(1),
+                    0,
+                    value,
+                    length as isize,
+                    lengths.add(index),
+                )
             })?;
         }
         // SAFETY: the handle is live, and so is all that is bound to it.
@@ -129,8 +147,26 @@ impl Cursor<'_> {
             let (mut ty, mut size, mut digits, mut nulls) = (SqlDataType(0), 0, 0, sys::Nullability::UNKNOWN);
             // SAFETY: the handle is live, each result has its own place, and the buffers' size is given.
             unsafe {
-                handle.check(sys::SQLDescribeCol(raw, number, name.as_mut_ptr(), ROOM, &mut length, &mut ty, &mut size, &mut digits, &mut nulls))?;
-                handle.check(sys::SQLColAttribute(raw, number, Desc::TypeName, type_name.as_mut_ptr().cast(), ROOM, &mut length, &mut 0))?;
+                handle.check(sys::SQLDescribeCol(
+                    raw,
+                    number,
+                    name.as_mut_ptr(),
+                    ROOM,
+                    &mut length,
+                    &mut ty,
+                    &mut size,
+                    &mut digits,
+                    &mut nulls,
+                ))?;
+                handle.check(sys::SQLColAttribute(
+                    raw,
+                    number,
+                    Desc::TypeName,
+                    type_name.as_mut_ptr().cast(),
+                    ROOM,
+                    &mut length,
+                    &mut 0,
+                ))?;
             }
             Ok(Described { name: until_nul(&name), code: ty.0, type_name: until_nul(&type_name), size, digits })
         };
@@ -139,11 +175,18 @@ impl Cursor<'_> {
 
     /// Fetches many rows at a time, into buffers that have each column's `room`. That needs a driver whose column sizes
     /// can be trusted. A value that is longer all the same comes as [`Value::TooLong`].
-    pub fn fetch_blocks(mut self, columns: &[(Form, usize)], rows: usize, length_width: usize, visit: &mut VisitRow) -> Result<(), Error> {
+    pub fn fetch_blocks(
+        mut self,
+        columns: &[(Form, usize)],
+        rows: usize,
+        length_width: usize,
+        visit: &mut VisitRow,
+    ) -> Result<(), Error> {
         let (statement, block) = (self.statement, &mut self.block);
         // The slack is for the NUL, and shows a value that was cut before a character of several bytes as too long.
         let stride = |(form, room): (Form, usize)| form.fixed_size().unwrap_or(room + 8);
-        let rows = rows.min(BLOCK_BYTES / columns.iter().map(|column| stride(*column) + 8).sum::<usize>().max(1)).max(1);
+        let rows =
+            rows.min(BLOCK_BYTES / columns.iter().map(|column| stride(*column) + 8).sum::<usize>().max(1)).max(1);
         (block.statuses, block.fetched) = (vec![0; rows], vec![0]);
         block.columns.extend(columns.iter().map(|&column| {
             let (form, stride) = (column.0, stride(column));
@@ -156,7 +199,14 @@ impl Cursor<'_> {
             statement.set(StatementAttribute::RowsFetchedPtr, block.fetched.as_mut_ptr().cast())?;
             for (number, Buffer { form, stride, values, lengths }) in (1..).zip(&mut block.columns) {
                 let (values, lengths) = (values.as_mut_ptr().cast(), lengths.as_mut_ptr().cast());
-                statement.handle.check(sys::SQLBindCol(statement.raw(), number, form.c_type(), values, *stride as isize, lengths))?;
+                statement.handle.check(sys::SQLBindCol(
+                    statement.raw(),
+                    number,
+                    form.c_type(),
+                    values,
+                    *stride as isize,
+                    lengths,
+                ))?;
             }
         }
         while statement.fetch()? {
@@ -168,7 +218,13 @@ impl Cursor<'_> {
             let mut row = Vec::with_capacity(columns.len());
             for index in 0..fetched {
                 row.clear();
-                row.extend(block.columns.iter().zip(columns).map(|(buffer, (_, room))| buffer.value(index, length_width, *room)));
+                row.extend(
+                    block
+                        .columns
+                        .iter()
+                        .zip(columns)
+                        .map(|(buffer, (_, room))| buffer.value(index, length_width, *room)),
+                );
                 visit(&row)?;
             }
         }
@@ -201,7 +257,8 @@ impl Cursor<'_> {
             bytes.resize(start + room + nul, 0);
             let (raw, place) = (self.statement.raw(), bytes[start..].as_mut_ptr().cast());
             // SAFETY: the handle is live, and the buffer has the room that is said, which is more than a number needs.
-            let outcome = unsafe { sys::SQLGetData(raw, number, form.c_type(), place, (room + nul) as isize, &mut length) };
+            let outcome =
+                unsafe { sys::SQLGetData(raw, number, form.c_type(), place, (room + nul) as isize, &mut length) };
             self.statement.handle.check(outcome)?;
             if length as i32 == sys::NULL_DATA as i32 {
                 return Ok(false);
@@ -238,7 +295,8 @@ impl Buffer {
     #[inline]
     fn value(&self, row: usize, length_width: usize, room: usize) -> Value<'_> {
         // The low half of a length is enough, and comes first.
-        let length = bytes_of(&self.lengths)[row * length_width..].first_chunk().map_or(0, |low| i32::from_le_bytes(*low));
+        let length =
+            bytes_of(&self.lengths)[row * length_width..].first_chunk().map_or(0, |low| i32::from_le_bytes(*low));
         match self.form.fixed_size().or(usize::try_from(length).ok().filter(|length| *length <= room)) {
             _ if length == sys::NULL_DATA as i32 => Value::Null,
             Some(length) => self.form.value(&bytes_of(&self.values)[row * self.stride..][..length]),
