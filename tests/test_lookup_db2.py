@@ -218,3 +218,19 @@ def test_check_shows_the_sql_and_points_out_a_narrower_type(enrichd, db2, kafka)
     assert "`V` is declared DECIMAL(10, 0), narrower than the database's column, which is DECIMAL(12, 2)" in report
     assert "no effect with this cache: lookup.cache-period" in report
     assert "`W` is declared" not in report and db2.password not in report
+
+
+def test_another_drivers_collation_is_followed_in_a_batch_and_refused_for_all(enrichd):
+    with closing(sqlite3.connect(enrichd.folder / "db")) as connection, connection:
+        connection.execute("CREATE TABLE t (k TEXT COLLATE NOCASE, v BLOB)")
+        connection.executemany("INSERT INTO t VALUES (?, ?)", [("Ab", b"\0\xff" * 300), ("c", b"")])
+    table = sql_options({"connector": "jdbc", "url": f"odbc:DRIVER={SQLITE_DRIVER};Database=db", "table-name": "t"})
+    script, events = job(table, {"K": "STRING"}, {"V": "BYTES"}), [{"K": key} for key in ("ab", "x", "AB", "C")]
+    assert joined(enrichd, script, events, "LRU") == [["AP8A/wD/" * 100], [], ["AP8A/wD/" * 100], [""]]
+    refused = enrichd.try_job(script, events, *settings({"lookup.cache-type": "ALL"}), expect=2)
+    assert "finds different texts equal" in refused.stderr
+
+
+def test_a_key_that_db2_cannot_compare_fails_at_start(enrichd, db2):
+    script = job(options(db2, db2.table("K CLOB(9), V INT")), {"K": "STRING"})
+    assert "CLOB" in enrichd.try_job(script, [], expect=2).stderr

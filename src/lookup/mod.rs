@@ -26,7 +26,7 @@ use self::pool::Pool;
 use self::whole::Whole;
 use crate::failure::{Failure, Retry};
 use crate::plan;
-use crate::value::{Arena, Rows, Workspace};
+use crate::value::{Rows, Workspace};
 
 /// A configured lookup: a connector's table and how to cache it. Nothing has been connected yet.
 pub struct Lookup {
@@ -49,9 +49,7 @@ impl Lookup {
 
     /// For `check --connect`: tests the service, table and columns once, and returns what it found.
     pub async fn verify(&self) -> Result<Vec<String>, Failure> {
-        let pool = self.pool();
-        let findings = self.inspect(&pool).await?;
-        pool.run(|session, _| session.fetch(&Rows::default(), &Arena::default(), &mut |_| Ok(()))).await?;
+        let findings = self.inspect(&self.pool(), true).await?;
         Ok([findings.facts, findings.warnings].concat())
     }
 
@@ -60,7 +58,8 @@ impl Lookup {
         let (pool, metrics) = (self.pool(), Arc::new(Metrics::new(&self.name)));
         let component = format!("lookup {}", self.name);
         let retry = Retry::new(component.clone(), self.policy.max_retries, self.policy.outage_timeout);
-        let Findings { comparisons, warnings, .. } = retry.run(|| self.inspect(&pool)).await?;
+        let Findings { comparisons, warnings, .. } =
+            retry.run(|| self.inspect(&pool, self.policy.mode != Mode::All)).await?;
         warnings.iter().for_each(|warning| tracing::warn!("{component}: {warning}"));
         let comparisons: Arc<[Comparison]> = comparisons.into();
         let origin = Origin {
@@ -82,8 +81,14 @@ impl Lookup {
         Pool::new(self.table.clone(), &self.policy)
     }
 
-    async fn inspect(&self, pool: &Pool) -> Result<Findings, Failure> {
-        let findings = pool.run(|session, _| Ok(session.findings().clone())).await?;
+    async fn inspect(&self, pool: &Pool, try_fetch: bool) -> Result<Findings, Failure> {
+        let inspection = pool.run(move |session, _| {
+            if try_fetch {
+                session.try_fetch()?;
+            }
+            Ok(session.findings().clone())
+        });
+        let findings = inspection.await?;
         let opaque = findings.comparisons.iter().find_map(|comparison| match comparison {
             Comparison::Opaque(reason) if self.policy.mode == Mode::All => Some(reason),
             _ => None,

@@ -1,7 +1,7 @@
 //! Sessions on threads of their own, under a watchdog.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Semaphore, oneshot};
@@ -9,33 +9,35 @@ use tokio::sync::{Semaphore, oneshot};
 use super::{Comparison, Policy, Session, Table, Trouble};
 use crate::failure::Failure;
 
-type Job = Box<dyn FnOnce(&mut Option<Box<dyn Session>>) + Send>;
+type Slot = Option<Box<dyn Session>>;
+/// A thread that runs jobs on its session. It closes the session and ends when this is dropped.
+type Line = mpsc::Sender<Box<dyn FnOnce(&mut Slot) + Send>>;
 
 pub struct Pool {
     table: Arc<dyn Table>,
-    /// A thread ends, and closes its session, when its sender is dropped.
-    idle: Mutex<Vec<mpsc::Sender<Job>>>,
+    idle: Mutex<Vec<Line>>,
     permits: Semaphore,
     timeout: Duration,
     in_service: AtomicBool,
+    /// Held while connecting, so that a wrong password is sent only once: more could lock the account.
+    logins: tokio::sync::Mutex<Logins>,
+}
+
+#[derive(Default)]
+struct Logins {
+    refusal: Option<Failure>,
     /// As the first session found them. The caches' keys depend on them.
-    comparisons: Arc<OnceLock<Vec<Comparison>>>,
+    comparisons: Option<Vec<Comparison>>,
 }
 
 /// How a long job tells the watchdog that it is getting on.
-pub struct Pulse {
-    last: Mutex<Instant>,
-}
+pub struct Pulse(Arc<Mutex<Instant>>);
 
 impl Pulse {
     /// Fails once nobody waits for the job any more.
-    pub fn beat(self: &Arc<Self>) -> Result<(), Failure> {
-        *self.last.lock().unwrap() = Instant::now();
-        if Arc::strong_count(self) == 1 { Err(Failure::Outage("the query was given up".into())) } else { Ok(()) }
-    }
-
-    fn silence(&self) -> Duration {
-        self.last.lock().unwrap().elapsed()
+    pub fn beat(&self) -> Result<(), Failure> {
+        *self.0.lock().unwrap() = Instant::now();
+        if Arc::strong_count(&self.0) == 1 { Err(Failure::Outage("the query was given up".into())) } else { Ok(()) }
     }
 }
 
@@ -47,7 +49,7 @@ impl Pool {
             permits: Semaphore::new(policy.connections),
             timeout: policy.timeout,
             in_service: AtomicBool::new(false),
-            comparisons: Arc::default(),
+            logins: tokio::sync::Mutex::default(),
         }
     }
 
@@ -60,61 +62,73 @@ impl Pool {
         self.idle.lock().unwrap().clear();
     }
 
-    /// One attempt. A thread that stays silent is left behind, since a driver's call cannot be interrupted.
+    /// One attempt.
     pub async fn run<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut dyn Session, &Arc<Pulse>) -> Result<T, Trouble> + Send + 'static,
+        work: impl FnOnce(&mut dyn Session, &Pulse) -> Result<T, Trouble> + Send + 'static,
     ) -> Result<T, Failure> {
         let _permit = self.permits.acquire().await;
-        let idle = self.idle.lock().unwrap().pop();
-        let thread = idle.map_or_else(start_thread, Ok)?;
-        let pulse = Arc::new(Pulse { last: Mutex::new(Instant::now()) });
-        let (reply, mut answer) = oneshot::channel();
-        let (table, comparisons, job_pulse) = (self.table.clone(), self.comparisons.clone(), pulse.clone());
-        let _ = thread.send(Box::new(move |slot| {
-            let session = slot.take().map_or_else(|| connect(&*table, &comparisons), Ok);
-            let _ = reply.send(session.and_then(|session| work(&mut **slot.insert(session), &job_pulse)));
-        }));
-        let trouble = loop {
-            match tokio::time::timeout(self.timeout.saturating_sub(pulse.silence()), &mut answer).await {
-                Ok(Ok(Ok(value))) => {
-                    self.idle.lock().unwrap().push(thread);
-                    return Ok(value);
+        let line = self.line().await?;
+        let job = |slot: &mut Slot, pulse: &Pulse| work(slot.as_deref_mut().expect("a line is connected"), pulse);
+        let value = self.watch(&line, job).await?;
+        self.idle.lock().unwrap().push(line);
+        Ok(value)
+    }
+
+    async fn line(&self) -> Result<Line, Failure> {
+        let idle = || self.idle.lock().unwrap().pop();
+        if let Some(line) = idle() {
+            return Ok(line);
+        }
+        let mut logins = self.logins.lock().await;
+        if let Some(settled) = logins.refusal.clone().map(Err).or_else(|| idle().map(Ok)) {
+            return settled;
+        }
+        let (line, table) = (start_thread()?, self.table.clone());
+        match self.watch(&line, move |slot, _| Ok(slot.insert(table.connect()?).findings().comparisons.clone())).await {
+            Ok(found) if *logins.comparisons.get_or_insert_with(|| found.clone()) == found => Ok(line),
+            Ok(_) => Err(Failure::Fatal("a key column has changed its type or collation; start the job again".into())),
+            Err(outage @ Failure::Outage(_)) => Err(outage),
+            Err(refusal) => Err(logins.refusal.insert(refusal).clone()),
+        }
+    }
+
+    /// A thread that stays silent is left behind, since a driver's call cannot be interrupted.
+    async fn watch<T: Send + 'static>(
+        &self,
+        line: &Line,
+        job: impl FnOnce(&mut Slot, &Pulse) -> Result<T, Trouble> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let last_beat = Arc::new(Mutex::new(Instant::now()));
+        let (pulse, (reply, mut answer)) = (Pulse(last_beat.clone()), oneshot::channel());
+        let _ = line.send(Box::new(move |slot| drop(reply.send(job(slot, &pulse)))));
+        let patience = || self.timeout.saturating_sub(last_beat.lock().unwrap().elapsed());
+        let failure = loop {
+            break match tokio::time::timeout(patience(), &mut answer).await {
+                Ok(Ok(Ok(value))) => return Ok(value),
+                Ok(Ok(Err(Trouble::Refused(cause)))) if self.in_service.load(Ordering::Relaxed) => {
+                    Failure::Outage(cause)
                 }
-                Ok(Ok(Err(trouble))) => break trouble,
-                Ok(Err(_)) => break Failure::Fatal("the connection's thread has ended".into()).into(),
-                Err(_) if pulse.silence() < self.timeout => {}
-                Err(_) => {
-                    break Failure::Outage(format!("no answer within lookup.timeout ({:?})", self.timeout)).into();
-                }
-            }
+                Ok(Ok(Err(Trouble::Refused(cause)))) => Failure::Misconfigured(cause),
+                Ok(Ok(Err(Trouble::Failed(failure)))) => failure,
+                Ok(Err(_)) => Failure::Fatal("the connection's thread has ended".into()),
+                Err(_) if !patience().is_zero() => continue,
+                Err(_) => Failure::Outage(format!("no answer within lookup.timeout ({:?})", self.timeout)),
+            };
         };
         // What broke this connection has most likely broken the idle ones too.
         self.disconnect();
-        Err(match trouble {
-            Trouble::Refused(cause) if self.in_service.load(Ordering::Relaxed) => Failure::Outage(cause),
-            Trouble::Refused(cause) => Failure::Misconfigured(cause),
-            Trouble::Failed(failure) => failure,
-        })
+        Err(failure)
     }
 }
 
-fn connect(table: &dyn Table, expected: &OnceLock<Vec<Comparison>>) -> Result<Box<dyn Session>, Trouble> {
-    let session = table.connect()?;
-    let found = &session.findings().comparisons;
-    if expected.get_or_init(|| found.clone()) != found {
-        return Err(Failure::Fatal("a key column has changed its type or collation; start the job again".into()).into());
-    }
-    Ok(session)
-}
-
-fn start_thread() -> Result<mpsc::Sender<Job>, Failure> {
-    let (sender, jobs) = mpsc::channel::<Job>();
+fn start_thread() -> Result<Line, Failure> {
+    let (line, jobs): (Line, _) = mpsc::channel();
     let serve = move || {
         let mut session = None;
         jobs.iter().for_each(|job| job(&mut session));
     };
-    // IBM's driver keeps large buffers on the stack.
+    // C drivers expect the stack that a C program's threads have.
     let started = std::thread::Builder::new().name("lookup".into()).stack_size(8 << 20).spawn(serve);
-    started.map(|_| sender).map_err(|error| Failure::Outage(format!("cannot start a thread: {error}")))
+    started.map(|_| line).map_err(|error| Failure::Outage(format!("cannot start a thread: {error}")))
 }

@@ -20,6 +20,9 @@ pub trait Session {
 
     /// Visits, once each, the rows that have one of `keys`. Rows with other keys do no harm.
     fn fetch(&mut self, keys: &Rows, arena: &Arena, visit: &mut Visit) -> Result<(), Trouble>;
+
+    /// Fetches some key and drops the answer, so that what cannot work fails at start.
+    fn try_fetch(&mut self) -> Result<(), Trouble>;
 }
 
 /// What connecting has shown about the table.
@@ -44,7 +47,8 @@ pub struct Found<'a> {
 
 #[derive(Debug)]
 pub enum Trouble {
-    /// The table cannot be read, as when it, a column or a privilege is missing. That is a mistake at start, and an outage later on.
+    /// The table cannot be read, as when it, a column or a privilege is missing.
+    /// That is a mistake at start, and an outage later on.
     Refused(String),
     Failed(Failure),
 }

@@ -32,13 +32,19 @@ impl Whole {
             let _loading = Stall::expected(&loader.origin.component, "loading the table");
             loader.origin.retry.run(|| loader.load(0)).await?
         };
+        if first.rows() == 0 {
+            tracing::warn!("{}: the table is empty, so nothing matches until it is reloaded", loader.origin.component);
+        }
         loader.origin.pool.enter_service();
         let (rows, reload) = (first.rows(), loader.reload.clone());
         let (sender, state) = watch::channel(State::Ready(Arc::new(first)));
         tokio::spawn(async move {
             tokio::select! {
                 () = sender.closed() => {}
-                failure = loader.keep_fresh(rows, &sender) => drop(sender.send_replace(State::Failed(failure))),
+                failure = loader.keep_fresh(rows, &sender) => {
+                    tracing::error!("{failure}; the next record ends the run");
+                    sender.send_replace(State::Failed(failure));
+                }
             }
         });
         Ok(Self { state, reload })

@@ -85,6 +85,18 @@ pub fn parameter(cell: Cell, stored: Stored, arena: &Arena) -> Option<Parameter>
     }
 }
 
+/// Some key that the column could hold.
+pub fn any_parameter(stored: Stored) -> Parameter {
+    match stored {
+        Stored::Text { .. } | Stored::Other => Parameter::Text("?".into()),
+        Stored::Bytes { .. } => Parameter::Bytes(vec![0]),
+        Stored::Date => Parameter::Text("2000-01-01".into()),
+        Stored::Time(_) => Parameter::Text("00:00:00".into()),
+        Stored::Timestamp(_) => Parameter::Text("2000-01-01 00:00:00".into()),
+        _ => Parameter::Int(0),
+    }
+}
+
 fn moment(time: Timestamp, stored: Stored) -> Option<Parameter> {
     match stored {
         Stored::Date if time.nanos_of_day() == 0 => Some(written(|out| text::write_date(time.day(), out))),

@@ -7,6 +7,8 @@ mod name;
 pub mod options;
 mod query;
 mod session;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -101,8 +101,8 @@ impl DatabaseSession {
             }
             visit(reader.read_columns(row))
         });
-        // An ASCII key has been checked already, so then the error is about something else.
-        let is_suspect = |parameter: &Parameter| matches!(parameter, Parameter::Text(text) if !text.is_ascii());
+        // A plain ASCII key has been checked already, so then the error is about something else.
+        let is_suspect = |parameter: &Parameter| matches!(parameter, Parameter::Text(text) if !text.is_ascii() || text.contains('\0'));
         match outcome {
             Err(Error::Parameter(_)) if !any_row && parameters.iter().any(is_suspect) => match asked.len() {
                 1 => Ok(()),
@@ -135,6 +135,11 @@ impl Session for DatabaseSession {
             reader.read_key(row);
             visit(reader.read_columns(row))
         })?)
+    }
+
+    fn try_fetch(&mut self) -> Result<(), Trouble> {
+        let parameters = self.reader.key_places.iter().map(|(_, stored)| keys::any_parameter(*stored)).collect();
+        self.ask_all(&[Asked { cells: &[], parameters }], &Arena::default(), &mut |_| Ok(()))
     }
 
     fn fetch(&mut self, keys: &Rows, arena: &Arena, visit: &mut Visit) -> Result<(), Trouble> {

@@ -151,4 +151,8 @@ impl Session for JsonLines {
     fn fetch(&mut self, _: &Rows, _: &Arena, visit: &mut Visit) -> Result<(), Trouble> {
         self.scan(visit)
     }
+
+    fn try_fetch(&mut self) -> Result<(), Trouble> {
+        self.scan(&mut |_| Ok(()))
+    }
 }

@@ -1,7 +1,7 @@
 //! OceanBase and MySQL as a lookup's driver. Prepared statements bring floating-point values in binary, and so whole.
 
 use std::io::Write;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use mysql_async::consts::{ColumnFlags, ColumnType};
@@ -27,6 +27,8 @@ pub struct MySql {
     table: String,
     timeout: Duration,
     max_value_size: usize,
+    /// Those of utf8mb4_general_ci, once a connection has asked for them.
+    weights: Arc<OnceLock<Arc<[u16]>>>,
 }
 
 impl MySql {
@@ -42,7 +44,7 @@ impl MySql {
         };
         // It ends a thread that the watchdog has left behind, so it comes a little later.
         let timeout = server.url.socket_timeout.unwrap_or(timeout + Duration::from_secs(1));
-        Ok(Self { server, table, timeout, max_value_size: max_value_size(options)? })
+        Ok(Self { server, table, timeout, max_value_size: max_value_size(options)?, weights: Arc::default() })
     }
 }
 
@@ -85,6 +87,9 @@ struct MySqlConnection {
 impl MySqlConnection {
     /// The server's own weight for each character up to U+FFFF, if it gives exactly one of two bytes.
     fn weights(&mut self) -> Result<Option<Arc<[u16]>>, Error> {
+        if let Some(known) = self.settings.weights.get() {
+            return Ok(Some(known.clone()));
+        }
         let (mut weights, characters): (_, Vec<_>) =
             (Vec::new(), (0..=0xFFFF).map(|code| char::from_u32(code).unwrap_or('?')).collect());
         for piece in characters.chunks(8192) {
@@ -102,7 +107,7 @@ impl MySqlConnection {
                 _ => return Ok(None),
             }
         }
-        Ok(Some(weights.into()))
+        Ok(Some(self.settings.weights.get_or_init(|| weights.into()).clone()))
     }
 }
 

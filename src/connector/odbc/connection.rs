@@ -15,7 +15,6 @@ pub struct OdbcConnection {
     link: Link,
     settings: Odbc,
     dialect: Dialect,
-    is_db2: bool,
     length_width: usize,
     prepared: HashMap<String, Prepared>,
 }
@@ -30,13 +29,16 @@ impl OdbcConnection {
     pub fn new(link: Link, settings: &Odbc) -> Result<Self, Diagnosis> {
         let quote = link.info(TextInfo::Quote)?.chars().next().filter(|quote| *quote == '`').unwrap_or('"');
         Ok(Self {
-            is_db2: settings.address.is_db2 || link.info(TextInfo::DriverName)?.to_lowercase().contains("db2"),
             length_width: Statement::new(&link)?.length_width()?,
             dialect: Dialect { quote, ..settings.dialect() },
             settings: settings.clone(),
             prepared: HashMap::new(),
             link,
         })
+    }
+
+    fn is_db2(&self) -> bool {
+        self.settings.address.is_db2
     }
 
     /// How many of `literals` the database tells apart under the column's collation, which a UNION takes over.
@@ -72,7 +74,7 @@ impl Connection for OdbcConnection {
         let mut spellings = Vec::new();
         for spelling in folds
             .iter()
-            .take(if self.is_db2 { 2 } else { 3 })
+            .take(if self.is_db2() { 2 } else { 3 })
             .map(|fold| self.settings.table.spelled(&self.dialect, fold))
         {
             if !spellings.contains(&spelling) {
@@ -90,7 +92,7 @@ impl Connection for OdbcConnection {
         let described = Statement::prepare(&self.link, sql)?.execute(&[])?.describe()?;
         Ok(described
             .into_iter()
-            .map(|column| Column { stored: column.stored(self.is_db2), name: column.name })
+            .map(|column| Column { stored: column.stored(self.is_db2()), name: column.name })
             .collect())
     }
 
@@ -98,7 +100,7 @@ impl Connection for OdbcConnection {
         match (self.probe(table, column, stored).map_err(Trouble::from), stored) {
             (Err(Trouble::Refused(_)), Stored::Bytes { .. }) => Ok(Comparison::Exact),
             // In Oracle's mode Db2 stops padding VARCHAR, which the probe's literals are, but still pads CHAR.
-            (Ok(Comparison::Exact), Stored::Text { padded: true, .. }) if self.is_db2 => Ok(Comparison::Unpadded),
+            (Ok(Comparison::Exact), Stored::Text { padded: true, .. }) if self.is_db2() => Ok(Comparison::Unpadded),
             (Err(Trouble::Refused(cause)), _) => {
                 Ok(Comparison::Opaque(format!("the collation of {column} is unknown ({cause})")))
             }
@@ -107,7 +109,7 @@ impl Connection for OdbcConnection {
     }
 
     fn query(&mut self, sql: &str, parameters: &[Parameter], visit: &mut VisitRow) -> Result<(), Error> {
-        let Odbc { fetch_size, max_value_size, .. } = self.settings;
+        let (Odbc { fetch_size, max_value_size, .. }, is_db2) = (&self.settings, self.is_db2());
         let Prepared { statement, forms } = match self.prepared.entry(sql.to_owned()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
@@ -116,14 +118,14 @@ impl Connection for OdbcConnection {
         };
         let cursor = statement.execute(parameters)?;
         if forms.is_empty() {
-            forms.extend(cursor.describe()?.iter().map(|column| column.form(self.is_db2, max_value_size)));
+            forms.extend(cursor.describe()?.iter().map(|column| column.form(is_db2, *max_value_size)));
         }
-        if self.is_db2 {
+        if is_db2 {
             // A key mostly has one row, and buffers take time to clear.
-            let rows = if parameters.is_empty() { fetch_size } else { fetch_size.min(parameters.len() + 8) };
+            let rows = if parameters.is_empty() { *fetch_size } else { (parameters.len() + 8).min(*fetch_size) };
             cursor.fetch_blocks(forms, rows, self.length_width, visit)
         } else {
-            cursor.fetch_values(&forms.iter().map(|(form, _)| *form).collect::<Vec<_>>(), max_value_size, visit)
+            cursor.fetch_values(&forms.iter().map(|(form, _)| *form).collect::<Vec<_>>(), *max_value_size, visit)
         }
     }
 }

@@ -16,7 +16,7 @@ pub use address::{DB2_SCHEME, ODBC_SCHEME};
 use self::address::Address;
 use self::connection::OdbcConnection;
 use self::diagnosis::Diagnosis;
-use self::handle::{Attribute, Link};
+use self::handle::{Attribute, Link, TextInfo};
 use super::database::options::{FETCH_SIZE, PASSWORD, URL, USERNAME, max_value_size};
 use super::database::{Connection, Dialect, Driver, Error, TableName};
 use crate::failure::Failure;
@@ -118,6 +118,12 @@ impl Odbc {
         link.connect(&self.address.connection_string(driver))?;
         if self.address.is_db2 {
             link.set(Attribute::ReceiveTimeout, self.receive_timeout.as_secs().min(32_767) as usize)?;
+        } else if link.info(TextInfo::DriverName)?.to_lowercase().contains("db2") {
+            // A data source's name has hidden the driver, and the code page can only be set before connecting.
+            drop(link);
+            let mut db2 = self.clone();
+            db2.address.is_db2 = true;
+            return db2.open(driver);
         }
         OdbcConnection::new(link, self)
     }

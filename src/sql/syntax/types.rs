@@ -70,7 +70,7 @@ impl Parser {
                 self.eat("WITHOUT TIME ZONE");
                 Type::Time(precision)
             }
-            "TIMESTAMP" => self.timestamp()?,
+            "TIMESTAMP" | "DATETIME" => self.timestamp()?,
             "TIMESTAMP_LTZ" => Type::TimestampLtz(self.precision(6)?),
             "INTERVAL" => self.interval_type()?,
             "ARRAY" => Type::Array(self.type_between("<", Some(">"))?),
@@ -162,7 +162,6 @@ fn unknown_type(name: &str) -> Mistake {
         "BLOB" | "RAW" => "BYTES",
         "LONG" => "BIGINT",
         "NUMBER" | "DECFLOAT" => "DECIMAL(p, s)",
-        "DATETIME" => "TIMESTAMP",
         "TIMESTAMP WITH TIME ZONE" => "TIMESTAMP_LTZ",
         "MULTISET" => "MAP<element, INT>",
         "STRUCT" => "ROW<name type, …>",
