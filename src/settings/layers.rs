@@ -71,7 +71,7 @@ impl Setting {
     pub fn is_for_a_table(&self) -> bool {
         match self.origin {
             Origin::Environment(_) => self.key.starts_with("TABLE__"),
-            _ => self.key.strip_prefix("table.").is_some_and(|rest| rest.contains('.')),
+            _ => self.key.to_ascii_lowercase().strip_prefix("table.").is_some_and(|rest| rest.contains('.')),
         }
     }
 
