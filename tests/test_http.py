@@ -1,5 +1,6 @@
 """Health, readiness, metrics and the status page."""
 
+import html
 import os
 import re
 import subprocess
@@ -66,4 +67,4 @@ def test_the_status_page_shows_each_stage_and_where_it_is_stalled(running, tmp_p
     assert '<span id="state" role="status" class="stalled">stalled</span>' in page
     assert re.findall(r'<article class="stalled"><h3>(.*?)</h3>', page) == ["lookup dim"]
     assert "<h3>sink snk</h3>" in page and "<dt>rows</dt><dd>3</dd>" in page
-    assert "<h3>source &lt;img src=x" in page and "<img" not in page
+    assert f"<h3>source {html.escape(MARKUP, quote=False)}</h3>" in page and "<img" not in page

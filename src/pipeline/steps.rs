@@ -43,16 +43,21 @@ pub fn project(
     input: &Rows,
     work: &mut Workspace,
 ) -> Rows {
+    let (mut copied, mut computed) = (Vec::new(), Vec::new());
+    for (index, value) in values.iter().enumerate() {
+        match value.node {
+            Node::Column(position) => copied.push((index, position)),
+            _ => computed.push((index, value, unrepeatable.affects(value))),
+        }
+    }
     each_row(input, values.len(), work, |row, output, work| {
-        for (index, (cell, value)) in output.push(row.tag, &[]).iter_mut().zip(values).enumerate() {
-            *cell = match value.node {
-                Node::Column(position) => row.cells[position],
-                _ if row.tag.kind.retracts() && unrepeatable.affects(value) => Cell::Null,
-                _ => value.eval(row.cells, &mut work.arena).map_err(|fault| match names.get(index) {
-                    Some(name) => fault.within(format_args!("column `{name}`")),
-                    None => fault,
-                })?,
-            };
+        let cells = output.push(row.tag, &[]);
+        copied.iter().for_each(|&(index, position)| cells[index] = row.cells[position]);
+        for &(index, value, _) in computed.iter().filter(|(.., unrepeatable)| !(*unrepeatable && row.tag.kind.retracts())) {
+            cells[index] = value.eval(row.cells, &mut work.arena).map_err(|fault| match names.get(index) {
+                Some(name) => fault.within(format_args!("column `{name}`")),
+                None => fault,
+            })?;
         }
         Ok(())
     })

@@ -39,7 +39,7 @@ pub fn histogram(name: &'static str, help: &str, labels: &[(&'static str, &str)]
 /// Drops a series that no longer applies, such as the lag of a partition that moved away.
 pub fn forget_gauge(name: &'static str, labels: &[(&'static str, &str)]) {
     if let Some(family) = GAUGES.lock().unwrap().get(name) {
-        family.remove(&escaped(labels));
+        family.remove(&owned(labels));
     }
 }
 
@@ -83,11 +83,9 @@ where
         REGISTRY.lock().unwrap().register(name, help, family.clone());
         family
     });
-    family.get_or_create(&escaped(labels)).clone()
+    family.get_or_create(&owned(labels)).clone()
 }
 
-/// The library writes label values as they are.
-fn escaped(labels: &[(&'static str, &str)]) -> Labels {
-    let escape = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-    labels.iter().map(|(name, value)| (*name, escape(value))).collect()
+fn owned(labels: &[(&'static str, &str)]) -> Labels {
+    labels.iter().map(|(name, value)| (*name, (*value).to_owned())).collect()
 }

@@ -64,7 +64,7 @@ impl Rows {
         let start = self.cells.len();
         self.tags.push(tag);
         self.cells.extend_from_slice(prefix);
-        self.cells.resize(start + self.width, Cell::Null);
+        self.cells.resize_with(start + self.width, || Cell::Null);
         &mut self.cells[start + prefix.len()..]
     }
 

@@ -149,12 +149,30 @@ impl Cursor<'_> {
         self.skip(separators).then(|| self.one_or_two_digits())?
     }
 
+    /// Three numbers of two digits each, as in `10:08:22`, read at once. Nearly every date and time is spelled so.
+    #[inline(always)]
+    fn three_pairs(&mut self, separator: u8) -> Option<(u32, u32, u32)> {
+        let (head, rest) = self.0.split_first_chunk()?;
+        let digits = u64::from_le_bytes(*head) ^ u64::from_le_bytes([b'0', b'0', separator, b'0', b'0', separator, b'0', b'0']);
+        // Adding 6 carries a digit past 9 into its high half. A separator's byte must be zero.
+        if (digits | digits.wrapping_add(0x0606_0006_0600_0606)) & 0xf0f0_fff0_f0ff_f0f0 != 0 {
+            return None;
+        }
+        self.0 = rest;
+        let pairs = (digits * 10 + (digits >> 8)).to_le_bytes();
+        Some((pairs[0].into(), pairs[3].into(), pairs[6].into()))
+    }
+
     #[inline(always)]
     fn date(&mut self) -> Result<i32, Fault> {
         let whole = self.0;
         let mut parts = || {
-            let year = self.digit()? * 1000 + self.digit()? * 100 + self.digit()? * 10 + self.digit()?;
-            Some((year, self.part_after(b"-/.")?, self.part_after(b"-/.")?))
+            let century = self.digit()? * 1000 + self.digit()? * 100;
+            let (year, month, day) = match self.three_pairs(b'-') {
+                Some(parts) => parts,
+                None => (self.digit()? * 10 + self.digit()?, self.part_after(b"-/.")?, self.part_after(b"-/.")?),
+            };
+            Some((century + year, month, day))
         };
         let (year, month, day) = parts().ok_or_else(|| unknown_date(whole))?;
         match NaiveDate::from_ymd_opt(year as i32, month, day) {
@@ -165,20 +183,21 @@ impl Cursor<'_> {
 
     #[inline(always)]
     fn time(&mut self) -> Result<i64, Fault> {
-        let mut parts = || {
-            let (hour, minute) = (self.one_or_two_digits()?, self.part_after(b":.")?);
-            if !self.skip(b":.") {
-                return Some((hour, minute, 0, 0));
-            }
-            let second = self.one_or_two_digits()?;
-            Some((hour, minute, second, if self.skip(b".,") { self.fraction() } else { 0 }))
-        };
-        match parts().ok_or_else(unknown_time)? {
+        let (hour, minute, second) = self.three_pairs(b':').or_else(|| self.loose_time()).ok_or_else(unknown_time)?;
+        match (hour, minute, second, if self.skip(b".,") { self.fraction() } else { 0 }) {
             (hour @ 0..24, minute @ 0..60, second @ 0..60, nanos) | (hour @ 24, minute @ 0, second @ 0, nanos @ 0) => {
                 Ok(i64::from(hour * 3600 + minute * 60 + second) * NANOS_PER_SECOND + i64::from(nanos))
             }
             _ => Err(Fault::new("there is no such time of day")),
         }
+    }
+
+    #[cold]
+    fn loose_time(&mut self) -> Option<(u32, u32, u32)> {
+        let (hour, minute) = (self.one_or_two_digits()?, self.part_after(b":.")?);
+        let second = if self.skip(b":.") { Some(self.one_or_two_digits()?) } else { None };
+        // A fraction belongs to the seconds.
+        (second.is_some() || !self.0.starts_with(b",")).then_some((hour, minute, second.unwrap_or(0)))
     }
 
     /// Digits past the ninth are dropped: Db2 has twelve.

@@ -1,6 +1,8 @@
 use crate::value::json::{Style, write_string};
 use crate::value::{Arena, Cell, Fault, Field};
 
+const BLOCK: usize = 16;
+
 /// Writes rows as JSON objects.
 #[derive(Debug)]
 pub struct JsonWriter {
@@ -10,8 +12,9 @@ pub struct JsonWriter {
 
 #[derive(Debug)]
 struct Member {
-    /// `,"name":`
-    label: Box<[u8]>,
+    /// `,"name":`, padded to whole blocks, which are copied without a call.
+    label: Vec<[u8; BLOCK]>,
+    label_length: usize,
     field: Field,
     position: usize,
 }
@@ -23,7 +26,9 @@ impl JsonWriter {
             let mut label = vec![b','];
             write_string(&field.name, &mut label);
             label.push(b':');
-            Member { label: label.into(), field, position }
+            let label_length = label.len();
+            label.resize(label_length.next_multiple_of(BLOCK), 0);
+            Member { label: label.as_chunks().0.to_vec(), label_length, field, position }
         };
         Self { members: fields.map(member).collect(), style }
     }
@@ -31,10 +36,12 @@ impl JsonWriter {
     #[inline]
     pub fn write(&self, cells: &[Cell], arena: &Arena, out: &mut Vec<u8>) -> Result<(), Fault> {
         let start = out.len();
-        for Member { label, field, position } in &self.members {
+        for Member { label, label_length, field, position } in &self.members {
             let cell = cells[*position];
             if !(self.style.omit_null_fields && cell.is_null()) {
-                out.extend_from_slice(label);
+                let label_end = out.len() + label_length;
+                label.iter().for_each(|block| out.extend_from_slice(block));
+                out.truncate(label_end);
                 self.style
                     .write(cell, &field.ty, arena, out)
                     .map_err(|fault| fault.within(format_args!("column `{}`", field.name)))?;
