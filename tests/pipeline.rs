@@ -99,6 +99,10 @@ impl Session for Tags {
         }
         Ok(())
     }
+
+    fn try_fetch(&mut self) -> Result<(), Trouble> {
+        Ok(())
+    }
 }
 
 /// Flushes only when forced to, and refuses the row `refuses`.

@@ -33,7 +33,7 @@ impl Whole {
             loader.origin.retry.run(|| loader.load(0)).await?
         };
         if first.rows() == 0 {
-            tracing::warn!("{}: the table is empty, so nothing matches until it is reloaded", loader.origin.component);
+            tracing::warn!("{}: the table has no row with a key, so nothing matches", loader.origin.component);
         }
         loader.origin.pool.enter_service();
         let (rows, reload) = (first.rows(), loader.reload.clone());

@@ -115,7 +115,7 @@ impl Session for JsonLines {
             line.clear();
             let length = io::Read::take(&mut lines, MAX_LINE_BYTES).read_until(b'\n', &mut line).map_err(unreadable)?;
             let located = |fault: Fault| fault.within(format_args!("{} line {number}", self.name));
-            let broken = |fault| Trouble::Refused(located(fault).to_string());
+            let broken = |fault| Trouble::Refused(format!("{}; each line must hold one JSON object", located(fault)));
             match length as u64 {
                 0 => break,
                 MAX_LINE_BYTES => return Err(broken(Fault::new("it is longer than the limit of 64 MiB"))),
