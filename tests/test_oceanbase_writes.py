@@ -157,6 +157,7 @@ def test_a_locked_row_is_waited_for(keyed, oceanbase):
         "HASH (id) PARTITIONS 3",
         "RANGE (id) (PARTITION p0 VALUES LESS THAN (-5), PARTITION p1 VALUES LESS THAN (70), {last})",
         "RANGE (YEAR(d)) (PARTITION p0 VALUES LESS THAN (2001), PARTITION p1 VALUES LESS THAN (2003), {last})",
+        "HASH (TO_DAYS(d)) PARTITIONS 3",
         "RANGE COLUMNS (d) (PARTITION p0 VALUES LESS THAN ('2001-06-01'), PARTITION p1 VALUES LESS THAN ('2003-01-01'),"
         " {last})",
         "LIST (id) (PARTITION p0 VALUES IN (-7, 3, 9), PARTITION p1 VALUES IN (4, 50), PARTITION p2 VALUES IN (DEFAULT))",
@@ -209,6 +210,12 @@ def test_direct_load_follows_its_dup_action(keyed, oceanbase, action, values, du
     assert [n for (n,) in oceanbase.sql("SELECT n FROM t WHERE id < 3 ORDER BY id")] == values
     assert [letter["offset"] for letter in job.dead_letters] == duplicates
     assert (oceanbase.count("t"), job.committed) == (4999, 5000)
+
+
+def test_direct_load_keeps_equal_rows_in_a_table_without_a_key(enrichd, kafka, oceanbase):
+    SinkJob(enrichd, kafka, oceanbase, "v STRING", options=DIRECT).drain([{"v": ""}, {"v": None}] * 3)
+    assert took_the_direct_path(oceanbase)
+    assert oceanbase.sql("SELECT v, COUNT(*) FROM t GROUP BY v ORDER BY v") == [(None, 3), ("", 3)]
 
 
 def test_max_error_rows_lets_that_many_rows_become_dead_letters(keyed, oceanbase):

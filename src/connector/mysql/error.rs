@@ -2,12 +2,11 @@
 
 use std::io::ErrorKind;
 
-use mysql_async::{DriverError, IoError};
+use mysql_async::{DriverError, IoError, ServerError};
 
 use crate::failure::Failure;
 
 pub const DUPLICATE_KEY: u16 = 1062;
-pub const NOT_SUPPORTED: u16 = 1235;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{failure}")]
@@ -15,22 +14,11 @@ pub struct Error {
     /// The server's own number. Without one, the connection is of no more use.
     pub code: Option<u16>,
     pub failure: Failure,
+    /// Whether a value in the statement is to blame, so that the same row will always fail.
+    pub refuses_a_row: bool,
 }
 
 impl Error {
-    /// Whether a value in the statement is to blame, so that the same row will always fail.
-    pub fn refuses_a_row(&self) -> bool {
-        matches!(
-            self.code,
-            // NULL, out of range, cut, a bad date or number, no default, too long
-            Some(1048 | 1263 | 1264 | 1265 | 1292 | 1300 | 1364 | 1366 | 1367 | 1406 | 1690 | 4157 | 4219 | 4226)
-            // a duplicate or overlong key, a foreign key, a CHECK, a trigger's SIGNAL, no partition
-            | Some(DUPLICATE_KEY | 1071 | 1118 | 1216 | 1217 | 1451 | 1452 | 1526 | 1644 | 3819)
-            // bad JSON
-            | Some(3140 | 3141 | 3144 | 3151 | 3157)
-        )
-    }
-
     pub fn is_outage(&self) -> bool {
         matches!(self.failure, Failure::Outage(_))
     }
@@ -44,7 +32,7 @@ impl From<Error> for Failure {
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        Self { code: None, failure }
+        Self { code: None, failure, refuses_a_row: false }
     }
 }
 
@@ -54,7 +42,8 @@ impl From<mysql_async::Error> for Error {
         let failure = match error {
             Server(error) => {
                 let failure = class_of(error.code)(format!("{} (error {})", error.message.trim(), error.code));
-                return Self { code: Some(error.code), failure };
+                let refuses_a_row = refuses_a_row(&error) && !matches!(failure, Failure::Outage(_));
+                return Self { code: Some(error.code), failure, refuses_a_row };
             }
             // Only a certificate's file can be missing.
             Io(IoError::Io(error)) if error.kind() == ErrorKind::NotFound => {
@@ -79,6 +68,13 @@ impl From<mysql_async::Error> for Error {
         };
         failure.into()
     }
+}
+
+fn refuses_a_row(error: &ServerError) -> bool {
+    // SQL's own classes: a bad value, a broken constraint, a trigger's SIGNAL.
+    ["22", "23", "45"].iter().any(|class| error.state.starts_with(class))
+        // Outside them: a bad value, an overlong key or row, no partition, a CHECK, bad JSON.
+        || matches!(error.code, 1265 | 1300 | 1364 | 1366 | 1071 | 1118 | 1526 | 3819 | 3140..=3157)
 }
 
 fn class_of(code: u16) -> fn(String) -> Failure {

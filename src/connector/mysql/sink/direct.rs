@@ -22,6 +22,11 @@ use crate::telemetry::{self, Counter};
 
 /// Well under any server's packet limit.
 const PIECE_BYTES: usize = 256 << 10;
+/// Makes a line of SQL literals read as it does in a statement.
+const FORMAT: &str = concat!(
+    "CHARACTER SET utf8mb4 ",
+    r"FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY '\'' ESCAPED BY '\\' LINES TERMINATED BY '\n'"
+);
 
 pub struct Loader {
     settings: DirectLoad,
@@ -64,7 +69,7 @@ impl Loader {
                 lost = heartbeats(&mut watch, settings.heartbeat_timeout) => return Err(lost),
             };
             match loaded {
-                Err(error) if error.refuses_a_row() => None,
+                Err(error) if error.refuses_a_row => None,
                 Ok(count) if refuses_duplicates && count < rows.len() as u64 => {
                     return Err(Failure::Fatal(format!(
                         "only {count} of {} rows were loaded: another writer took their keys meanwhile, or the \
@@ -135,7 +140,7 @@ async fn run(
     drop(lines);
     connection.raw.set_infile_handler(async { Ok(stream::iter(pieces).boxed()) });
     let statement = format!(
-        r"LOAD DATA /*+ {} query_timeout({}) */ LOCAL INFILE 'enrichd' {}INTO TABLE {} CHARACTER SET utf8mb4 FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY '\'' ESCAPED BY '\\' LINES TERMINATED BY '\n' ({})",
+        "LOAD DATA /*+ {} query_timeout({}) */ LOCAL INFILE 'enrichd' {}INTO TABLE {} {FORMAT} ({})",
         hint(target, settings),
         settings.timeout.as_micros(),
         if target.on_duplicate == OnDuplicate::Overwrite { "" } else { "IGNORE " },

@@ -92,11 +92,11 @@ impl Lane {
             let (sent, rest) = part.split_at(shape.fill(part.iter().map(Pending::values), &mut self.statement));
             parts.extend(Some(rest).filter(|rest| !rest.is_empty()));
             match (self.connection.execute(&self.statement).await, sent) {
-                (Err(error), [row]) if error.refuses_a_row() => {
+                (Err(error), [row]) if error.refuses_a_row => {
                     refused.duplicates += usize::from(error.code == Some(DUPLICATE_KEY));
                     refused.rows.push(row.refusal(error));
                 }
-                (Err(error), _) if error.refuses_a_row() => parts.extend(sent.chunks(sent.len() / 2).rev()),
+                (Err(error), _) if error.refuses_a_row => parts.extend(sent.chunks(sent.len() / 2).rev()),
                 (other, _) => other?,
             }
         }

@@ -11,7 +11,7 @@ use crate::connector::mysql::sink::options::Settings;
 use crate::failure::Failure;
 use crate::sink::Encoder;
 use crate::value::decimal::POWERS;
-use crate::value::text::{Fraction, write_date, write_integer, write_time, write_timestamp};
+use crate::value::text::{Fraction, write_date, write_float, write_integer, write_time, write_timestamp};
 use crate::value::time::parse_offset;
 use crate::value::{Arena, Cell, Fault, Row, Type, Zone, json};
 
@@ -237,7 +237,7 @@ impl Field {
 
     fn write_float<F: ryu::Float + Into<f64>>(&self, value: F, out: &mut Vec<u8>) -> Result<(), Fault> {
         if matches!(self.stored.kind, Kind::Text(_)) {
-            quoted(out, |out| crate::value::text::write_float(value, out));
+            quoted(out, |out| write_float(value, out));
             return Ok(());
         }
         if !value.into().is_finite() {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use mysql_async::prelude::Queryable;
+
 use super::stored::{KeyPart, Stored, same_name};
 use super::{Dialect, Rename, Schema};
 use crate::connector::mysql::connection::{Connection, within};
@@ -72,7 +74,7 @@ impl Migration {
                 Failure::Outage(cause) => Failure::Outage(cause),
                 cause => Failure::Misconfigured(format!("{cause}, from: {shown}")),
             };
-            let done = within(DDL_LIMIT, mysql_async::prelude::Queryable::query_drop(&mut connection.raw, statement));
+            let done = within(DDL_LIMIT, connection.raw.query_drop(statement));
             let if_still_needed = match done.await {
                 Ok(()) => {
                     tracing::info!("ran {shown}");

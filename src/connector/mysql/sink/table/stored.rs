@@ -51,7 +51,7 @@ pub enum Kind {
     Float,
     Double,
     Bit,
-    /// With the most characters, if that is how it is limited.
+    /// With the most characters that can fit, where that is a limit worth checking.
     Text(Option<usize>),
     Bytes(Option<usize>),
     Json,
@@ -141,7 +141,9 @@ impl Kind {
             "float" | "double" => Self::Decimal { precision: small(length), scale: small(scale) },
             "bit" if length == Some(1) => Self::Bit,
             "char" | "varchar" => Self::Text(length),
-            "tinytext" | "text" | "mediumtext" | "longtext" | "enum" | "set" => Self::Text(None),
+            "tinytext" => Self::Text(Some(0xff)),
+            "text" => Self::Text(Some(0xffff)),
+            "mediumtext" | "longtext" | "enum" | "set" => Self::Text(None),
             "binary" | "varbinary" => Self::Bytes(length),
             "tinyblob" | "blob" | "mediumblob" | "longblob" => Self::Bytes(None),
             "json" => Self::Json,
