@@ -136,16 +136,13 @@ impl Job {
     /// Without `kafka`, letters for a topic go to stderr.
     pub fn dead_letters(&self, kafka: bool) -> Option<DeadLetters> {
         let Daemon { dead_letter_file, dead_letter_topic, .. } = &self.daemon;
-        let (sink, max_bytes): (Arc<dyn Sink>, _) = match (dead_letter_file, dead_letter_topic, self.groups.first()) {
-            (None, Some(topic), Some(group)) if kafka => {
-                (group.dead_letter_sink(topic).into(), group.max_message_bytes())
-            }
-            (file, ..) => (Arc::new(LetterFile(file.clone())), usize::MAX),
+        let sink: Arc<dyn Sink> = match (dead_letter_file, dead_letter_topic, self.groups.first()) {
+            (None, Some(topic), Some(group)) if kafka => group.dead_letter_sink(topic).into(),
+            (file, ..) => Arc::new(LetterFile(file.clone())),
         };
         let stop_at = self.daemon.max_dirty_rows.and_then(|rows| rows.try_into().ok());
         self.daemon.has_dead_letters().then_some(DeadLetters {
             sink,
-            max_bytes,
             max_in_a_row: self.daemon.max_bad_in_a_row,
             stop_at,
         })

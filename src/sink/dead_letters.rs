@@ -13,7 +13,6 @@ use crate::value::Fault;
 pub struct DeadLetters {
     /// Takes each letter as a row's body, without its encoder.
     pub sink: Arc<dyn Sink>,
-    pub max_bytes: usize,
     /// How many in a row one worker may set aside.
     pub max_in_a_row: u64,
     /// The run stops at this many in all.
@@ -31,27 +30,28 @@ impl DeadLetters {
             ("stage".into(), json!(stage)),
             ("error".into(), json!(fault.to_string())),
         ]);
-        let mut whole = letter.clone();
         let header = |(name, value): &(String, Option<Vec<u8>>)| {
             Value::from_iter([("name".into(), json!(name)), member("value", value.as_deref())])
         };
-        whole.extend([member("payload", record.payload), member("key", record.key)]);
-        whole.insert("headers".into(), record.headers.iter().map(header).collect());
-        let mut text = Value::Object(whole).to_string();
-        if text.len() > self.max_bytes {
-            // Escaping makes at most six bytes of one.
-            let payload = record.payload.unwrap_or_default();
-            let start = &payload[..payload.len().min(self.max_bytes.saturating_sub(4096) / 6)];
-            let whole_characters = str::from_utf8(start).err().filter(|error| error.error_len().is_none());
-            let start = whole_characters.map_or(start, |error| &start[..error.valid_up_to()]);
-            letter.extend([
-                member("payload", Some(start)),
-                ("payload_cut".into(), json!(true)),
-                ("payload_bytes".into(), json!(payload.len())),
-            ]);
-            text = Value::Object(letter).to_string();
+        letter.extend([member("payload", record.payload), member("key", record.key)]);
+        letter.insert("headers".into(), record.headers.iter().map(header).collect());
+        out.extend_from_slice(Value::Object(letter).to_string().as_bytes());
+    }
+
+    /// What stands in for a `letter` that is too large for its topic: its coordinates, and the start of its payload.
+    pub fn cut(letter: &[u8], record: &Record<'_>) -> Vec<u8> {
+        /// A multiple of four, so that base64 stays whole.
+        const KEPT_BYTES: usize = 256;
+        let mut letter: Map<String, Value> = serde_json::from_slice(letter).unwrap_or_default();
+        letter.retain(|name, _| !name.starts_with("key") && name != "headers");
+        for value in letter.values_mut() {
+            if let Value::String(text) = value {
+                text.truncate(text.floor_char_boundary(KEPT_BYTES));
+            }
         }
-        out.extend_from_slice(text.as_bytes());
+        letter.insert("payload_cut".into(), json!(true));
+        letter.insert("payload_bytes".into(), json!(record.payload.map_or(0, <[u8]>::len)));
+        Value::Object(letter).to_string().into_bytes()
     }
 }
 

@@ -256,12 +256,6 @@ impl Group {
         Box::new(TopicSink::for_dead_letters(topic, self.producer.clone()))
     }
 
-    /// The largest payload that the dead letters' producer takes. Their topic may have a lower limit, and then refuses.
-    pub fn max_message_bytes(&self) -> usize {
-        const FRAMING: usize = 200;
-        self.producer.number("message.max.bytes").unwrap_or_default().saturating_sub(FRAMING)
-    }
-
     pub fn into_source(self, until_end: bool, environment: &Environment) -> Result<Box<dyn Source>, Mistake> {
         self.id()?;
         let keeps_headers = environment.has_dead_letters || self.subscriptions.iter().any(|table| table.reads_headers);

@@ -3,7 +3,6 @@
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, OnceLock};
-use std::time::{Duration, Instant};
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
@@ -24,7 +23,7 @@ pub struct Listener {
     servers: String,
     /// The user has set `properties.debug`.
     verbose: bool,
-    last_error: Mutex<Option<(Instant, String)>>,
+    last_error: Mutex<Option<String>>,
     failure: OnceLock<Failure>,
     pub rebalances: Mutex<VecDeque<Rebalance>>,
     pub commits: Mutex<VecDeque<KafkaResult<Offsets>>>,
@@ -51,8 +50,12 @@ impl Listener {
     }
 
     pub fn recent_error(&self) -> Option<String> {
-        let last = self.last_error.lock().unwrap().clone();
-        last.filter(|(at, _)| at.elapsed() < Duration::from_secs(60)).map(|(_, reason)| reason)
+        self.last_error.lock().unwrap().clone()
+    }
+
+    /// The brokers have answered, so an earlier error explains nothing any more.
+    pub fn forget_error(&self) {
+        *self.last_error.lock().unwrap() = None;
     }
 
     /// A failed request says little more than "timed out". The cause has come as an event.
@@ -71,9 +74,11 @@ impl Listener {
 
 pub fn classify(code: Code, reason: &str) -> Failure {
     let is_misconfigured = match code {
-        // Both also come when a connection breaks during its handshake.
+        // These also come when a connection breaks during its handshake.
         Code::Authentication => !reason.contains("Local: "),
-        Code::SSL => reason.contains("certificate") || reason.contains("alert handshake failure"),
+        Code::SSL | Code::BrokerTransportFailure => {
+            reason.contains("SSL routines") && (reason.contains("certificate") || reason.contains("alert unknown ca"))
+        }
         Code::SaslAuthenticationFailed
         | Code::UnsupportedSASLMechanism
         | Code::TopicAuthorizationFailed
@@ -108,7 +113,7 @@ impl ClientContext for Listener {
         match classify(code, reason) {
             // It follows the error that has the cause.
             Failure::Outage(_) if code == Code::AllBrokersDown => {}
-            Failure::Outage(reason) => *self.last_error.lock().unwrap() = Some((Instant::now(), reason)),
+            Failure::Outage(reason) => *self.last_error.lock().unwrap() = Some(reason),
             failure => drop(self.failure.set(failure)),
         }
     }

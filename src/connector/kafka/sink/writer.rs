@@ -14,7 +14,7 @@ use crate::connector::kafka::cluster::{NAP, briefly, fatal_error, not_created, p
 use crate::connector::kafka::listener::Listener;
 use crate::connector::kafka::native;
 use crate::failure::{Failure, Retry};
-use crate::sink::{Chunk, EncodedRow, Outcome, Refusal, Writer};
+use crate::sink::{Chunk, DeadLetters, EncodedRow, Outcome, Refusal, Writer};
 use crate::value::Fault;
 
 /// Under the broker's default limit on a batch.
@@ -106,7 +106,9 @@ impl TopicWriter {
             rows = rest;
             let refused = self.send(window, chunks)?;
             if let ([alone], [(_, code)]) = (window, &refused[..]) {
-                refusals.push(self.refusal(alone, *code));
+                if !(is_too_large(*code) && self.send_cut_letter(alone, chunks)?) {
+                    refusals.push(self.refusal(alone, *code));
+                }
                 continue;
             }
             let again: Vec<_> = refused.iter().map(|(index, _)| window[*index]).collect();
@@ -118,6 +120,15 @@ impl TopicWriter {
             }
         }
         Ok(())
+    }
+
+    /// True if the row is a dead letter, and was taken once it was cut.
+    fn send_cut_letter(&mut self, whole: &Outgoing<'_>, chunks: &[Chunk]) -> Result<bool, Interruption> {
+        if self.sink.encoder.is_some() {
+            return Ok(false);
+        }
+        let body = &DeadLetters::cut(whole.row.body, &chunks[whole.chunk].batch().record(whole.row.tag.record));
+        Ok(self.send(&[Outgoing { row: EncodedRow { body, ..whole.row }, ..*whole }], chunks)?.is_empty())
     }
 
     /// Returns once each row is acknowledged or refused, with the refused ones in their order.
@@ -183,7 +194,9 @@ impl TopicWriter {
                 attempts.pause_after(self.producer.context().explain("write", &timed_out))?;
             }
         }
-        Ok(self.serve()?)
+        self.serve()?;
+        self.producer.context().forget_error();
+        Ok(())
     }
 
     fn refusal(&self, outgoing: &Outgoing<'_>, code: Code) -> Refusal {

@@ -27,7 +27,7 @@ pub struct GroupSource {
 
 impl GroupSource {
     fn retry(&self) -> Retry {
-        Retry::new(COMPONENT.to_owned(), 2, self.outage_timeout)
+        Retry::new(COMPONENT.to_owned(), 1, self.outage_timeout)
     }
 }
 

@@ -121,6 +121,7 @@ impl Poller {
         let _connecting = Stall::expected(COMPONENT, "connecting");
         let found = self.patiently(|poller, timeout| Bounds::find(&poller.source, &poller.cluster, timeout))?;
         let Some(bounds) = found else { return Ok(false) };
+        self.cluster.listener().forget_error();
         self.topics = bounds.topics();
         self.bounds = bounds;
         self.claim_group()?;

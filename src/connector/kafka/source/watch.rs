@@ -15,7 +15,7 @@ use crate::source::{Ledger, Partition};
 use crate::telemetry::{self, Gauge};
 
 const INTERVAL: Duration = Duration::from_secs(1);
-const TIMEOUT: Duration = Duration::from_secs(4);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub type TopicNames = BTreeSet<Arc<str>>;
 
@@ -81,6 +81,7 @@ impl Watcher {
             return self.ping();
         }
         let ends = self.cluster.offsets_at(&held, &Position::Latest, TIMEOUT)?;
+        self.cluster.listener().forget_error();
         for (partition, offset) in durable(&self.ledger) {
             let Some(end) = ends.get(&partition) else { continue };
             let lag = self.lags.entry(partition).or_insert_with_key(|Partition { topic, number }| {
