@@ -12,6 +12,7 @@ import pytest
 from support import free_port, wait_until
 from support.kafka_job import KafkaJob, numbered, numbers
 
+NO_PERIODIC_COMMITS = {"properties.auto.commit.interval.ms": "1h", "properties.session.timeout.ms": "5min"}
 QUICK_STOP = ("--set", "shutdown.timeout=2s")
 
 
@@ -34,8 +35,8 @@ def traffic(job):
         thread.join()
 
 
-def keyed_job(enrichd, kafka, oceanbase, port=None, options=""):
-    sink = f"'connector' = 'mysql-x', {oceanbase.options('target', port)} {options}"
+def keyed_job(enrichd, kafka, oceanbase):
+    sink = f"'connector' = 'mysql-x', {oceanbase.options('target')}"
     columns = "k INT, n BIGINT"
     return KafkaJob(enrichd, kafka, columns=columns, sink=sink, sink_columns=f"{columns}, PRIMARY KEY (k) NOT ENFORCED")
 
@@ -43,8 +44,7 @@ def keyed_job(enrichd, kafka, oceanbase, port=None, options=""):
 @pytest.mark.parametrize("protocol", ["classic", "consumer"])
 def test_scaling_from_one_to_three_and_back_writes_no_row_twice(enrichd, kafka, protocol):
     job = KafkaJob(enrichd, kafka, partitions=6)
-    # With no periodic commit, each hand-over must make its own.
-    options = {"properties.group.protocol": protocol, "properties.auto.commit.interval.ms": "1h"}
+    options = {"properties.group.protocol": protocol, **NO_PERIODIC_COMMITS}
     with traffic(job) as sent:
         first = job.start(options)
         first.wait_for_rows(1)
@@ -150,10 +150,9 @@ def test_outage_timeout_ends_the_wait_for_the_brokers(enrichd, kafka):
 
 
 def test_shutdown_has_a_deadline_with_the_broker_away_and_a_second_signal_does_not_wait(enrichd, kafka, faults):
-    no_commits = {"properties.auto.commit.interval.ms": "1h", "properties.session.timeout.ms": "5min"}
     jobs = [KafkaJob(enrichd, kafka) for _ in range(2)]
-    patient = jobs[0].start(no_commits, *QUICK_STOP)
-    hurried = jobs[1].start(no_commits, "--set", "shutdown.timeout=1h")
+    patient = jobs[0].start(NO_PERIODIC_COMMITS, *QUICK_STOP)
+    hurried = jobs[1].start(NO_PERIODIC_COMMITS, "--set", "shutdown.timeout=1h")
     for job, daemon in zip(jobs, [patient, hurried], strict=True):
         job.produce(numbered(1))
         daemon.wait_for_rows(1)

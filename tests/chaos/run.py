@@ -48,7 +48,7 @@ class Feed(threading.Thread):
         super().__init__(daemon=True)
         self.topic, self.count, self.rate = topic, count, rate
         self.allowed, self.errors = 0, []
-        config = {"enable.idempotence": True, "queue.buffering.max.messages": 0, "reconnect.backoff.max.ms": 500}
+        config = {"enable.idempotence": True, "queue.buffering.max.messages": 0}
         self.producer = Producer({**kafka.client_config, **config, "delivery.report.only.error": True})
 
     def run(self):

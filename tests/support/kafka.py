@@ -16,10 +16,10 @@ class Kafka:
 
     def __init__(self):
         self.bootstrap = variables()["KAFKA_BOOTSTRAP"]
-        self.client_config = {"bootstrap.servers": variables()["KAFKA_DIRECT"], "log_level": 2}
+        self.client_config = {"bootstrap.servers": variables()["KAFKA_DIRECT"], "log_level": 2, "reconnect.backoff.max.ms": 500}
         self.admin = AdminClient(self.client_config)
         self._producer = Producer({**self.client_config, "enable.idempotence": True, "message.max.bytes": 100_000_000})
-        self._topics = []
+        self._topics, self._onlookers = [], {}
 
     def topic(self, partitions=1, name=None, config=None):
         """Creates a topic that lasts for the test. The broker never creates one by itself."""
@@ -91,8 +91,11 @@ class Kafka:
 
     def committed(self, group, topic):
         """{partition: offset}, for the partitions that have one."""
-        answer = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])[group].result(60)
-        return {at.partition: at.offset for at in answer.topic_partitions if at.topic == topic and at.offset >= 0}
+        # The admin client may wait for a minute after the broker has been restarted.
+        if group not in self._onlookers:
+            self._onlookers[group] = Consumer({**self.client_config, "group.id": group, "enable.auto.commit": False})
+        answer = self._onlookers[group].committed([TopicPartition(topic, p) for p in self.partitions(topic)], 60)
+        return {at.partition: at.offset for at in answer if at.offset >= 0}
 
     def commit(self, group, topic, offsets):
         request = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, *at) for at in offsets.items()])
@@ -104,6 +107,8 @@ class Kafka:
         return [sorted(at.partition for at in member.assignment.topic_partitions) for member in described.members]
 
     def close(self):
+        for onlooker in self._onlookers.values():
+            onlooker.close()
         if self._topics:
             for deletion in self.admin.delete_topics(self._topics).values():
                 deletion.exception(60)

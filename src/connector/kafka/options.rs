@@ -127,7 +127,8 @@ pub const OFFSET_RESET: Opt = Opt::new(
 pub const COMMIT_INTERVAL: Opt = Opt::new(
     "properties.auto.commit.interval.ms",
     Kind::Duration,
-    "How often the offsets of durable records are committed. A crash replays about this much.",
+    "How often the offsets of durable records are committed: at least four times in a session timeout. A crash \
+     replays about this much.",
 )
 .default("1s");
 pub const PROPERTIES: Opt = Opt::new(

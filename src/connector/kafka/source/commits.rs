@@ -31,7 +31,7 @@ impl Commits {
     pub fn new(policy: &Policy) -> Self {
         Self {
             interval: policy.commit_interval.max(NAP),
-            idle_interval: if policy.kip_848 { policy.session_timeout / 4 } else { Duration::MAX },
+            idle_interval: policy.session_timeout / 4,
             confirmed: Offsets::new(),
             is_waiting: false,
             last_look: Instant::now(),

@@ -28,6 +28,7 @@ pub struct Poller {
     pub(super) bounds: Bounds,
     pub(super) topics: TopicNames,
     pub(super) membership: Membership,
+    pub(super) watch: Option<Watch>,
     pub(super) rebalances: Counter,
     paused: Share,
     to_end: Option<Share>,
@@ -63,6 +64,7 @@ impl Poller {
             bounds: Bounds::default(),
             topics: TopicNames::new(),
             membership: Membership::Outside,
+            watch: None,
             rebalances: telemetry::counter("kafka_rebalances", "Times that partitions were assigned or revoked", &[]),
             paused: Share(telemetry::gauge("kafka_paused", "1 while no records are taken, for lack of room", &[]), 0.0),
             to_end: None,
@@ -77,6 +79,7 @@ impl Poller {
             self.control.stop();
         }
         let finished = self.control.deadline().map_or(Ok(()), |deadline| self.finish(deadline));
+        self.watch = None;
         self.assignment.release_all();
         self.paused.set(0.0);
         let patience = Instant::now() + Duration::from_secs(3);
@@ -94,10 +97,10 @@ impl Poller {
             return Ok(());
         }
         let ledger = Arc::clone(self.assignment.intake.ledger());
-        let watch = Watch::start(self.source.clone(), Arc::clone(&self.cluster), ledger)?;
+        self.watch = Some(Watch::start(self.source.clone(), Arc::clone(&self.cluster), ledger)?);
         while !self.is_stopping() {
             self.turn(false)?;
-            self.keep_subscribed(watch.topics()?)?;
+            self.keep_subscribed()?;
             self.answer_rebalance()?;
             if self.bounds.is_finite && matches!(self.membership, Membership::Member) {
                 if let Some(to_end) = &mut self.to_end {

@@ -10,7 +10,7 @@ use rdkafka::error::KafkaError;
 
 use super::COMPONENT;
 use super::poller::{Membership, Poller};
-use super::watch::TopicNames;
+use super::watch::Watch;
 use crate::connector::kafka::cluster::{Offsets, Partitions, list_at, list_of};
 use crate::connector::kafka::listener::Rebalance;
 use crate::connector::kafka::subscription::Position;
@@ -35,7 +35,8 @@ impl Poller {
         Ok(())
     }
 
-    pub(super) fn keep_subscribed(&mut self, discovered: Option<TopicNames>) -> Result<(), Failure> {
+    pub(super) fn keep_subscribed(&mut self) -> Result<(), Failure> {
+        let discovered = self.watch.as_ref().map_or(Ok(None), Watch::topics)?;
         let changed = discovered.filter(|topics| *topics != self.topics).map(|topics| self.topics = topics).is_some();
         let group = &self.source.group;
         match &mut self.membership {
@@ -77,15 +78,16 @@ impl Poller {
 
     pub(super) fn notice_loss(&mut self) {
         let policy = &self.source.group.policy;
+        // librdkafka's own session timer runs neither under KIP-848 nor during a classic join. But commits wait behind
+        // a join that is only slow, so there the brokers must be away too.
+        let is_cut_off = self.commits.since_last_success() > policy.session_timeout
+            && (policy.kip_848 || self.watch.as_ref().is_some_and(Watch::brokers_are_away));
         let is_holding = || self.assignment.len() > 0;
         let why = match self.membership {
             Membership::Outside => return,
             _ if self.assignment.intake.is_fenced() => "this copy stood still for about the session timeout",
             _ if self.cluster.consumer.assignment_lost() && is_holding() => "the group has moved on without this copy",
-            // Under KIP-848 librdkafka keeps no session timer of its own.
-            _ if policy.kip_848 && self.commits.since_last_success() > policy.session_timeout && is_holding() => {
-                "the group's coordinator has been out of reach for the session timeout"
-            }
+            _ if is_cut_off && is_holding() => "the group's coordinator has been out of reach for the session timeout",
             _ => return,
         };
         let count = self.assignment.len();

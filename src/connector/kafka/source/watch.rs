@@ -2,6 +2,7 @@
 //! an outage, which librdkafka waits out in silence. It also finds new topics for a pattern.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -22,6 +23,7 @@ pub type TopicNames = BTreeSet<Arc<str>>;
 /// The thread ends when this is dropped.
 pub struct Watch {
     findings: Receiver<Result<TopicNames, Failure>>,
+    away: Arc<AtomicBool>,
     _alive: Sender<()>,
 }
 
@@ -30,6 +32,7 @@ struct Watcher {
     cluster: Arc<Cluster>,
     ledger: Arc<Mutex<Ledger>>,
     findings: Sender<Result<TopicNames, Failure>>,
+    away: Arc<AtomicBool>,
     last_discovery: Instant,
     lags: BTreeMap<Partition, Gauge>,
 }
@@ -37,11 +40,23 @@ struct Watcher {
 impl Watch {
     pub fn start(source: GroupSource, cluster: Arc<Cluster>, ledger: Arc<Mutex<Ledger>>) -> Result<Self, Failure> {
         let ((found, findings), (alive, ended)) = (mpsc::channel(), mpsc::channel());
-        let watcher =
-            Watcher { source, cluster, ledger, findings: found, last_discovery: Instant::now(), lags: BTreeMap::new() };
+        let away = Arc::new(AtomicBool::new(false));
+        let watcher = Watcher {
+            source,
+            cluster,
+            ledger,
+            findings: found,
+            away: Arc::clone(&away),
+            last_discovery: Instant::now(),
+            lags: BTreeMap::new(),
+        };
         let thread = thread::Builder::new().name("kafka-watch".into()).spawn(move || watcher.run(&ended));
         thread.map_err(|error| Failure::Fatal(format!("cannot start a thread: {error}")))?;
-        Ok(Self { findings, _alive: alive })
+        Ok(Self { findings, away, _alive: alive })
+    }
+
+    pub fn brokers_are_away(&self) -> bool {
+        self.away.load(Ordering::Relaxed)
     }
 
     /// The topics to read, if they have been looked up again.
@@ -56,7 +71,9 @@ impl Watcher {
         let (mut attempts, mut pause) = (retry.begin(), INTERVAL / 4);
         while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
             pause = INTERVAL;
-            match self.measure_lag().and_then(|()| self.discover()) {
+            let answer = self.measure_lag().and_then(|()| self.discover());
+            self.away.store(answer.is_err(), Ordering::Relaxed);
+            match answer {
                 Ok(()) => attempts = retry.begin(),
                 Err(_) if ended.try_recv() == Err(mpsc::TryRecvError::Disconnected) => return,
                 Err(failure) => {
