@@ -16,8 +16,8 @@ use crate::source::Source;
 
 const CONSUMER: Role = Role {
     defaults: &[
-        // Prefetching is bounded in bytes, whatever the number of partitions. A fetch may grow tenfold when unpacked.
-        ("fetch.max.bytes", "1048576"),
+        // Prefetching is bounded in bytes, whatever the number of partitions. A fetch may grow twentyfold when unpacked.
+        ("fetch.max.bytes", "524288"),
         ("queued.min.messages", "10000"),
         ("queued.max.messages.kbytes", "8192"),
         // The queue must be filled again before it runs dry.

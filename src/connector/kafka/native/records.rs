@@ -11,12 +11,16 @@ use crate::connector::kafka::listener::Listener;
 use crate::source::{Header, Partition, Record};
 
 const MESSAGES_PER_CALL: usize = 500;
+/// About this much is taken at a time, so that large records overshoot the pipeline's budget by little.
+const BYTES_PER_CALL: usize = 1 << 20;
 
 /// The fetched records, apart from the consumer's events. That allows the batch call, which would swallow a rebalance,
 /// and lets a member serve its events without taking records: librdkafka stops fetching while this queue is full.
 pub struct RecordQueue {
     queue: *mut c::rd_kafka_queue_t,
     consumer: Arc<BaseConsumer<Listener>>,
+    /// Messages in the next call.
+    limit: usize,
     _reader: Box<Thread>,
 }
 
@@ -34,7 +38,7 @@ impl RecordQueue {
             c::rd_kafka_queue_cb_event_enable(queue, Some(wake), ptr::from_ref(&*reader).cast_mut().cast());
             queue
         };
-        Self { queue, consumer, _reader: reader }
+        Self { queue, consumer, limit: 1, _reader: reader }
     }
 
     /// Must precede each assignment of the partition, since unassigning undoes it.
@@ -53,14 +57,18 @@ impl RecordQueue {
 
     /// What is waiting, up to a limit. It does not block.
     pub fn take(&mut self) -> Fetched<'_> {
-        let mut messages = Vec::<Message>::with_capacity(MESSAGES_PER_CALL);
+        let mut messages = Vec::<Message>::with_capacity(self.limit);
         // SAFETY: a `Message` is a non-null pointer, and the call writes as many of those as it returns, within the
         // capacity. `&mut self` rules out a concurrent call.
         unsafe {
-            let count = c::rd_kafka_consume_batch_queue(self.queue, 0, messages.as_mut_ptr().cast(), MESSAGES_PER_CALL);
+            let count = c::rd_kafka_consume_batch_queue(self.queue, 0, messages.as_mut_ptr().cast(), self.limit);
             messages.set_len(count.max(0) as usize);
         }
-        Fetched { messages, _queue: self }
+        let emptied_the_queue = messages.len() < self.limit;
+        if let Some(largest) = messages.iter().map(|message| message.raw().len).max() {
+            self.limit = (BYTES_PER_CALL / (largest + 1)).clamp(1, MESSAGES_PER_CALL);
+        }
+        Fetched { messages, emptied_the_queue, _queue: self }
     }
 }
 
@@ -78,14 +86,11 @@ impl Drop for RecordQueue {
 /// Messages, which must not outlive their client.
 pub struct Fetched<'a> {
     messages: Vec<Message>,
+    pub emptied_the_queue: bool,
     _queue: &'a RecordQueue,
 }
 
 impl Fetched<'_> {
-    pub fn emptied_the_queue(&self) -> bool {
-        self.messages.len() < MESSAGES_PER_CALL
-    }
-
     /// Neighbouring messages of one partition, with its topic and number.
     pub fn runs(&self) -> impl Iterator<Item = (&str, i32, &[Message])> {
         (self.messages.chunk_by(|a, b| (a.raw().rkt, a.raw().partition) == (b.raw().rkt, b.raw().partition)))

@@ -137,9 +137,10 @@ impl TopicWriter {
         if !chunks.iter().all(Chunk::is_held) {
             return Err(Interruption::NotHeld);
         }
-        let mut failed = Vec::new();
+        // Left to librdkafka, it would read the clock for each record.
+        let (mut failed, now) = (Vec::new(), rdkafka::util::current_time_millis());
         for (index, outgoing) in window.iter().enumerate() {
-            if let Err(code) = self.produce(index, &outgoing.row) {
+            if let Err(code) = self.produce(index, &outgoing.row, now) {
                 failed.push((index, code));
             }
         }
@@ -161,7 +162,7 @@ impl TopicWriter {
     }
 
     #[inline]
-    fn produce(&mut self, index: usize, row: &EncodedRow<'_>) -> Result<(), Code> {
+    fn produce(&mut self, index: usize, row: &EncodedRow<'_>, now: i64) -> Result<(), Code> {
         let Envelope { key, payload, timestamp, headers } = match self.sink.encoder {
             Some(_) => Envelope::open(row),
             None => Envelope { payload: Some(row.body), ..Envelope::default() },
@@ -174,7 +175,7 @@ impl TopicWriter {
             }
             _ => None,
         };
-        let topic = &self.sink.topic;
+        let (topic, timestamp) = (&self.sink.topic, timestamp.or(Some(now)));
         let record = BaseRecord { topic, partition, payload, key, timestamp, headers, delivery_opaque: index };
         self.producer.send(record).map_err(|(error, _)| error.rdkafka_error_code().unwrap_or(Code::Fail))
     }

@@ -166,7 +166,7 @@ impl Poller {
 
     fn take_records(&mut self) -> Result<(), Failure> {
         let fetched = self.records.take();
-        let (news, is_idle) = (self.assignment.take(&fetched)?, fetched.emptied_the_queue());
+        let (news, is_idle) = (self.assignment.take(&fetched)?, fetched.emptied_the_queue);
         if is_idle {
             self.assignment.intake.dispatch();
         }
