@@ -146,18 +146,22 @@ impl<'a> Scope<'a> {
 
     fn path(self, path: &[Name]) -> Result<Value, Mistake> {
         let path = without_default_path(path, 2);
-        let has = |table, name: &Name| !matching(&name.text, self.columns(table)).is_empty();
+        let has = |name: &Name| !matching(&name.text, self.columns(None)).is_empty();
         let mut table = None;
         match path {
             [first, second, ..] => {
-                table = self.table(first)?.filter(|table| has(Some(*table), second) || !has(None, first));
-                if table.is_none() && !has(None, first) {
+                // A ROW column may have its table's name.
+                let is_column = |table| self.columns(Some(table)).any(|(column, _)| column == second.text);
+                let is_row = |(_, value): &(_, &Value)| matches!(value.expr.ty, Type::Row(_));
+                let could_be_row = matching(&first.text, self.columns(None)).iter().any(is_row);
+                table = self.table(first)?.filter(|table| is_column(table) || !could_be_row);
+                if table.is_none() && !has(first) {
                     let known = self.tables().into_iter().map(|(table, _)| (table, ()));
-                    let rows = self.columns(None).filter(|(_, value)| matches!(value.expr.ty, Type::Row(_)));
+                    let rows = self.columns(None).filter(is_row);
                     find("table or column", first, known.chain(rows.map(|(column, _)| (column, ()))))?;
                 }
             }
-            [name] if name.text.eq_ignore_ascii_case("PI") && !has(None, name) => {
+            [name] if name.text.eq_ignore_ascii_case("PI") && !has(name) => {
                 return expr::call("PI", Vec::new(), &self.planner.context).map(Value::from);
             }
             _ => {}
