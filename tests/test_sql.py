@@ -104,7 +104,7 @@ MISTAKES = [
     ("SELECT id FROM orders WHERE »id", "must be BOOLEAN"),
     ("SELECT id FROM orders »INSERT INTO shown SELECT id, region FROM orders", "expected `;`"),
     ("SELECT '»${MISSING}' FROM orders", "-p MISSING=VALUE"),
-    ("SELECT CAST(id AS »DATETIME) FROM orders", "use TIMESTAMP"),
+    ("SELECT CAST(id AS »CLOB) FROM orders", "use STRING"),
     ("SELECT CAST(id AS DECIMAL(»39)) FROM orders", "from 1 to 38"),
     ("SELECT »DATE '2026-02-30' FROM orders", "not a DATE"),
     ("SELECT at_time + »INTERVAL '1:75' HOUR TO MINUTE FROM orders", "hour:minute"),

@@ -45,8 +45,8 @@ impl Planner {
     }
 
     /// One test for all of them, if there are any.
-    pub fn all_of(&self, conditions: impl IntoIterator<Item = Condition>) -> Result<Option<Expr>, Mistake> {
-        let mut tests: Vec<_> = conditions.into_iter().map(|condition| condition.test).collect();
+    pub fn all_of(&self, tests: impl IntoIterator<Item = Expr>) -> Result<Option<Expr>, Mistake> {
+        let mut tests: Vec<_> = tests.into_iter().collect();
         if tests.len() > 1 { expr::call("AND", tests, &self.context).map(Some) } else { Ok(tests.pop()) }
     }
 

@@ -13,7 +13,7 @@ use crate::sql::limits;
 use crate::sql::syntax::tree::{ColumnDefinition, Insert, Name, Query};
 use crate::value::{Cell, Type};
 
-/// An arm whose values are a sink's columns.
+/// An arm whose values are a sink's columns. Each stage's filters have become one.
 pub struct Output {
     pub arm: Arm,
     pub sink: Instance,
@@ -85,7 +85,10 @@ impl Planner {
     ) -> Result<(), Mistake> {
         check_count(self.outputs.len() + rows.arms.len(), limits::BRANCHES, "branches", place)?;
         self.spend(rows.arms.len() * written.len(), place)?;
-        for arm in rows.arms {
+        for mut arm in rows.arms {
+            for stage in &mut arm.stages {
+                stage.filters = self.all_of(stage.filters.drain(..))?.into_iter().collect();
+            }
             let mut given = vec![None; sink.table.columns.len()];
             for ((value, name), target) in arm.values.into_iter().zip(&rows.names).zip(targets) {
                 given[*target] = Some((value.expr, name.as_str()));

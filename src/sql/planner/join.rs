@@ -89,7 +89,7 @@ impl Planner {
         let (start, cells) = (arm.width(), lookup.table.table.columns.len());
         if lookup.outer {
             let others = conditions.into_iter().filter(|condition| !self.add_key(&mut lookup, start, condition));
-            lookup.condition = self.all_of(others)?;
+            lookup.condition = self.all_of(others.map(|condition| condition.test))?;
             // Without a key here, WHERE has to give one, and then no miss remains.
             if let Some((index, _)) = lookup.keys.first() {
                 let key = Expr::column(start + index, lookup.table.table.columns[*index].ty.clone());

@@ -32,7 +32,8 @@ impl Planner {
             arm.values.extend(cells.map(|(position, field)| Value::from(Expr::column(position, field.ty.clone()))));
             let scope = Scope { planner: self, labels: &left.labels, values: &arm.values };
             let mut conditions = self.conditions(scope, join.on.as_ref())?;
-            let condition = if join.outer { self.all_of(conditions.drain(..))? } else { None };
+            let condition =
+                if join.outer { self.all_of(conditions.drain(..).map(|condition| condition.test))? } else { None };
             arm.push(Action::Unnest(Unnest { collection, condition, outer: join.outer }), fields.len());
             conditions.into_iter().for_each(|condition| self.apply(arm, condition));
         }
