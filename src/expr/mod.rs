@@ -3,15 +3,19 @@
 mod call;
 mod cast;
 mod functions;
+mod map_order;
 mod order;
 mod pattern;
+#[cfg(test)]
+mod tests;
 mod typing;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub use cast::{Conversion, convert, write_as_text};
-pub use functions::names as function_names;
+
+pub use map_order::in_flink_order;
 pub use typing::common_type;
 
 use crate::settings::Mistake;
@@ -91,6 +95,14 @@ impl Expr {
     fn constant(&self) -> Option<(Cell, &Arena)> {
         match &self.node {
             Node::Literal(cell, home) => Some((*cell, home)),
+            _ => None,
+        }
+    }
+
+    /// The arguments, if this is a call of the function `name`.
+    fn args_of(&self, name: &str) -> Option<&[Self]> {
+        match &self.node {
+            Node::Call(function, args) if function.name == name => Some(args),
             _ => None,
         }
     }

@@ -103,10 +103,26 @@ fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
     // No early exit, so that the test is vectorised. Most text needs no escape.
     if text.bytes().fold(false, |found, byte| found | (byte < 0x20) | (byte == b'"') | (byte == b'\\')) {
-        serde_json::to_writer(out, text).expect("a Vec takes any bytes");
+        quoted(out, |out| text.bytes().for_each(|byte| write_escaped(byte, out)));
     } else {
         quoted(out, |out| out.extend_from_slice(text.as_bytes()));
     }
+}
+
+fn write_escaped(byte: u8, out: &mut Vec<u8>) {
+    let letter = match byte {
+        b'"' | b'\\' => byte,
+        b'\n' => b'n',
+        b'\r' => b'r',
+        b'\t' => b't',
+        0x08 => b'b',
+        0x0C => b'f',
+        0x20.. => return out.push(byte),
+        _ => {
+            return out.extend([b'\\', b'u', b'0', b'0', b'0' + byte / 16, b"0123456789ABCDEF"[usize::from(byte % 16)]]);
+        }
+    };
+    out.extend([b'\\', letter]);
 }
 
 pub fn write_base64(bytes: &[u8], out: &mut Vec<u8>) {

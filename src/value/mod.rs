@@ -7,6 +7,8 @@ mod decimal_math;
 pub mod json;
 pub mod read;
 mod rows;
+#[cfg(test)]
+pub mod tests;
 pub mod text;
 pub mod time;
 mod types;

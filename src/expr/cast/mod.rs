@@ -11,7 +11,7 @@ pub use value::part;
 
 use super::order::{comparable, same};
 use super::typing::{digits, is_interval, is_temporal, is_timestamp};
-use super::{Context, Expr};
+use super::{Context, Expr, in_flink_order};
 use crate::settings::Mistake;
 use crate::value::{Cell, Type};
 
@@ -42,6 +42,7 @@ pub fn convert(value: Expr, to: &Type, conversion: Conversion, context: &Context
         _ if !castable(&from, &to) => return Err(refusal(&from, &to)),
         _ => {}
     }
+    let value = if to.is_text() { in_flink_order(value) } else { value };
     let name = if conversion == Conversion::TryCast { "TRY_CAST" } else { "CAST" };
     Ok(Expr::computed(name, to.clone(), vec![value], move |args, row, arena| {
         let cell = args[0].eval(row, arena)?;
@@ -56,11 +57,18 @@ pub fn convert(value: Expr, to: &Type, conversion: Conversion, context: &Context
 }
 
 fn key(value: Expr, to: Type, caster: Caster, context: &Context) -> Result<Expr, Mistake> {
-    if to.is_text() {
+    if to.is_text() || to == Type::Null {
         return Err(Mistake::new(format!("a key of type {to} cannot be compared with {}", value.ty))
             .help("CAST the value to STRING"));
     }
-    let value = comparable(vec![value, Expr::literal(Cell::Null, to.clone())], context)?.swap_remove(0);
+    let value = if value.ty.is_text() {
+        // A CAST to an integer would drop a fraction, and 7.5 would find 7.
+        let exact =
+            digits(&to).map(|(precision, scale)| Type::Decimal { precision: 38, scale: 38 - precision + scale });
+        convert(value, exact.as_ref().unwrap_or(&to), Conversion::TryCast, context)?
+    } else {
+        comparable(vec![value, Expr::literal(Cell::Null, to.clone())], context)?.swap_remove(0)
+    };
     let from = value.ty.clone();
     Ok(Expr::computed("CAST", to.clone(), vec![value], move |args, row, arena| {
         let cell = args[0].eval(row, arena)?;

@@ -2,11 +2,11 @@
 
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
-use super::{Definition, MANY};
+use super::{Definition, MANY, resolve};
 use crate::expr::call::{Built, Call};
 use crate::expr::order::{comparable, compare, same};
-use crate::expr::typing::is_temporal;
-use crate::expr::{Conversion, Expr, convert};
+use crate::expr::typing::{digits, is_temporal};
+use crate::expr::{Context, Conversion, Expr, convert};
 use crate::settings::Mistake;
 use crate::value::{Arena, Cell, Type};
 
@@ -34,7 +34,17 @@ fn aligned(call: Call) -> Result<(Call, Type), Mistake> {
     Ok((Call { args, ..call }, ty))
 }
 
+/// `(a, b) = (c, d)` means `a = c AND b = d`, so that a NULL field can make it unknown. `None` for other operands.
+fn field_by_field(left: &Expr, right: &Expr, context: &Context) -> Option<Built> {
+    let (left, right) = left.args_of("ROW").zip(right.args_of("ROW")).filter(|(a, b)| a.len() == b.len())?;
+    let tests = left.iter().zip(right).map(|(a, b)| resolve("=", vec![a.clone(), b.clone()], context));
+    Some(tests.collect::<Result<_, _>>().and_then(|tests| resolve("AND", tests, context)))
+}
+
 fn equality(mut call: Call, wanted: bool) -> Built {
+    if let Some(equal) = field_by_field(&call.args[0], &call.args[1], &call.context) {
+        return if wanted { equal } else { resolve("NOT", vec![equal?], &call.context) };
+    }
     // Whether a time equals text that is no time is unknown, where `<` would fail.
     for (text, time) in [(0, 1), (1, 0)] {
         if call.ty(text).is_text() && call.args[text].constant().is_none() && is_temporal(call.ty(time)) {
@@ -78,9 +88,17 @@ fn between(call: Call, symmetric: bool) -> Built {
 }
 
 fn is_in(mut call: Call) -> Built {
-    // Here alone, Flink compares text with numbers as text.
-    if call.ty(0).is_text() && call.args.len() > 2 && call.args.iter().any(|arg| arg.ty.is_numeric()) {
-        call = (1..call.args.len()).try_fold(call, |call, index| call.cast(index, &Type::STRING))?;
+    let rows = call.args[1..].iter().map(|choice| field_by_field(&call.args[0], choice, &call.context));
+    if let Some(tests) = rows.collect::<Option<Result<_, _>>>() {
+        return resolve("OR", tests?, &call.context);
+    }
+    // In a list, Flink gives numbers the type of the text or FLOAT that they are compared with.
+    let to = if call.ty(0).is_text() { Type::STRING } else { Type::Float };
+    if (call.ty(0).is_text() || *call.ty(0) == to)
+        && call.args.len() > 2
+        && call.args[1..].iter().all(|arg| digits(&arg.ty).is_some())
+    {
+        call = (1..call.args.len()).try_fold(call, |call, index| call.cast(index, &to))?;
     }
     let (mut call, ty) = aligned(call)?;
     // Constants are sorted now and searched by halves, since generated lists run to thousands.
@@ -116,7 +134,7 @@ fn is_in(mut call: Call) -> Built {
 fn null_if(call: Call) -> Built {
     // The test reads the two values as a row of their own, so that neither is evaluated twice.
     let pair = (0..2).map(|index| Expr::column(index, call.ty(index).clone())).collect();
-    let (equal, ty) = (super::resolve("=", pair, &call.context)?, call.ty(0).clone());
+    let (equal, ty) = (resolve("=", pair, &call.context)?, call.ty(0).clone());
     call.returns(ty, move |arena, (value, other): (Cell, Option<Cell>)| {
         Ok(if equal.holds(&[value, other.unwrap_or_default()], arena)? { Cell::Null } else { value })
     })

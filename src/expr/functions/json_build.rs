@@ -1,9 +1,9 @@
 //! Writing values as JSON text. Unlike the `json` format, these functions sort an object's members by name.
 
 use super::{Definition, MANY};
+use crate::expr::Expr;
 use crate::expr::call::{Built, Call, Text, eval_all};
 use crate::expr::cast::part;
-use crate::expr::{Expr, Node};
 use crate::settings::Mistake;
 use crate::value::json::{Style, write_string};
 use crate::value::text::write_integer;
@@ -16,7 +16,7 @@ pub const FUNCTIONS: &[Definition] =
 type Typed<'a> = (Cell, Option<&'a Type>);
 
 fn typed(arg: &Expr, value: Cell) -> Typed<'_> {
-    let is_json = matches!(&arg.node, Node::Call(function, _) if matches!(function.name, "JSON_OBJECT" | "JSON_ARRAY"));
+    let is_json = arg.args_of("JSON_OBJECT").or(arg.args_of("JSON_ARRAY")).is_some();
     (value, (!is_json).then_some(&arg.ty))
 }
 

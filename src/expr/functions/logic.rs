@@ -5,8 +5,8 @@ use crate::expr::call::{Built, Call};
 use crate::value::{Cell, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
-    ("AND", 2..=MANY, |call| connective(call, false)),
-    ("OR", 2..=MANY, |call| connective(call, true)),
+    ("AND", 1..=MANY, |call| connective(call, false)),
+    ("OR", 1..=MANY, |call| connective(call, true)),
     ("NOT", 1..=1, |call| call.returns(Type::Boolean, |_, value: bool| Ok(Cell::Bool(!value)))),
     ("IS TRUE", 1..=1, |call| is(call, true)),
     ("IS FALSE", 1..=1, |call| is(call, false)),

@@ -3,6 +3,7 @@
 use super::array::{element_type, flatten, gather};
 use super::{Definition, MANY};
 use crate::expr::call::{Built, Call, List, Outcome, eval_all};
+use crate::expr::in_flink_order;
 use crate::expr::order::Positions;
 use crate::settings::Mistake;
 use crate::value::{Arena, Cell, Fault, Field, Span, Type};
@@ -41,8 +42,9 @@ fn entry_types(call: &Call) -> Result<(Type, Type), Mistake> {
     }
 }
 
-fn listing(call: Call, element: fn(Type, Type) -> Type, pick: fn(Span, &Arena) -> Cell) -> Built {
+fn listing(mut call: Call, element: fn(Type, Type) -> Type, pick: fn(Span, &Arena) -> Cell) -> Built {
     let (key, value) = entry_types(&call)?;
+    call.args = call.args.into_iter().map(in_flink_order).collect();
     call.returns(Type::Array(element(key, value).into()), move |arena, map: List| {
         gather(map.0.len() / 2, arena, |index, arena| Some(pick(map.0.part(index * 2..index * 2 + 2), arena)))
     })

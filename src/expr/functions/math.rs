@@ -8,6 +8,7 @@ use crate::expr::Expr;
 use crate::expr::call::{Built, Call};
 use crate::value::{Cell, Fault, Type};
 
+/// `libm` descends from the library that Java uses for the functions that take it here, so the last digit agrees.
 pub const FUNCTIONS: &[Definition] = &[
     ("POWER", 2..=2, |call| of_two(call, f64::powf)),
     ("SQRT", 1..=1, |call| of_one(call, f64::sqrt)),
@@ -24,13 +25,13 @@ pub const FUNCTIONS: &[Definition] = &[
     ("COS", 1..=1, |call| of_one(call, f64::cos)),
     ("TAN", 1..=1, |call| of_one(call, f64::tan)),
     ("COT", 1..=1, |call| of_one(call, |x| x.tan().recip())),
-    ("ASIN", 1..=1, |call| of_one(call, f64::asin)),
-    ("ACOS", 1..=1, |call| of_one(call, f64::acos)),
-    ("ATAN", 1..=1, |call| of_one(call, f64::atan)),
-    ("ATAN2", 2..=2, |call| of_two(call, f64::atan2)),
-    ("SINH", 1..=1, |call| of_one(call, f64::sinh)),
-    ("COSH", 1..=1, |call| of_one(call, f64::cosh)),
-    ("TANH", 1..=1, |call| of_one(call, f64::tanh)),
+    ("ASIN", 1..=1, |call| of_one(call, libm::asin)),
+    ("ACOS", 1..=1, |call| of_one(call, libm::acos)),
+    ("ATAN", 1..=1, |call| of_one(call, libm::atan)),
+    ("ATAN2", 2..=2, |call| of_two(call, libm::atan2)),
+    ("SINH", 1..=1, |call| of_one(call, libm::sinh)),
+    ("COSH", 1..=1, |call| of_one(call, libm::cosh)),
+    ("TANH", 1..=1, |call| of_one(call, libm::tanh)),
     ("DEGREES", 1..=1, |call| of_one(call, f64::to_degrees)),
     ("RADIANS", 1..=1, |call| of_one(call, f64::to_radians)),
     ("PI", 0..=0, |_| Ok(Expr::literal(Cell::Double(PI), Type::Double))),

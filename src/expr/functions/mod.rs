@@ -71,13 +71,28 @@ const OUT_OF_SCOPE: &[(&str, &str, &str)] = &[
     ("a table function", "write CROSS JOIN UNNEST(array), with SPLIT to make an array of text", "EXPLODE STRING_SPLIT"),
 ];
 
+/// Habits from other databases whose nearest name would mislead.
+const OTHER_DIALECTS: &[(&str, &str)] = &[
+    ("NVL", "COALESCE"),
+    ("ISNULL", "COALESCE or IS NULL"),
+    ("LENGTH", "CHAR_LENGTH"),
+    ("SIZE", "CARDINALITY"),
+    ("TO_CHAR", "DATE_FORMAT or CAST"),
+    ("DATEDIFF", "TIMESTAMPDIFF(DAY, earlier, later)"),
+    ("DATE_ADD", "TIMESTAMPADD(DAY, count, date)"),
+    ("DATE_SUB", "TIMESTAMPADD(DAY, -count, date)"),
+    ("DATE_TRUNC", "FLOOR(time TO unit)"),
+    ("GET_JSON_OBJECT", "JSON_VALUE or JSON_QUERY"),
+    ("JSON_EXTRACT", "JSON_VALUE or JSON_QUERY"),
+];
+
 fn definitions() -> impl Iterator<Item = &'static Definition> {
     FAMILIES.iter().copied().flatten()
 }
 
-/// Every function and operator that there is.
-pub fn names() -> impl Iterator<Item = &'static str> {
-    definitions().map(|(name, ..)| *name)
+/// Every function and operator, with how many arguments it takes.
+pub fn signatures() -> impl Iterator<Item = (&'static str, &'static RangeInclusive<usize>)> {
+    definitions().map(|(name, arity, _)| (*name, arity))
 }
 
 pub fn resolve(name: &str, args: Vec<Expr>, context: &Context) -> Built {
@@ -95,13 +110,17 @@ pub fn resolve(name: &str, args: Vec<Expr>, context: &Context) -> Built {
 }
 
 fn unknown(name: &str) -> Mistake {
+    let mistake = Mistake::new(format!("unknown function `{name}`"));
+    if let Some((_, instead)) = OTHER_DIALECTS.iter().find(|(foreign, _)| *foreign == name) {
+        return mistake.help(format!("in Flink SQL, write {instead}"));
+    }
     match OUT_OF_SCOPE.iter().find(|(.., names)| names.split(' ').any(|known| known == name)) {
         Some((kind, way_out, _)) => {
             Mistake::new(format!("`{name}` is {kind}, which is out of scope: enrichd handles each record on its own"))
                 .help(*way_out)
         }
-        None => Mistake::new(format!("unknown function `{name}`"))
+        None => mistake
             .help("docs/functions.md lists the built-in functions; Java functions are out of scope")
-            .suggest(name, names()),
+            .suggest(name, signatures().map(|(name, _)| name)),
     }
 }

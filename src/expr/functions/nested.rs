@@ -2,11 +2,11 @@
 
 use super::map::build_map;
 use super::{Definition, MANY};
-use crate::expr::call::{Built, Call, List, eval_all};
+use crate::expr::call::{Built, Call, List, Outcome, eval_all};
 use crate::expr::order::same;
 use crate::expr::{Conversion, Expr, convert, field};
 use crate::settings::Mistake;
-use crate::value::{Cell, Fault, Field, Type};
+use crate::value::{Arena, Cell, Fault, Field, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
     ("ARRAY", 1..=MANY, array),
@@ -19,20 +19,20 @@ pub const FUNCTIONS: &[Definition] = &[
     ("CURRENT_DATABASE", 0..=0, |_| Ok(Expr { ty: Type::STRING, ..Expr::text("default_database") })),
 ];
 
-fn listed(call: Call, ty: Type) -> Built {
-    call.lazy(ty, |args, row, arena| eval_all(args, row, arena).map(Cell::List))
+fn listed(args: &[Expr], row: &[Cell], arena: &mut Arena) -> Outcome {
+    eval_all(args, row, arena).map(Cell::List)
 }
 
 fn array(call: Call) -> Built {
     let all = 0..call.args.len();
     let (call, element) = call.unify(all)?;
-    listed(call, Type::Array(element.into()))
+    call.lazy(Type::Array(element.into()), listed)
 }
 
 fn row(call: Call) -> Built {
     let fields = call.args.iter().enumerate().map(|(index, arg)| Field::new(format!("EXPR${index}"), arg.ty.clone()));
     let ty = Type::Row(fields.collect());
-    listed(call, ty)
+    call.unfolded(ty, listed)
 }
 
 fn map(call: Call) -> Built {

@@ -85,6 +85,7 @@ fn split_index(mut call: Call) -> Built {
 fn split(call: Call) -> Built {
     call.returns(Type::Array(Type::STRING.into()), |arena, (text, separator): (Text, Text)| {
         let count = match (arena.text(text.0), arena.text(separator.0)) {
+            ("", _) => 0,
             (whole, "") => whole.chars().count(),
             (whole, separator) => whole.split(separator).count(),
         };

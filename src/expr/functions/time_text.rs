@@ -125,6 +125,7 @@ fn to_timestamp(call: Call) -> Built {
             // Flink tries the usual form when the pattern does not fit, and then keeps every digit.
             let time = match pattern.read(text)? {
                 Some((time, _)) => Some(time.truncated(3)),
+                None if text.ends_with('.') => None,
                 None => read_usual(text.trim_ascii(), true)?,
             };
             Ok(time.map_or(Cell::Null, Cell::Timestamp))
@@ -134,9 +135,9 @@ fn to_timestamp(call: Call) -> Built {
 
 /// `None` where Flink gives NULL, and a fault where it makes up a time: for 30 February, and with `any_clock` for 25:00.
 fn read_usual(text: &str, any_clock: bool) -> Result<Option<Timestamp>, Fault> {
-    match (parse_timestamp(text), text) {
-        (Ok(time), _) => Ok(Some(time)),
-        (Err(fault), _) => match timestamp_parts(text) {
+    match parse_timestamp(text) {
+        Ok(time) => Ok(Some(time)),
+        Err(fault) => match timestamp_parts(text) {
             Some(([_, 1..=12, 1..=31], clock)) if any_clock || matches!(clock, [0..24, 0..60, 0..60]) => {
                 Err(fault.within(quoted(text)))
             }

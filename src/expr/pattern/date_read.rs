@@ -42,6 +42,7 @@ impl DatePattern {
         let hour = match read.half_day_hour {
             Some(12) => u32::from(read.afternoon) * 12,
             Some(hour) => u32::from(read.afternoon) * 12 + hour,
+            None if read.hour == 24 && read.day.is_none() => 0,
             None => read.hour,
         };
         let nanos = match (hour, read.minute, read.second, read.nanos) {

@@ -7,6 +7,8 @@ mod json_filter;
 pub mod json_path;
 mod like;
 mod regex;
+#[cfg(test)]
+mod tests;
 
 pub use date::{DatePattern, Dialect};
 pub use like::Like;

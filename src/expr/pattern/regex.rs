@@ -235,6 +235,8 @@ impl<'a> Translation<'a> {
             ('Z', _) => return self.out.push_str(self.text_end),
             ('R', _) => return self.out.push_str(r"(?:\r\n|[\n-\r\x{85}\x{2028}\x{2029}])"),
             ('u', _) => self.code_unit(),
+            ('x', _) if self.skip("{") => u32::from_str_radix(self.until("}"), 16).ok(),
+            ('x', _) => self.number(16, 2),
             ('0', _) => self.number(8, 3),
             ('c', _) => self.next().map(|control| control as u32 ^ 64),
             ('e', _) => Some(0x1B),

@@ -34,6 +34,7 @@ impl Planner {
             let mut conditions = self.conditions(scope, join.on.as_ref())?;
             let condition =
                 if join.outer { self.all_of(conditions.drain(..).map(|condition| condition.test))? } else { None };
+            let collection = crate::expr::in_flink_order(collection);
             arm.push(Action::Unnest(Unnest { collection, condition, outer: join.outer }), fields.len());
             conditions.into_iter().for_each(|condition| self.apply(arm, condition));
         }
