@@ -1,13 +1,14 @@
 //! The order in which Flink lists a map's entries. It shows in MAP_KEYS, UNNEST and a CAST to text.
 
-use super::Expr;
+use super::{Expr, Node};
 use crate::value::{Cell, Type};
 
 /// Flink keeps a record's map in a Java hash table, so its entries come out by bucket. Any other value, and a map that
-/// the query spells out, stays as it is.
+/// the query makes, stays as it is.
 pub fn in_flink_order(value: Expr) -> Expr {
     let has_text_keys = matches!(&value.ty, Type::Map(key, _) if key.is_text());
-    if !has_text_keys || value.constant().is_some() || value.args_of("MAP").is_some() {
+    let is_read = matches!(value.node, Node::Column(_)) || value.args_of("FIELD").or(value.args_of("ITEM")).is_some();
+    if !(has_text_keys && is_read) {
         return value;
     }
     Expr::computed("MAP_ORDER", value.ty.clone(), vec![value], |args, row, arena| {

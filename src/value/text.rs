@@ -19,7 +19,7 @@ pub fn write_integer(value: i64, out: &mut Vec<u8>) {
     out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
 }
 
-/// As Java prints a float or double: `1.0`, `0.001`, `1.0E7`, `NaN`, `Infinity`.
+/// As Java 17 prints a float or double: `1.0`, `0.001`, `1.0E7`, `NaN`, `Infinity`.
 pub fn write_float<F: ryu::Float + Into<f64>>(value: F, out: &mut Vec<u8>) {
     let mut buffer = ryu::Buffer::new();
     let (shortest, wide) = (buffer.format(value), value.into());
@@ -32,7 +32,14 @@ pub fn write_float<F: ryu::Float + Into<f64>>(value: F, out: &mut Vec<u8>) {
     if wide.is_infinite() {
         return out.extend_from_slice(b"Infinity");
     }
-    let unsigned = shortest.trim_start_matches('-');
+    let mut whole = itoa::Buffer::new();
+    let unsigned = match long_spelling(
+        wide.abs(),
+        if size_of::<F>() == 4 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS },
+    ) {
+        Some(number) => whole.format(number),
+        None => shortest.trim_start_matches('-'),
+    };
     let (mantissa, exponent) = unsigned.split_once('e').unwrap_or((unsigned, "0"));
     let significant = mantissa.trim_start_matches(['0', '.']);
     let (point, first) =
@@ -42,6 +49,14 @@ pub fn write_float<F: ryu::Float + Into<f64>>(value: F, out: &mut Vec<u8>) {
     out.extend(digits);
     out.push(b'E');
     write_integer(exponent.parse().unwrap_or(0) + point - first - i64::from(first < point), out);
+}
+
+/// Java 17 prints a large whole number from its exact digits, with more of them than it needs: 2.68999987E9 for 2.69E9.
+fn long_spelling(size: f64, mantissa_bits: u32) -> Option<u64> {
+    let whole = size as u64;
+    let spare_bits = whole.checked_ilog2().filter(|log| *log < 63)?.checked_sub(mantissa_bits)?.saturating_sub(1);
+    let unit = 10_u64.pow((1_u64 << spare_bits).ilog10());
+    Some((whole + unit / 2) / unit * unit)
 }
 
 /// The two digits of each number below 100.

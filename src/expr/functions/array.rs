@@ -108,8 +108,8 @@ fn slice(call: Call) -> Built {
     let ty = array_of(&element_type(&call)?);
     call.or_default(2, integer_literal(i32::MAX)).returns(ty, |_, (array, first, last): (List, i64, i64)| {
         let length = array.0.len() as i64;
-        let absolute = |position: i64| if position < 0 { position + length + 1 } else { position.max(1) };
-        let end = absolute(last).clamp(0, length);
+        let absolute = |position: i64| if position < 0 { position + length + 1 } else { position };
+        let end = if absolute(last) == 0 { 1 } else { absolute(last) }.clamp(0, length);
         Ok(Cell::List(array.0.part((absolute(first) - 1).clamp(0, end) as usize..end as usize)))
     })
 }

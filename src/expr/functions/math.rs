@@ -8,7 +8,7 @@ use crate::expr::Expr;
 use crate::expr::call::{Built, Call};
 use crate::value::{Cell, Fault, Type};
 
-/// `libm` descends from the library that Java uses for the functions that take it here, so the last digit agrees.
+/// Each function comes from whichever of `libm` and the C library agrees more often with Java's last digit.
 pub const FUNCTIONS: &[Definition] = &[
     ("POWER", 2..=2, |call| of_two(call, f64::powf)),
     ("SQRT", 1..=1, |call| of_one(call, f64::sqrt)),
@@ -20,7 +20,7 @@ pub const FUNCTIONS: &[Definition] = &[
         |call| if call.args.len() == 1 { of_one(call, f64::ln) } else { of_two(call, |base, x| x.log(base)) },
     ),
     ("LOG2", 1..=1, |call| of_one(call, |x| x.ln() / LN_2)),
-    ("LOG10", 1..=1, |call| of_one(call, f64::log10)),
+    ("LOG10", 1..=1, |call| of_one(call, libm::log10)),
     ("SIN", 1..=1, |call| of_one(call, f64::sin)),
     ("COS", 1..=1, |call| of_one(call, f64::cos)),
     ("TAN", 1..=1, |call| of_one(call, f64::tan)),
@@ -29,9 +29,9 @@ pub const FUNCTIONS: &[Definition] = &[
     ("ACOS", 1..=1, |call| of_one(call, libm::acos)),
     ("ATAN", 1..=1, |call| of_one(call, libm::atan)),
     ("ATAN2", 2..=2, |call| of_two(call, libm::atan2)),
-    ("SINH", 1..=1, |call| of_one(call, libm::sinh)),
-    ("COSH", 1..=1, |call| of_one(call, libm::cosh)),
-    ("TANH", 1..=1, |call| of_one(call, libm::tanh)),
+    ("SINH", 1..=1, |call| of_one(call, f64::sinh)),
+    ("COSH", 1..=1, |call| of_one(call, f64::cosh)),
+    ("TANH", 1..=1, |call| of_one(call, f64::tanh)),
     ("DEGREES", 1..=1, |call| of_one(call, f64::to_degrees)),
     ("RADIANS", 1..=1, |call| of_one(call, f64::to_radians)),
     ("PI", 0..=0, |_| Ok(Expr::literal(Cell::Double(PI), Type::Double))),
