@@ -199,3 +199,21 @@ def test_the_lookup_hint_waits_for_a_row_that_arrives_after_its_event(stream, db
     running.wait_until(lambda: running.metric("lookup_misses_total") >= 6)
     db2.insert(table, [(-1, -10)])
     assert running.values() == [10, -10, 20]
+
+
+def test_a_load_that_is_cut_in_the_middle_starts_again_and_never_gives_a_part(enrichd, kafka, db2, table, wire):
+    view = f"{table}_SQUARED"
+    db2.sql(f"CREATE VIEW {view} AS SELECT A.K * 300 + B.K AS K, B.V FROM {table} A, {table} B")
+    try:
+        wire.delay = 0.1
+        running = Stream(
+            enrichd, kafka, "'connector' = 'db2-x', " + db2.options(view, wire.port), {"lookup.cache-type": "ALL"}
+        )
+        running.wait_until(lambda: running.metric("lookup_loading_rows") > 0)
+        wire.cut()
+        wire.delay = 0
+        running.send(1, 89_999)
+        assert running.values() == [10, 2990]
+        assert "trying again" in running.daemon.stderr and running.metric("lookup_cache_rows") == 90_000
+    finally:
+        db2.sql(f"DROP VIEW {view}")

@@ -1,5 +1,6 @@
 //! The `lookup.*` options, under ChunJun's names and Flink's.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
@@ -131,8 +132,8 @@ pub struct Policy {
     pub max_retries: u32,
     pub timeout: Duration,
     pub outage_timeout: Option<Duration>,
-    /// Options that are set, and belong to another mode.
-    pub unused: Vec<&'static str>,
+    /// Options that are set, and belong to another mode or have lost to ChunJun's name.
+    pub unused: BTreeSet<&'static str>,
 }
 
 impl Policy {
@@ -166,6 +167,9 @@ impl Policy {
         let miss_ttl = options.maybe(&MISS_TTL)?.unwrap_or(ttl).min(ttl);
         let of_other_modes =
             [(Mode::All, FOR_ALL), (Mode::Lru, FOR_LRU)].into_iter().filter(|(owner, _)| *owner != mode);
+        let pairs = [(&CACHE_TYPE, &FLINK_CACHE), (&MAX_ROWS, &FLINK_MAX_ROWS), (&TTL, &FLINK_TTL)];
+        let overridden = pairs.into_iter().filter(|(own, _)| options.is_set(own)).map(|(_, flink)| flink);
+        let idle = of_other_modes.flat_map(|(_, opts)| opts).chain(overridden);
         Ok(Self {
             mode,
             period,
@@ -180,11 +184,7 @@ impl Policy {
             max_retries: options.get(&MAX_RETRIES)?,
             timeout: positive(&TIMEOUT)?,
             outage_timeout: environment.outage_timeout,
-            unused: of_other_modes
-                .flat_map(|(_, opts)| opts)
-                .filter(|opt| options.is_set(opt))
-                .map(|opt| opt.name)
-                .collect(),
+            unused: idle.filter(|opt| options.is_set(opt)).map(|opt| opt.name).collect(),
         })
     }
 
@@ -204,7 +204,7 @@ impl Policy {
             max_retries: 0,
             timeout: NEVER,
             outage_timeout: Some(Duration::ZERO),
-            unused: Vec::new(),
+            unused: BTreeSet::new(),
         }
     }
 
@@ -219,7 +219,7 @@ impl Policy {
             Mode::None => format!("cache NONE: every batch asks the table; up to {connections} connections"),
         }];
         if !self.unused.is_empty() {
-            lines.push(format!("no effect with this cache: {}", self.unused.join(", ")));
+            lines.push(format!("no effect with this cache: {}", Vec::from_iter(self.unused.clone()).join(", ")));
         }
         lines
     }

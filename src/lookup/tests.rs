@@ -286,7 +286,7 @@ fn flinks_options_ask_for_the_same_caches() {
     assert_eq!(policy(&[]).mode, Mode::None);
     assert_eq!(policy(&[("cache", "full")]).mode, Mode::All);
     assert_eq!(policy(&[("cache.max-rows", "-1"), ("cache.ttl", "10s")]).mode, Mode::None);
-    assert_eq!(policy(&[("partial-cache.max-rows", "5")]).unused, ["lookup.partial-cache.max-rows"]);
+    assert_eq!(policy(&[("partial-cache.max-rows", "5")]).unused, ["lookup.partial-cache.max-rows"].into());
     let Policy { mode, max_keys, ttl, .. } =
         policy(&[("cache", "PARTIAL"), ("partial-cache.max-rows", "5"), ("partial-cache.expire-after-write", "1min")]);
     assert_eq!((mode, max_keys, ttl), (Mode::Lru, 5, Duration::from_secs(60)));

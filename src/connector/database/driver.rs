@@ -116,7 +116,7 @@ impl fmt::Display for Stored {
             Self::Date => f.write_str("DATE"),
             Self::Time(precision) => write!(f, "TIME({precision})"),
             Self::Timestamp(precision) => write!(f, "TIMESTAMP({precision})"),
-            Self::Other => f.write_str("of a type that can only be read as text"),
+            Self::Other => f.write_str("of a type that cannot be compared"),
         }
     }
 }

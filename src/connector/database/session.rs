@@ -40,6 +40,9 @@ impl DatabaseSession {
             findings.comparisons.push(match keys::rule(ty, stored) {
                 Rule::Fixed(comparison) => comparison,
                 Rule::AskDatabase => connection.comparison(&table, &dialect.quoted(found), stored)?,
+                Rule::Unfit if stored == Stored::Other => {
+                    return Err(Trouble::Refused(format!("{difference}; join to a view that casts it to text")));
+                }
                 Rule::Unfit => {
                     let way_out = "declare it as the database has it, and CAST the other side of the join";
                     return Err(Trouble::Refused(format!("{difference}; {way_out}")));

@@ -32,8 +32,11 @@ impl Described {
         match self.code {
             // BIT, and IBM's BOOLEAN
             -7 | 16 => Stored::Boolean,
-            -6 | 5 if is_db2 => Stored::Integer { bits: 16 },
-            4 if is_db2 => Stored::Integer { bits: 32 },
+            // PostgreSQL, too, refuses an integer key that is out of range.
+            -6 | 5 if is_db2 || matches!(self.type_name.as_str(), "int2" | "smallserial") => {
+                Stored::Integer { bits: 16 }
+            }
+            4 if is_db2 || matches!(self.type_name.as_str(), "int4" | "serial") => Stored::Integer { bits: 32 },
             -6 | 5 | 4 | -5 => Stored::Integer { bits: 64 },
             2 | 3 if is_db2 => Stored::Decimal { precision: self.size.min(255) as u8, scale: digits },
             // NUMERIC, DECIMAL, DECFLOAT
