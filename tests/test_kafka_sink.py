@@ -127,3 +127,9 @@ def test_a_limit_on_dead_letters_stops_the_daemon_at_the_record_that_meets_it(en
     job.drain(None, "--set", f"dead-letter.topic={letters}", "--set", setting, expect=3)
     assert job.committed() == {0: stops_at}
     assert [letter["offset"] for letter in kafka.consume_json(letters)] == [n for n in (1, 3, 4) if n < stops_at]
+
+
+def test_a_dead_letter_topic_that_the_job_would_read_is_refused(enrichd, kafka):
+    job, pattern = KafkaJob(enrichd, kafka), {"topic": None, "topic-pattern": "orders.*"}
+    refused = job.drain(pattern, "--set", "dead-letter.topic=orders-dead", expect=2)
+    assert "reads `orders-dead`, which is also dead-letter.topic" in refused.stderr

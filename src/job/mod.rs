@@ -105,6 +105,9 @@ impl Job {
         let groups = kafka::configure_groups(
             &read().map(|(source, chosen)| (&source.table, &chosen.options)).collect::<Vec<_>>(),
         )?;
+        if let (Some(topic), Some(group)) = (&daemon.dead_letter_topic, groups.first()) {
+            group.check_dead_letter_topic(topic)?;
+        }
         let environment = Environment {
             zone: daemon.zone,
             outage_timeout: daemon.outage_timeout,

@@ -7,7 +7,7 @@ use super::options::*;
 use super::properties::{Properties, Role};
 use super::sink::{PRODUCER, TopicSink};
 use super::source::GroupSource;
-use super::subscription::{Position, Subscription, Topics};
+use super::subscription::{Position, Subscription, Topics, topic_name};
 use crate::failure::Failure;
 use crate::plan::{Environment, Table};
 use crate::settings::{Mistake, Options};
@@ -228,6 +228,7 @@ impl Group {
             let start = self.start_of(subscription).map_or("is refused".into(), |start| format!("starts at {start}"));
             let end = end.as_ref().map_or(String::new(), |end| format!(", up to {end}"));
             lines.push(format!("`{table}` reads {topics} from the committed offsets{end}; a new group {start}"));
+            lines.extend(subscription.unused.iter().map(|name| format!("`{name}` has no effect in this mode")));
         }
         lines.extend(self.properties.notes.iter().cloned());
         lines
@@ -249,6 +250,14 @@ impl Group {
             });
         }
         Ok(lines)
+    }
+
+    /// Dead letters that the job read again would pass for records.
+    pub fn check_dead_letter_topic(&self, topic: &str) -> Result<(), Mistake> {
+        let topic = topic_name(topic).map_err(|why| Mistake::new(format!("dead-letter.topic: {why}")))?;
+        let Some(Subscription { table, .. }) = self.subscription_to(&topic) else { return Ok(()) };
+        Err(Mistake::new(format!("table `{table}` reads `{topic}`, which is also dead-letter.topic"))
+            .help("choose a topic that the job does not read"))
     }
 
     /// On the same cluster, with the same login. It takes rows with an empty key, whose body is the payload.

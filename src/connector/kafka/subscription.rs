@@ -19,6 +19,8 @@ pub struct Subscription {
     pub start: Option<Position>,
     pub end: Option<Position>,
     pub reads_headers: bool,
+    /// Options that are set, and belong to another mode.
+    pub unused: Vec<&'static str>,
 }
 
 #[derive(Clone, Debug)]
@@ -44,13 +46,16 @@ impl Subscription {
             let mistake = options.mistake(&BOUNDED_MODE, "a run starts at the group's offsets, so it cannot end there");
             return Err(mistake.help("`enrichd offsets` shows them: give them in `scan.bounded.specific-offsets`"));
         }
+        let mut unused = Vec::new();
+        let mut position = |opts| Position::configure(options, &topics, opts, &mut unused);
         Ok(Self {
             source,
             table: table.name.clone(),
-            start: Position::configure(options, &topics, [&STARTUP_MODE, &STARTUP_OFFSETS, &STARTUP_TIMESTAMP])?,
-            end: Position::configure(options, &topics, [&BOUNDED_MODE, &BOUNDED_OFFSETS, &BOUNDED_TIMESTAMP])?,
+            start: position([&STARTUP_MODE, &STARTUP_OFFSETS, &STARTUP_TIMESTAMP])?,
+            end: position([&BOUNDED_MODE, &BOUNDED_OFFSETS, &BOUNDED_TIMESTAMP])?,
             reads_headers: table.columns.iter().any(|column| column.metadata.as_deref() == Some("headers")),
             topics,
+            unused,
         })
     }
 }
@@ -104,12 +109,16 @@ impl Position {
         options: &Options,
         topics: &Topics,
         [mode, offsets, time]: [&Opt; 3],
+        unused: &mut Vec<&'static str>,
     ) -> Result<Option<Self>, Mistake> {
         let chosen: String = options.get(mode)?;
-        // Flink passes over it in silence. With no mode at all, that is surely not what was meant.
         for (opt, needed) in [(offsets, "specific-offsets"), (time, "timestamp")] {
-            if options.is_set(opt) && !options.is_set(mode) {
-                return Err(options.mistake(opt, format!("`{}` needs '{}' = '{needed}'", opt.name, mode.name)));
+            if options.is_set(opt) && chosen != needed {
+                // With no mode at all, that is surely not what was meant.
+                if !options.is_set(mode) {
+                    return Err(options.mistake(opt, format!("`{}` needs '{}' = '{needed}'", opt.name, mode.name)));
+                }
+                unused.push(opt.name);
             }
         }
         Ok(Some(match chosen.as_str() {

@@ -95,6 +95,12 @@ fn what_would_break_the_guarantee_is_overruled_and_said() {
 }
 
 #[test]
+fn an_option_of_another_mode_is_said_to_have_no_effect() {
+    let group = with(&[("scan.startup.mode", "latest-offset"), ("scan.startup.timestamp-millis", "5")]);
+    assert!(group.describe().contains(&"`scan.startup.timestamp-millis` has no effect in this mode".to_owned()));
+}
+
+#[test]
 fn what_cannot_work_is_refused_with_the_way_out() {
     let specific = ("scan.startup.mode", "specific-offsets");
     for (pairs, expected) in [
