@@ -98,7 +98,7 @@ fn class_of(code: u16) -> fn(String) -> Failure {
         }
         4650..=4670 | 4688 | 4719..=4725 | 5065 | 5066 | 5150 | 5627 | 5833 => Failure::Outage,
         // Its transactions, and a server that is starting or stopping.
-        6001..=6005 | 6201..=6299 | 8001..=8004 => Failure::Outage,
+        4283 | 4383 | 6001..=6005 | 6201..=6299 | 8001..=8004 => Failure::Outage,
         _ => Failure::Fatal,
     }
 }
