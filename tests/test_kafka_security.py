@@ -50,7 +50,9 @@ def test_a_secured_listener_is_read_and_takes_dead_letters(job, kafka, options):
 def test_a_client_certificate_is_taken_in_each_form(job, enrichd, service_env, form):
     key, certificate = (Path(service_env[f"KAFKA_CLIENT_{name}"]).read_text() for name in ("KEY", "CERT"))
     both, store = enrichd.file(key + certificate, "client.pem"), enrichd.folder / "client.p12"
-    subprocess.run(["openssl", "pkcs12", "-export", "-in", both, "-out", store, "-passout", "pass:store-key"], check=True)
+    subprocess.run(
+        ["openssl", "pkcs12", "-export", "-in", both, "-out", store, "-passout", "pass:store-key"], check=True
+    )
     properties = {
         "pem-file": {"ssl.keystore.type": "PEM", "ssl.keystore.location": both},
         "pem-text": {"ssl.keystore.key": key.replace("\n", " "), "ssl.keystore.certificate.chain": certificate},
@@ -63,7 +65,10 @@ def test_a_client_certificate_is_taken_in_each_form(job, enrichd, service_env, f
     ("options", "cause"),
     [
         (listener("KAFKA_SASL_PLAINTEXT", "SASL_PLAINTEXT", login("PLAIN", "wrong-secret")), "Authentication failed"),
-        (listener("KAFKA_SASL_SSL", "SASL_SSL", login("SCRAM-SHA-512", "wrong-secret") | TRUST), "Authentication failed"),
+        (
+            listener("KAFKA_SASL_SSL", "SASL_SSL", login("SCRAM-SHA-512", "wrong-secret") | TRUST),
+            "Authentication failed",
+        ),
         (listener("KAFKA_SSL", "SSL", {}), "certificate verify failed"),
         (listener("KAFKA_MUTUAL_SSL", "SSL", TRUST), "certificate"),
     ],

@@ -64,7 +64,10 @@ def test_a_partition_without_an_offset_starts_at_the_earliest_once_the_group_has
     [
         ({"scan.bounded.mode": "latest-offset"}, [0, 1, 2, 3, 4, 5]),
         ({"scan.bounded.mode": "timestamp", "scan.bounded.timestamp-millis": NOON + HOUR}, [0, 1]),
-        ({"scan.bounded.mode": "specific-offsets", "scan.bounded.specific-offsets": "partition:0,offset:1"}, [0, 1, 3, 5]),
+        (
+            {"scan.bounded.mode": "specific-offsets", "scan.bounded.specific-offsets": "partition:0,offset:1"},
+            [0, 1, 3, 5],
+        ),
     ],
 )
 def test_a_bounded_table_ends_the_run_and_commits_no_further(job, options, expected):

@@ -168,7 +168,9 @@ class Run:
         feed.allowed = count
         feed.join()
         ends = self.kafka.end_offsets(self.topic)
-        assert not feed.errors and sum(ends.values()) == count, f"the topic does not hold the records: {feed.errors[:3]}"
+        assert not feed.errors and sum(ends.values()) == count, (
+            f"the topic does not hold the records: {feed.errors[:3]}"
+        )
         with contextlib.suppress(AssertionError):
             wait_until(lambda: self.committed() == ends, timeout=120 + count // 2000)
         committed = self.committed()

@@ -16,7 +16,11 @@ class Kafka:
 
     def __init__(self):
         self.bootstrap = variables()["KAFKA_BOOTSTRAP"]
-        self.client_config = {"bootstrap.servers": variables()["KAFKA_DIRECT"], "log_level": 2, "reconnect.backoff.max.ms": 500}
+        self.client_config = {
+            "bootstrap.servers": variables()["KAFKA_DIRECT"],
+            "log_level": 2,
+            "reconnect.backoff.max.ms": 500,
+        }
         self.admin = AdminClient(self.client_config)
         self._producer = Producer({**self.client_config, "enable.idempotence": True, "message.max.bytes": 100_000_000})
         self._topics, self._onlookers = [], {}

@@ -137,11 +137,13 @@ impl Cluster {
             while !self.consumer.closed() && Instant::now() < deadline {
                 let _ = self.serve();
                 let rebalance = self.listener().rebalances.lock().unwrap().pop_front();
-                let _ = match rebalance {
-                    Some(Rebalance::Assign(_)) => self.consumer.incremental_assign(&TopicPartitionList::new()),
-                    Some(Rebalance::Revoke(all)) => self.consumer.incremental_unassign(&list_at(&all, Offset::Invalid)),
-                    None => Ok(thread::park_timeout(Duration::from_millis(2))),
-                };
+                match rebalance {
+                    Some(Rebalance::Assign(_)) => drop(self.consumer.incremental_assign(&TopicPartitionList::new())),
+                    Some(Rebalance::Revoke(all)) => {
+                        drop(self.consumer.incremental_unassign(&list_at(&all, Offset::Invalid)))
+                    }
+                    None => thread::park_timeout(Duration::from_millis(2)),
+                }
             }
         }
     }
