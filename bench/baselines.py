@@ -13,7 +13,8 @@ from bench.sinks import KeyedTable
 from support.db2 import ibm_db
 from support.relay import Relay
 
-STATEMENT_ROWS, TRANSACTION_STATEMENTS, CONNECTIONS = 250, 4, 2
+# As many connections as enrichd's sink has by default.
+STATEMENT_ROWS, TRANSACTION_STATEMENTS, CONNECTIONS = 250, 16, 4
 
 
 def one_query_per_key(table: str, keys: Iterator[int], delay: float, count: int) -> float:

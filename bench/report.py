@@ -57,21 +57,20 @@ def machine() -> str:
 
 
 def chart(figures: list[Figure]) -> str:
-    """A bar for each advantage over Flink in throughput, on one linear scale."""
-    bars = [(f, f.advantage) for f in figures if f.rival == FLINK and f.advantage and f.unit.startswith("records")]
-    left, span, top, pitch = 300, 380, 56, 40
+    """A bar for each advantage over Flink in records per CPU-second, on one linear scale."""
+    bars = [(f, f.advantage) for f in figures if f.rival == FLINK and f.advantage and f.unit == "records per CPU-second"]
+    left, span, top, pitch = 230, 450, 56, 34
     scale = span / max([1.0, *(advantage for _, advantage in bars)])
     bottom = top + pitch * len(bars)
     shapes = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 750 {bottom + 32}" font-family="sans-serif" font-size="13" fill="#1f2328">',
         '<rect width="100%" height="100%" fill="#fff"/>',
-        '<text x="16" y="30" font-size="16" font-weight="bold">enrichd\'s throughput, as a multiple of Flink\'s</text>',
+        '<text x="16" y="30" font-size="16" font-weight="bold">enrichd\'s records per CPU-second, as a multiple of Flink\'s</text>',
     ]
     for row, (figure, advantage) in enumerate(bars):
         y = top + row * pitch
         shapes += [
-            f'<text x="{left - 12}" y="{y + 13}" text-anchor="end">{escape(figure.title)}</text>',
-            f'<text x="{left - 12}" y="{y + 27}" text-anchor="end" font-size="11" fill="#656d76">{figure.unit}</text>',
+            f'<text x="{left - 12}" y="{y + 20}" text-anchor="end">{escape(figure.title)}</text>',
             f'<rect x="{left}" y="{y + 4}" width="{advantage * scale:.1f}" height="22" fill="#2f6fb7"/>',
             f'<text x="{left + max(advantage, 1) * scale + 6:.1f}" y="{y + 20}" font-weight="bold">{advantage:.1f}×</text>',
         ]
