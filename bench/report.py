@@ -58,7 +58,9 @@ def machine() -> str:
 
 def chart(figures: list[Figure]) -> str:
     """A bar for each advantage over Flink in records per CPU-second, on one linear scale."""
-    bars = [(f, f.advantage) for f in figures if f.rival == FLINK and f.advantage and f.unit == "records per CPU-second"]
+    bars = [
+        (f, f.advantage) for f in figures if f.rival == FLINK and f.advantage and f.unit == "records per CPU-second"
+    ]
     left, span, top, pitch = 230, 450, 56, 34
     scale = span / max([1.0, *(advantage for _, advantage in bars)])
     bottom = top + pitch * len(bars)

@@ -163,7 +163,14 @@ def test_check_shows_the_plan_offline(enrichd):
         INSERT INTO snk SELECT s.id, NAME FROM src s JOIN dim FOR SYSTEM_TIME AS OF s.p d ON s.id = d.ID;
     """)
     plan = enrichd.run("check", job, env=env).stdout
-    for expected in ["reads id INT\n", "inner join dim", "key ID INT", 'FROM "DIM"', "CREATE TABLE", "PRIMARY KEY (`id`)"]:
+    for expected in [
+        "reads id INT\n",
+        "inner join dim",
+        "key ID INT",
+        'FROM "DIM"',
+        "CREATE TABLE",
+        "PRIMARY KEY (`id`)",
+    ]:
         assert expected in plan
     for expected in ["no effect: druid.maxActive", "another connector: print", "execution.checkpointing.interval"]:
         assert expected in plan
