@@ -148,11 +148,12 @@ def test_a_batchs_keys_go_out_together_and_only_the_columns_in_use_are_selected(
     assert b'SELECT "K", "V" FROM' in wire.sent and b"SECRET" not in wire.sent
 
 
-def test_a_wrong_password_is_tried_once_and_never_shown(enrichd, db2, simple, relay):
+def test_a_wrong_password_is_tried_once_for_all_tables_and_never_shown(enrichd, db2, simple, relay):
     wire = relay(db2.port)
-    result = enrichd.try_job(
-        job(options(db2, simple, wire.port), KEY), EVENTS, *settings({"password": "not-the-one"}), expect=2
-    )
+    table = options(db2, simple, wire.port).replace(db2.password, "not-the-one")
+    script = f"CREATE TABLE second (K INT) WITH ({table});" + job(table, KEY).rstrip().removesuffix(";")
+    script += " JOIN second FOR SYSTEM_TIME AS OF e.p AS t ON e.K = t.K;"
+    result = enrichd.try_job(script, EVENTS, expect=2)
     assert "the login was refused" in result.stderr and "not-the-one" not in result.stderr
     assert wire.sent.count(b"not-the-one") + wire.sent.count("not-the-one".encode("cp500")) == 1
 

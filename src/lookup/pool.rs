@@ -1,7 +1,8 @@
 //! Sessions on threads of their own, under a watchdog.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Semaphore, oneshot};
@@ -19,16 +20,16 @@ pub struct Pool {
     permits: Semaphore,
     timeout: Duration,
     in_service: AtomicBool,
-    /// Held while connecting, so that a wrong password is sent only once: more could lock the account.
-    logins: tokio::sync::Mutex<Logins>,
+    login: Login,
+    /// As the first session found them. The caches' keys depend on them.
+    comparisons: OnceLock<Vec<Comparison>>,
 }
 
-#[derive(Default)]
-struct Logins {
-    refusal: Option<Failure>,
-    /// As the first session found them. The caches' keys depend on them.
-    comparisons: Option<Vec<Comparison>>,
-}
+/// An account's refusal, if there has been one. It is locked while connecting, so that a wrong password is sent only
+/// once, however many tables and connections share it: more could lock the account.
+type Login = Arc<tokio::sync::Mutex<Option<Failure>>>;
+
+static LOGINS: Mutex<BTreeMap<String, Login>> = Mutex::new(BTreeMap::new());
 
 /// How a long job tells the watchdog that it is getting on.
 pub struct Pulse(Arc<Mutex<Instant>>);
@@ -43,13 +44,15 @@ impl Pulse {
 
 impl Pool {
     pub fn new(table: Arc<dyn Table>, policy: &Policy) -> Self {
+        let login = table.account().map(|account| LOGINS.lock().unwrap().entry(account).or_default().clone());
         Self {
             table,
             idle: Mutex::default(),
             permits: Semaphore::new(policy.connections),
             timeout: policy.timeout,
             in_service: AtomicBool::new(false),
-            logins: tokio::sync::Mutex::default(),
+            login: login.unwrap_or_default(),
+            comparisons: OnceLock::new(),
         }
     }
 
@@ -80,16 +83,19 @@ impl Pool {
         if let Some(line) = idle() {
             return Ok(line);
         }
-        let mut logins = self.logins.lock().await;
-        if let Some(settled) = logins.refusal.clone().map(Err).or_else(|| idle().map(Ok)) {
+        let mut refusal = self.login.lock().await;
+        if let Some(settled) = refusal.clone().map(Err).or_else(|| idle().map(Ok)) {
             return settled;
         }
         let (line, table) = (start_thread()?, self.table.clone());
-        match self.watch(&line, move |slot, _| Ok(slot.insert(table.connect()?).findings().comparisons.clone())).await {
-            Ok(found) if *logins.comparisons.get_or_insert_with(|| found.clone()) == found => Ok(line),
+        let connect = move |slot: &mut Slot, _: &Pulse| match table.connect() {
+            Err(Trouble::Failed(refused @ Failure::Misconfigured(_))) => Ok(Err(refused)),
+            session => Ok(Ok(slot.insert(session?).findings().comparisons.clone())),
+        };
+        match self.watch(&line, connect).await? {
+            Ok(found) if *self.comparisons.get_or_init(|| found.clone()) == found => Ok(line),
             Ok(_) => Err(Failure::Fatal("a key column has changed its type or collation; start the job again".into())),
-            Err(outage @ Failure::Outage(_)) => Err(outage),
-            Err(refusal) => Err(logins.refusal.insert(refusal).clone()),
+            Err(refused) => Err(refusal.insert(refused).clone()),
         }
     }
 

@@ -8,6 +8,11 @@ pub trait Table: Send + Sync {
     /// Lines for `check`, made without any I/O.
     fn describe(&self, mode: Mode) -> Vec<String>;
 
+    /// The server and user, where there is a login.
+    fn account(&self) -> Option<String> {
+        None
+    }
+
     fn connect(&self) -> Result<Box<dyn Session>, Trouble>;
 }
 

@@ -56,6 +56,10 @@ impl Table for DatabaseTable {
         vec![self.driver.describe(), if mode == Mode::All { queries.scan() } else { queries.example() }]
     }
 
+    fn account(&self) -> Option<String> {
+        Some(self.driver.describe())
+    }
+
     fn connect(&self) -> Result<Box<dyn Session>, Trouble> {
         Ok(Box::new(DatabaseSession::open(&*self.driver, self.declared.clone())?))
     }
