@@ -314,7 +314,7 @@ macro_rules! tuples {
     ($(($($param:ident $value:ident $index:tt),+))*) => {$(
         impl<$($param: Param),+> Params for ($($param,)+) {
             fn check(call: Call) -> Result<Call, Mistake> {
-                Ok(call$(.expect::<$param>($index)?)+)
+                Ok(call)$(.and_then(|call| call.expect::<$param>($index)))+
             }
 
             #[inline(always)]

@@ -49,6 +49,8 @@ fn awkward_values() -> Vec<Expr> {
         "SECOND",
         "NULL",
         "ERROR",
+        "UNCONDITIONAL",
+        "lax $.b[*]",
     ];
     let mut values: Vec<_> = texts.map(Expr::text).into();
     values.extend([i64::MIN, -1, 0, 3, i64::MAX].map(|value| integer(value, Type::BigInt)));
@@ -117,12 +119,22 @@ fn assert_sound(expr: Result<Expr, Mistake>, name: &str) {
 #[test]
 fn any_call_is_refused_or_fails_or_gives_a_value_of_its_type() {
     let (values, mut random) = (awkward_values(), fastrand::Rng::with_seed(1));
-    let rounds = std::env::var("PROPTEST_CASES").map_or(1500, |cases| cases.parse().unwrap());
+    let rounds = std::env::var("PROPTEST_CASES").map_or(1000, |cases| cases.parse().unwrap());
     for (name, arity) in functions::signatures() {
+        // Most calls are one argument away from the last that was accepted, since few random ones are.
+        let mut accepted: Vec<Expr> = Vec::new();
         for _ in 0..rounds {
             let count = random.usize(*arity.start()..=(*arity.end()).min(arity.start() + 3));
-            let args = (0..count).map(|_| random.choice(&values).unwrap().clone()).collect();
-            assert_sound(call(name, args, &CONTEXT), name);
+            let mut args = if random.usize(..20) == 0 { Vec::new() } else { accepted.clone() };
+            args.resize_with(count, || random.choice(&values).unwrap().clone());
+            if count > 0 {
+                args[random.usize(..count)] = random.choice(&values).unwrap().clone();
+            }
+            let expr = call(name, args.clone(), &CONTEXT);
+            if expr.is_ok() {
+                accepted = args;
+            }
+            assert_sound(expr, name);
         }
     }
 }

@@ -135,7 +135,7 @@ fn castable(from: &Type, to: &Type) -> bool {
         _ if keeps_cells(from, to, false) || to.is_text() => true,
         (_, Type::Null) | (Type::Date, Type::Time(_)) | (Type::Time(_), Type::Date) => false,
         _ if from.is_text() => !to.is_nested() && !is_interval(to),
-        _ if is_interval(from) || is_interval(to) => from.is_integer() || to.is_integer(),
+
         _ => {
             (is_number(from) && is_number(to))
                 || (is_temporal(from) && is_temporal(to))

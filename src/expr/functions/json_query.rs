@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Definition;
 use super::json_build::write_list;
 use crate::expr::Expr;
-use crate::expr::call::{Built, Call, Compiled, Outcome, Params, Text};
+use crate::expr::call::{Built, Call, Compiled, Outcome, Param, Params, Text, written};
 use crate::expr::cast::quoted;
 use crate::expr::pattern::json_path::{JsonPath, Unquoted, children, document};
 use crate::settings::Mistake;
@@ -50,7 +50,7 @@ impl Search {
         self,
         call: Call,
         ty: Type,
-        answer: impl Fn(&str, &mut Arena) -> Result<Option<Cell>, Fault> + Send + Sync + 'static,
+        answer: impl Fn(Text, &mut Arena) -> Result<Option<Cell>, Fault> + Send + Sync + 'static,
     ) -> Built {
         let name = call.name;
         call.lazy(ty, move |args, row, arena| {
@@ -59,10 +59,15 @@ impl Search {
                 let nothing = if path.lax { Nothing::Empty } else { Nothing::Error };
                 let found = match document(arena.text(json.0)) {
                     Some("null") => return Ok(Err(Nothing::Error)),
-                    Some(json) => path.find(json)?.filter(|found| found != "null").map(Cow::into_owned),
+                    Some(json) => path.find(json)?.filter(|found| found != "null"),
                     None => None,
                 };
-                Ok(found.map(|found| answer(&found, arena)).transpose()?.flatten().ok_or(nothing))
+                let found = match found {
+                    Some(Cow::Borrowed(part)) => json.slice(part, arena),
+                    Some(Cow::Owned(made)) => arena.add_text(&made),
+                    None => Cell::Null,
+                };
+                Ok(Text::take(found).map(|found| answer(found, arena)).transpose()?.flatten().ok_or(nothing))
             });
             match outcome.map_err(|fault| fault.within(format_args!("`{name}`")))? {
                 Ok(cell) => Ok(cell),
@@ -115,32 +120,36 @@ fn value(call: Call) -> Built {
     let fallback = |at: usize| (call.args[at].constant_text() != Some("ERROR")).then(|| call.args[at + 1].clone());
     let fallbacks = [fallback(3), fallback(5)];
     let (call, search) = Search::new(call, fallbacks, &ty)?;
-    search.run(call, ty.clone(), move |json, arena| is_scalar(json).then(|| scalar(json, &ty, arena)).transpose())
+    search.run(call, ty.clone(), move |json, arena| {
+        is_scalar(arena.text(json.0)).then(|| scalar(json, &ty, arena)).transpose()
+    })
 }
 
-fn scalar(json: &str, ty: &Type, arena: &mut Arena) -> Outcome {
+fn scalar(json: Text, ty: &Type, arena: &mut Arena) -> Outcome {
+    if ty.is_text() {
+        return as_text(json, arena);
+    }
+    let json = arena.text(json.0);
     let is_boolean = matches!(json, "true" | "false");
-    let cell = match ty {
-        _ if ty.is_text() => as_text(json, arena),
-        _ if json.starts_with('"') || is_boolean != (*ty == Type::Boolean) => {
-            Err(Fault::new("it is of another kind; return STRING, and CAST that"))
-        }
-        _ => read::from_text(json, ty, arena),
+    let cell = if json.starts_with('"') || is_boolean != (*ty == Type::Boolean) {
+        Err(Fault::new("it is of another kind; return STRING, and CAST that"))
+    } else {
+        read::from_text(json, ty, &mut Arena::default())
     };
     cell.map_err(|fault| fault.within(format_args!("cannot return {} as {ty}", quoted(json))))
 }
 
 /// A string's content, or else the JSON as Flink writes it.
-fn as_text(json: &str, arena: &mut Arena) -> Outcome {
-    if json.starts_with('"') {
-        return Ok(arena.add_text(&serde_json::from_str::<Unquoted>(json).map_err(unreadable)?.0));
-    }
-    arena.build_text(|_, out| {
-        if is_scalar(json) {
-            write_scalar(json, out);
-            return Ok(());
+fn as_text(json: Text, arena: &mut Arena) -> Outcome {
+    arena.build_text(|arena, out| {
+        match arena.text(json.0) {
+            json if json.starts_with('"') => {
+                out.extend_from_slice(serde_json::from_str::<Unquoted>(json).map_err(unreadable)?.0.as_bytes())
+            }
+            json if is_scalar(json) => write_scalar(json, out),
+            json => write_json(&json.parse().map_err(unreadable)?, out)?,
         }
-        write_json(&json.parse().map_err(unreadable)?, out)
+        Ok(())
     })
 }
 
@@ -185,19 +194,28 @@ fn query(mut call: Call) -> Built {
     };
     let fallbacks = [fallback()?, fallback()?];
     let (call, search) = Search::new(call, fallbacks, &ty)?;
-    search.run(call, ty, move |json, arena| {
-        let wraps = wrapper == "UNCONDITIONAL" || (wrapper == "CONDITIONAL" && !json.starts_with('['));
-        let json = if wraps { Cow::Owned(format!("[{json}]")) } else { Cow::Borrowed(json) };
-        match as_array {
-            _ if is_scalar(&json) => Ok(None),
-            false => as_text(&json, arena).map(Some),
-            true => json.starts_with('[').then(|| elements_as_text(&json, arena)).transpose(),
+    search.run(call, ty, move |mut json, arena| {
+        if wrapper == "UNCONDITIONAL" || (wrapper == "CONDITIONAL" && !arena.text(json.0).starts_with('[')) {
+            let wrapped = written(arena, |arena, out| {
+                out.extend(["[", arena.text(json.0), "]"].map(str::as_bytes).into_iter().flatten())
+            })?;
+            json = Text::take(wrapped).unwrap_or(json);
+        }
+        match arena.text(json.0).bytes().next() {
+            Some(b'[') if as_array => elements_as_text(json, arena).map(Some),
+            Some(b'[' | b'{') if !as_array => as_text(json, arena).map(Some),
+            _ => Ok(None),
         }
     })
 }
 
-fn elements_as_text(array: &str, arena: &mut Arena) -> Outcome {
+fn elements_as_text(array: Text, arena: &mut Arena) -> Outcome {
     let mut elements = Vec::new();
-    children(array, |_, json| elements.push(if json == "null" { Ok(Cell::Null) } else { as_text(json, arena) }));
-    Ok(arena.add_list(elements.into_iter().collect::<Result<Vec<_>, _>>()?))
+    children(arena.text(array.0), |_, json| {
+        elements.push(if json == "null" { Cell::Null } else { array.slice(json, arena) })
+    });
+    for element in &mut elements {
+        *element = Text::take(*element).map_or(Ok(Cell::Null), |json| as_text(json, arena))?;
+    }
+    Ok(arena.add_list(elements))
 }

@@ -163,7 +163,7 @@ fn to_instant(call: Call) -> Built {
         let millis = match count {
             Cell::Int(count) => count.checked_mul(unit),
             Cell::Decimal(count) => {
-                let whole = count.round(0, Rounding::HalfAwayFromZero, 38, 0)?.unscaled();
+                let whole = count.round(0, Rounding::TowardZero, 38, 0)?.unscaled();
                 i64::try_from(whole).ok().and_then(|count| count.checked_mul(unit))
             }
             Cell::Float(count) => of_double(count.into()),

@@ -23,7 +23,7 @@ pub struct JsonPath {
 
 enum Step {
     Member(String),
-    Members(Vec<String>),
+
     /// A negative one counts from the end.
     Index(i64),
     Indexes(Vec<i64>),
@@ -127,7 +127,7 @@ impl Step {
         let is_array = json.starts_with('[');
         match self {
             Self::Member(name) => found.extend(member(json, name)),
-            Self::Members(names) => found.extend(names.iter().filter_map(|name| member(json, name))),
+
             Self::Index(index) => found.extend(element(json, *index)),
             Self::Indexes(indexes) => found.extend(indexes.iter().filter_map(|index| element(json, *index))),
             Self::Slice(start, end) if is_array => slice(json, start.unwrap_or(0), *end, |value| found.push(value)),
@@ -164,6 +164,7 @@ impl JsonPath {
     }
 
     /// The JSON at the path. A path that can select several values gives an array of them.
+    /// What is borrowed is a slice of `json`.
     pub fn find<'a>(&self, mut json: &'a str) -> Result<Option<Cow<'a, str>>, Fault> {
         for (index, step) in self.steps.iter().enumerate() {
             let next = match step {
@@ -174,7 +175,7 @@ impl JsonPath {
             };
             match next {
                 Some(next) => json = next,
-                None if self.lax && !self.is_definite() => return Ok(Some("[]".into())),
+                None if self.lax && !self.is_definite() => return Ok(Some(Cow::Owned("[]".into()))),
                 None => return Ok(None),
             }
         }
@@ -230,8 +231,7 @@ fn bracketed(inside: &str) -> Option<Step> {
         return Filter::new(condition).map(Step::Filter);
     }
     if inside.starts_with(['\'', '"']) {
-        let mut names = split_outside_quotes(inside, ",").map(unquote).collect::<Option<Vec<_>>>()?;
-        return Some(if names.len() == 1 { Step::Member(names.remove(0)) } else { Step::Members(names) });
+        return unquote(inside).filter(|_| split_outside_quotes(inside, ",").count() == 1).map(Step::Member);
     }
     let bound = |text: &str| if text.trim().is_empty() { Some(None) } else { text.trim().parse().ok().map(Some) };
     Some(match inside.split_once(':') {
