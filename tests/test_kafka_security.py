@@ -71,13 +71,19 @@ def test_a_client_certificate_is_taken_in_each_form(job, enrichd, service_env, f
         ),
         (listener("KAFKA_SSL", "SSL", {}), "certificate verify failed"),
         (listener("KAFKA_MUTUAL_SSL", "SSL", TRUST), "certificate"),
+        (listener("KAFKA_SSL", "SSL", {"ssl.truststore.location": "gone.pem"}), "cannot read gone.pem"),
     ],
-    ids=["plain", "scram", "unknown-authority", "no-client-certificate"],
+    ids=["plain", "scram", "unknown-authority", "no-client-certificate", "no-file"],
 )
 def test_a_refused_login_ends_the_run_and_shows_no_password(job, options, cause):
     failed = job.drain(options, expect=2)
     assert cause in failed.stderr
     assert "wrong-secret" not in failed.stderr
+
+
+@pytest.mark.parametrize("variable", ["KAFKA_SSL", "KAFKA_SASL_PLAINTEXT"])
+def test_a_listener_that_wants_another_protocol_is_named_as_the_likely_cause(job, variable):
+    job.start(listener(variable, "PLAINTEXT", {})).wait_for_log("security.protocol")
 
 
 def test_a_sink_logs_in_too_and_a_wrong_password_commits_nothing(job, kafka):

@@ -133,6 +133,7 @@ impl Cluster {
 
     /// Leaves the group, if that can be done by `deadline`.
     pub fn close(&self, deadline: Instant) {
+        let started = Instant::now();
         if self.has_group && self.consumer.close_queue().is_ok() {
             while !self.consumer.closed() && Instant::now() < deadline {
                 let _ = self.serve();
@@ -140,9 +141,9 @@ impl Cluster {
                 match rebalance {
                     Some(Rebalance::Assign(_)) => drop(self.consumer.incremental_assign(&TopicPartitionList::new())),
                     Some(Rebalance::Revoke(all)) => {
-                        drop(self.consumer.incremental_unassign(&list_at(&all, Offset::Invalid)))
+                        drop(self.consumer.incremental_unassign(&list_at(&all, Offset::Invalid)));
                     }
-                    None => thread::park_timeout(Duration::from_millis(2)),
+                    None => thread::park_timeout(NAP.min(started.elapsed())),
                 }
             }
         }
@@ -150,11 +151,18 @@ impl Cluster {
 }
 
 impl Drop for Cluster {
+    /// Dropping a consumer that has not closed waits for the brokers, with no deadline. So another thread does that.
     fn drop(&mut self) {
         self.close(Instant::now() + Duration::from_millis(500));
-        // Dropping a consumer that has not closed would wait for the brokers, with no deadline.
         if self.has_group && !self.consumer.closed() {
-            std::mem::forget(Arc::clone(&self.consumer));
+            let rest = Self { consumer: Arc::clone(&self.consumer), has_group: true };
+            thread::spawn(move || {
+                rest.close(Instant::now() + Duration::from_secs(3600));
+                // After a fatal error it never closes.
+                if !rest.consumer.closed() {
+                    std::mem::forget(rest);
+                }
+            });
         }
     }
 }

@@ -164,7 +164,7 @@ impl Group {
 
     pub(super) fn connect(&self) -> Result<Cluster, Failure> {
         let Policy { kip_848, session_timeout, discovery_interval, .. } = self.policy;
-        let mut config = self.properties.client_config();
+        let mut config = self.properties.client_config()?;
         if let Ok(id) = &self.id {
             config.set("group.id", id);
         }

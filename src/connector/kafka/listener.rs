@@ -64,6 +64,9 @@ impl Listener {
         let what = code.map_or(error.to_string(), |code| code.to_string());
         match classify(code.unwrap_or(Code::Fail), &format!("cannot {doing} at {}: {what}", self.servers)) {
             Failure::Outage(what) => self.check().err().unwrap_or_else(|| match self.recent_error() {
+                Some(cause) if cause.contains("closed by peer") => {
+                    Failure::Outage(format!("{what}: {cause}; if that goes on, check `properties.security.protocol`"))
+                }
                 Some(cause) => Failure::Outage(format!("{what}: {cause}")),
                 None => Failure::Outage(what),
             }),
@@ -98,6 +101,10 @@ pub fn classify(code: Code, reason: &str) -> Failure {
 
 impl ClientContext for Listener {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        // A broker that hangs up, as one that wants another security.protocol does, is only logged.
+        if facility == "FAIL" {
+            *self.last_error.lock().unwrap() = message.split_once("]: ").map(|(_thread, cause)| cause.to_owned());
+        }
         if self.verbose || level as i32 <= RDKafkaLogLevel::Critical as i32 {
             tracing::info!("librdkafka {facility}: {message}");
         } else {

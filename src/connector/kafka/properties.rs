@@ -1,6 +1,7 @@
 //! `properties.*`, written for the Java client or for librdkafka, as librdkafka's configuration.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::sync::LazyLock;
 
 use rdkafka::ClientConfig;
@@ -9,6 +10,7 @@ use rdkafka::error::KafkaError;
 use regex::Regex;
 
 use super::options::{PROPERTIES, SERVERS};
+use crate::failure::Failure;
 use crate::settings::{Mistake, Options, Setting};
 use crate::telemetry::secrets;
 
@@ -98,6 +100,15 @@ impl Properties {
             properties.add(name, setting, &given, role)?;
         }
 
+        if let Some(protocol) = given.get("security.protocol")
+            && protocol.value.to_ascii_lowercase().contains("sasl")
+            && !["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+                .contains(&properties.get("sasl.mechanism").unwrap_or_default())
+        {
+            let message = "SASL needs `properties.sasl.mechanism` to be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512";
+            return Err(protocol.mistake(message).help("Kerberos (GSSAPI) and OAuth are not supported"));
+        }
+
         let servers: String = options.get(&SERVERS)?;
         let mut servers: Vec<_> = servers.split([',', ' ', '\t', '\r', '\n']).filter(|at| !at.is_empty()).collect();
         if servers.is_empty() {
@@ -130,6 +141,7 @@ impl Properties {
                 return Err(mistake.help("remove it"));
             }
             "sasl.jaas.config" => self.add_login(setting)?,
+            _ if own_name == "sasl.mechanism" => self.set(own_name, value.to_ascii_uppercase()),
             "ssl.truststore.type" | "ssl.keystore.type" => {}
             "ssl.truststore.location" | "ssl.keystore.location" => self.add_store(name, setting, given)?,
             "ssl.endpoint.identification.algorithm" if value.is_empty() => self.set(name, "none"),
@@ -225,10 +237,14 @@ impl Properties {
         names.find(|name| self.get(name) != other.get(name)).map(String::as_str)
     }
 
-    pub fn client_config(&self) -> ClientConfig {
+    /// Also opens the files that it names, since OpenSSL's error would not say which, or why.
+    pub fn client_config(&self) -> Result<ClientConfig, Failure> {
+        for (_, path) in self.values.iter().filter(|(name, path)| name.ends_with(".location") && *path != "probe") {
+            File::open(path).map_err(|error| Failure::Misconfigured(format!("cannot read {path}: {error}")))?;
+        }
         let mut config: ClientConfig = self.values.clone().into_iter().collect();
-        config.set_log_level(self.get("debug").map_or(RDKafkaLogLevel::Warning, |_| RDKafkaLogLevel::Debug));
-        config
+        config.set_log_level(self.get("debug").map_or(RDKafkaLogLevel::Info, |_| RDKafkaLogLevel::Debug));
+        Ok(config)
     }
 }
 

@@ -107,6 +107,7 @@ fn what_cannot_work_is_refused_with_the_way_out() {
         (&[TOPIC, ("properties.ssl.truststore.location", "/a.jks")][..], "keytool -list -rfc"),
         (&[TOPIC, ("properties.ssl.keystore.location", "/a.jks")], "keytool -importkeystore"),
         (&[TOPIC, ("properties.sasl.jaas.config", "com.sun.Krb5LoginModule required;")], "Kerberos"),
+        (&[TOPIC, ("properties.security.protocol", "SASL_SSL")], "PLAIN, SCRAM-SHA-256 or"),
         (&[TOPIC, ("properties.interceptor.classes", "com.x.Y")], "Java code"),
         (&[TOPIC, ("properties.fetch.min.byte", "1")], "fetch.min.byte"),
         (&[TOPIC, ("topic-pattern", "t")], "not both"),

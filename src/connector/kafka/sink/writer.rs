@@ -60,7 +60,7 @@ impl From<Failure> for Interruption {
 
 impl TopicWriter {
     pub fn open(sink: TopicSink) -> Result<Self, Failure> {
-        let config = sink.properties.client_config();
+        let config = sink.properties.client_config()?;
         let producer = config.create_with_context(Listener::new(&config)).map_err(not_created)?;
         let retry = Retry::new(sink.component.clone(), 0, sink.outage_timeout);
         let mut writer = Self { sink, producer, partitions: 0, turn: 0, window_bytes: WINDOW_BYTES, retry };

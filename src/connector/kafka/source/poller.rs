@@ -35,13 +35,15 @@ pub struct Poller {
 }
 
 pub(super) enum Membership {
-    /// Not subscribed. It subscribes once librdkafka has given up every partition.
+    /// The consumer has not subscribed yet.
     Outside,
     Joining {
         since: Instant,
         stall: Stall,
     },
     Member,
+    /// The consumer reads nothing more, and is to be replaced.
+    Left,
 }
 
 /// One group's part of a gauge that sums over the job's groups.

@@ -1,7 +1,7 @@
 //! How partitions come and go: joining, assignment, revocation, loss, and offsets that the log no longer has.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
@@ -9,10 +9,12 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaError;
 
 use super::COMPONENT;
+use super::commits::Commits;
 use super::poller::{Membership, Poller};
 use super::watch::Watch;
 use crate::connector::kafka::cluster::{Offsets, Partitions, list_at, list_of};
 use crate::connector::kafka::listener::Rebalance;
+use crate::connector::kafka::native::RecordQueue;
 use crate::connector::kafka::subscription::Position;
 use crate::failure::Failure;
 use crate::source::Partition;
@@ -36,14 +38,14 @@ impl Poller {
     }
 
     pub(super) fn keep_subscribed(&mut self) -> Result<(), Failure> {
+        if matches!(self.membership, Membership::Left) {
+            self.replace_consumer()?;
+        }
         let discovered = self.watch.as_ref().map_or(Ok(None), Watch::topics)?;
         let changed = discovered.filter(|topics| *topics != self.topics).map(|topics| self.topics = topics).is_some();
         let group = &self.source.group;
         match &mut self.membership {
             Membership::Outside => {
-                if self.cluster.consumer.assignment().map_err(refused)?.count() > 0 {
-                    return Ok(());
-                }
                 let stall = Stall::expected(COMPONENT, &format!("joining group `{}`", group.name()));
                 self.membership = Membership::Joining { since: Instant::now(), stall };
                 self.assignment.intake.fence(group.policy.session_timeout - group.heartbeat_interval())?;
@@ -72,8 +74,19 @@ impl Poller {
     /// Drops every partition uncommitted, to join anew.
     fn leave(&mut self) {
         self.assignment.release_all();
-        self.cluster.consumer.unsubscribe();
+        self.membership = Membership::Left;
+    }
+
+    /// A new consumer has no past. Subscribing again with the old one races with its leaving, fatally under KIP-848.
+    fn replace_consumer(&mut self) -> Result<(), Failure> {
+        let cluster = Arc::new(self.source.group.connect()?);
+        self.records = RecordQueue::new(Arc::clone(&cluster.consumer));
+        self.commits = Commits::new(&self.source.group.policy);
+        self.cluster.close(Instant::now() + Duration::from_secs(1));
+        self.watch.iter().for_each(|watch| watch.switch_to(Arc::clone(&cluster)));
+        self.cluster = cluster;
         self.membership = Membership::Outside;
+        Ok(())
     }
 
     pub(super) fn notice_loss(&mut self) {
@@ -84,14 +97,17 @@ impl Poller {
             && (policy.kip_848 || self.watch.as_ref().is_some_and(Watch::brokers_are_away));
         let is_holding = || self.assignment.len() > 0;
         let why = match self.membership {
-            Membership::Outside => return,
+            Membership::Outside | Membership::Left => return,
             _ if self.assignment.intake.is_fenced() => "this copy stood still for about the session timeout",
             _ if self.cluster.consumer.assignment_lost() && is_holding() => "the group has moved on without this copy",
             _ if is_cut_off && is_holding() => "the group's coordinator has been out of reach for the session timeout",
             _ => return,
         };
-        let count = self.assignment.len();
-        tracing::warn!("kafka: {count} partition(s) are lost, and will be read again from their last commit: {why}");
+        if let count @ 1.. = self.assignment.len() {
+            tracing::warn!(
+                "kafka: {count} partition(s) are lost, and will be read again from their last commit: {why}"
+            );
+        }
         self.leave();
     }
 
@@ -110,7 +126,7 @@ impl Poller {
         self.notice_loss();
         partitions.iter().for_each(|partition| self.records.attach(partition));
         let (committed, starts) = match found {
-            Ok(Some(found)) if !matches!(self.membership, Membership::Outside) => found,
+            Ok(Some(found)) if !matches!(self.membership, Membership::Left) => found,
             // This member is on its way out, and reads nothing. The group still waits for its answer.
             found => {
                 let answered = self.cluster.consumer.incremental_assign(&list_at(partitions, Offset::End));

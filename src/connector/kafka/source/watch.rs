@@ -24,7 +24,7 @@ pub type TopicNames = BTreeSet<Arc<str>>;
 pub struct Watch {
     findings: Receiver<Result<TopicNames, Failure>>,
     away: Arc<AtomicBool>,
-    _alive: Sender<()>,
+    clusters: Sender<Arc<Cluster>>,
 }
 
 struct Watcher {
@@ -39,7 +39,7 @@ struct Watcher {
 
 impl Watch {
     pub fn start(source: GroupSource, cluster: Arc<Cluster>, ledger: Arc<Mutex<Ledger>>) -> Result<Self, Failure> {
-        let ((found, findings), (alive, ended)) = (mpsc::channel(), mpsc::channel());
+        let ((found, findings), (clusters, next_cluster)) = (mpsc::channel(), mpsc::channel());
         let away = Arc::new(AtomicBool::new(false));
         let watcher = Watcher {
             source,
@@ -50,9 +50,13 @@ impl Watch {
             last_discovery: Instant::now(),
             lags: BTreeMap::new(),
         };
-        let thread = thread::Builder::new().name("kafka-watch".into()).spawn(move || watcher.run(&ended));
+        let thread = thread::Builder::new().name("kafka-watch".into()).spawn(move || watcher.run(&next_cluster));
         thread.map_err(|error| Failure::Fatal(format!("cannot start a thread: {error}")))?;
-        Ok(Self { findings, away, _alive: alive })
+        Ok(Self { findings, away, clusters })
+    }
+
+    pub fn switch_to(&self, cluster: Arc<Cluster>) {
+        let _ = self.clusters.send(cluster);
     }
 
     pub fn brokers_are_away(&self) -> bool {
@@ -66,16 +70,21 @@ impl Watch {
 }
 
 impl Watcher {
-    fn run(mut self, ended: &Receiver<()>) {
+    fn run(mut self, next_cluster: &Receiver<Arc<Cluster>>) {
         let retry = self.source.retry();
         let (mut attempts, mut pause) = (retry.begin(), INTERVAL / 4);
-        while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-            pause = INTERVAL;
+        loop {
+            match next_cluster.recv_timeout(std::mem::replace(&mut pause, INTERVAL)) {
+                Ok(cluster) => self.cluster = cluster,
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
             let answer = self.measure_lag().and_then(|()| self.discover());
             self.away.store(answer.is_err(), Ordering::Relaxed);
             match answer {
                 Ok(()) => attempts = retry.begin(),
-                Err(_) if ended.try_recv() == Err(mpsc::TryRecvError::Disconnected) => return,
+                // The run has ended meanwhile.
+                Err(_) if Arc::strong_count(&self.away) == 1 => return,
                 Err(failure) => {
                     if let Err(failure) = attempts.pause_after(failure) {
                         let _ = self.findings.send(Err(failure));
