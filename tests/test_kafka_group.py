@@ -85,7 +85,7 @@ def test_a_copy_frozen_past_its_session_does_not_write_its_old_rows_over_newer_o
     assert oceanbase.rows("target") == [{"k": 1, "n": 2}]
 
     frozen.signal(signal.SIGCONT)
-    frozen.wait_for_log("are lost")
+    frozen.wait_for_log("this copy stood still")
     job.produce([{"k": 2, "n": 3}])
     frozen.wait_until(job.is_caught_up, "it to work again")
     assert oceanbase.rows("target") == [{"k": 1, "n": 2}, {"k": 2, "n": 3}]

@@ -61,6 +61,18 @@ def test_upsert_kafka_keys_each_row_by_its_primary_key(enrichd, kafka):
     assert [(m.key(), m.value()) for m in kafka.consume(target)] == [(b'{"k":"a"}', b'{"n":%d}' % n) for n in (1, 2)]
 
 
+def test_upsert_kafka_writes_a_tombstone_only_for_a_key_that_goes_away(enrichd, kafka):
+    options = {"connector": "upsert-kafka", "key.format": "raw"}
+    keyed = "k STRING, n BIGINT, PRIMARY KEY (k) NOT ENFORCED"
+    job, target = copy_job(enrichd, kafka, options, columns=keyed, sink_columns=keyed)
+    a1, a2, b2 = {"k": "a", "n": 1}, {"k": "a", "n": 2}, {"k": "b", "n": 2}
+    changes = [("c", None, a1), ("u", a1, a2), ("u", a2, b2), ("d", b2, None)]
+    job.produce([{"op": op, "before": before, "after": after} for op, before, after in changes])
+    job.drain({"format": "debezium-json"})
+    assert [message.key() for message in kafka.consume(target)] == [b"a", b"a", b"a", b"b", b"b"]
+    assert kafka.consume_json(target) == [a1, a2, None, b2, None]
+
+
 def test_a_row_that_the_topic_refuses_is_a_bad_record_and_the_others_are_written_once(enrichd, kafka):
     config = {"max.message.bytes": 5000, "cleanup.policy": "compact"}
     job, target = copy_job(enrichd, kafka, RAW_KEY, config=config, columns="k STRING, n BIGINT, padding STRING")

@@ -201,3 +201,18 @@ fn a_drain_ends_once_its_own_records_are_durable_though_another_source_is_busy()
     queue.try_recv().unwrap().acknowledge(0..1);
     assert!(intake.drain(Instant::now()));
 }
+
+#[test]
+fn once_the_pulse_has_stopped_a_lease_is_not_held_even_before_the_source_releases_it() {
+    for (limit, is_held) in [(Duration::from_secs(3600), true), (Duration::ZERO, false)] {
+        let (mut intake, mut queue) = intake();
+        intake.fence(limit).unwrap();
+        let slot = intake.assign(partition(0), 0);
+        intake.push(slot, &record(0));
+        intake.dispatch();
+        let batch = queue.try_recv().unwrap();
+        batch.acknowledge(0..1);
+        assert_eq!((batch.lease(0).is_held(), intake.is_fenced()), (is_held, !is_held));
+        assert_eq!(committable(&intake)[&0], i64::from(is_held));
+    }
+}
