@@ -31,5 +31,20 @@
         <dependency><groupId>com.mysql</groupId><artifactId>mysql-connector-j</artifactId><version>8.0.33</version></dependency>
       </dependencies>
     </profile>
+    <profile>
+      <id>debezium</id>
+      <dependencies>
+        <dependency><groupId>io.debezium</groupId><artifactId>debezium-embedded</artifactId><version>3.3.2.Final</version></dependency>
+        <dependency><groupId>io.debezium</groupId><artifactId>debezium-connector-mysql</artifactId><version>3.3.2.Final</version></dependency>
+        <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>canal</id>
+      <dependencies>
+        <dependency><groupId>com.alibaba.otter</groupId><artifactId>canal.parse</artifactId><version>1.1.7</version></dependency>
+        <dependency><groupId>com.alibaba.otter</groupId><artifactId>connector.core</artifactId><version>1.1.7</version></dependency>
+      </dependencies>
+    </profile>
   </profiles>
 </project>
