@@ -61,7 +61,10 @@ impl JobArgs {
             let given = parameters.iter().rfind(|(given, _)| given == name).map(|(_, value)| value.clone());
             given.or_else(|| std::env::var(name).ok())
         };
-        Job::from_script(text, &layers, &parameter).inspect(start_log)
+        let is_yaml =
+            path.extension().is_some_and(|end| ["yaml", "yml"].iter().any(|yaml| end.eq_ignore_ascii_case(yaml)));
+        let read = if is_yaml { Job::from_pipeline_file } else { Job::from_script };
+        read(text, &layers, &parameter).inspect(start_log)
     }
 }
 

@@ -1,5 +1,5 @@
 use super::JsonReader;
-use super::change::ChangeReader;
+use super::change::{ChangeReader, Producer};
 use super::metadata::Metadata;
 use super::options::{FormatOptions, KEY, Layout, VALUE, refuse_foreign};
 use super::raw::Raw;
@@ -92,6 +92,11 @@ impl RecordDecoder {
     /// Whether its rows can take earlier ones back.
     pub fn reads_changes(&self) -> bool {
         matches!(self.value, Reader::Changes(_))
+    }
+
+    /// Whose change events it reads.
+    pub fn producer(&self) -> Option<Producer> {
+        if let Reader::Changes(changes) = &self.value { Some(changes.producer) } else { None }
     }
 
     /// Adds the rows of the record at `index` in its batch, or none if there is a fault.

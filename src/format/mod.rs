@@ -8,6 +8,7 @@ mod metadata;
 mod options;
 mod raw;
 
+pub use change::{Change, Producer, Shape, Statement};
 pub use decoder::{MAX_PAYLOAD_BYTES, RecordDecoder, require_values};
 pub use encoder::MessageEncoder;
 pub use json::scan::objects;

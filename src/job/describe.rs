@@ -3,7 +3,7 @@
 use super::Job;
 use super::connectors::Chosen;
 use crate::lookup::Lookup;
-use crate::plan::{Step, Table};
+use crate::plan::{Mirror, Step, Table};
 use crate::sink::Sink;
 
 impl Job {
@@ -16,6 +16,7 @@ impl Job {
                 let steps: Vec<_> = branch.steps.iter().filter_map(|step| self.step(step)).collect();
                 lines.push(format!("{}→ {}", steps.concat(), self.plan.sinks[branch.sink].name));
             }
+            let lines = self.plan.mirror.as_ref().map_or(lines, Mirror::describe);
             paragraphs.push(paragraph("source", &source.table, chosen, lines));
         }
         paragraphs.extend(self.groups.iter().map(|group| ("consumer".to_owned(), group.describe())));
@@ -27,7 +28,8 @@ impl Job {
             paragraphs.push(paragraph("lookup", &lookup.table, chosen, [lines, configured.describe()].concat()));
         }
         for ((table, chosen), sink) in self.plan.sinks.iter().zip(&self.sinks).zip(sinks) {
-            let mut lines = vec![format!("writes {}", columns(table, 0..table.columns.len()))];
+            let written = format!("writes {}", columns(table, 0..table.columns.len()));
+            let mut lines = Vec::from_iter(self.plan.mirror.is_none().then_some(written));
             lines.extend(
                 (!table.primary_key.is_empty())
                     .then(|| format!("key {}", columns(table, table.primary_key.iter().copied()))),

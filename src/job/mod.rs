@@ -4,6 +4,7 @@ mod changes;
 pub mod connectors;
 pub mod daemon;
 mod describe;
+mod pipeline_file;
 mod reference;
 
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! `docs/options.md`, made from the declarations.
 
 use super::connectors::{CONNECTOR, LOOKUPS, PRIMARY_KEY, SINKS, SOURCES};
-use super::daemon;
+use super::{daemon, pipeline_file};
 use crate::connector::Connector;
 use crate::settings::{Kind, Opt, Vocabulary};
 
@@ -11,7 +11,9 @@ pub fn option_reference() -> String {
         .to_owned();
     page += &section("The daemon", daemon::VOCABULARY);
     page += &section("Every table", Vocabulary { options: &[&[CONNECTOR, PRIMARY_KEY]], no_effect: &[] });
-    page + &sections("Source", SOURCES) + &sections("Lookup", LOOKUPS) + &sections("Sink", SINKS)
+    page += &sections("Source", SOURCES);
+    page += &section("Source: a pipeline file's, besides those", pipeline_file::VOCABULARY);
+    page + &sections("Lookup", LOOKUPS) + &sections("Sink", SINKS)
 }
 
 fn sections<C>(role: &str, connectors: &[Connector<C>]) -> String {

@@ -1,5 +1,6 @@
 //! Runs a plan: a thread for each source, worker and sink. `run`, `try` and `demo` share it.
 
+mod mirror;
 mod steps;
 mod transform;
 mod verdict;
@@ -9,13 +10,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
+use mirror::Mirroring;
 use tokio::sync::{Notify, mpsc, oneshot};
 use transform::Transform;
 use verdict::Verdict;
 pub use verdict::{BadRecord, Halt};
-use worker::{Worker, Workshop};
+use worker::{Work, Worker, Workshop};
 
-use crate::failure::Failure;
+use crate::failure::{Failure, Retry};
 use crate::format::RecordDecoder;
 use crate::lookup::Lookup;
 use crate::plan::Plan;
@@ -87,9 +89,22 @@ impl Pipeline {
             () = verdict.stopped() => return verdict.take(),
         };
 
-        let transform = Transform::new(self.plan, self.decoders, caches.clone(), &sinks, stops, self.drops_null_rows);
-        let workshop =
-            Arc::new(Workshop::new(transform, inlets, dead_letters, Arc::clone(&control), Arc::clone(&verdict)));
+        let work = match self.plan.mirror.clone().zip(self.decoders.first().and_then(RecordDecoder::producer)) {
+            Some((rules, producer)) => {
+                let sink = Arc::clone(&sinks[0]);
+                let retry = Retry::new("schema".into(), sink.buffering().max_retries, self.outage_timeout);
+                Work::Mirror(Mirroring { rules, producer, sink, retry, stops_at_bad_record: stops })
+            }
+            None => Work::Script(Transform::new(
+                self.plan,
+                self.decoders,
+                caches.clone(),
+                &sinks,
+                stops,
+                self.drops_null_rows,
+            )),
+        };
+        let workshop = Arc::new(Workshop::new(work, inlets, dead_letters, Arc::clone(&control), Arc::clone(&verdict)));
         let mut queues = Vec::new();
         for _ in 0..self.workers {
             let (queue, batches) = mpsc::unbounded_channel();

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use futures_util::{StreamExt, stream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
+use super::mirror::Mirroring;
 use super::transform::{Transform, Transformed};
 use super::verdict::Verdict;
 use super::{BadRecord, Halt};
@@ -21,9 +22,14 @@ use crate::value::{Fault, RowKind, RowTag};
 /// How many batches may wait for their lookups at once.
 const BATCHES_IN_PROGRESS: usize = 8;
 
+pub enum Work {
+    Script(Transform),
+    Mirror(Mirroring),
+}
+
 /// What all workers share.
 pub struct Workshop {
-    transform: Transform,
+    work: Work,
     sinks: Vec<Inlet>,
     dead_letters: Option<(Inlet, DeadLetters)>,
     control: Arc<Control>,
@@ -34,14 +40,14 @@ pub struct Workshop {
 
 impl Workshop {
     pub fn new(
-        transform: Transform,
+        work: Work,
         sinks: Vec<Inlet>,
         dead_letters: Option<(Inlet, DeadLetters)>,
         control: Arc<Control>,
         verdict: Arc<Verdict>,
     ) -> Self {
         let bad_records = telemetry::counter("records_bad", "Records that became dead letters", &[]);
-        Self { transform, sinks, dead_letters, control, verdict, bad_records, set_aside: AtomicU64::new(0) }
+        Self { work, sinks, dead_letters, control, verdict, bad_records, set_aside: AtomicU64::new(0) }
     }
 }
 
@@ -77,12 +83,28 @@ impl Worker {
                 self.settle(pending).await;
             }
         };
-        tokio::join!(self.feed(queue, pending), settle);
+        let feed = async {
+            match &self.shop.work {
+                Work::Script(transform) => self.feed(transform, queue, pending).await,
+                Work::Mirror(mirroring) => {
+                    let worker = &self;
+                    let hand_over =
+                        async move |done| pending.send(worker.hand_over(done).await).is_ok() && !worker.halted.get();
+                    let fed = mirroring.feed(queue, &self.shop.control, hand_over).await;
+                    fed.unwrap_or_else(|failure| self.halt(failure.into()));
+                }
+            }
+        };
+        tokio::join!(feed, settle);
         Ok(())
     }
 
-    async fn feed(&self, queue: mpsc::UnboundedReceiver<Batch>, pending: mpsc::UnboundedSender<Pending>) {
-        let transform = &self.shop.transform;
+    async fn feed(
+        &self,
+        transform: &Transform,
+        queue: mpsc::UnboundedReceiver<Batch>,
+        pending: mpsc::UnboundedSender<Pending>,
+    ) {
         let batches = stream::unfold(queue, async |mut queue| {
             let mut batch = queue.recv().await?;
             while !batch.is_full()

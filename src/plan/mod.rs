@@ -1,9 +1,11 @@
 //! A job as plain data: which tables it reads and writes, and the steps between them.
 
+mod mirror;
 mod provenance;
 
 use std::time::Duration;
 
+pub use mirror::{ColumnChange, Destination, Mirror, Route, SourceTable, TablePattern};
 pub use provenance::Unrepeatable;
 
 use crate::expr::Expr;
@@ -19,6 +21,8 @@ pub struct Plan {
     pub unused: Vec<Table>,
     /// Clauses and hints that were accepted and change nothing, for `check`.
     pub no_effect: Vec<String>,
+    /// Set for a pipeline file, whose one source and one sink have no columns.
+    pub mirror: Option<Mirror>,
 }
 
 /// A declared table. Its computed columns have become expressions, and are not listed.

@@ -3,12 +3,14 @@
 mod chunk;
 mod dead_letters;
 mod driver;
+mod follower;
 
 use std::time::Duration;
 
 pub use chunk::{Chunk, EncodedRow};
 pub use dead_letters::DeadLetters;
 pub use driver::{Driver, Inlet, Receipt};
+pub use follower::{Follower, Placement, ShapeEncoder, Stamp};
 use futures_util::future::LocalBoxFuture;
 
 use crate::failure::Failure;
@@ -30,6 +32,11 @@ pub trait Sink: Send + Sync {
 
     /// Shared by all workers, and first used after [`Self::open`] has succeeded.
     fn encoder(&self) -> Box<dyn Encoder>;
+
+    /// Stands in for the encoder in a pipeline file's job.
+    fn follower(&self) -> Option<&dyn Follower> {
+        None
+    }
 
     /// Runs on the sink's own thread, inside a tokio runtime. Called again after an outage.
     fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>>;

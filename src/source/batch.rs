@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::pulse::Pulse;
-use super::{Generation, Ledger, Permit};
+use super::{Control, Generation, Ledger, Permit};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Partition {
@@ -27,6 +27,7 @@ pub struct Lease {
     pub(super) generation: Generation,
     pub(super) ledger: Arc<Mutex<Ledger>>,
     pub(super) held: AtomicBool,
+    pub(super) paused: AtomicBool,
     pub(super) pulse: Option<Arc<Pulse>>,
 }
 
@@ -34,6 +35,11 @@ impl Lease {
     /// Once false, another copy may own the partition, and none of its rows may be written any more.
     pub fn is_held(&self) -> bool {
         self.held.load(Ordering::Acquire) && !self.pulse.as_deref().is_some_and(Pulse::has_stopped)
+    }
+
+    /// Asks the source to read no more of the partition for now, or to go on.
+    pub fn set_paused(&self, paused: bool) {
+        self.paused.store(paused, Ordering::Release);
     }
 
     pub(super) fn durable(&self, offsets: Range<i64>) {
@@ -119,14 +125,32 @@ impl Batch {
 
     /// Takes in the batch that came next.
     pub fn absorb(&mut self, mut next: Self) {
-        for run in &next.runs {
-            let mut from = run.from;
-            for record in run.records.clone().map(|index| next.record(index)) {
+        self.extend(&next, 0..next.len());
+        self.permits.append(&mut next.permits);
+    }
+
+    /// A batch of these records, which does not count against the byte budget.
+    pub fn copy(&self, records: Range<u32>) -> Self {
+        let mut copy = Self::default();
+        copy.extend(self, records);
+        copy
+    }
+
+    /// Makes a copy count against the byte budget.
+    pub fn within(mut self, control: &Arc<Control>) -> Self {
+        self.permits.push(control.permit(self.size()));
+        self
+    }
+
+    fn extend(&mut self, other: &Self, records: Range<u32>) {
+        for (run, part) in other.overlaps(records) {
+            let mut from =
+                if part.start == run.records.start { run.from } else { other.record(part.start - 1).offset + 1 };
+            for record in part.map(|index| other.record(index)) {
                 self.push(&run.lease, from, &record);
                 from = record.offset + 1;
             }
         }
-        self.permits.append(&mut next.permits);
     }
 
     /// Small enough for a batch's rows to stay in the processor's cache.

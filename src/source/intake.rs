@@ -67,6 +67,7 @@ impl Intake {
             generation: self.ledger.lock().unwrap().assigned(partition.clone(), start),
             ledger: Arc::clone(&self.ledger),
             held: AtomicBool::new(true),
+            paused: AtomicBool::new(false),
             pulse: self.pulse.clone(),
             partition,
         });
@@ -109,6 +110,12 @@ impl Intake {
             reading.lease.durable(reading.position..position);
             reading.position = position;
         }
+    }
+
+    /// The partition, and whether its worker wants no more of its records for now.
+    pub fn pause_wanted(&self, slot: Slot) -> Option<(&Partition, bool)> {
+        let lease = &self.readings[slot.0].as_ref()?.lease;
+        Some((&lease.partition, lease.paused.load(Ordering::Acquire)))
     }
 
     /// The next offset to read.

@@ -6,6 +6,8 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
+pub use syntax::expand_text;
+
 use crate::plan::Plan;
 use crate::settings::{Mistake, Setting};
 use crate::value::Zone;

@@ -2,6 +2,7 @@
 
 mod boxes;
 mod flink;
+mod follower;
 
 use std::io::{IsTerminal, Write};
 
@@ -14,7 +15,7 @@ use crate::failure::Failure;
 use crate::format::JsonWriter;
 use crate::plan::{Environment, Table};
 use crate::settings::{Kind, Opt, Vocabulary};
-use crate::sink::{Buffering, Changes, Chunk, Encoder, Outcome, Sink, Writer};
+use crate::sink::{Buffering, Changes, Chunk, Encoder, Follower, Outcome, Sink, Writer};
 use crate::telemetry::PROGRESS;
 use crate::value::json::Style;
 use crate::value::{Arena, Fault, Field, Row, RowKind};
@@ -64,7 +65,7 @@ struct Console {
     to_stderr: bool,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 enum Form {
     Boxes,
     Flink(String),
@@ -108,6 +109,10 @@ impl Sink for Console {
             Form::Json => Box::new(JsonLines(JsonWriter::new(self.fields.iter().cloned().zip(0..), Style::default()))),
             Form::Nothing => Box::new(Discard),
         }
+    }
+
+    fn follower(&self) -> Option<&dyn Follower> {
+        Some(self)
     }
 
     fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>> {

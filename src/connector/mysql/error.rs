@@ -19,6 +19,11 @@ pub struct Error {
 }
 
 impl Error {
+    /// The table is unknown, or its whole database.
+    pub fn is_missing_table(&self) -> bool {
+        matches!(self.code, Some(1049 | 1146))
+    }
+
     pub fn is_outage(&self) -> bool {
         matches!(self.failure, Failure::Outage(_))
     }

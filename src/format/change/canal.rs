@@ -27,6 +27,8 @@ pub fn parse(object: &str) -> Result<Event<'_>, Fault> {
     })?;
     event.action = match &*text(kind)? {
         _ if is_ddl == "true" => Action::Ddl,
+        // A heartbeat passes for an update of no table.
+        _ if event.table == r#""""# && !is_present(event.after) => Action::Nothing,
         "INSERT" | "INIT" => Action::Insert,
         "UPDATE" => Action::Update,
         "DELETE" => Action::Delete,

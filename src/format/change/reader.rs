@@ -16,7 +16,7 @@ use crate::value::{Arena, Fault, Field, Rows};
 /// Reads change events into the rows of a table that a script declares.
 #[derive(Debug)]
 pub struct ChangeReader {
-    producer: Producer,
+    pub producer: Producer,
     fields: Vec<(Field, Option<usize>)>,
     leniency: Leniency,
     /// For events that do not state their types.

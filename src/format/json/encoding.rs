@@ -23,8 +23,6 @@ pub enum Encoding {
     UnknownDecimal,
     /// Bytes as one character each.
     Latin1,
-    /// Bytes as a decimal number: Canal's BIT.
-    BitsAsNumber,
     /// Big-endian bytes as base64 of little-endian ones: Debezium's BIT.
     LittleEndian,
 }
@@ -62,11 +60,6 @@ impl Encoding {
                 let byte = |c| u8::try_from(c).map_err(|_| Fault::new("it is text, and not one character a byte"));
                 text.chars().try_for_each(|c| byte(c).map(|byte| out.push(byte)))
             }),
-            Self::BitsAsNumber => {
-                let bytes = text.parse::<u64>().map_err(|_| Fault::new("it is not a number"))?.to_be_bytes();
-                let width = if let Type::Binary(width) = ty { *width as usize } else { bytes.len() };
-                Ok(arena.add_bytes(&bytes[bytes.len().saturating_sub(width)..]))
-            }
             Self::LittleEndian => arena.build_bytes(|_, out| {
                 STANDARD.decode_vec(text, out).map_err(|_| Fault::new("it is not base64"))?;
                 if let Type::Binary(width @ ..=8) = ty {

@@ -17,5 +17,5 @@ mod tokens;
 pub mod tree;
 mod types;
 
-pub use parameters::expand;
+pub use parameters::{expand, expand_text};
 pub use statement::{DEFAULT_PATH, parse};

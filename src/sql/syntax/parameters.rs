@@ -21,13 +21,24 @@ enum Within {
     #[default]
     Code,
     Quotes(char),
+    /// A value that is not SQL.
+    Text,
     LineComment,
     /// Holds the offset of the comment's first byte after `/*`.
     BlockComment(usize),
 }
 
 pub fn expand(script: &str, parameter: &dyn Fn(&str) -> Option<String>) -> Result<Expanded, Mistake> {
-    let mut out = Expanded::default();
+    expand_from(Within::Code, script, parameter)
+}
+
+/// For plain text, which has no quotes or comments. Also returns the names that were used.
+pub fn expand_text(text: &str, parameter: &dyn Fn(&str) -> Option<String>) -> Result<(String, Vec<String>), Mistake> {
+    expand_from(Within::Text, text, parameter).map(|out| (out.text, out.parameters.into_iter().collect()))
+}
+
+fn expand_from(within: Within, script: &str, parameter: &dyn Fn(&str) -> Option<String>) -> Result<Expanded, Mistake> {
+    let mut out = Expanded { within, ..Expanded::default() };
     let mut at = 0;
     check_size(script.len())?;
     while let Some(next) = script[at..].chars().next() {

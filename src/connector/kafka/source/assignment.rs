@@ -26,6 +26,8 @@ struct Held {
     end: i64,
     /// The partition has shown that it has nothing more before `end`.
     passed_end: bool,
+    /// At its worker's wish.
+    paused: bool,
 }
 
 /// What came with the records, and is the poller's to act on.
@@ -45,7 +47,7 @@ impl Assignment {
     pub fn hold(&mut self, partition: &Partition, start: i64, end: Option<i64>) {
         self.release(partition);
         let slot = self.intake.assign(partition.clone(), start);
-        let held = Held { slot, end: end.unwrap_or(i64::MAX), passed_end: false };
+        let held = Held { slot, end: end.unwrap_or(i64::MAX), passed_end: false, paused: false };
         self.held.entry(Arc::clone(&partition.topic)).or_default().insert(partition.number, held);
         self.count.inc();
     }
@@ -59,6 +61,18 @@ impl Assignment {
 
     pub fn release_all(&mut self) {
         self.positions().keys().for_each(|partition| self.release(partition));
+    }
+
+    /// The partitions whose workers have newly asked for a pause (`true`) or for its end.
+    pub fn newly(&mut self, paused: bool) -> Partitions {
+        let mut partitions = Partitions::new();
+        for held in self.held.values_mut().flat_map(BTreeMap::values_mut).filter(|held| held.paused != paused) {
+            if let Some((partition, _)) = self.intake.pause_wanted(held.slot).filter(|(_, wanted)| *wanted == paused) {
+                held.paused = paused;
+                partitions.extend((!held.passed_end).then(|| partition.clone()));
+            }
+        }
+        partitions
     }
 
     pub fn len(&self) -> usize {

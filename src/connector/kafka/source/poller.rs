@@ -112,6 +112,7 @@ impl Poller {
                     break;
                 }
             }
+            self.follow_pauses()?;
             let has_room = self.assignment.intake.has_room(NAP);
             self.paused.set(if has_room { 0.0 } else { 1.0 });
             if has_room {
@@ -180,6 +181,18 @@ impl Poller {
             Some((partition, reason)) => self.reset(&partition, &reason)?,
             None if is_idle && !self.has_just_ended() => thread::park_timeout(NAP),
             None => {}
+        }
+        Ok(())
+    }
+
+    fn follow_pauses(&mut self) -> Result<(), Failure> {
+        let (consumer, failed) = (&self.cluster.consumer, |error| Failure::Fatal(format!("kafka: {error}")));
+        for paused in [true, false] {
+            let partitions = self.assignment.newly(paused);
+            if !partitions.is_empty() {
+                let list = list_at(&partitions, Offset::Invalid);
+                if paused { consumer.pause(&list) } else { consumer.resume(&list) }.map_err(failed)?;
+            }
         }
         Ok(())
     }

@@ -6,12 +6,15 @@ use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
 use super::options::OnDuplicate;
-use super::table::{Key, Keys};
-use crate::sink::{Chunk, Refusal};
+use super::table::{Key, Keys, Target};
+use crate::sink::{Chunk, EncodedRow, Refusal};
 use crate::value::Fault;
 
 /// Fewer rows are not worth a connection and a commit of their own.
 const ROWS_PER_LANE: usize = 1024;
+
+/// What one connection sends, in this order.
+pub type Share<'a> = Vec<(&'a Target, Vec<Pending<'a>>)>;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pending<'a> {
@@ -26,15 +29,20 @@ impl<'a> Pending<'a> {
     pub fn all(chunks: &'a [Chunk]) -> Vec<Self> {
         let mut rows = Vec::with_capacity(chunks.iter().map(Chunk::len).sum());
         for (index, chunk) in chunks.iter().enumerate() {
-            rows.extend(chunk.rows().map(|row| Self {
-                chunk: index,
-                record: row.tag.record,
-                deletes: row.tag.kind.retracts(),
-                key: Key::read(row.key),
-                body: row.body,
-            }));
+            rows.extend(chunk.rows().map(|row| Self::of(index, row)));
         }
         rows
+    }
+
+    #[inline]
+    pub fn of(chunk: usize, row: EncodedRow<'a>) -> Self {
+        Self {
+            chunk,
+            record: row.tag.record,
+            deletes: row.tag.kind.retracts(),
+            key: Key::read(row.key),
+            body: row.body,
+        }
     }
 
     /// What a statement lists for this row.

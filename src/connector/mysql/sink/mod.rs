@@ -3,6 +3,7 @@
 mod arrange;
 mod direct;
 mod memstore;
+mod mirror;
 mod options;
 mod table;
 mod transaction;
@@ -12,9 +13,10 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::future::LocalBoxFuture;
 
+use self::mirror::MirrorSink;
 use self::options::{OnDuplicate, Settings};
 use self::table::{Dialect, Migration, RowEncoder, Schema, Target};
-use self::writer::TableWriter;
+use self::writer::{TableWriter, Tables};
 use crate::connector::SinkConnector;
 use crate::failure::Failure;
 use crate::plan::Table;
@@ -40,6 +42,10 @@ pub const JDBC: SinkConnector = SinkConnector {
 };
 
 fn configure(table: &Table, options: &Options, settings: Settings) -> Result<Box<dyn Sink>, Mistake> {
+    // Only a pipeline file's sink has no columns.
+    if table.columns.is_empty() {
+        return Ok(Box::new(MirrorSink::configure(options, settings)?));
+    }
     let schema = options::schema(table, options, &settings.server)?;
     Ok(Box::new(TableSink { component: format!("sink {}", table.name), settings, schema, encoder: OnceLock::new() }))
 }
@@ -129,7 +135,12 @@ impl Sink for TableSink {
                 tracing::warn!("{}: {notice}", self.component);
             }
             self.encoder.get_or_init(|| Arc::clone(&target.encoder));
-            Ok(Box::new(TableWriter::new(&self.component, self.settings.clone(), &dialect, target)) as Box<dyn Writer>)
+            Ok(Box::new(TableWriter::new(
+                &self.component,
+                self.settings.clone(),
+                &dialect,
+                Tables::One(Box::new(target)),
+            )) as Box<dyn Writer>)
         })
     }
 }

@@ -10,15 +10,16 @@ use crate::plan::{Environment, Table};
 use crate::settings::{Kind, Mistake, Opt, Options, Vocabulary};
 use crate::sink::Buffering;
 
-const SCHEMA_NAME: Opt =
+pub const SCHEMA_NAME: Opt =
     Opt::new("schema-name", Kind::Text, "The database, if not the URL's. It is created if it is missing.")
         .aliases(&["schema"]);
-const TABLE_NAME: Opt =
+pub const TABLE_NAME: Opt =
     Opt::new("table-name", Kind::Text, "The table, as `name` or `database.name`. By default, the declared name.");
-const RENAMED_COLUMNS: Opt = Opt::new(
+pub const RENAMED_COLUMNS: Opt = Opt::new(
     "renamed-columns",
     Kind::Text,
-    "Columns to rename at start, keeping their data: `old:new, other:newer`. It may stay set afterwards.",
+    "Columns to rename at start, keeping their data: `old:new, other:newer`. It may stay set afterwards. \
+     In a pipeline it stands in for missing DDL, as `table.old:new`, or `table.old:` for a drop.",
 );
 const CONNECTIONS: Opt =
     Opt::new("sink.connections", Kind::Integer, "The most connections that share a large flush to a keyed table.")
@@ -62,7 +63,7 @@ const BY_PARTITION: Opt = Opt::new(
     "Gives each statement the rows of one HASH, RANGE or LIST partition. Not with `sync-write` or direct load.",
 )
 .default("false");
-const DIRECT_LOAD: Opt =
+pub const DIRECT_LOAD: Opt =
     Opt::new("direct-load.enabled", Kind::Flag, "Writes large batches by OceanBase's bypass import.").default("false");
 const DIRECT_HOST: Opt = Opt::new("direct-load.host", Kind::Text, "The host that takes the loads, if not the URL's.");
 const DIRECT_PARALLEL: Opt =

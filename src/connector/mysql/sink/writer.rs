@@ -3,18 +3,38 @@
 use futures_util::future::{LocalBoxFuture, join_all, try_join_all};
 use tokio::time::Instant;
 
-use super::arrange::{self, Pending};
+use super::arrange::{self, Pending, Share};
 use super::direct::Loader;
 use super::memstore::Memstore;
+use super::mirror::Targets;
 use super::options::Settings;
 use super::table::{Dialect, Target};
 use super::transaction::{Lane, Refused, check_deadline};
+use crate::connector::mysql::error::Error;
 use crate::failure::Failure;
 use crate::sink::{Chunk, Outcome, Writer};
 
+pub enum Tables {
+    One(Box<Target>),
+    /// A pipeline's, whose columns another copy may rename at any time.
+    Many(Targets),
+}
+
+impl Tables {
+    fn shares<'a>(&'a self, chunks: &'a [Chunk], most_lanes: usize) -> Vec<Share<'a>> {
+        match self {
+            Self::One(target) => {
+                let lanes = arrange::into_lanes(Pending::all(chunks), target.keys, target.on_duplicate, most_lanes);
+                lanes.into_iter().map(|rows| vec![(&**target, rows)]).collect()
+            }
+            Self::Many(targets) => targets.shares(chunks, most_lanes),
+        }
+    }
+}
+
 pub struct TableWriter {
     settings: Settings,
-    target: Target,
+    tables: Tables,
     memstore: Option<Memstore>,
     loader: Option<Loader>,
     /// Outside any transaction. A flush takes them out, so one that fails or is abandoned closes them.
@@ -28,7 +48,7 @@ pub struct TableWriter {
 }
 
 impl TableWriter {
-    pub fn new(component: &str, settings: Settings, dialect: &Dialect, target: Target) -> Self {
+    pub fn new(component: &str, settings: Settings, dialect: &Dialect, tables: Tables) -> Self {
         Self {
             memstore: settings.memstore.filter(|_| dialect.is_oceanbase).map(|check| Memstore::new(component, check)),
             loader: settings.direct.clone().map(|direct| Loader::new(component, direct)),
@@ -37,7 +57,7 @@ impl TableWriter {
             is_repeat: false,
             most_rows: usize::MAX,
             settings,
-            target,
+            tables,
         }
     }
 
@@ -51,9 +71,13 @@ impl TableWriter {
                 return Err(full);
             }
         }
-        let outcome = match &mut self.loader {
-            Some(loader) => loader.load(&self.target, chunks).await?,
-            None => None,
+        let outcome = match (&mut self.loader, &mut self.tables) {
+            (Some(loader), Tables::One(target)) => loader.load(target, chunks).await?,
+            (_, Tables::Many(targets)) => {
+                open_lanes(&mut lanes, 1, &self.settings).await?;
+                targets.prepare(chunks, &mut lanes[0].connection, &self.settings).await.map(|()| None)?
+            }
+            _ => None,
         };
         let outcome = match outcome {
             Some(outcome) => {
@@ -67,22 +91,34 @@ impl TableWriter {
     }
 
     async fn transact(&mut self, lanes: &mut Vec<Lane>, chunks: &[Chunk]) -> Result<Outcome, Failure> {
-        let Self { settings, target, .. } = self;
+        let Self { settings, tables, .. } = self;
         let most_lanes = if std::mem::replace(&mut self.is_repeat, true) { 1 } else { self.most_lanes };
-        let shares = arrange::into_lanes(Pending::all(chunks), target.keys, target.on_duplicate, most_lanes);
-        open_lanes(lanes, shares.len(), settings).await?;
+        let shares = tables.shares(chunks, most_lanes);
+        let count = shares.len();
+        open_lanes(lanes, count, settings).await?;
 
         let started = Instant::now();
         let deadline = started + settings.transaction_limit;
         // Without dead letters the first bad record ends the run, and later ones do not matter.
         let most_refusals = if settings.has_dead_letters { usize::MAX } else { 1 };
         let mut found: Vec<_> = shares.iter().map(|_| Refused::default()).collect();
-        let target = &*target;
-        let sends = lanes.iter_mut().zip(&shares).zip(&mut found).map(|((lane, rows), refused)| async move {
+        let sends = lanes.iter_mut().zip(&shares).zip(&mut found).map(|((lane, share), refused)| async move {
             lane.begin().await?;
-            lane.send(target, rows, deadline, most_refusals, refused).await
+            for (target, rows) in share {
+                lane.send(target, rows, deadline, most_refusals, refused).await?;
+            }
+            Ok(())
         });
-        let sent = join_all(sends).await.into_iter().collect::<Result<(), _>>();
+        let sent = join_all(sends).await.into_iter().collect::<Result<(), Error>>();
+        // A statement may have named a column that is gone, or that is another one by now.
+        if let Tables::Many(targets) = tables
+            && !sent.as_ref().is_err_and(Error::is_outage)
+            && !targets.are_current(&mut lanes[0].connection).await?
+        {
+            targets.forget();
+            try_join_all(lanes[..count].iter_mut().map(|lane| lane.end(false))).await?;
+            return Ok(Outcome::RolledBack(Vec::new()));
+        }
 
         if started.elapsed() > settings.transaction_limit / 2 {
             self.most_rows = chunks.iter().map(Chunk::len).sum::<usize>().div_ceil(2);
@@ -97,7 +133,7 @@ impl TableWriter {
         let ended = async {
             sent?;
             check_deadline(deadline)?;
-            try_join_all(lanes[..shares.len()].iter_mut().map(|lane| lane.end(commit))).await
+            try_join_all(lanes[..count].iter_mut().map(|lane| lane.end(commit))).await
         };
         match ended.await {
             Ok(_) => self.is_repeat = false,

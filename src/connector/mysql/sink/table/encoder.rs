@@ -108,6 +108,11 @@ impl RowEncoder {
         })
     }
 
+    /// The first column whose value is too long or out of range.
+    pub fn first_misfit(&self, cells: &[Cell], arena: &Arena) -> Option<usize> {
+        self.fields.iter().zip(cells).position(|(field, cell)| !cell.is_null() && field.check(*cell, arena).is_err())
+    }
+
     #[inline]
     fn write_list<'a>(
         &'a self,

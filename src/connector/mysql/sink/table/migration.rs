@@ -13,7 +13,6 @@ use crate::connector::mysql::sink::options::Settings;
 use crate::failure::Failure;
 
 const UNKNOWN_DATABASE: u16 = 1049;
-const UNKNOWN_TABLE: u16 = 1146;
 /// The database, table or column is there already, or the old name is gone: another copy was quicker.
 const OVERTAKEN: [u16; 4] = [1007, 1050, 1054, 1060];
 /// MySQL may copy the table to add a column.
@@ -39,7 +38,7 @@ impl Migration {
             Ok(stored) => Self::between(stored, schema, dialect, settings).map_err(|cause| {
                 Failure::Misconfigured(format!("table {} does not fit the job: {cause}", schema.name))
             }),
-            Err(Error { code: Some(UNKNOWN_DATABASE | UNKNOWN_TABLE), .. }) => {
+            Err(error) if error.is_missing_table() => {
                 // Asked first, since a login may have the right to create tables and not databases.
                 let database = quote::name(&schema.name.database);
                 let mut statements = match connection.execute(format!("USE {database}")).await {

@@ -16,7 +16,8 @@ pub use migration::Migration;
 use partitions::Partitions;
 pub use schema::{Rename, Schema};
 pub use statements::Statements;
-use stored::{Stored, StoredColumn};
+use stored::StoredColumn;
+pub use stored::{Stored, same_name};
 
 use super::options::{OnDuplicate, Settings};
 use crate::connector::mysql::connection::Connection;

@@ -155,6 +155,21 @@ impl Kind {
         }
     }
 
+    /// Whether it refuses some values of `ty` for their size.
+    pub fn is_narrower_than(self, ty: &Type) -> bool {
+        match (self, ty) {
+            (Self::Integer { min, max }, _) => {
+                ty.integer_range().is_none_or(|all| *all.start() < min || *all.end() > max)
+            }
+            (Self::Decimal { precision, scale }, Type::Decimal { precision: digits, scale: fraction }) => {
+                precision.saturating_sub(scale) < digits - fraction
+            }
+            (Self::Text(Some(most)), Type::Char(length) | Type::Varchar(length))
+            | (Self::Bytes(Some(most)), Type::Binary(length) | Type::Varbinary(length)) => most < *length as usize,
+            _ => false,
+        }
+    }
+
     /// Whether each value of `ty` is either kept as it is or refused. The server rounds the others without a word.
     pub fn keeps(self, ty: &Type) -> bool {
         match (ty, self) {

@@ -1,0 +1,71 @@
+//! A pipeline's `renamed-columns`, which stands in for DDL that does not come.
+
+use super::history::{DECLARED, Entry, Kind};
+use crate::connector::mysql::quote::{TableName, unquote};
+use crate::connector::mysql::sink::table::same_name;
+use crate::sink::Stamp;
+
+#[derive(Debug)]
+pub struct Declared(Vec<Declaration>);
+
+#[derive(Debug)]
+struct Declaration {
+    /// `.table` or `.database.table`, of the source or the sink. Empty for any table.
+    table: String,
+    old: String,
+    /// Empty for a column that was dropped.
+    new: String,
+}
+
+impl Declared {
+    /// Reads `shop.orders.old:new, orders.dropped:, other:newer`.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let parse = |pair: &str| {
+            let (old, new) = pair.split_once([':', '=']).ok_or(format!("`{pair}` is not written as table.old:new"))?;
+            let (table, old) =
+                old.trim().rsplit_once('.').map_or((String::new(), old), |(table, old)| (format!(".{table}"), old));
+            Ok(Declaration { table: table.replace('`', ""), old: unquote(old.trim()), new: unquote(new.trim()) })
+        };
+        text.split([',', ';'])
+            .map(str::trim)
+            .filter(|pair| !pair.is_empty())
+            .map(parse)
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+
+    pub fn describe(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|Declaration { table, old, new }| {
+            let table = table.strip_prefix('.').unwrap_or("any table");
+            let change = if new.is_empty() { "dropped".into() } else { format!("renamed to `{new}`") };
+            format!("takes `{old}` of {table} to be {change}")
+        })
+    }
+
+    /// What it says of the stored columns that a row lacks and the row's that are not stored. The row may be the older.
+    pub fn explain(&self, vanished: &[&String], appeared: &[&String], table: &TableName, stamp: &Stamp) -> Vec<Entry> {
+        let names = [format!(".{}", stamp.source), format!(".{}.{}", table.database, table.table)];
+        let own = || self.0.iter().filter(|declaration| names.iter().any(|name| name.ends_with(&declaration.table)));
+        let entry = |kind, old: &str, new: &str| Entry {
+            new_name: new.into(),
+            event: DECLARED.into(),
+            ..Entry::new(kind, old, stamp)
+        };
+        let follow = |old: &str, others: &[&String]| {
+            let mut name = old;
+            for declaration in own() {
+                if same_name(&declaration.old, name) {
+                    name = &declaration.new;
+                    if name.is_empty() {
+                        return Some(entry(Kind::Drop, old, ""));
+                    } else if let Some(new) = others.iter().find(|other| same_name(other, name)) {
+                        return Some(entry(Kind::Rename, old, new));
+                    }
+                }
+            }
+            None
+        };
+        let forwards = vanished.iter().filter_map(|old| follow(old, appeared));
+        forwards.chain(appeared.iter().filter_map(|old| follow(old, vanished))).collect()
+    }
+}

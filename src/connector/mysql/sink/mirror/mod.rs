@@ -1,0 +1,210 @@
+//! The sink of a pipeline file: many tables, each created from its events and altered as its source is.
+
+mod declared;
+mod history;
+mod journal;
+mod steward;
+mod targets;
+
+use std::sync::Arc;
+
+use futures_util::future::LocalBoxFuture;
+
+use self::declared::Declared;
+use self::history::Gap;
+use self::steward::Steward;
+use self::targets::Shapes;
+pub use self::targets::Targets;
+use super::options::{DIRECT_LOAD, RENAMED_COLUMNS, SCHEMA_NAME, Settings, TABLE_NAME};
+use super::table::{Dialect, RowEncoder, Schema, Stored};
+use super::writer::{TableWriter, Tables};
+use crate::connector::mysql::quote::{self, TableName, unquote};
+use crate::failure::Failure;
+use crate::plan::{ColumnChange, Destination, Table};
+use crate::settings::{Mistake, Options};
+use crate::sink::{Buffering, Changes, Encoder, Follower, Placement, ShapeEncoder, Sink, Stamp, Writer};
+use crate::value::{Arena, Fault, Row};
+
+pub struct MirrorSink {
+    settings: Settings,
+    /// From the options, for the tables that no route names.
+    database: Option<String>,
+    table: Option<String>,
+    declared: Declared,
+    shapes: Shapes,
+}
+
+impl MirrorSink {
+    pub fn configure(options: &Options, settings: Settings) -> Result<Self, Mistake> {
+        if settings.direct.is_some() {
+            return Err(options.mistake(&DIRECT_LOAD, "direct load cannot take a change stream's updates and deletes"));
+        }
+        let declared = Declared::parse(&options.maybe::<String>(&RENAMED_COLUMNS)?.unwrap_or_default());
+        Ok(Self {
+            settings,
+            database: options.maybe::<String>(&SCHEMA_NAME)?.map(|name| unquote(&name)),
+            table: options.maybe(&TABLE_NAME)?,
+            declared: declared
+                .map_err(|cause| options.mistake(&RENAMED_COLUMNS, format!("`renamed-columns`: {cause}")))?,
+            shapes: Shapes::default(),
+        })
+    }
+
+    fn name_of(&self, to: &Destination) -> Result<TableName, Fault> {
+        let database = self
+            .database
+            .as_ref()
+            .filter(|_| !to.names_database)
+            .or(Some(&to.database).filter(|name| !name.is_empty()));
+        let database = database.or(self.settings.server.url.database.as_ref());
+        let name = match self.table.as_ref().filter(|_| !to.names_table) {
+            Some(written) => TableName::parse(written, database.map(String::as_str)),
+            None => database.map(|database| TableName { database: database.clone(), table: to.table.clone() }),
+        };
+        match name {
+            Some(name) if name.table.eq_ignore_ascii_case(journal::TABLE) => {
+                Err(Fault::new(format!("{name} is enrichd's own")))
+            }
+            name => name.ok_or_else(|| Fault::new("it names no database; set `schema-name`")),
+        }
+    }
+
+    async fn place(&self, shape: Schema, stamp: &Stamp, resolute: bool) -> Result<Placement, Failure> {
+        let mut steward = Steward::open(&shape.name, &self.settings).await?;
+        if let Err(gap) = steward.admit(&shape, stamp, resolute, &self.declared).await? {
+            steward.close().await?;
+            return Ok(Placement::Held(explain(&gap, &stamp.source, &shape.name)));
+        }
+        let (target, schema, stored) = steward.target(&shape, stamp).await?;
+        let widenings = widenings(&schema, &stored, steward.dialect());
+        steward.close().await?;
+        let keyless = schema.key.is_empty().then(|| "it has no key, so a replay after a crash can repeat rows".into());
+        target.notices.iter().chain(&keyless).for_each(|notice| tracing::warn!("{}: {notice}", shape.name));
+        let number = self.shapes.add(shape, stamp.clone());
+        Ok(Placement::Ready(Box::new(Numbered { number, row: target.encoder, widenings })))
+    }
+}
+
+fn explain(gap: &Gap, source: &str, table: &TableName) -> String {
+    match gap {
+        Gap::Exchange { vanished, appeared } => format!(
+            "a row of {source} has `{appeared}` and lacks `{vanished}`, unlike {table}, and no DDL event says why. \
+             If the column was renamed, set the sink's `renamed-columns` to {source}.{vanished}:{appeared} \
+             (the older name first); if it was dropped, to {source}.{vanished}:"
+        ),
+        Gap::Doubt(name) => {
+            format!("`{name}` has come or gone in the middle of {source}, so its rows wait a while for the DDL event")
+        }
+    }
+}
+
+/// For each column, the statement that gives it the source's type, if it may refuse the source's values.
+fn widenings(schema: &Schema, stored: &Stored, dialect: &Dialect) -> Vec<Option<String>> {
+    let widening = |(column, ty): (&crate::plan::Column, String)| {
+        let stored = stored.column(&column.name).filter(|stored| stored.kind.is_narrower_than(&column.ty))?;
+        let (name, null) = (quote::name(&column.name), if stored.nullable { "" } else { " NOT NULL" });
+        Some(format!("ALTER TABLE {} MODIFY {name} {ty}{null}", schema.name))
+    };
+    schema.columns.iter().zip(schema.column_types(dialect)).map(widening).collect()
+}
+
+impl Sink for MirrorSink {
+    fn describe(&self) -> Vec<String> {
+        let (database, table) = (self.database.as_deref(), self.table.as_deref());
+        let unrouted = format!("{}.{}", database.unwrap_or("<its database>"), table.unwrap_or("<its name>"));
+        let mut lines = vec![
+            format!("writes at {}", self.settings.server.describe()),
+            format!("a table without a route goes to {unrouted}"),
+            "creates each table from its events, and follows added and renamed columns".to_owned(),
+            format!("records them in {}, in each database", journal::TABLE),
+        ];
+        lines.extend(self.declared.describe().chain(self.settings.remarks.iter().cloned()));
+        lines
+    }
+
+    fn verify(&self) -> LocalBoxFuture<'_, Result<Vec<String>, Failure>> {
+        Box::pin(async {
+            self.settings.server.connect().await?;
+            Ok(vec!["the login works; tables are tested as their events come".into()])
+        })
+    }
+
+    fn changes(&self) -> Changes {
+        Changes::Keyed
+    }
+
+    fn buffering(&self) -> Buffering {
+        self.settings.buffering
+    }
+
+    fn encoder(&self) -> Box<dyn Encoder> {
+        unreachable!("each shape gets its own from the follower")
+    }
+
+    fn follower(&self) -> Option<&dyn Follower> {
+        Some(self)
+    }
+
+    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>> {
+        Box::pin(async {
+            let dialect = Dialect::of(&mut self.settings.server.connect().await?).await?;
+            let tables = Tables::Many(Targets::new(self.shapes.clone()));
+            Ok(Box::new(TableWriter::new("sink", self.settings.clone(), &dialect, tables)) as Box<dyn Writer>)
+        })
+    }
+}
+
+impl Follower for MirrorSink {
+    fn place<'a>(
+        &'a self,
+        to: &'a Destination,
+        shape: &'a Table,
+        stamp: &'a Stamp,
+        resolute: bool,
+    ) -> LocalBoxFuture<'a, Result<Placement, Failure>> {
+        Box::pin(async move {
+            let schema = |name| Schema::new(name, shape, Vec::new()).map_err(|mistake| Fault::new(mistake.message));
+            match self.name_of(to).and_then(schema) {
+                Ok(shape) => self.place(shape, stamp, resolute).await,
+                Err(fault) => Ok(Placement::Refused(fault)),
+            }
+        })
+    }
+
+    fn alter<'a>(
+        &'a self,
+        to: &'a Destination,
+        changes: &'a [ColumnChange],
+        sql: &'a str,
+        stamp: &'a Stamp,
+    ) -> LocalBoxFuture<'a, Result<(), Failure>> {
+        Box::pin(async move {
+            // The rows of a table without a name are refused, so there is nothing to alter.
+            let Ok(name) = self.name_of(to) else { return Ok(()) };
+            let mut steward = Steward::open(&name, &self.settings).await?;
+            steward.alter(changes, sql, stamp).await?;
+            steward.close().await
+        })
+    }
+}
+
+/// Puts the number of a row's shape in front of its key.
+struct Numbered {
+    number: [u8; 4],
+    row: Arc<RowEncoder>,
+    widenings: Vec<Option<String>>,
+}
+
+impl Encoder for Numbered {
+    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, Fault> {
+        out.extend_from_slice(&self.number);
+        Ok(self.number.len() + self.row.encode(row, arena, out)?)
+    }
+}
+
+impl ShapeEncoder for Numbered {
+    fn remedy(&self, row: Row<'_>, arena: &Arena) -> Option<String> {
+        let statement = self.widenings[self.row.first_misfit(row.cells, arena)?].as_ref()?;
+        Some(format!("the source's column is wider, so run: {statement}"))
+    }
+}

@@ -1,0 +1,223 @@
+//! Keeps one stored table in step with its history. An entry is recorded first, and the table altered after it.
+
+use std::time::Duration;
+
+use sha1::{Digest, Sha1};
+
+use super::declared::Declared;
+use super::history::{Entry, Gap, History, Kind, contains};
+use super::journal::Journal;
+use crate::connector::mysql::connection::Connection;
+use crate::connector::mysql::quote::{self, TableName};
+use crate::connector::mysql::sink::options::Settings;
+use crate::connector::mysql::sink::table::{Dialect, Migration, Schema, Stored, Target, same_name};
+use crate::failure::Failure;
+use crate::plan::{Column, ColumnChange};
+use crate::sink::Stamp;
+use crate::telemetry;
+
+pub struct Steward<'a> {
+    name: &'a TableName,
+    settings: &'a Settings,
+    connection: Connection,
+    dialect: Dialect,
+    journal: Journal,
+    /// The table's columns. Empty while it does not exist.
+    stored: Vec<String>,
+}
+
+impl<'a> Steward<'a> {
+    /// Waits for its turn, and finishes what a copy that was killed has left undone.
+    pub async fn open(name: &'a TableName, settings: &'a Settings) -> Result<Self, Failure> {
+        let mut connection = settings.server.connect().await?;
+        let dialect = Dialect::of(&mut connection).await?;
+        let mut journal = Journal::open(&mut connection, &dialect, name, settings).await?;
+        let stored = match Stored::read(&mut connection, name).await {
+            Err(error) if error.is_missing_table() => Vec::new(),
+            stored => stored?.columns.into_iter().map(|column| column.name).collect(),
+        };
+        if stored.is_empty() && journal.history.0.iter().any(|entry| entry.kind == Kind::Stored) {
+            tracing::warn!("{name} has been dropped, so what was known of its columns is forgotten");
+            journal.clear(&mut connection).await?;
+        }
+        let mut steward = Self { name, settings, connection, dialect, journal, stored };
+        steward.finish_rename().await?;
+        Ok(steward)
+    }
+
+    pub async fn close(self) -> Result<(), Failure> {
+        self.journal.close().await
+    }
+
+    fn history(&self) -> &History {
+        &self.journal.history
+    }
+
+    /// Records what rows of this shape show, unless they have to wait.
+    pub async fn admit(
+        &mut self,
+        shape: &Schema,
+        stamp: &Stamp,
+        resolute: bool,
+        declared: &Declared,
+    ) -> Result<Result<(), Gap>, Failure> {
+        loop {
+            let names = self.current_names(shape, stamp);
+            let gap = match self.history().fit(&names, &self.stored, stamp, resolute) {
+                Ok(entries) => {
+                    for Entry { column, .. } in entries.iter().filter(|entry| entry.kind == Kind::Absent) {
+                        tracing::warn!(
+                            "{} has no column `{column}`, which stays in {} as it is",
+                            stamp.source,
+                            self.name
+                        );
+                    }
+                    return self.journal.record(&mut self.connection, entries).await.map(Ok);
+                }
+                Err(gap) => gap,
+            };
+            let vanished: Vec<_> = self.stored.iter().filter(|name| !contains(&names, name)).collect();
+            let appeared: Vec<_> = names.iter().filter(|name| !contains(&self.stored, name)).collect();
+            let explanations = declared.explain(&vanished, &appeared, self.name, stamp);
+            match explanations.into_iter().find(|entry| !self.history().repeats(entry)) {
+                Some(entry) => self.apply(entry).await?,
+                None => return Ok(Err(gap)),
+            }
+        }
+    }
+
+    fn current_names(&self, shape: &Schema, stamp: &Stamp) -> Vec<String> {
+        let names: Vec<_> = shape.columns.iter().map(|column| column.name.clone()).collect();
+        self.history().current_names(&names, stamp.time)
+    }
+
+    /// Creates the table or adds to it, for a shape that was admitted. Also gives the shape under today's names.
+    pub async fn target(&mut self, shape: &Schema, stamp: &Stamp) -> Result<(Target, Schema, Stored), Failure> {
+        let mut schema = shape.clone();
+        for (column, name) in schema.columns.iter_mut().zip(self.current_names(shape, stamp)) {
+            column.name = name;
+        }
+        let added =
+            schema.columns.iter().filter(|column| !self.stored.is_empty() && !contains(&self.stored, &column.name));
+        let added = added.count();
+        let Self { connection, dialect, settings, journal, .. } = self;
+        let Migration { stored, .. } = Migration::apply(connection, dialect, &schema, settings).await?;
+        count("add", added);
+        if journal.history.0.iter().all(|entry| entry.kind != Kind::Stored) {
+            journal.record(connection, vec![Entry::new(Kind::Stored, "", stamp)]).await?;
+        }
+        Ok((Target::new(connection, dialect, &schema, &stored, settings).await?, schema, stored))
+    }
+
+    pub fn dialect(&self) -> &Dialect {
+        &self.dialect
+    }
+
+    pub async fn alter(&mut self, changes: &[ColumnChange], sql: &str, stamp: &Stamp) -> Result<(), Failure> {
+        // Not the offset: a producer that restarts sends a statement again.
+        let statement = hex::encode(Sha1::digest(format!("{} {} {sql}", stamp.source, stamp.time)));
+        for (clause, change) in changes.iter().enumerate() {
+            let (kind, column, new_name) = match change {
+                ColumnChange::Drop(name) => (Kind::Drop, name, ""),
+                ColumnChange::Rename { old, new } => (Kind::Rename, old, new.as_str()),
+                ColumnChange::Add { name, .. } => (Kind::Add, name, ""),
+            };
+            let event = format!("{statement} clause {clause}");
+            let mut entry = Entry { new_name: new_name.into(), event, ..Entry::new(kind, column, stamp) };
+            if self.history().0.iter().any(|known| known.event == entry.event) {
+                continue;
+            }
+            if self.history().repeats(&entry) {
+                entry.kind = Kind::Repeat;
+            } else if let ColumnChange::Add { name, ty, fills } = change {
+                if *fills {
+                    tracing::warn!(
+                        "{} has given its rows a default for the new column `{name}`; in {} they have NULL until they change",
+                        stamp.source,
+                        self.name
+                    );
+                }
+                // Otherwise the first row that has the column adds it.
+                let is_safe = !self.stored.is_empty() && self.history().all_precede(&self.stored, stamp);
+                if let Some(ty) = ty.clone().filter(|_| is_safe && !contains(&self.stored, name)) {
+                    let columns = vec![Column::new(name, ty)];
+                    let schema = Schema {
+                        name: self.name.clone(),
+                        columns,
+                        key: Vec::new(),
+                        comment: None,
+                        renames: Vec::new(),
+                    };
+                    self.apply(entry).await?;
+                    self.run(schema.add_statement(0, &self.dialect), "add").await?;
+                    self.stored.push(name.clone());
+                    continue;
+                }
+            }
+            self.apply(entry).await?;
+        }
+        Ok(())
+    }
+
+    async fn apply(&mut self, entry: Entry) -> Result<(), Failure> {
+        if entry.kind == Kind::Rename {
+            self.check_rename(&entry)?;
+        }
+        self.journal.record(&mut self.connection, vec![entry]).await?;
+        self.finish_rename().await
+    }
+
+    fn check_rename(&self, entry: &Entry) -> Result<(), Failure> {
+        let (Entry { source, column: old, new_name: new, .. }, table) = (entry, self.name);
+        let renamed = format!("{source} has renamed `{old}` to `{new}`");
+        if contains(&self.stored, old) && contains(&self.stored, new) {
+            let (old_name, new_name) = (quote::name(old), quote::name(new));
+            return match self.history().came_together(old, new) {
+                true => Ok(()),
+                false => Err(Failure::Misconfigured(format!(
+                    "{renamed}, and {table} has both; move what is to be kept into {old_name}, \
+                     and run: ALTER TABLE {table} DROP COLUMN {new_name}"
+                ))),
+            };
+        }
+        let after: Vec<_> =
+            self.stored.iter().map(|name| if same_name(name, old) { new } else { name }.clone()).collect();
+        let history = History(self.history().0.iter().chain([entry]).cloned().collect());
+        let current = history.current_names(&after, i64::MAX);
+        if after.iter().zip(&current).any(|(name, current)| !same_name(name, current) && contains(&after, current)) {
+            return Err(Failure::Misconfigured(format!(
+                "{renamed}, which swaps names, so its rows no longer show which column is which; \
+                 drop {table}, and read the source table anew from after the change"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Only the last entry can be undone, since whoever comes next starts here.
+    async fn finish_rename(&mut self) -> Result<(), Failure> {
+        let Some(Entry { kind: Kind::Rename, column, new_name, .. }) = self.history().0.last().cloned() else {
+            return Ok(());
+        };
+        let at = self.stored.iter().position(|name| same_name(name, &column));
+        if let Some(at) = at.filter(|_| !contains(&self.stored, &new_name)) {
+            let names = format!("{} TO {}", quote::name(&column), quote::name(&new_name));
+            self.run(format!("ALTER TABLE {} RENAME COLUMN {names}", self.name), "rename").await?;
+            self.stored[at] = new_name;
+        }
+        Ok(())
+    }
+
+    async fn run(&mut self, statement: String, change: &str) -> Result<(), Failure> {
+        let usual = std::mem::replace(&mut self.connection.timeout, Duration::from_secs(600));
+        self.connection.execute(&statement).await.map_err(|error| error.failure.within(&statement))?;
+        self.connection.timeout = usual;
+        tracing::info!("ran {statement}");
+        count(change, 1);
+        Ok(())
+    }
+}
+
+fn count(change: &str, columns: usize) {
+    telemetry::counter("schema_changes", "Columns that this copy has added or renamed", &[("change", change)])
+        .inc_by(columns as u64);
+}

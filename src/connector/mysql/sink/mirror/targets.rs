@@ -1,0 +1,116 @@
+//! The writer's side: which table each row is for, and the names that its columns have at the moment of the flush.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use super::journal;
+use super::steward::Steward;
+use crate::connector::mysql::connection::Connection;
+use crate::connector::mysql::error::Error;
+use crate::connector::mysql::sink::arrange::{self, Pending, Share};
+use crate::connector::mysql::sink::options::Settings;
+use crate::connector::mysql::sink::table::{Schema, Target};
+use crate::failure::Failure;
+use crate::sink::{Chunk, EncodedRow, Stamp};
+
+/// The shapes that workers have placed. An encoded row starts with the number of its own.
+#[derive(Clone, Default)]
+pub struct Shapes(Arc<Mutex<Vec<(Schema, Stamp)>>>);
+
+impl Shapes {
+    pub fn add(&self, shape: Schema, stamp: Stamp) -> [u8; 4] {
+        let mut shapes = self.0.lock().unwrap();
+        shapes.push((shape, stamp));
+        (shapes.len() as u32 - 1).to_ne_bytes()
+    }
+}
+
+pub struct Targets {
+    shapes: Shapes,
+    by_shape: BTreeMap<u32, Target>,
+    /// Of each database's journal, read before any of its targets was made.
+    versions: BTreeMap<String, u64>,
+}
+
+impl Targets {
+    pub fn new(shapes: Shapes) -> Self {
+        Self { shapes, by_shape: BTreeMap::new(), versions: BTreeMap::new() }
+    }
+
+    pub async fn prepare(
+        &mut self,
+        chunks: &[Chunk],
+        connection: &mut Connection,
+        settings: &Settings,
+    ) -> Result<(), Failure> {
+        for (number, _) in chunks.iter().flat_map(Chunk::rows).map(split) {
+            if self.by_shape.contains_key(&number) {
+                continue;
+            }
+            let (shape, stamp) = self.shapes.0.lock().unwrap()[number as usize].clone();
+            if !self.versions.contains_key(&shape.name.database) {
+                self.versions
+                    .insert(shape.name.database.clone(), journal::version(connection, &shape.name.database).await?);
+            }
+            let mut steward = Steward::open(&shape.name, settings).await?;
+            let (target, ..) = steward.target(&shape, &stamp).await?;
+            steward.close().await?;
+            self.by_shape.insert(number, target);
+        }
+        Ok(())
+    }
+
+    /// The rows of one table keep their order from shape to shape.
+    pub fn shares<'a>(&'a self, chunks: &'a [Chunk], most_lanes: usize) -> Vec<Share<'a>> {
+        let mut runs: Vec<(u32, Vec<Pending<'_>>)> = Vec::new();
+        let mut by_table = BTreeMap::<_, Vec<usize>>::new();
+        for (index, chunk) in chunks.iter().enumerate() {
+            for (number, row) in chunk.rows().map(split) {
+                let name = &self.by_shape[&number].name;
+                let own = by_table.entry((&name.database, &name.table)).or_default();
+                if own.last().is_none_or(|run| runs[*run].0 != number) {
+                    own.push(runs.len());
+                    runs.push((number, Vec::new()));
+                }
+                runs[own[own.len() - 1]].1.push(Pending::of(index, row));
+            }
+        }
+        let mut shares: Vec<Share<'_>> = (0..most_lanes).map(|_| Vec::new()).collect();
+        for (table, own) in by_table.values().enumerate() {
+            for run in own {
+                let (target, rows) = (&self.by_shape[&runs[*run].0], std::mem::take(&mut runs[*run].1));
+                let parts = arrange::into_lanes(
+                    rows,
+                    target.keys,
+                    target.on_duplicate,
+                    if own.len() == 1 { most_lanes } else { 1 },
+                );
+                for (part, rows) in parts.into_iter().enumerate() {
+                    shares[(table + part) % most_lanes].push((target, rows));
+                }
+            }
+        }
+        shares.retain(|share| !share.is_empty());
+        shares
+    }
+
+    /// Asked after rows are sent and before they are committed. If true, no column had begun to change when they were sent.
+    pub async fn are_current(&self, connection: &mut Connection) -> Result<bool, Error> {
+        for (database, known) in &self.versions {
+            if journal::version(connection, database).await? != *known {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    pub fn forget(&mut self) {
+        self.by_shape.clear();
+        self.versions.clear();
+    }
+}
+
+fn split(row: EncodedRow<'_>) -> (u32, EncodedRow<'_>) {
+    let (number, key) = row.key.split_first_chunk().expect("the encoder wrote the shape's number");
+    (u32::from_ne_bytes(*number), EncodedRow { key, ..row })
+}

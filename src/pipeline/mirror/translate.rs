@@ -1,0 +1,264 @@
+//! From change events to the sink's rows. The sink is asked once for each table and shape.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::Mirroring;
+use crate::failure::Failure;
+use crate::format::{Change, Producer, Shape, Statement};
+use crate::pipeline::transform::Transformed;
+use crate::plan::{ColumnChange, SourceTable};
+use crate::sink::{Changes, Chunk, Follower, Placement, ShapeEncoder, Stamp};
+use crate::source::Batch;
+use crate::telemetry::{self, Counter};
+use crate::value::{Arena, Fault, RowKind, Rows};
+
+/// Past this many bytes of shapes a worker forgets them, and asks again.
+const SHAPE_BYTES: usize = 64 << 20;
+
+/// Why a record is not translated, nor any after it.
+pub enum Stop {
+    Held(String),
+    Failed(Failure),
+}
+
+enum Trouble {
+    Bad(&'static str, Fault),
+    Stop(Stop),
+}
+
+impl From<Fault> for Trouble {
+    fn from(fault: Fault) -> Self {
+        Self::Bad("decode", fault)
+    }
+}
+
+impl From<Failure> for Trouble {
+    fn from(failure: Failure) -> Self {
+        Self::Stop(Stop::Failed(failure))
+    }
+}
+
+enum Course {
+    Placed(Box<Placed>),
+    LeftOut,
+    Refused(Fault),
+}
+
+struct Placed {
+    shape: Shape,
+    /// One for each destination.
+    encoders: Vec<Box<dyn ShapeEncoder>>,
+    /// Those of the event at hand.
+    rows: Rows,
+}
+
+pub struct Translator<'a> {
+    shared: &'a Mirroring,
+    follower: &'a dyn Follower,
+    courses: HashMap<Vec<u8>, Course>,
+    shape_bytes: usize,
+    /// Of the event at hand.
+    identity: Vec<u8>,
+    arena: Arena,
+    records_in: Counter,
+    empty: Counter,
+    left_out: Counter,
+}
+
+impl<'a> Translator<'a> {
+    pub fn new(shared: &'a Mirroring) -> Result<Self, Failure> {
+        let unfit = || Failure::Misconfigured("the sink cannot follow a pipeline's tables".into());
+        let skipped = |reason| {
+            let labels = [("table", "source"), ("reason", reason)];
+            telemetry::counter("records_skipped", "Records that were empty, or broken and ignored", &labels)
+        };
+        Ok(Self {
+            follower: shared.sink.follower().ok_or_else(unfit)?,
+            shared,
+            courses: HashMap::default(),
+            shape_bytes: 0,
+            identity: Vec::new(),
+            arena: Arena::default(),
+            records_in: telemetry::counter(
+                "records_in",
+                "Records that a source table has read",
+                &[("table", "source")],
+            ),
+            empty: skipped("empty"),
+            left_out: skipped("other-table"),
+        })
+    }
+
+    /// The result ends before the record that stops it. `resolute` holds for the first record only.
+    pub async fn translate(
+        &mut self,
+        batch: &Arc<Batch>,
+        mut records: Range<u32>,
+        resolute: bool,
+    ) -> (Transformed, Option<Stop>) {
+        let mut chunk = Chunk::new(Arc::clone(batch), records.clone(), 0);
+        let (mut bad, mut stop, mut changes) = (BTreeMap::new(), None, Vec::new());
+        for record in records.clone() {
+            changes.clear();
+            let mut done = self.shared.producer.changes(&batch.record(record), &mut changes).map_err(Trouble::from);
+            if done.is_ok() && changes.is_empty() {
+                self.empty.inc();
+            }
+            for change in &changes {
+                if done.is_ok() {
+                    done = self.follow(change, record, resolute && record == records.start, &mut chunk).await;
+                }
+            }
+            match done {
+                Ok(()) => {}
+                Err(Trouble::Bad(stage, fault)) => {
+                    bad.insert(record, (stage, fault));
+                    if self.shared.stops_at_bad_record {
+                        records.end = record + 1;
+                        break;
+                    }
+                }
+                Err(Trouble::Stop(reason)) => {
+                    (records.end, stop) = (record, Some(reason));
+                    break;
+                }
+            }
+        }
+        if stop.is_some() || !bad.is_empty() {
+            chunk.retain(|_, record| record < records.end && !bad.contains_key(&record));
+        }
+        self.records_in.inc_by(records.len() as u64);
+        (Transformed { batch: Arc::clone(batch), records, chunks: vec![chunk], bad }, stop)
+    }
+
+    async fn follow(
+        &mut self,
+        change: &Change<'_>,
+        record: u32,
+        resolute: bool,
+        chunk: &mut Chunk,
+    ) -> Result<(), Trouble> {
+        if !change.has_rows() {
+            return Box::pin(self.follow_statement(change, record, chunk.batch())).await;
+        }
+        change.identify(&mut self.identity)?;
+        let course = match self.courses.get_mut(&self.identity) {
+            Some(course) => course,
+            None => {
+                let course = Box::pin(self.find_course(change, record, chunk.batch(), resolute)).await?;
+                self.shape_bytes += self.identity.len() * 8;
+                if self.shape_bytes > SHAPE_BYTES {
+                    (self.courses, self.shape_bytes) = Default::default();
+                }
+                self.courses.entry(self.identity.clone()).or_insert(course)
+            }
+        };
+        match course {
+            Course::Placed(placed) => {
+                self.arena.clear();
+                change.read(&placed.shape, record, &mut placed.rows, &mut self.arena)?;
+                placed.encode(self.shared.sink.changes(), &self.arena, chunk)
+            }
+            Course::LeftOut => {
+                self.left_out.inc();
+                Ok(())
+            }
+            Course::Refused(fault) => Err(Trouble::Bad("sink", fault.clone())),
+        }
+    }
+
+    async fn find_course(
+        &self,
+        change: &Change<'_>,
+        record: u32,
+        batch: &Batch,
+        resolute: bool,
+    ) -> Result<Course, Trouble> {
+        let source = change.source()?;
+        let destinations = self.shared.rules.destinations(&source);
+        if destinations.is_empty() {
+            return Ok(Course::LeftOut);
+        }
+        let shape = change.shape().map_err(|fault| fault.within(format_args!("table {source}")))?;
+        let (stamp, mut encoders) = (self.stamp(&source, change, record, batch), Vec::new());
+        for to in &destinations {
+            match self.shared.retry.run(|| self.follower.place(to, &shape.table, &stamp, resolute)).await? {
+                Placement::Ready(encoder) => encoders.push(encoder),
+                Placement::Held(reason) => return Err(Trouble::Stop(Stop::Held(reason))),
+                Placement::Refused(fault) => return Ok(Course::Refused(fault)),
+            }
+        }
+        let rows = Rows::with_capacity(shape.table.columns.len(), 2);
+        Ok(Course::Placed(Box::new(Placed { shape, encoders, rows })))
+    }
+
+    async fn follow_statement(&self, change: &Change<'_>, record: u32, batch: &Batch) -> Result<(), Trouble> {
+        let (source, (statement, sql)) = (change.source()?, change.statement()?);
+        let destinations = self.shared.rules.destinations(&source);
+        let withhold = |what: &str| {
+            tracing::warn!("the source's {what} on {source} is not applied");
+            telemetry::counter("schema_changes_withheld", "Drops and truncates that were not applied", &[]).inc();
+        };
+        match statement {
+            _ if destinations.is_empty() => {
+                self.left_out.inc();
+            }
+            Statement::Withheld(what) => withhold(what),
+            Statement::Alter(changes) if !changes.is_empty() => {
+                let stamp = self.stamp(&source, change, record, batch);
+                for to in &destinations {
+                    self.shared.retry.run(|| self.follower.alter(to, &changes, &sql, &stamp)).await?;
+                }
+                for change in &changes {
+                    if let ColumnChange::Drop(name) = change {
+                        withhold(&format!("DROP COLUMN `{name}`"));
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn stamp(&self, source: &SourceTable, change: &Change<'_>, record: u32, batch: &Batch) -> Stamp {
+        Stamp {
+            source: source.to_string(),
+            partition: batch.lease(record).partition.to_string(),
+            offset: batch.record(record).offset,
+            time: change.time(),
+            sends_ddl: self.shared.producer == Producer::Canal,
+        }
+    }
+}
+
+impl Placed {
+    fn encode(&self, changes: Changes, arena: &Arena, chunk: &mut Chunk) -> Result<(), Trouble> {
+        let (table, key) = (&self.shape.table.name, &self.shape.table.primary_key);
+        for (index, row) in self.rows.iter().enumerate() {
+            if changes == Changes::Keyed && row.tag.kind.retracts() {
+                if key.is_empty() {
+                    let cause =
+                        format!("table {table} has no primary key, so its updates and deletes cannot be applied");
+                    return Err(Trouble::Bad("sink", Fault::new(cause)));
+                }
+                let stays = |column: &usize| arena.equal(row.cells[*column], self.rows.get(index + 1).cells[*column]);
+                if row.tag.kind == RowKind::UpdateBefore && key.iter().all(stays) {
+                    continue;
+                }
+            }
+            for encoder in &self.encoders {
+                chunk.push(row.tag, |out| encoder.encode(row, arena, out)).map_err(|fault| {
+                    match encoder.remedy(row, arena) {
+                        Some(remedy) => Failure::Misconfigured(format!("table {table}: {fault}; {remedy}")).into(),
+                        None => Trouble::Bad("sink", fault),
+                    }
+                })?;
+            }
+        }
+        Ok(())
+    }
+}
