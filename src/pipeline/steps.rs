@@ -53,7 +53,9 @@ pub fn project(
     each_row(input, values.len(), work, |row, output, work| {
         let cells = output.push(row.tag, &[]);
         copied.iter().for_each(|&(index, position)| cells[index] = row.cells[position]);
-        for &(index, value, _) in computed.iter().filter(|(.., unrepeatable)| !(*unrepeatable && row.tag.kind.retracts())) {
+        for &(index, value, _) in
+            computed.iter().filter(|(.., unrepeatable)| !(*unrepeatable && row.tag.kind.retracts()))
+        {
             cells[index] = value.eval(row.cells, &mut work.arena).map_err(|fault| match names.get(index) {
                 Some(name) => fault.within(format_args!("column `{name}`")),
                 None => fault,

@@ -119,7 +119,14 @@ fn write_escaped(byte: u8, out: &mut Vec<u8>) {
         0x0C => b'f',
         0x20.. => return out.push(byte),
         _ => {
-            return out.extend([b'\\', b'u', b'0', b'0', b'0' + byte / 16, b"0123456789ABCDEF"[usize::from(byte % 16)]]);
+            return out.extend([
+                b'\\',
+                b'u',
+                b'0',
+                b'0',
+                b'0' + byte / 16,
+                b"0123456789ABCDEF"[usize::from(byte % 16)],
+            ]);
         }
     };
     out.extend([b'\\', letter]);

@@ -153,7 +153,8 @@ impl Cursor<'_> {
     #[inline(always)]
     fn three_pairs(&mut self, separator: u8) -> Option<(u32, u32, u32)> {
         let (head, rest) = self.0.split_first_chunk()?;
-        let digits = u64::from_le_bytes(*head) ^ u64::from_le_bytes([b'0', b'0', separator, b'0', b'0', separator, b'0', b'0']);
+        let digits =
+            u64::from_le_bytes(*head) ^ u64::from_le_bytes([b'0', b'0', separator, b'0', b'0', separator, b'0', b'0']);
         // Adding 6 carries a digit past 9 into its high half. A separator's byte must be zero.
         if (digits | digits.wrapping_add(0x0606_0006_0600_0606)) & 0xf0f0_fff0_f0ff_f0f0 != 0 {
             return None;

@@ -84,6 +84,8 @@ fn refusal(from: &Type, to: &Type) -> Mistake {
         mistake.help("for time since 1970, write TO_TIMESTAMP_LTZ(seconds, 0) or TO_TIMESTAMP_LTZ(milliseconds, 3)")
     } else if is_temporal(from) && to.is_numeric() {
         mistake.help("for seconds since 1970, write UNIX_TIMESTAMP(CAST(… AS STRING))")
+    } else if from.is_numeric() && is_interval(to) {
+        mistake.help("multiply instead, as in n * INTERVAL '1' DAY")
     } else {
         mistake
     }

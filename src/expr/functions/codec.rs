@@ -10,6 +10,7 @@ use super::Definition;
 use super::string::push_char;
 use crate::expr::call::{Built, Call, Outcome, Text, written};
 use crate::expr::cast::quoted;
+use crate::expr::typing::is_temporal;
 use crate::settings::Mistake;
 use crate::value::json::write_base64;
 use crate::value::{Arena, Cell, Fault, Type, read};
@@ -83,17 +84,39 @@ fn sha2(call: Call) -> Built {
 }
 
 /// Java's `hashCode`, without its sign for text.
+/// Java's `hashCode` of the object that Flink keeps the value in. Only that of text loses its sign.
 fn hash_code(call: Call) -> Built {
-    if call.ty(0).is_integer() {
-        let is_long = *call.ty(0) == Type::BigInt;
-        return call.returns(Type::Int, move |_, value: i64| {
-            Ok(Cell::Int(if is_long { ((value ^ (value >> 32)) as i32).into() } else { value }))
-        });
+    let ty = call.ty(0).clone();
+    if !(ty.is_text() || ty.is_numeric() || is_temporal(&ty) || matches!(ty, Type::Boolean | Type::Null)) {
+        return Err(call.mismatch().help("CAST the value to STRING"));
     }
-    call.returns(Type::Int, |arena, text: Text| {
-        let hash =
-            arena.text(text.0).encode_utf16().fold(0_i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
-        Ok(Cell::Int(hash.wrapping_abs().into()))
+    let long = |value: i64| (value ^ (value >> 32)) as i32;
+    let mix = |hash: i32, part: i32| hash.wrapping_mul(31).wrapping_add(part);
+    call.returns(Type::Int, move |arena, value: Cell| {
+        let hash = match value {
+            Cell::Text(text) => arena.text(text).encode_utf16().map(i32::from).fold(0, mix).wrapping_abs(),
+            Cell::Bool(value) => {
+                if value {
+                    1231
+                } else {
+                    1237
+                }
+            }
+            Cell::Int(value) if ty == Type::BigInt => long(value),
+            Cell::Int(value) => value as i32,
+            Cell::Float(value) => if value.is_nan() { f32::NAN } else { value }.to_bits().cast_signed(),
+            Cell::Double(value) => long(if value.is_nan() { f64::NAN } else { value }.to_bits().cast_signed()),
+            Cell::Decimal(value) => {
+                let words = [96, 64, 32, 0].map(|shift| (value.unscaled().unsigned_abs() >> shift) as i32);
+                let digits = words.into_iter().fold(0, mix).wrapping_mul(value.unscaled().signum() as i32);
+                mix(digits, value.scale().into())
+            }
+            Cell::Date(day) => day,
+            Cell::Time(nanos) => (nanos / 1_000_000) as i32,
+            Cell::Timestamp(time) => mix(long(time.millis()), (time.nanos % 1_000_000).cast_signed()),
+            _ => return Ok(Cell::Null),
+        };
+        Ok(Cell::Int(hash.into()))
     })
 }
 

@@ -2,6 +2,7 @@
 
 use super::{Definition, MANY};
 use crate::expr::call::{Built, Call};
+use crate::expr::typing::is_timestamp;
 use crate::value::{Cell, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
@@ -50,10 +51,9 @@ fn case(call: Call) -> Built {
 }
 
 fn if_else(call: Call) -> Built {
-    match (call.ty(1).clone(), call.ty(2)) {
-        (first @ Type::Timestamp(_), Type::Timestamp(_)) => case(call.cast(2, &first)?),
-        _ => case(call),
-    }
+    // Unlike CASE, IF gives two timestamps the type of the first.
+    let first = call.ty(1).clone();
+    case(if is_timestamp(&first) && is_timestamp(call.ty(2)) { call.cast(2, &first)? } else { call })
 }
 
 fn coalesce(call: Call) -> Built {

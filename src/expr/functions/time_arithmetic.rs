@@ -11,8 +11,12 @@ use crate::settings::Mistake;
 use crate::value::time::{NANOS_PER_SECOND, SECONDS_PER_DAY, checked_day, date_of, day_of};
 use crate::value::{Cell, Fault, Timestamp, Type};
 
-pub const FUNCTIONS: &[Definition] =
-    &[("TIMESTAMPADD", 3..=3, timestamp_add), ("TIMESTAMPDIFF", 3..=3, timestamp_diff), ("OVERLAPS", 4..=4, overlaps)];
+pub const FUNCTIONS: &[Definition] = &[
+    ("TIMESTAMPADD", 3..=3, timestamp_add),
+    ("TIMESTAMPDIFF", 3..=3, timestamp_diff),
+    ("INTERVAL", 3..=3, interval_between),
+    ("OVERLAPS", 4..=4, overlaps),
+];
 
 const MILLIS_PER_DAY: i64 = SECONDS_PER_DAY * 1000;
 
@@ -132,11 +136,23 @@ fn timestamp_diff(mut call: Call) -> Built {
         return Err(call.mismatch().help("CAST both values to TIMESTAMP"));
     }
     call.returns(Type::Int, move |_, (from, to): (Cell, Cell)| {
-        let (from, to) = (moment(from), moment(to));
-        let distance =
-            if interval == Type::IntervalMonths { months_between(from, to)? } else { to.millis() - from.millis() };
-        fitting(Some(distance / size), &Type::Int)
+        fitting(Some(distance(from, to, &interval)? / size), &Type::Int)
     })
+}
+
+/// `(to - from) unit`. The last argument brings the unit's kind of interval as its type.
+fn interval_between(mut call: Call) -> Built {
+    let interval = call.args.remove(2).ty;
+    let (call, ty) = call.widen()?;
+    if !(is_temporal(&ty) && is_interval(&interval)) {
+        return Err(call.mismatch().help("a unit after `(a - b)` needs two dates or timestamps; for a name, write AS"));
+    }
+    call.returns(interval.clone(), move |_, (from, to): (Cell, Cell)| distance(from, to, &interval).map(Cell::Int))
+}
+
+fn distance(from: Cell, to: Cell, interval: &Type) -> Result<i64, Fault> {
+    let (from, to) = (moment(from), moment(to));
+    if *interval == Type::IntervalMonths { months_between(from, to) } else { Ok(to.millis() - from.millis()) }
 }
 
 /// Flink's count: the whole months between the dates, less one if they match and the time of day is earlier.

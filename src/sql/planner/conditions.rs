@@ -82,8 +82,13 @@ impl Planner {
     }
 }
 
+/// The sides of `a = b`, also where it is written `(a = b) IS TRUE` or `NOT (a <> b)`.
 fn sides(scope: Scope, term: &Term) -> Result<Option<[Expr; 2]>, Mistake> {
-    let Some([left, right]) = term.call_of("=") else { return Ok(None) };
+    if let Some([test]) = term.call_of("IS TRUE") {
+        return sides(scope, test);
+    }
+    let not_unequal = || term.call_of("NOT")?.first()?.call_of("<>");
+    let Some([left, right]) = term.call_of("=").or_else(not_unequal) else { return Ok(None) };
     Ok(Some([scope.expr(left)?, scope.expr(right)?]))
 }
 

@@ -103,11 +103,11 @@ impl Parser {
                 if operator == "=" && self.sees("=") {
                     return Err(self.expected("a value").help("equality is a single `=`"));
                 }
-                let right = self.above(level)?;
-                match operator {
-                    "=" => self.equals(&left, &right, &start)?,
-                    "!=" => self.call("<>", vec![left, right], &start)?,
-                    _ => self.call(operator, vec![left, right], &start)?,
+                if level == Level::Comparison && ["ALL (", "ANY (", "SOME ("].iter().any(|phrase| self.sees(phrase)) {
+                    self.quantified(operator, &left, &start)?
+                } else {
+                    let right = self.above(level)?;
+                    self.binary(operator, left, right, &start)?
                 }
             } else if floor < Level::Is && self.eat("IS") {
                 self.is_test(left, &start)?
@@ -117,6 +117,23 @@ impl Parser {
                 return Ok(left);
             };
         }
+    }
+
+    fn binary(&self, operator: &str, left: Term, right: Term, start: &Place) -> Parsed<Term> {
+        match operator {
+            "=" => self.equals(&left, &right, start),
+            "!=" => self.call("<>", vec![left, right], start),
+            _ => self.call(operator, vec![left, right], start),
+        }
+    }
+
+    /// `a > ALL (b, c)` is `a > b AND a > c`. ANY and SOME give an OR.
+    fn quantified(&mut self, operator: &str, value: &Term, start: &Place) -> Parsed<Term> {
+        let connective = if self.take().is("ALL") { "AND" } else { "OR" };
+        self.refuse_subquery()?;
+        let list = self.nested(|this| this.parenthesized(Self::term))?;
+        let tests = list.into_iter().map(|item| self.binary(operator, value.clone(), item, start));
+        self.one_or_call(connective, tests.collect::<Parsed<_>>()?, start)
     }
 
     fn negated_if(&self, negated: bool, test: Term, start: &Place) -> Parsed<Term> {
@@ -212,7 +229,8 @@ impl Parser {
         } else if self.eat("(") {
             let terms = self.list(Self::term)?;
             self.expect(")")?;
-            self.one_or_call("ROW", terms, &start)
+            let term = self.one_or_call("ROW", terms, &start)?;
+            self.as_interval(term, &start)
         } else if self.sees_computed_interval() {
             self.take();
             let count = self.nested(Self::signed)?;
@@ -233,6 +251,18 @@ impl Parser {
             Err(self.expected("a value").help("a keyword needs `backticks` to be a name"))
         } else {
             Err(self.expected("a value"))
+        }
+    }
+
+    /// `(later - earlier) DAY` is an interval. WEEK and QUARTER are not reserved, so there they are an alias.
+    fn as_interval(&mut self, term: Term, start: &Place) -> Parsed<Term> {
+        let before_unit = ["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"].iter().any(|unit| self.sees(unit));
+        match term.call_of("-") {
+            Some([later, earlier]) if before_unit => {
+                let ty = self.interval_type()?;
+                self.call("INTERVAL", vec![earlier.clone(), later.clone(), self.null(ty)?], start)
+            }
+            _ => Ok(term),
         }
     }
 
