@@ -17,16 +17,6 @@ static KEEP_STDOUT_CLOSED: extern "C" fn() = {
     fill_closed_streams
 };
 
-#[allow(unsafe_code)]
-// SAFETY: this is the C library's declaration, and the function may be called at any time.
-unsafe extern "C" {
-    safe fn _exit(code: i32) -> !;
-}
-
 fn main() {
-    let code = enrichd::cli::main();
-    let _ = std::io::Write::flush(&mut std::io::stdout());
-    // Threads that wait for an absent service are not waited for. A plain exit would run the libraries' destructors
-    // under those threads, which crashes IBM's driver.
-    _exit(code.into());
+    enrichd::cli::main()
 }

@@ -190,3 +190,9 @@ def test_upsert_kafka_gets_a_tombstone_for_each_key_that_goes(enrichd, kafka):
 def test_a_sink_that_could_not_follow_a_delete_is_refused_at_start(enrichd, key, cause):
     sink = "'connector' = 'oceanbase', 'url' = 'jdbc:mysql://127.0.0.1:1/d', 'username' = 'u'"
     assert cause in enrichd.run("check", joined(enrichd, sink, key), expect=2).stderr
+
+
+def test_a_sink_that_keeps_values_under_null_is_refused_at_start(enrichd):
+    sink = "'connector' = 'oceanbase-x', 'url' = 'jdbc:mysql://127.0.0.1:1/d', 'username' = 'u'"
+    assert "sink.all-replace" in enrichd.run("check", joined(enrichd, sink), expect=2).stderr
+    enrichd.run("check", joined(enrichd, f"{sink}, 'sink.all-replace' = 'true'"))

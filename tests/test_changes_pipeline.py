@@ -80,7 +80,7 @@ def test_a_partition_waits_for_the_rename_while_the_others_flow(pipeline, oceanb
     # More than the daemon may hold in flight.
     padding = {"padding": "x" * 4000}
     job.produce(*(canal_insert({"id": key, "b": "new"}) | padding for key in range(10, 4010)), partition=1)
-    daemon.wait_for_log("has `b` and lacks `a`")
+    daemon.wait_for_log("has `b` in place of `a`")
     job.produce(canal_insert({"id": 1, "a": "second"}))
     daemon.wait_until(lambda: job.committed() == {0: 2, 1: 0})
     assert oceanbase.rows("orders") == [{"id": 0, "a": "first"}, {"id": 1, "a": "second"}]
@@ -93,11 +93,13 @@ def test_a_partition_waits_for_the_rename_while_the_others_flow(pipeline, oceanb
     ]
 
 
-def test_a_table_made_from_the_new_shape_takes_old_rows_under_the_new_name(pipeline, oceanbase):
+@pytest.mark.parametrize("partition", [2, 0], ids=["beside the DDL", "in front of the DDL"])
+def test_a_table_made_from_the_new_shape_takes_old_rows_under_the_new_name(pipeline, oceanbase, partition):
     job = pipeline(3)
     job.produce(canal_insert({"id": 1, "b": "new"}), partition=1)
     job.drain()
-    job.produce(canal_insert({"id": 2, "a": "old"}), partition=2)
+    # More than one fetch brings.
+    job.produce(*[canal_insert({"id": 2, "a": "old"}) | {"padding": "x" * 4000}] * 3000, partition=partition)
     job.produce(RENAME)
     job.drain()
     assert oceanbase.rows("orders") == [{"id": 1, "b": "new"}, {"id": 2, "b": "old"}]
@@ -118,6 +120,15 @@ def test_a_name_that_is_used_again_is_another_column(pipeline, oceanbase):
     assert oceanbase.sql("SELECT id, b, a FROM orders ORDER BY id") == expected
     job.replay()
     assert oceanbase.sql("SELECT * FROM orders ORDER BY id") == expected
+
+
+def test_a_column_in_the_middle_without_ddl_stops_the_daemon_until_it_is_declared(pipeline, oceanbase):
+    job = pipeline(source={"schema-change.timeout": "1s"})
+    job.produce(canal_insert({"id": 1, "a": "old"}), canal_insert({"id": 2, "b": "inside", "a": "new"}))
+    assert "`renamed-columns` to shop.orders.:b" in job.drain(expect=1).stderr
+    assert oceanbase.rows("orders") == [{"id": 1, "a": "old"}]
+    job.drain("--set", "table.sink.renamed-columns=shop.orders.:b")
+    assert oceanbase.rows("orders") == [{"id": 1, "a": "old", "b": None}, {"id": 2, "a": "new", "b": "inside"}]
 
 
 @pytest.mark.parametrize(
@@ -151,7 +162,9 @@ def test_drops_and_truncates_are_logged_and_not_applied(pipeline, oceanbase):
     job = pipeline()
     statements = ["ALTER TABLE orders DROP a, ADD c DATE", "TRUNCATE TABLE orders", "DROP TABLE `orders`"]
     job.produce(canal_insert({"id": 1, "a": "kept"}), *map(canal_ddl, statements))
+    job.produce(canal_ddl("DROP DATABASE shop", table=""))
     log = job.drain().stderr
+    assert "DROP DATABASE on shop" in log
     assert all(f"{what} on shop.orders is not applied" in log for what in ["DROP COLUMN `a`", "TRUNCATE", "DROP TABLE"])
     assert oceanbase.rows("orders") == [{"id": 1, "a": "kept", "c": None}]
 

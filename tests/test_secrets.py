@@ -97,3 +97,13 @@ def test_a_refused_kafka_login_does_not_show_the_password(enrichd, kafka, servic
 )
 def test_a_broken_settings_file_is_not_quoted(enrichd, name, text):
     assert_hidden(enrichd.run("check", enrichd.job(""), "--config", enrichd.file(text, name), expect=2).stderr)
+
+
+@pytest.mark.parametrize(
+    "sink",
+    [f'\n  type: oceanbase\n  password: "{SECRET}${{UNSET}}"', f" {{password: '{SECRET}''s'}}"],
+    ids=["an unset parameter", "a block on one line"],
+)
+def test_a_mistake_in_a_pipeline_file_does_not_quote_the_password(enrichd, sink):
+    shown = enrichd.run("check", enrichd.job(f"source:\n  type: kafka\nsink:{sink}\n", ".yaml"), expect=2).stderr
+    assert "password: ****" in shown and SECRET not in shown

@@ -91,6 +91,17 @@ fn render(mistake: &Mistake) -> String {
 pub fn abort_on_panic() {
     std::panic::set_hook(Box::new(|panic| {
         let _ = writeln!(std::io::stderr(), "error: a fault in enrichd, which {}", clean(&panic.to_string()));
-        std::process::exit(1);
+        leave(1);
     }));
+}
+
+/// Threads that wait for an absent service are not waited for. A plain exit would run the libraries' destructors under
+/// those threads, which crashes IBM's driver.
+pub fn leave(code: u8) -> ! {
+    #[allow(unsafe_code)]
+    // SAFETY: this is the C library's declaration, and the function may be called at any time.
+    unsafe extern "C" {
+        safe fn _exit(code: i32) -> !;
+    }
+    _exit(code.into())
 }

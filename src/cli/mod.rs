@@ -10,6 +10,8 @@ mod progress;
 mod run;
 mod trial;
 
+use std::io::Write;
+
 use clap::{Parser, Subcommand};
 use exit::Exit;
 use load::{JobArgs, OutputArgs};
@@ -53,8 +55,7 @@ enum Command {
     Options,
 }
 
-/// Returns the exit code.
-pub fn main() -> u8 {
+pub fn main() -> ! {
     exit::abort_on_panic();
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::run(args),
@@ -65,12 +66,13 @@ pub fn main() -> u8 {
         Command::Health(args) => health::health(args),
         Command::Options => print(&crate::job::option_reference()),
     };
-    outcome.map_or_else(Exit::report, |()| 0)
+    let code = outcome.map_or_else(Exit::report, |()| 0);
+    let _ = std::io::stdout().flush();
+    exit::leave(code)
 }
 
 /// Writes a command's answer to stdout.
 fn print(text: &str) -> Result<(), Exit> {
-    use std::io::Write;
     let written = std::io::stdout().write_all(text.as_bytes());
     Ok(written.map_err(|error| crate::failure::Failure::Fatal(format!("cannot write to stdout: {error}")))?)
 }

@@ -110,10 +110,7 @@ impl RecordDecoder {
         arena: &mut Arena,
     ) -> Result<(), Fault> {
         let (tag, first) = (RowTag { record: index, kind: RowKind::Insert }, rows.len());
-        match (record.payload, &self.value) {
-            (Some(payload), _) if payload.len() > MAX_PAYLOAD_BYTES => {
-                return Err(Fault::new("it is larger than the limit of 64 MiB"));
-            }
+        match (payload_of(record)?, &self.value) {
             (None, _) => {}
             (Some(payload), Reader::Raw(raw, position)) => {
                 let (cell, cells) = (position.map(|_| raw.read(payload, arena)).transpose()?, rows.push(tag, &[]));
@@ -165,12 +162,20 @@ impl RecordDecoder {
             Reader::Raw(_, None) | Reader::Changes(_) => {}
             Reader::Json { reader, ignore_errors } => {
                 match JsonReader::text(key).and_then(|text| reader.read_object(text, cells, arena)) {
-                    Err(_) if *ignore_errors => drop(self.broken_records.inc()),
+                    Err(_) if *ignore_errors => _ = self.broken_records.inc(),
                     read => read?,
                 }
             }
         }
         Ok(())
+    }
+}
+
+#[inline]
+pub fn payload_of<'a>(record: &Record<'a>) -> Result<Option<&'a [u8]>, Fault> {
+    match record.payload {
+        Some(payload) if payload.len() > MAX_PAYLOAD_BYTES => Err(Fault::new("it is larger than the limit of 64 MiB")),
+        payload => Ok(payload),
     }
 }
 

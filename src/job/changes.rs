@@ -17,12 +17,12 @@ pub fn check(plan: &Plan, decoders: &[RecordDecoder], sinks: &[Box<dyn Sink>]) -
                 .find(|column| stages[stages.len() - 1].0[**column])
                 .map(|column| &table.columns[*column]);
             match (sinks[branch.sink].changes(), looked_up) {
-                (Changes::InsertOnly, _) => {
+                (Changes::InsertOnly(way_out), _) => {
                     return Err(Mistake::new(format!(
                         "{stream}, and table `{}` cannot take its updates and deletes",
                         table.name
                     ))
-                    .help("give a database table a PRIMARY KEY, or use upsert-kafka in place of kafka")
+                    .help(way_out)
                     .at(table.place.clone()));
                 }
                 (Changes::Keyed, Some(column)) => {

@@ -66,6 +66,7 @@ impl Job {
         layers: &Layers,
         parameter: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Self, Mistake> {
+        secrets::register_within_yaml(text);
         let file = parse(text)?;
         let mut reader = Reader { text, parameter, parameters: Vec::new(), no_effect: Vec::new() };
         let (mut source, sink) = (reader.table("source", &file.source)?, reader.table("sink", &file.sink)?);

@@ -61,7 +61,7 @@ impl Pipeline {
             let (driver, inlet) = Driver::new(name, sink, Arc::clone(&control), self.outage_timeout, stops_at_refusal);
             let (opened, opening) = oneshot::channel();
             openings.push(opening);
-            spawn_runtime("sink", &verdict, move || driver.run(|| drop(opened.send(()))))?;
+            spawn_runtime("sink", &verdict, move || driver.run(|| _ = opened.send(())))?;
             Ok(inlet)
         };
         let sinks: Vec<Arc<dyn Sink>> = self.sinks.into_iter().map(Arc::from).collect();
@@ -93,7 +93,7 @@ impl Pipeline {
             Some((rules, producer)) => {
                 let sink = Arc::clone(&sinks[0]);
                 let retry = Retry::new("schema".into(), sink.buffering().max_retries, self.outage_timeout);
-                Work::Mirror(Mirroring { rules, producer, sink, retry, stops_at_bad_record: stops })
+                Work::Mirror(Mirroring { rules, producer, routes: self.readers[0].routes(), sink, retry, stops_at_bad_record: stops })
             }
             None => Work::Script(Transform::new(
                 self.plan,

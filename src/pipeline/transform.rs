@@ -118,7 +118,9 @@ impl Transform {
         } else if work.overfull {
             work.reject(records.start, "expression", Fault::new("its rows are larger than the limit of 512 MiB"));
         }
-        self.inputs.iter().zip(read).for_each(|(input, count)| drop(input.records_in.inc_by(count)));
+        for (input, count) in self.inputs.iter().zip(read) {
+            input.records_in.inc_by(count);
+        }
         self.filtered.inc_by(filtered as u64);
         Ok(Some(Transformed { batch: Arc::clone(batch), records, chunks, bad: work.bad }))
     }

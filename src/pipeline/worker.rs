@@ -159,7 +159,9 @@ impl Worker {
                 self.halted.set(true);
                 return self.shop.verdict.stopped().await;
             };
-            refused.into_iter().for_each(|(record, fault)| drop(bad.entry(record).or_insert(("sink", fault))));
+            for (record, fault) in refused {
+                bad.entry(record).or_insert(("sink", fault));
+            }
         }
         let (mut letters, mut after_last_bad) = (Chunk::new(Arc::clone(&batch), records.clone(), 0), records.start);
         for (&record, (stage, fault)) in &bad {

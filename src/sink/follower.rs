@@ -9,13 +9,12 @@ use crate::value::{Arena, Fault, Row};
 
 /// Called by the workers. A call may be repeated, and other copies may make the same one at the same time.
 pub trait Follower: Send + Sync {
-    /// Gets the destination ready for rows of this shape. With `resolute`, a mere doubt does not hold them back.
+    /// Gets the destination ready for rows of this shape.
     fn place<'a>(
         &'a self,
         to: &'a Destination,
         shape: &'a Table,
         stamp: &'a Stamp,
-        resolute: bool,
     ) -> LocalBoxFuture<'a, Result<Placement, Failure>>;
 
     /// Follows the source's statement `sql`.
@@ -36,7 +35,7 @@ pub struct Stamp {
     pub offset: i64,
     /// The source's, in milliseconds since 1970.
     pub time: i64,
-    /// Whether the producer sends DDL along unless it is told not to.
+    /// Whether the job reads the topic to which the producer sends its DDL.
     pub sends_ddl: bool,
 }
 

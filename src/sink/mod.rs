@@ -45,8 +45,8 @@ pub trait Sink: Send + Sync {
 /// What a sink does with rows that take earlier ones back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Changes {
-    /// It cannot, so a change stream is refused at start.
-    InsertOnly,
+    /// It cannot, so a change stream is refused at start, with this way out.
+    InsertOnly(&'static str),
     /// It shows every row with its kind.
     Shown,
     /// It deletes by the table's primary key. An UPDATE_BEFORE reaches it only if the key goes away.

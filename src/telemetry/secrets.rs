@@ -26,6 +26,12 @@ pub fn register_within(text: &str) {
     written(text).for_each(|place| register(&text[place]));
 }
 
+/// Registers what follows `password:`, as it is spelled and to the end of its line, since an error may quote that line.
+pub fn register_within_yaml(text: &str) {
+    let spelled = Regex::new(r#"(?i)password['"]?[ \t]*:[ \t]*([^\w\n]*\w[^\r\n]*)"#).expect("the pattern is fixed");
+    spelled.captures_iter(text).for_each(|found| register(&found[1]));
+}
+
 fn written(text: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
     WRITTEN.captures_iter(text).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()))
 }

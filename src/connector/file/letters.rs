@@ -25,7 +25,7 @@ impl Sink for LetterFile {
     }
 
     fn changes(&self) -> Changes {
-        Changes::InsertOnly
+        Changes::Shown
     }
 
     fn buffering(&self) -> Buffering {

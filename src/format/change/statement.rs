@@ -77,6 +77,8 @@ impl Statement {
             return Self::Withheld("TRUNCATE");
         } else if words.skip("drop table") {
             return Self::Withheld("DROP TABLE");
+        } else if words.skip("drop database") || words.skip("drop schema") {
+            return Self::Withheld("DROP DATABASE");
         } else if words.skip("rename table") {
             return Self::Withheld("RENAME TABLE");
         } else if !["alter table", "alter ignore table", "alter online table"].iter().any(|start| words.skip(start)) {

@@ -4,6 +4,7 @@ use super::columns::{self, Labels, SourceColumn};
 use super::event::{Action, Event, Producer, is_present, text};
 use super::options::{CANAL, DATABASES, DEBEZIUM, TABLES};
 use super::statement::Statement;
+use crate::format::decoder::payload_of;
 use crate::format::json::scan;
 use crate::format::options::FORMAT;
 use crate::format::{JsonReader, Leniency};
@@ -45,7 +46,7 @@ impl Producer {
 
     /// Adds the events of a record that tell of a table.
     pub fn changes<'a>(self, record: &Record<'a>, changes: &mut Vec<Change<'a>>) -> Result<(), Fault> {
-        let Some(payload) = record.payload else { return Ok(()) };
+        let Some(payload) = payload_of(record)? else { return Ok(()) };
         self.events(payload, |event| {
             let key = match (self, record.key) {
                 (Self::Debezium, Some(key)) if event.action != Action::Ddl => JsonReader::text(key)?,
@@ -98,6 +99,12 @@ impl<'a> Change<'a> {
     /// When the source made the change, in milliseconds since 1970. 0 if the event does not say.
     pub fn time(&self) -> i64 {
         self.event.changed_at.parse().unwrap_or(0)
+    }
+
+    /// Where the producer sends its DDL, if that is a topic of its own. Debezium names it after the server.
+    pub fn ddl_topic(&self) -> Option<String> {
+        let [server] = scan::pick(self.event.source, ["name"]).ok()?;
+        Some(text(server).unwrap_or_default().into())
     }
 
     pub fn has_rows(&self) -> bool {

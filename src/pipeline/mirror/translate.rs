@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::Mirroring;
 use crate::failure::Failure;
-use crate::format::{Change, Producer, Shape, Statement};
+use crate::format::{Change, Shape, Statement};
 use crate::pipeline::transform::Transformed;
 use crate::plan::{ColumnChange, SourceTable};
 use crate::sink::{Changes, Chunk, Follower, Placement, ShapeEncoder, Stamp};
@@ -21,8 +21,13 @@ const SHAPE_BYTES: usize = 64 << 20;
 
 /// Why a record is not translated, nor any after it.
 pub enum Stop {
-    Held(String),
+    Held(Hold),
     Failed(Failure),
+}
+
+pub struct Hold {
+    pub table: SourceTable,
+    pub reason: String,
 }
 
 enum Trouble {
@@ -93,12 +98,11 @@ impl<'a> Translator<'a> {
         })
     }
 
-    /// The result ends before the record that stops it. `resolute` holds for the first record only.
+    /// The result ends before the record that stops it.
     pub async fn translate(
         &mut self,
         batch: &Arc<Batch>,
         mut records: Range<u32>,
-        resolute: bool,
     ) -> (Transformed, Option<Stop>) {
         let mut chunk = Chunk::new(Arc::clone(batch), records.clone(), 0);
         let (mut bad, mut stop, mut changes) = (BTreeMap::new(), None, Vec::new());
@@ -110,7 +114,7 @@ impl<'a> Translator<'a> {
             }
             for change in &changes {
                 if done.is_ok() {
-                    done = self.follow(change, record, resolute && record == records.start, &mut chunk).await;
+                    done = self.follow(change, record, &mut chunk).await;
                 }
             }
             match done {
@@ -139,7 +143,6 @@ impl<'a> Translator<'a> {
         &mut self,
         change: &Change<'_>,
         record: u32,
-        resolute: bool,
         chunk: &mut Chunk,
     ) -> Result<(), Trouble> {
         if !change.has_rows() {
@@ -149,7 +152,7 @@ impl<'a> Translator<'a> {
         let course = match self.courses.get_mut(&self.identity) {
             Some(course) => course,
             None => {
-                let course = Box::pin(self.find_course(change, record, chunk.batch(), resolute)).await?;
+                let course = Box::pin(self.find_course(change, record, chunk.batch())).await?;
                 self.shape_bytes += self.identity.len() * 8;
                 if self.shape_bytes > SHAPE_BYTES {
                     (self.courses, self.shape_bytes) = Default::default();
@@ -176,7 +179,6 @@ impl<'a> Translator<'a> {
         change: &Change<'_>,
         record: u32,
         batch: &Batch,
-        resolute: bool,
     ) -> Result<Course, Trouble> {
         let source = change.source()?;
         let destinations = self.shared.rules.destinations(&source);
@@ -186,9 +188,9 @@ impl<'a> Translator<'a> {
         let shape = change.shape().map_err(|fault| fault.within(format_args!("table {source}")))?;
         let (stamp, mut encoders) = (self.stamp(&source, change, record, batch), Vec::new());
         for to in &destinations {
-            match self.shared.retry.run(|| self.follower.place(to, &shape.table, &stamp, resolute)).await? {
+            match self.shared.retry.run(|| self.follower.place(to, &shape.table, &stamp)).await? {
                 Placement::Ready(encoder) => encoders.push(encoder),
-                Placement::Held(reason) => return Err(Trouble::Stop(Stop::Held(reason))),
+                Placement::Held(reason) => return Err(Trouble::Stop(Stop::Held(Hold { table: source, reason }))),
                 Placement::Refused(fault) => return Ok(Course::Refused(fault)),
             }
         }
@@ -204,15 +206,12 @@ impl<'a> Translator<'a> {
             telemetry::counter("schema_changes_withheld", "Drops and truncates that were not applied", &[]).inc();
         };
         match statement {
+            Statement::Withheld(what) if source.name.is_empty() || !destinations.is_empty() => withhold(what),
             _ if destinations.is_empty() => {
                 self.left_out.inc();
             }
-            Statement::Withheld(what) => withhold(what),
             Statement::Alter(changes) if !changes.is_empty() => {
-                let stamp = self.stamp(&source, change, record, batch);
-                for to in &destinations {
-                    self.shared.retry.run(|| self.follower.alter(to, &changes, &sql, &stamp)).await?;
-                }
+                self.alter(&source, &changes, &sql, &self.stamp(&source, change, record, batch)).await?;
                 for change in &changes {
                     if let ColumnChange::Drop(name) = change {
                         withhold(&format!("DROP COLUMN `{name}`"));
@@ -224,13 +223,35 @@ impl<'a> Translator<'a> {
         Ok(())
     }
 
+    /// Applies the DDL of `table` that `batch` holds, ahead of its turn. Doing so again in its turn changes nothing.
+    pub async fn anticipate(&self, table: &SourceTable, batch: &Batch) -> Result<(), Failure> {
+        for record in 0..batch.len() {
+            // A bad record is reported in its turn.
+            let mut events = Vec::new();
+            let _ = self.shared.producer.changes(&batch.record(record), &mut events);
+            for event in events.iter().filter(|event| !event.has_rows() && event.source().as_ref() == Ok(table)) {
+                if let Ok((Statement::Alter(changes), sql)) = event.statement() {
+                    self.alter(table, &changes, &sql, &self.stamp(table, event, record, batch)).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn alter(&self, table: &SourceTable, changes: &[ColumnChange], sql: &str, stamp: &Stamp) -> Result<(), Failure> {
+        for to in &self.shared.rules.destinations(table) {
+            self.shared.retry.run(|| self.follower.alter(to, changes, sql, stamp)).await?;
+        }
+        Ok(())
+    }
+
     fn stamp(&self, source: &SourceTable, change: &Change<'_>, record: u32, batch: &Batch) -> Stamp {
         Stamp {
             source: source.to_string(),
             partition: batch.lease(record).partition.to_string(),
             offset: batch.record(record).offset,
             time: change.time(),
-            sends_ddl: self.shared.producer == Producer::Canal,
+            sends_ddl: change.ddl_topic().is_none_or(|topic| !(self.shared.routes)(&topic).is_empty()),
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::sink::{Buffering, Changes, Encoder, Sink, Writer};
 pub const SINK: SinkConnector = SinkConnector {
     names: options::SOURCE_NAMES,
     vocabulary: options::SINK_VOCABULARY,
-    configure: |table, options, environment| TopicSink::configure(table, options, environment, Changes::InsertOnly),
+    configure: |table, options, environment| TopicSink::configure(table, options, environment, Changes::InsertOnly("use upsert-kafka in place of kafka")),
 };
 
 pub const UPSERT_SINK: SinkConnector = SinkConnector {
@@ -138,7 +138,7 @@ impl TopicSink {
             topic: topic.trim().to_owned(),
             properties,
             partitioner: Partitioner::ByKey,
-            changes: Changes::InsertOnly,
+            changes: Changes::Shown,
             encoder: None,
             outage_timeout: None,
             stops_at_refusal: false,

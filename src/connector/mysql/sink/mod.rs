@@ -110,7 +110,12 @@ impl Sink for TableSink {
     }
 
     fn changes(&self) -> Changes {
-        if self.schema.key.is_empty() || self.settings.direct.is_some() { Changes::InsertOnly } else { Changes::Keyed }
+        match self.settings.on_duplicate() {
+            _ if self.schema.key.is_empty() => Changes::InsertOnly("give it a PRIMARY KEY"),
+            _ if self.settings.direct.is_some() => Changes::InsertOnly("turn direct load off"),
+            OnDuplicate::Overwrite => Changes::Keyed,
+            _ => Changes::InsertOnly("set 'sink.all-replace' = 'true', or an update to NULL would be lost"),
+        }
     }
 
     fn buffering(&self) -> Buffering {

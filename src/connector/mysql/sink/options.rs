@@ -19,7 +19,7 @@ pub const RENAMED_COLUMNS: Opt = Opt::new(
     "renamed-columns",
     Kind::Text,
     "Columns to rename at start, keeping their data: `old:new, other:newer`. It may stay set afterwards. \
-     In a pipeline it stands in for missing DDL, as `table.old:new`, or `table.old:` for a drop.",
+     In a pipeline it stands in for missing DDL, as `table.old:new`, `table.old:` for a drop, or `table.:new` for an addition.",
 );
 const CONNECTIONS: Opt =
     Opt::new("sink.connections", Kind::Integer, "The most connections that share a large flush to a keyed table.")

@@ -12,13 +12,14 @@ pub struct Declared(Vec<Declaration>);
 struct Declaration {
     /// `.table` or `.database.table`, of the source or the sink. Empty for any table.
     table: String,
+    /// Empty for a column that was added.
     old: String,
     /// Empty for a column that was dropped.
     new: String,
 }
 
 impl Declared {
-    /// Reads `shop.orders.old:new, orders.dropped:, other:newer`.
+    /// Reads `shop.orders.old:new, orders.dropped:, orders.:added, other:newer`.
     pub fn parse(text: &str) -> Result<Self, String> {
         let parse = |pair: &str| {
             let (old, new) = pair.split_once([':', '=']).ok_or(format!("`{pair}` is not written as table.old:new"))?;
@@ -37,8 +38,11 @@ impl Declared {
     pub fn describe(&self) -> impl Iterator<Item = String> {
         self.0.iter().map(|Declaration { table, old, new }| {
             let table = table.strip_prefix('.').unwrap_or("any table");
-            let change = if new.is_empty() { "dropped".into() } else { format!("renamed to `{new}`") };
-            format!("takes `{old}` of {table} to be {change}")
+            match (old.as_str(), new.as_str()) {
+                ("", _) => format!("takes `{new}` of {table} to be added"),
+                (_, "") => format!("takes `{old}` of {table} to be dropped"),
+                _ => format!("takes `{old}` of {table} to be renamed to `{new}`"),
+            }
         })
     }
 
@@ -66,6 +70,9 @@ impl Declared {
             None
         };
         let forwards = vanished.iter().filter_map(|old| follow(old, appeared));
-        forwards.chain(appeared.iter().filter_map(|old| follow(old, vanished))).collect()
+        let backwards = appeared.iter().filter_map(|old| follow(old, vanished));
+        let is_added = |name: &str| own().any(|declaration| declaration.old.is_empty() && same_name(&declaration.new, name));
+        let added = appeared.iter().chain(vanished).filter(|name| is_added(name)).map(|name| entry(Kind::Add, name, ""));
+        forwards.chain(backwards).chain(added).collect()
     }
 }

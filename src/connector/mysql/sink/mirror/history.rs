@@ -44,7 +44,7 @@ pub struct History(pub Vec<Entry>);
 #[derive(Debug, PartialEq, Eq)]
 pub enum Gap {
     /// Either may be the other under a new name.
-    Exchange { vanished: String, appeared: String },
+    Exchange { older: String, newer: String },
     /// This column has come or gone in the middle of the row, as it would if another had taken over its name.
     Doubt(String),
 }
@@ -126,14 +126,16 @@ impl History {
     }
 
     /// Whether rows with these current `names` may go into a table that has `stored`, and what to record if so.
-    pub fn fit(&self, names: &[String], stored: &[String], stamp: &Stamp, resolute: bool) -> Result<Vec<Entry>, Gap> {
+    pub fn fit(&self, names: &[String], stored: &[String], stamp: &Stamp) -> Result<Vec<Entry>, Gap> {
         let appeared: Vec<_> = names.iter().filter(|name| !contains(stored, name) && !self.is_dropped(name)).collect();
         let vanished: Vec<_> = stored.iter().filter(|name| !contains(names, name) && !self.is_gone(name)).collect();
         for &vanished in &vanished {
             if let Some(&appeared) =
                 appeared.iter().find(|name| !(self.is_announced(name) && self.is_announced(vanished)))
             {
-                return Err(Gap::Exchange { vanished: vanished.clone(), appeared: appeared.clone() });
+                let row_is_older = self.sighting(vanished).is_some_and(|seen| seen.time > stamp.time);
+                let (older, newer) = if row_is_older { (appeared, vanished) } else { (vanished, appeared) };
+                return Err(Gap::Exchange { older: older.clone(), newer: newer.clone() });
             }
         }
         let is_inside = |name: &str, row: &[String], other: &[String]| {
@@ -143,7 +145,7 @@ impl History {
         let expects_ddl = stamp.sends_ddl || self.0.iter().any(|entry| entry.is_ddl() && entry.event != DECLARED);
         let doubtful = (appeared.iter().find(|name| is_inside(name, names, stored)))
             .or_else(|| vanished.iter().find(|name| self.sighting(name).is_some() && is_inside(name, stored, names)));
-        if let Some(&name) = doubtful.filter(|_| expects_ddl && !resolute) {
+        if let Some(&name) = doubtful.filter(|_| expects_ddl) {
             return Err(Gap::Doubt(name.clone()));
         }
 
@@ -153,7 +155,7 @@ impl History {
         };
         // Where no DDL comes, the source's clock tells a column that was dropped from one that is yet to be added.
         let has_left = |name: &&&String| match self.sighting(name) {
-            Some(seen) => (!expects_ddl || resolute) && seen.source == stamp.source && seen.time < stamp.time,
+            Some(seen) => !expects_ddl && seen.source == stamp.source && seen.time < stamp.time,
             None => true,
         };
         let seen = names.iter().filter(is_news).map(|name| Entry::new(Kind::Seen, name, stamp));
@@ -230,12 +232,12 @@ mod tests {
 
     #[test]
     fn a_column_is_added_only_if_it_cannot_be_a_stored_one_under_another_name() {
-        let stamp = Stamp { sends_ddl: true, ..Stamp::default() };
-        let gap = |steps, shape, stored| history(steps).fit(&names(shape), &names(stored), &stamp, false).err();
+        let stamp = Stamp { sends_ddl: true, time: 9, ..Stamp::default() };
+        let gap = |steps, shape, stored| history(steps).fit(&names(shape), &names(stored), &stamp).err();
         assert_eq!(gap("id a", "id a b", "id a"), None);
         assert_eq!(gap("id a", "id", "id a"), None);
         assert_eq!(gap("id a -a", "id b", "id a"), None);
-        assert_eq!(gap("id a +b", "id b", "id a"), Some(Gap::Exchange { vanished: "a".into(), appeared: "b".into() }));
+        assert_eq!(gap("id a +b", "id b", "id a"), Some(Gap::Exchange { older: "a".into(), newer: "b".into() }));
         assert_eq!(gap("id a", "id b a", "id a"), Some(Gap::Doubt("b".into())));
         assert_eq!(gap("id a +b", "id b a", "id a"), None);
     }
@@ -243,7 +245,7 @@ mod tests {
     #[test]
     fn without_ddl_a_later_row_shows_that_a_column_was_dropped() {
         let absent = |time| {
-            let entries = history("id a").fit(&names("id"), &names("id a"), &Stamp { time, ..Stamp::default() }, false);
+            let entries = history("id a").fit(&names("id"), &names("id a"), &Stamp { time, ..Stamp::default() });
             entries.unwrap().iter().any(|entry| entry.kind == Kind::Absent)
         };
         assert!(absent(3) && !absent(2));

@@ -69,9 +69,9 @@ impl MirrorSink {
         }
     }
 
-    async fn place(&self, shape: Schema, stamp: &Stamp, resolute: bool) -> Result<Placement, Failure> {
+    async fn place(&self, shape: Schema, stamp: &Stamp) -> Result<Placement, Failure> {
         let mut steward = Steward::open(&shape.name, &self.settings).await?;
-        if let Err(gap) = steward.admit(&shape, stamp, resolute, &self.declared).await? {
+        if let Err(gap) = steward.admit(&shape, stamp, &self.declared).await? {
             steward.close().await?;
             return Ok(Placement::Held(explain(&gap, &stamp.source, &shape.name)));
         }
@@ -87,14 +87,16 @@ impl MirrorSink {
 
 fn explain(gap: &Gap, source: &str, table: &TableName) -> String {
     match gap {
-        Gap::Exchange { vanished, appeared } => format!(
-            "a row of {source} has `{appeared}` and lacks `{vanished}`, unlike {table}, and no DDL event says why. \
-             If the column was renamed, set the sink's `renamed-columns` to {source}.{vanished}:{appeared} \
-             (the older name first); if it was dropped, to {source}.{vanished}:"
+        Gap::Exchange { older, newer } => format!(
+            "{source} has `{newer}` in place of `{older}`, and no DDL event says why, so {table} is not changed. \
+             If the column was renamed, set the sink's `renamed-columns` to {source}.{older}:{newer} \
+             (the older name first); if it was dropped, to {source}.{older}:"
         ),
-        Gap::Doubt(name) => {
-            format!("`{name}` has come or gone in the middle of {source}, so its rows wait a while for the DDL event")
-        }
+        Gap::Doubt(name) => format!(
+            "`{name}` has come or gone in the middle of {source}, and no DDL event says whether another column took \
+             over a name. If it was only added, set the sink's `renamed-columns` to {source}.:{name} and if it was \
+             only dropped, to {source}.{name}:"
+        ),
     }
 }
 
@@ -160,12 +162,11 @@ impl Follower for MirrorSink {
         to: &'a Destination,
         shape: &'a Table,
         stamp: &'a Stamp,
-        resolute: bool,
     ) -> LocalBoxFuture<'a, Result<Placement, Failure>> {
         Box::pin(async move {
             let schema = |name| Schema::new(name, shape, Vec::new()).map_err(|mistake| Fault::new(mistake.message));
             match self.name_of(to).and_then(schema) {
-                Ok(shape) => self.place(shape, stamp, resolute).await,
+                Ok(shape) => self.place(shape, stamp).await,
                 Err(fault) => Ok(Placement::Refused(fault)),
             }
         })

@@ -58,12 +58,11 @@ impl<'a> Steward<'a> {
         &mut self,
         shape: &Schema,
         stamp: &Stamp,
-        resolute: bool,
         declared: &Declared,
     ) -> Result<Result<(), Gap>, Failure> {
         loop {
             let names = self.current_names(shape, stamp);
-            let gap = match self.history().fit(&names, &self.stored, stamp, resolute) {
+            let gap = match self.history().fit(&names, &self.stored, stamp) {
                 Ok(entries) => {
                     for Entry { column, .. } in entries.iter().filter(|entry| entry.kind == Kind::Absent) {
                         tracing::warn!(

@@ -27,14 +27,16 @@ impl Shapes {
 
 pub struct Targets {
     shapes: Shapes,
-    by_shape: BTreeMap<u32, Target>,
+    /// Indexes into `targets`. The shards of a table share one, and so their rows share statements.
+    by_shape: BTreeMap<u32, usize>,
+    targets: Vec<(Schema, Target)>,
     /// Of each database's journal, read before any of its targets was made.
     versions: BTreeMap<String, u64>,
 }
 
 impl Targets {
     pub fn new(shapes: Shapes) -> Self {
-        Self { shapes, by_shape: BTreeMap::new(), versions: BTreeMap::new() }
+        Self { shapes, by_shape: BTreeMap::new(), targets: Vec::new(), versions: BTreeMap::new() }
     }
 
     pub async fn prepare(
@@ -53,24 +55,27 @@ impl Targets {
                     .insert(shape.name.database.clone(), journal::version(connection, &shape.name.database).await?);
             }
             let mut steward = Steward::open(&shape.name, settings).await?;
-            let (target, ..) = steward.target(&shape, &stamp).await?;
+            let (target, schema, _) = steward.target(&shape, &stamp).await?;
             steward.close().await?;
-            self.by_shape.insert(number, target);
+            let known = self.targets.iter().position(|(known, _)| is_alike(known, &schema));
+            self.by_shape.insert(number, known.unwrap_or(self.targets.len()));
+            self.targets.extend(known.is_none().then_some((schema, target)));
         }
         Ok(())
     }
 
     /// The rows of one table keep their order from shape to shape.
     pub fn shares<'a>(&'a self, chunks: &'a [Chunk], most_lanes: usize) -> Vec<Share<'a>> {
-        let mut runs: Vec<(u32, Vec<Pending<'_>>)> = Vec::new();
+        let mut runs: Vec<(usize, Vec<Pending<'_>>)> = Vec::new();
         let mut by_table = BTreeMap::<_, Vec<usize>>::new();
         for (index, chunk) in chunks.iter().enumerate() {
             for (number, row) in chunk.rows().map(split) {
-                let name = &self.by_shape[&number].name;
+                let target = self.by_shape[&number];
+                let name = &self.targets[target].1.name;
                 let own = by_table.entry((&name.database, &name.table)).or_default();
-                if own.last().is_none_or(|run| runs[*run].0 != number) {
+                if own.last().is_none_or(|run| runs[*run].0 != target) {
                     own.push(runs.len());
-                    runs.push((number, Vec::new()));
+                    runs.push((target, Vec::new()));
                 }
                 runs[own[own.len() - 1]].1.push(Pending::of(index, row));
             }
@@ -78,7 +83,7 @@ impl Targets {
         let mut shares: Vec<Share<'_>> = (0..most_lanes).map(|_| Vec::new()).collect();
         for (table, own) in by_table.values().enumerate() {
             for run in own {
-                let (target, rows) = (&self.by_shape[&runs[*run].0], std::mem::take(&mut runs[*run].1));
+                let (target, rows) = (&self.targets[runs[*run].0].1, std::mem::take(&mut runs[*run].1));
                 let parts = arrange::into_lanes(
                     rows,
                     target.keys,
@@ -106,8 +111,15 @@ impl Targets {
 
     pub fn forget(&mut self) {
         self.by_shape.clear();
+        self.targets.clear();
         self.versions.clear();
     }
+}
+
+fn is_alike(one: &Schema, other: &Schema) -> bool {
+    let mut pairs = one.columns.iter().zip(&other.columns);
+    (&one.name, &one.key, one.columns.len()) == (&other.name, &other.key, other.columns.len())
+        && pairs.all(|(a, b)| a.name == b.name && a.ty == b.ty)
 }
 
 fn split(row: EncodedRow<'_>) -> (u32, EncodedRow<'_>) {
