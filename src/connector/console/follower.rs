@@ -22,7 +22,6 @@ impl Follower for Console {
         to: &'a Destination,
         shape: &'a Table,
         _: &'a Stamp,
-        _: bool,
     ) -> LocalBoxFuture<'a, Result<Placement, Failure>> {
         let name = format!("{}.{}", to.database, to.table);
         let (label, at) = match self.form {

@@ -3,6 +3,7 @@
 mod encoding;
 mod reader;
 pub mod scan;
+mod scanner;
 #[cfg(test)]
 mod tests;
 mod writer;

@@ -1,15 +1,13 @@
 use std::hash::BuildHasher;
 
 use hashbrown::HashTable;
+use smallvec::SmallVec;
 
+use super::scanner::Scanner;
 use super::{Encoding, scan};
 use crate::telemetry::Counter;
 use crate::value::json::write_string;
-use crate::value::text::write_float;
 use crate::value::{Arena, Cell, Fault, Field, RowTag, Rows, Type, read};
-
-/// How deep an object or array may be that is read as text.
-const MAX_DEPTH: usize = 128;
 
 #[derive(Clone, Debug, Default)]
 pub struct Leniency {
@@ -35,6 +33,8 @@ struct Object {
 #[derive(Debug)]
 struct Member {
     name: String,
+    /// `"name":`, as nearly every record spells it.
+    label: Vec<u8>,
     /// The cell that it fills. None for a column that is declared and not used.
     position: Option<usize>,
     shape: Shape,
@@ -75,8 +75,7 @@ impl JsonReader {
 
     /// Reads a value as the field at `index`.
     pub fn read_field(&self, index: usize, value: &str, arena: &mut Arena) -> Result<Cell, Fault> {
-        let Member { name, shape, .. } = &self.object.members[index];
-        self.value(shape, value, arena).map_err(|fault| fault.in_column(name, &shape.ty, value))
+        self.member(&self.object.members[index], &mut Scanner::new(value), arena)
     }
 
     /// Adds a row for each object in `payload`, or none if there is a fault.
@@ -101,42 +100,39 @@ impl JsonReader {
 
     #[inline]
     pub fn read_object(&self, text: &str, cells: &mut [Cell], arena: &mut Arena) -> Result<(), Fault> {
-        self.fill(&self.object, text, arena, |_, position, cell| cells[position] = cell)
+        let mut json = scan::object(text)?;
+        self.fill(&self.object, &mut json, arena, |_, position, cell| cells[position] = cell)?;
+        json.finish()
     }
 
-    #[inline]
+    #[inline(always)]
     fn fill(
         &self,
         object: &Object,
-        text: &str,
+        json: &mut Scanner<'_>,
         arena: &mut Arena,
         mut put: impl FnMut(&mut Arena, usize, Cell),
     ) -> Result<(), Fault> {
-        let mut convert = |member: &Member, value: &str| {
-            if let Some(position) = member.position {
-                let cell = self.value(&member.shape, value, arena);
-                put(arena, position, cell.map_err(|fault| fault.in_column(&member.name, &member.shape.ty, value))?);
-            }
-            Ok(())
-        };
-        let (mut next, mut other_case) = (0, false);
-        scan::members(text, |name, value| {
+        let (mut start, mut next, mut other_case) = (*json, 0, false);
+        json.items(|json| {
             // Members mostly come in their declared order.
-            let index = match object.members.get(next) {
-                Some(expected) if expected.name == name => Some(next),
-                _ => object.alike(name).find(|index| {
+            if !object.members.get(next).is_some_and(|expected| json.skip(&expected.label)) {
+                let name = json.name()?;
+                let found = object.alike(&name).find(|index| {
                     let exact = object.members[*index].name == name;
                     other_case |= !exact;
                     exact
-                }),
-            };
-            index.map_or(Ok(()), |index| {
-                next = index + 1;
-                convert(&object.members[index], value)
-            })
+                });
+                let Some(index) = found else { return json.value().map(drop) };
+                next = index;
+            }
+            let member = &object.members[next];
+            next += 1;
+            let Some(position) = member.position else { return json.value().map(drop) };
+            self.member(member, json, arena).map(|cell| put(arena, position, cell))
         })?;
         if other_case || self.leniency.fail_on_missing_field {
-            self.fill_missing(object, text, &mut convert)?;
+            self.fill_missing(object, start.value()?, arena, &mut put)?;
         }
         Ok(())
     }
@@ -146,7 +142,8 @@ impl JsonReader {
         &self,
         object: &Object,
         text: &str,
-        convert: &mut dyn FnMut(&Member, &str) -> Result<(), Fault>,
+        arena: &mut Arena,
+        put: &mut dyn FnMut(&mut Arena, usize, Cell),
     ) -> Result<(), Fault> {
         #[derive(Clone, Copy)]
         enum Found<'a> {
@@ -169,10 +166,14 @@ impl JsonReader {
             }
             Ok(())
         })?;
-        for (member, found) in object.members.iter().zip(found).filter(|(member, _)| member.position.is_some()) {
+        for (member, found) in object.members.iter().zip(found) {
+            let Some(position) = member.position else { continue };
             let fault = |cause: &str| Err(Fault::new(format!("column `{}` {cause}", member.name)));
             match found {
-                Found::OtherCase(value) => convert(member, value)?,
+                Found::OtherCase(value) => {
+ let cell = self.member(member, &mut Scanner::new(value), arena)?;
+ put(arena, position, cell);
+ }
                 Found::Several => {
                     return fault("is ambiguous: no key is spelled so, and several differ from it only in letter case");
                 }
@@ -185,54 +186,76 @@ impl JsonReader {
         Ok(())
     }
 
-    #[inline]
-    fn value(&self, shape: &Shape, value: &str, arena: &mut Arena) -> Result<Cell, Fault> {
-        let cell = match value.as_bytes().first() {
-            Some(b'n') => Ok(Cell::Null),
-            _ if let Some(encoding) = shape.encoding
-                && let Some(cell) = encoding.read(value, &shape.ty, arena).transpose() =>
-            {
-                cell
-            }
-            Some(b'{' | b'[') => self.nested(shape, value, arena),
-            _ => match scan::string(value) {
-                Ok(Some(text)) => read::from_text(&text, &shape.ty, arena),
-                // `10.30` would pass for a time, and `1234` for base64.
-                Ok(None) if shape.ty.is_binary() || matches!(shape.ty, Type::Time(_)) => {
-                    Err(Fault::new("it is not a JSON string"))
-                }
-                Ok(None) => read::from_text(value, &shape.ty, arena),
-                Err(fault) => Err(fault),
-            },
-        };
-        match (cell, &self.leniency.ignored_fields) {
-            (Err(_), Some(ignored)) => {
-                ignored.inc();
-                Ok(Cell::Null)
-            }
-            (cell, _) => cell,
-        }
+    #[inline(always)]
+    fn member(&self, member: &Member, json: &mut Scanner<'_>, arena: &mut Arena) -> Result<Cell, Fault> {
+        let mut start = *json;
+        self.value(&member.shape, json, arena).map_err(|fault| match start.value() {
+            Ok(value) => fault.in_column(&member.name, &member.shape.ty, value),
+            Err(malformed) => malformed,
+        })
     }
 
+    #[inline(always)]
+    fn value(&self, shape: &Shape, json: &mut Scanner<'_>, arena: &mut Arena) -> Result<Cell, Fault> {
+        let start = *json;
+        self.convert(shape, json, arena).or_else(|fault| {
+            let ignored = self.leniency.ignored_fields.as_ref().ok_or(fault)?;
+            *json = start;
+            json.value()?;
+            ignored.inc();
+            Ok(Cell::Null)
+        })
+    }
+
+    #[inline(always)]
+    fn convert(&self, shape: &Shape, json: &mut Scanner<'_>, arena: &mut Arena) -> Result<Cell, Fault> {
+        if let Some(encoding) = shape.encoding.filter(|_| json.peek() != b'n') {
+            let mut past = *json;
+            if let Some(cell) = encoding.read(past.value()?, &shape.ty, arena)? {
+                *json = past;
+                return Ok(cell);
+            }
+        }
+        let text = match json.peek() {
+            b'"' => json.string()?,
+            b'n' => return json.value().map(|_| Cell::Null),
+            b'{' | b'[' => {
+ let cell;
+ (cell, *json) = self.nested(shape, *json, arena)?;
+ return Ok(cell);
+ }
+            // `10.30` would pass for a time, and `1234` for base64.
+            _ if shape.ty.is_binary() || matches!(shape.ty, Type::Time(_)) => {
+                return Err(Fault::new("it is not a JSON string"));
+            }
+            _ => json.value()?.into(),
+        };
+        read::from_text(&text, &shape.ty, arena)
+    }
+
+    /// Takes the scanner by value, so that the common path can keep it in registers.
     #[inline(never)]
-    fn nested(&self, shape: &Shape, value: &str, arena: &mut Arena) -> Result<Cell, Fault> {
-        let mut items = Vec::new();
-        match (&shape.inner, value.starts_with('[')) {
-            (Inner::Scalar, _) if shape.ty.is_text() => return arena.build_text(|_, out| write_compact(value, 0, out)),
+    fn nested<'a>(&self, shape: &Shape, mut json: Scanner<'a>, arena: &mut Arena) -> Result<(Cell, Scanner<'a>), Fault> {
+        let mut items = SmallVec::<[Cell; 16]>::new();
+        match (&shape.inner, json.peek() == b'[') {
+            (Inner::Scalar, _) if shape.ty.is_text() => {
+                let mut checked = Scanner::new(json.value()?);
+                return Ok((arena.build_text(|_, out| scan::write_compact(&mut checked, out))?, json));
+            }
             (Inner::Row(object), false) => {
                 let list = arena.add_nulls(object.members.len());
-                self.fill(object, value, arena, |arena, position, cell| arena.set(list, position, cell))?;
-                return Ok(Cell::List(list));
+                self.fill(object, &mut json, arena, |arena, position, cell| arena.set(list, position, cell))?;
+                return Ok((Cell::List(list), json));
             }
             (Inner::Array(element), true) => {
-                scan::elements(value, |value| self.value(element, value, arena).map(|cell| items.push(cell)))?
+                json.items(|json| self.value(element, json, arena).map(|cell| items.push(cell)))?
             }
             (Inner::Map(key_type, value_shape), false) => {
                 let (hasher, mut keys) = (foldhash::fast::RandomState::default(), HashTable::<(u64, usize)>::new());
-                scan::members(value, |name, value| {
-                    let (key, value) =
-                        (read::from_text(name, key_type, arena)?, self.value(value_shape, value, arena)?);
-                    let hash = hasher.hash_one(name);
+                json.items(|json| {
+                    let name = json.name()?;
+                    let (key, value) = (read::from_text(&name, key_type, arena)?, self.value(value_shape, json, arena)?);
+                    let hash = hasher.hash_one(&name);
                     // Of two entries with one key, the later wins.
                     match keys.find(hash, |(_, at)| arena.equal(items[*at], key)) {
                         Some((_, at)) => items[at + 1] = value,
@@ -246,14 +269,19 @@ impl JsonReader {
             }
             (_, is_array) => return Err(Fault::new(if is_array { "it is an array" } else { "it is an object" })),
         }
-        Ok(arena.add_list(items))
+        Ok((arena.add_list(items), json))
     }
 }
 
 impl Object {
     fn new(fields: impl Iterator<Item = (Field, Option<usize>)>) -> Self {
-        let members: Vec<_> =
-            fields.map(|(Field { name, ty }, position)| Member { name, position, shape: Shape::new(ty) }).collect();
+        let member = |(Field { name, ty }, position): (Field, _)| {
+            let mut label = Vec::new();
+            write_string(&name, &mut label);
+            label.push(b':');
+            Member { name, label, position, shape: Shape::new(ty) }
+        };
+        let members: Vec<_> = fields.map(member).collect();
         let hash = |index: &usize| caseless_hash(&members[*index].name);
         let mut by_name = HashTable::new();
         for index in 0..members.len() {
@@ -288,34 +316,4 @@ impl Shape {
         };
         Self { ty, inner, encoding: None }
     }
-}
-
-/// An object or array as Flink gives it to a STRING column: without blanks, and with its fractions printed as doubles.
-fn write_compact(value: &str, depth: usize, out: &mut Vec<u8>) -> Result<(), Fault> {
-    let item = |value: &str, out: &mut Vec<u8>| write_compact(value, depth + 1, out).map(|()| out.push(b','));
-    match value.as_bytes().first() {
-        Some(b'{' | b'[') if depth == MAX_DEPTH => {
-            return Err(Fault::new(format!("it is nested deeper than the limit of {MAX_DEPTH}")));
-        }
-        Some(open @ (b'{' | b'[')) => {
-            out.push(*open);
-            if *open == b'[' {
-                scan::elements(value, |value| item(value, out))?;
-            } else {
-                scan::members(value, |name, value| {
-                    write_string(name, out);
-                    out.push(b':');
-                    item(value, out)
-                })?;
-            }
-            out.pop_if(|last| *last == b',');
-            out.push(if *open == b'[' { b']' } else { b'}' });
-        }
-        _ => match (scan::string(value)?, value.parse::<f64>()) {
-            (Some(text), _) => write_string(&text, out),
-            (_, Ok(number)) if number.is_finite() && value.contains(['.', 'e', 'E']) => write_float(number, out),
-            _ => out.extend_from_slice(value.as_bytes()),
-        },
-    }
-    Ok(())
 }

@@ -1,32 +1,33 @@
 //! Splits JSON into its parts, each still as text, so that only the parts in use are converted.
 
 use std::borrow::Cow;
-use std::fmt;
 
-use serde::de::{self, Deserializer as _, MapAccess, SeqAccess, Visitor};
-use serde_json::Deserializer;
-use serde_json::value::RawValue;
-
-use crate::value::Fault;
+use super::scanner::Scanner;
+use crate::value::json::{Style, write_string};
+use crate::value::{Arena, Cell, Fault, Type};
 
 /// Calls `each` with the text of every object in a payload: one object, an array of them, or a run of them.
 pub fn objects<'a>(text: &'a str, mut each: impl FnMut(&'a str) -> Result<(), Fault>) -> Result<(), Fault> {
-    for value in Deserializer::from_str(text).into_iter::<&RawValue>() {
-        let value = value.map_err(malformed)?.get();
+    let mut scanner = Scanner::new(text);
+    while !scanner.is_at_end() {
+        let value = scanner.value()?;
         if value.starts_with('[') { elements(value, &mut each)? } else { each(value)? }
     }
     Ok(())
 }
 
+/// A scanner in front of the object that `text` starts with.
+#[inline]
+pub fn object(text: &str) -> Result<Scanner<'_>, Fault> {
+    Some(Scanner::new(text)).filter(|json| json.peek() == b'{').ok_or_else(|| Fault::new("it is not a JSON object"))
+}
+
 /// Calls `each` with the name and the text of every member of the one object in `text`.
 #[inline]
-pub fn members<'a>(text: &'a str, each: impl FnMut(&str, &'a str) -> Result<(), Fault>) -> Result<(), Fault> {
-    if !text.starts_with('{') {
-        return Err(Fault::new("it is not a JSON object"));
-    }
-    let (mut parser, mut fault) = (Deserializer::from_str(text), None);
-    let parsed = parser.deserialize_map(Members(each, &mut fault)).and_then(|()| parser.end());
-    parsed.map_err(|error| fault.unwrap_or_else(|| malformed(error)))
+pub fn members<'a>(text: &'a str, mut each: impl FnMut(&str, &'a str) -> Result<(), Fault>) -> Result<(), Fault> {
+    let mut json = object(text)?;
+    json.items(|json| each(&json.name()?, json.value()?))?;
+    json.finish()
 }
 
 /// The text of each of the members that have these names. That of a missing one is empty.
@@ -40,69 +41,45 @@ pub fn pick<'a, const N: usize>(text: &'a str, names: [&str; N]) -> Result<[&'a 
     Ok(picked)
 }
 
-pub fn elements<'a>(text: &'a str, each: impl FnMut(&'a str) -> Result<(), Fault>) -> Result<(), Fault> {
-    let mut fault = None;
-    let parsed = Deserializer::from_str(text).deserialize_seq(Elements(each, &mut fault));
-    parsed.map_err(|error| fault.unwrap_or_else(|| malformed(error)))
+pub fn elements<'a>(text: &'a str, mut each: impl FnMut(&'a str) -> Result<(), Fault>) -> Result<(), Fault> {
+    let mut json = Scanner::new(text);
+    if json.peek() != b'[' {
+        return Err(Fault::new("it is not a JSON array"));
+    }
+    json.items(|json| each(json.value()?))?;
+    json.finish()
 }
 
 /// What a JSON string says. `None` for any other value.
 #[inline]
 pub fn string(value: &str) -> Result<Option<Cow<'_, str>>, Fault> {
-    match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        None => Ok(None),
-        Some(inner) if !inner.bytes().fold(false, |found, byte| found | (byte == b'\\')) => {
-            Ok(Some(Cow::Borrowed(inner)))
+    value.starts_with('"').then(|| Scanner::new(value).string()).transpose()
+}
+
+/// An object or array as Flink gives it to a STRING column: without blanks, and with its fractions printed as doubles.
+/// Its depth must have been checked, by going past it.
+pub fn write_compact(json: &mut Scanner<'_>, out: &mut Vec<u8>) -> Result<(), Fault> {
+    match json.peek() {
+        open @ (b'{' | b'[') => {
+            out.push(open);
+            json.items(|json| {
+                if open == b'{' {
+                    write_string(&json.name()?, out);
+                    out.push(b':');
+                }
+                write_compact(json, out).map(|()| out.push(b','))
+            })?;
+            out.pop_if(|last| *last == b',');
+            out.push(if open == b'[' { b']' } else { b'}' });
         }
-        Some(_) => serde_json::from_str(value).map(|text: String| Some(Cow::Owned(text))).map_err(malformed),
+        b'"' => write_string(&json.string()?, out),
+        _ => match json.value()? {
+            "-0" => out.push(b'0'),
+            value if let (true, Ok(number)) = (value.contains(['.', 'e', 'E']), value.parse()) => {
+                Style::default().write(Cell::Double(number), &Type::Double, &Arena::default(), out)?
+            }
+            value => out.extend_from_slice(value.as_bytes()),
+        },
     }
-}
-
-#[cold]
-fn malformed(error: serde_json::Error) -> Fault {
-    Fault::new(format!("it is not valid JSON: {error}"))
-}
-
-/// serde's errors cannot carry a fault, so it leaves beside them.
-#[cold]
-fn abandon<E: de::Error>(slot: &mut Option<Fault>, fault: Fault) -> E {
-    *slot = Some(fault);
-    E::custom("")
-}
-
-#[derive(serde::Deserialize)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-struct Members<'f, F>(F, &'f mut Option<Fault>);
-
-impl<'a, F: FnMut(&str, &'a str) -> Result<(), Fault>> Visitor<'a> for Members<'_, F> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
-        while let Some((Name(name), value)) = map.next_entry::<_, &RawValue>()? {
-            self.0(&name, value.get()).map_err(|fault| abandon(self.1, fault))?;
-        }
-        Ok(())
-    }
-}
-
-struct Elements<'f, F>(F, &'f mut Option<Fault>);
-
-impl<'a, F: FnMut(&'a str) -> Result<(), Fault>> Visitor<'a> for Elements<'_, F> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an array")
-    }
-
-    fn visit_seq<A: SeqAccess<'a>>(mut self, mut array: A) -> Result<(), A::Error> {
-        while let Some(value) = array.next_element::<&RawValue>()? {
-            self.0(value.get()).map_err(|fault| abandon(self.1, fault))?;
-        }
-        Ok(())
-    }
+    Ok(())
 }

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::scanner::Scanner;
 use super::{JsonReader, JsonWriter, Leniency};
 use crate::value::json::Style;
 use crate::value::{Arena, Fault, Field, RowKind, RowTag, Rows, Type};
@@ -49,8 +50,7 @@ fn every_type_is_written_as_it_was_read() {
 fn deep_nesting_is_refused_without_overflowing_the_stack() {
     for name in ["s", "i", "unknown"] {
         let payload = format!(r#"{{"{name}":{}{}}}"#, "[".repeat(100_000), "]".repeat(100_000));
-        let read = read_and_write(payload.as_bytes());
-        assert!(read.is_err() || name == "unknown", "{name}");
+        assert!(read_and_write(payload.as_bytes()).unwrap_err().to_string().contains("limit of 128"), "{name}");
     }
 }
 
@@ -94,10 +94,13 @@ proptest! {
 
     /// `PROPTEST_CASES` turns this into a longer fuzz run.
     #[test]
-    fn a_damaged_record_is_refused_or_is_json_that_reads_back_the_same(payload in damaged()) {
+    fn a_damaged_record_is_judged_as_serde_json_does_and_what_is_written_reads_back_the_same(payload in damaged()) {
+        if let Some(text) = std::str::from_utf8(&payload).ok().filter(|text| !text.contains(char::is_control)) {
+            let mut scanner = Scanner::new(text);
+            let is_valid = scanner.value().is_ok() && scanner.is_at_end();
+            prop_assert_eq!(is_valid, serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok());
+        }
         if let Ok(written) = read_and_write(&payload) {
-            let mut values = serde_json::Deserializer::from_slice(&payload).into_iter::<serde::de::IgnoredAny>();
-            prop_assert!(values.all(|value| value.is_ok()));
             prop_assert_eq!(read_and_write(written.as_bytes()), Ok(written));
         }
     }
