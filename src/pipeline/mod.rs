@@ -93,7 +93,14 @@ impl Pipeline {
             Some((rules, producer)) => {
                 let sink = Arc::clone(&sinks[0]);
                 let retry = Retry::new("schema".into(), sink.buffering().max_retries, self.outage_timeout);
-                Work::Mirror(Mirroring { rules, producer, routes: self.readers[0].routes(), sink, retry, stops_at_bad_record: stops })
+                Work::Mirror(Mirroring {
+                    rules,
+                    producer,
+                    routes: self.readers[0].routes(),
+                    sink,
+                    retry,
+                    stops_at_bad_record: stops,
+                })
             }
             None => Work::Script(Transform::new(
                 self.plan,

@@ -13,7 +13,7 @@ use crate::plan::{Branch, Plan, Step, Unrepeatable};
 use crate::sink::{Changes, Chunk, Encoder, Sink};
 use crate::source::Batch;
 use crate::telemetry::{self, Counter};
-use crate::value::{Fault, Row, RowKind, Rows, Workspace};
+use crate::value::{Arena, Fault, Row, RowKind, Rows, Workspace};
 
 /// What several records may grow to at any step. Past it they are done in parts.
 const BATCH_BYTES: usize = 16 << 20;
@@ -101,7 +101,7 @@ impl Transform {
     /// None if the records grow too large together.
     pub async fn apply(&self, batch: &Arc<Batch>, records: Range<u32>) -> Result<Option<Transformed>, Failure> {
         let limit = if records.len() == 1 { RECORD_BYTES } else { BATCH_BYTES };
-        let mut work = Workspace { limit, ..Workspace::default() };
+        let mut work = Workspace { limit, arena: Arena::with_capacity(batch.size()), ..Workspace::default() };
         let mut arrivals: Vec<Vec<Rows>> = vec![Vec::new(); self.outputs.len()];
         let (mut read, mut filtered) = (Vec::new(), 0);
         for (table, input) in self.inputs.iter().enumerate() {

@@ -78,8 +78,9 @@ pub fn printable(text: &str) -> String {
 
 /// Rewrites the control and direction characters in `text[start..]` as `\n`, `\u{1b}` and the like.
 pub fn escape_controls(text: &mut Vec<u8>, start: usize) {
-    // Every such character starts with one of these bytes.
-    if !text[start..].iter().any(|byte| matches!(byte, ..0x20 | 0x7f | 0xc2 | 0xe2)) {
+    // Every such character starts with one of these bytes. No early exit, so that the test is vectorised.
+    if !text[start..].iter().fold(false, |found, &byte| found | (byte < 0x20) | (byte == 0x7f) | (byte & 0xdf == 0xc2))
+    {
         return;
     }
     for character in String::from_utf8_lossy(&text.split_off(start)).chars() {

@@ -4,6 +4,7 @@ use super::{Cell, Fault};
 
 /// A place in one of an [`Arena`]'s buffers.
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(align(8))]
 pub struct Span {
     start: u32,
     len: u32,
@@ -50,6 +51,10 @@ pub struct Arena {
 impl Arena {
     /// The most that an expression may make of one value.
     pub const MAX_VALUE_BYTES: usize = 64 << 20;
+
+    pub fn with_capacity(text_bytes: usize) -> Self {
+        Self { text: String::with_capacity(text_bytes), ..Self::default() }
+    }
 
     #[inline]
     pub fn text(&self, span: Span) -> &str {

@@ -3,6 +3,7 @@ use super::{Decimal, Span, Timestamp};
 /// One value. Text, bytes and nested values are spans into an [`Arena`](super::Arena), so two cells
 /// are compared with [`Arena::equal`](super::Arena::equal).
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(u32)]
 pub enum Cell {
     #[default]
     Null,

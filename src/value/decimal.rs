@@ -6,10 +6,10 @@ pub const MAX_PRECISION: u8 = 38;
 
 /// `unscaled` × 10^-`scale`. Packed, to keep a cell at 24 bytes. `==` compares at one scale only.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(Rust, packed)]
+#[repr(C, packed(4))]
 pub struct Decimal {
-    unscaled: i128,
     scale: u8,
+    unscaled: i128,
 }
 
 /// 10^0 to 10^38.

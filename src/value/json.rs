@@ -24,7 +24,7 @@ pub enum NullKeys {
 }
 
 impl Style {
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, cell: Cell, ty: &Type, arena: &Arena, out: &mut Vec<u8>) -> Result<(), Fault> {
         match cell {
             Cell::Null => out.extend_from_slice(b"null"),

@@ -4,34 +4,44 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
 use super::decimal::Numeral;
-use super::time::{fraction_unit, parse_time, parse_timestamp};
+use super::time::{NANOS_PER_SECOND, fraction_unit, parse_time, parse_timestamp};
 use super::{Arena, Cell, Decimal, Fault, Timestamp, Type};
 
 /// Reads `text` as a value of `ty`. Bytes are written in base64. Blank text is NULL in any other column than text or bytes.
-#[inline]
 pub fn from_text(text: &str, ty: &Type, arena: &mut Arena) -> Result<Cell, Fault> {
+    let mut cell = Cell::Null;
+    into_cell(text, ty, arena, &mut cell).map(|()| cell)
+}
+
+/// The same for a hot loop: copying a cell that was just written in parts stalls the processor.
+#[inline(always)]
+pub fn into_cell(text: &str, ty: &Type, arena: &mut Arena, cell: &mut Cell) -> Result<(), Fault> {
     let trimmed = text.trim_ascii();
     match *ty {
-        Type::Char(_) | Type::Varchar(_) => Ok(arena.add_text(text)),
-        Type::Binary(_) | Type::Varbinary(_) => arena.build_bytes(|_, out| decode_base64(trimmed.as_bytes(), out)),
-        _ if trimmed.is_empty() => Ok(Cell::Null),
-        Type::Boolean => boolean(trimmed).map(Cell::Bool),
+        Type::Char(_) | Type::Varchar(_) => *cell = arena.add_text(text),
+        Type::Binary(_) | Type::Varbinary(_) => {
+            *cell = arena.build_bytes(|_, out| decode_base64(trimmed.as_bytes(), out))?
+        }
+        _ if trimmed.is_empty() => *cell = Cell::Null,
+        Type::Boolean => *cell = Cell::Bool(boolean(trimmed)?),
         Type::TinyInt | Type::SmallInt | Type::Int | Type::BigInt | Type::IntervalMonths | Type::IntervalMillis => {
-            integer(trimmed, ty)
+            *cell = Cell::Int(integer(trimmed, ty)?)
         }
-        Type::Float => float(trimmed, f32::is_infinite).map(Cell::Float),
-        Type::Double => float(trimmed, f64::is_infinite).map(Cell::Double),
-        Type::Decimal { precision, scale } => Decimal::parse(trimmed, precision, scale).map(Cell::Decimal),
-        Type::Date => date(trimmed).map(Cell::Date),
+        Type::Float => *cell = Cell::Float(float(trimmed, f32::is_infinite)?),
+        Type::Double => *cell = Cell::Double(float(trimmed, f64::is_infinite)?),
+        Type::Decimal { precision, scale } => *cell = Cell::Decimal(Decimal::parse(trimmed, precision, scale)?),
+        Type::Date => *cell = Cell::Date(date(trimmed)?),
         Type::Time(precision) => {
-            parse_time(trimmed).map(|time| Cell::Time(time - time % i64::from(fraction_unit(precision))))
+            let time = parse_time(trimmed)?;
+            *cell = Cell::Time(time - i64::from((time % NANOS_PER_SECOND) as u32 % fraction_unit(precision)))
         }
-        Type::Timestamp(_) => wall_clock(trimmed).map(Cell::Timestamp),
-        Type::TimestampLtz(_) => instant(trimmed).map(Cell::Timestamp),
-        Type::Array(_) => Err(Fault::new("it is not an array")),
-        Type::Map(..) | Type::Row(_) => Err(Fault::new("it is not an object")),
-        Type::Null => Err(Fault::new("it is not NULL")),
+        Type::Timestamp(_) => *cell = Cell::Timestamp(wall_clock(trimmed)?),
+        Type::TimestampLtz(_) => *cell = Cell::Timestamp(instant(trimmed)?),
+        Type::Array(_) => return Err(Fault::new("it is not an array")),
+        Type::Map(..) | Type::Row(_) => return Err(Fault::new("it is not an object")),
+        Type::Null => return Err(Fault::new("it is not NULL")),
     }
+    Ok(())
 }
 
 pub fn boolean(text: &str) -> Result<bool, Fault> {
@@ -42,8 +52,8 @@ pub fn boolean(text: &str) -> Result<bool, Fault> {
     }
 }
 
-#[inline]
-fn integer(text: &str, ty: &Type) -> Result<Cell, Fault> {
+#[inline(always)]
+fn integer(text: &str, ty: &Type) -> Result<i64, Fault> {
     let value = match text.parse::<i64>() {
         Ok(value) => Some(value),
         Err(_) => match Numeral::parse(text)?.at_scale(0) {
@@ -52,7 +62,7 @@ fn integer(text: &str, ty: &Type) -> Result<Cell, Fault> {
         },
     };
     match value {
-        Some(value) if ty.integer_range().is_none_or(|range| range.contains(&value)) => Ok(Cell::Int(value)),
+        Some(value) if ty.integer_range().is_none_or(|range| range.contains(&value)) => Ok(value),
         _ => Err(Fault::new("it is out of range")),
     }
 }

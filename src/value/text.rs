@@ -1,9 +1,7 @@
 //! Writers of numbers, dates and times, shared by every output format.
 
-use chrono::Datelike;
-
 use super::Timestamp;
-use super::time::{NANOS_PER_SECOND, date_of};
+use super::time::{NANOS_PER_SECOND, SECONDS_PER_DAY, calendar_parts};
 
 /// How many digits of a second's fraction to write.
 #[derive(Clone, Copy, Debug)]
@@ -59,48 +57,49 @@ fn long_spelling(size: f64, mantissa_bits: u32) -> Option<u64> {
     Some((whole + unit / 2) / unit * unit)
 }
 
-/// The two digits of each number below 100.
-const PAIRS: [[u8; 2]; 100] = {
-    let mut pairs = [[0; 2]; 100];
-    let mut value = 0;
-    while value < 100 {
-        pairs[value as usize] = [b'0' + value / 10, b'0' + value % 10];
-        value += 1;
-    }
-    pairs
-};
-
+/// Three numbers below 100 as in `10:08:22`, all computed at once.
 #[inline(always)]
-fn pair(value: u32) -> [u8; 2] {
-    PAIRS[(value % 100) as usize]
+fn three_pairs(numbers: [u32; 3], separator: u8) -> [u8; 8] {
+    let [first, second, third] = numbers.map(u64::from);
+    let spread = first | second << 24 | third << 48;
+    // Below 100, times 103 and shifted by 10 divides by ten.
+    let tens = ((spread * 103) >> 10) & 0x000f_0000_0f00_000f;
+    let zeros = u64::from_le_bytes([b'0', b'0', separator, b'0', b'0', separator, b'0', b'0']);
+    (zeros | tens | (spread - tens * 10) << 8).to_le_bytes()
 }
 
 #[inline]
 pub fn write_date(day: i32, out: &mut Vec<u8>) {
-    let date = date_of(day);
-    let year = date.year().unsigned_abs();
-    let ([c0, c1], [y0, y1], [m0, m1], [d0, d1]) = (pair(year / 100), pair(year), pair(date.month()), pair(date.day()));
-    out.extend_from_slice(&[c0, c1, y0, y1, b'-', m0, m1, b'-', d0, d1]);
+    let (year, month, day) = calendar_parts(day);
+    out.extend_from_slice(&[b'0' + (year / 1000 % 10) as u8, b'0' + (year / 100 % 10) as u8]);
+    out.extend_from_slice(&three_pairs([year % 100, month, day], b'-'));
 }
 
 #[inline]
 pub fn write_time(nanos_of_day: i64, fraction: Fraction, out: &mut Vec<u8>) {
-    let (seconds, nanos) = ((nanos_of_day / NANOS_PER_SECOND) as u32, (nanos_of_day % NANOS_PER_SECOND) as u32);
-    let ([h0, h1], [m0, m1], [s0, s1]) = (pair(seconds / 3600), pair(seconds / 60 % 60), pair(seconds % 60));
-    out.extend_from_slice(&[h0, h1, b':', m0, m1, b':', s0, s1]);
+    write_clock((nanos_of_day / NANOS_PER_SECOND) as u32, (nanos_of_day % NANOS_PER_SECOND) as u32, fraction, out);
+}
+
+#[inline(always)]
+fn write_clock(second: u32, nanos: u32, fraction: Fraction, out: &mut Vec<u8>) {
+    out.extend_from_slice(&three_pairs([second / 3600 % 100, second / 60 % 60, second % 60], b':'));
     if nanos == 0 && matches!(fraction, Fraction::Exactly(0) | Fraction::AtLeast(0)) {
         return;
     }
-    let ([a, b], [c, d], [e, f], [g, h]) =
-        (pair(nanos / 10_000_000), pair(nanos / 100_000), pair(nanos / 1000), pair(nanos / 10));
-    let text = [b'.', a, b, c, d, e, f, g, h, b'0' + (nanos % 10) as u8];
+    // The last eight digits, one to a byte: halved into fours, then twos, then ones.
+    let fours = u64::from(nanos / 10_000 % 10_000) | u64::from(nanos % 10_000) << 32;
+    let hundreds = ((fours * 5243) >> 19) & 0x7f_0000_007f;
+    let twos = hundreds | (fours - hundreds * 100) << 16;
+    let tens = ((twos * 103) >> 10) & 0x000f_000f_000f_000f;
+    let ones = tens | (twos - tens * 10) << 8;
     let digits = match fraction {
         Fraction::Exactly(digits) => usize::from(digits),
-        Fraction::AtLeast(digits) => text.iter().rposition(|byte| *byte != b'0').unwrap_or(0).max(digits.into()),
+        Fraction::AtLeast(digits) => (9 - ones.leading_zeros() as usize / 8).max(digits.into()),
     };
     // A copy of fixed size is quicker than one of the right size.
     let end = out.len() + if digits == 0 { 0 } else { 1 + digits.min(9) };
-    out.extend_from_slice(&text);
+    out.extend_from_slice(&[b'.', b'0' + (nanos / 100_000_000) as u8]);
+    out.extend_from_slice(&(ones | u64::from_le_bytes([b'0'; 8])).to_le_bytes());
     out.truncate(end);
 }
 
@@ -108,5 +107,5 @@ pub fn write_time(nanos_of_day: i64, fraction: Fraction, out: &mut Vec<u8>) {
 pub fn write_timestamp(time: Timestamp, separator: u8, fraction: Fraction, out: &mut Vec<u8>) {
     write_date(time.day(), out);
     out.push(separator);
-    write_time(time.nanos_of_day(), fraction, out);
+    write_clock(time.seconds.rem_euclid(SECONDS_PER_DAY) as u32, time.nanos, fraction, out);
 }

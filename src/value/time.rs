@@ -38,7 +38,8 @@ impl Timestamp {
     /// Whatever computes a timestamp passes it through here, so that all others may rely on the range.
     #[inline]
     pub fn checked(self) -> Result<Self, Fault> {
-        checked_day(self.seconds.div_euclid(SECONDS_PER_DAY)).map(|_| self)
+        let is_inside = (FIRST_DAY * SECONDS_PER_DAY..(LAST_DAY + 1) * SECONDS_PER_DAY).contains(&self.seconds);
+        if is_inside { Ok(self) } else { Err(no_such_year()) }
     }
 
     pub fn naive(self) -> NaiveDateTime {
@@ -76,7 +77,7 @@ pub fn fraction_unit(precision: u8) -> u32 {
 pub fn checked_day(day: i64) -> Result<i32, Fault> {
     match day {
         FIRST_DAY..=LAST_DAY => Ok(day as i32),
-        _ => Err(Fault::new("the year is not between 1 and 9999")),
+        _ => Err(no_such_year()),
     }
 }
 
@@ -90,26 +91,38 @@ pub fn date_of(day: i32) -> NaiveDate {
     NaiveDate::from_num_days_from_ce_opt(day.saturating_add(EPOCH_DAY)).unwrap_or_default()
 }
 
+/// A day's year, month and day of the month, quicker than through [`date_of`]. Years are counted from March, which
+/// puts the leap day last, and in quarter days.
+#[inline(always)]
+pub fn calendar_parts(day: i32) -> (u32, u32, u32) {
+    let quarters = day.wrapping_add(719_468).cast_unsigned().wrapping_mul(4) | 3;
+    let (century, in_century) = (quarters / 146_097, (quarters % 146_097) | 3);
+    let (year, day_of_year) = (century * 100 + in_century / 1461, in_century % 1461 / 4);
+    // From March on, every five months have 153 days.
+    let (month, day) = ((5 * day_of_year + 461) / 153, (5 * day_of_year + 461) % 153 / 5 + 1);
+    if day_of_year < 306 { (year, month, day) } else { (year + 1, month - 12, day) }
+}
+
 /// A date with an optional time and UTC offset, as `2020-07-30 10:08:22.123+08:00`. The date may use `/` or `.`,
 /// a `T` may stand for the space, and Db2's `2020-07-30-10.08.22` is understood. The offset is in seconds.
-#[inline]
+#[inline(always)]
 pub fn parse_timestamp(text: &str) -> Result<(Timestamp, Option<i32>), Fault> {
     let mut rest = Cursor(text.as_bytes());
     let day = rest.date()?;
-    let time = if rest.skip(b" Tt-") { rest.time()? } else { 0 };
+    let (second, nanos) = if rest.skip(b" Tt-") { rest.time()? } else { (0, 0) };
     let offset = if rest.0.is_empty() { None } else { Some(rest.offset().ok_or_else(unknown_time)?) };
-    Ok((Timestamp::new(day, time).checked()?, offset))
+    Ok((Timestamp { seconds: i64::from(day) * SECONDS_PER_DAY + i64::from(second), nanos }.checked()?, offset))
 }
 
 /// Nanoseconds since midnight. Db2's `24:00:00` is midnight.
 #[inline]
 pub fn parse_time(text: &str) -> Result<i64, Fault> {
     let mut rest = Cursor(text.as_bytes());
-    let time = rest.time()?;
+    let (second, nanos) = rest.time()?;
     if !rest.0.is_empty() {
         return Err(unknown_time());
     }
-    Ok(time % (SECONDS_PER_DAY * NANOS_PER_SECOND))
+    Ok(i64::from(second) % SECONDS_PER_DAY * NANOS_PER_SECOND + i64::from(nanos))
 }
 
 /// Seconds east of UTC, from `Z`, `+8`, `+0800` or `+08:00`.
@@ -182,18 +195,22 @@ impl Cursor<'_> {
         }
     }
 
+    /// The second of the day, and its nanoseconds.
     #[inline(always)]
-    fn time(&mut self) -> Result<i64, Fault> {
-        let (hour, minute, second) = self.three_pairs(b':').or_else(|| self.loose_time()).ok_or_else(unknown_time)?;
+    fn time(&mut self) -> Result<(u32, u32), Fault> {
+        let (hour, minute, second) = match self.three_pairs(b':') {
+            Some(parts) => parts,
+            None => self.loose_time().ok_or_else(unknown_time)?,
+        };
         match (hour, minute, second, if self.skip(b".,") { self.fraction() } else { 0 }) {
             (hour @ 0..24, minute @ 0..60, second @ 0..60, nanos) | (hour @ 24, minute @ 0, second @ 0, nanos @ 0) => {
-                Ok(i64::from(hour * 3600 + minute * 60 + second) * NANOS_PER_SECOND + i64::from(nanos))
+                Ok((hour * 3600 + minute * 60 + second, nanos))
             }
             _ => Err(Fault::new("there is no such time of day")),
         }
     }
 
-    #[cold]
+    #[inline(always)]
     fn loose_time(&mut self) -> Option<(u32, u32, u32)> {
         let (hour, minute) = (self.one_or_two_digits()?, self.part_after(b":.")?);
         let second = if self.skip(b":.") { Some(self.one_or_two_digits()?) } else { None };
@@ -237,6 +254,11 @@ fn unknown_date(text: &[u8]) -> Fault {
             "only a date that starts with its year, as 2020-07-30, is unambiguous; declare the column STRING and convert it with TO_TIMESTAMP(column, pattern) or TO_DATE"
         },
     )
+}
+
+#[cold]
+fn no_such_year() -> Fault {
+    Fault::new("the year is not between 1 and 9999")
 }
 
 #[cold]

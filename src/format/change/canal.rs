@@ -1,30 +1,50 @@
 //! Canal's flat messages.
 
+use std::cell::RefCell;
+
 use super::event::{Action, Event, is_present, text};
 use crate::format::JsonReader;
-use crate::format::json::scan;
+use crate::format::json::scan::{self, Recent};
 use crate::value::{Arena, Fault, RowKind, RowTag, Rows};
 
 pub fn parse(object: &str) -> Result<Event<'_>, Fault> {
-    let (mut event, mut kind, mut is_ddl) = (Event::default(), "", "");
-    scan::members(object, |name, value| {
-        *match name {
-            "data" => &mut event.after,
-            "database" => &mut event.database,
-            "es" => &mut event.changed_at,
-            "isDdl" => &mut is_ddl,
-            "mysqlType" => &mut event.types,
-            "old" => &mut event.before,
-            "pkNames" => &mut event.key_names,
-            "sql" => &mut event.sql,
-            "sqlType" => &mut event.jdbc_types,
-            "table" => &mut event.table,
-            "ts" => &mut event.sent_at,
-            "type" => &mut kind,
-            _ => return Ok(()),
-        } = value;
-        Ok(())
-    })?;
+    const PARTS: [&str; 13] = [
+        "data",
+        "database",
+        "es",
+        "id",
+        "isDdl",
+        "mysqlType",
+        "old",
+        "pkNames",
+        "sql",
+        "sqlType",
+        "table",
+        "ts",
+        "type",
+    ];
+    thread_local!(static TYPES: RefCell<[Recent; 2]> = RefCell::default());
+    let [after, database, changed_at, _, is_ddl, types, before, key_names, sql, jdbc_types, table, sent_at, kind] =
+        TYPES.with_borrow_mut(|[mysql, jdbc]| {
+            scan::pick_with(object, PARTS, |index, json| match PARTS[index] {
+                "mysqlType" => mysql.value(json),
+                "sqlType" => jdbc.value(json),
+                _ => json.value(),
+            })
+        })?;
+    let mut event = Event {
+        after,
+        before,
+        types,
+        sql,
+        sent_at,
+        database,
+        table,
+        changed_at,
+        key_names,
+        jdbc_types,
+        ..Event::default()
+    };
     event.action = match &*text(kind)? {
         _ if is_ddl == "true" => Action::Ddl,
         // A heartbeat passes for an update of no table.

@@ -1,15 +1,26 @@
 //! Debezium's events, as Kafka Connect's JSON converter writes them, with or without their schemas.
 
+use std::cell::RefCell;
+
 use serde_json::Value;
 
 use super::event::{Action, Event, is_present, text};
 use crate::format::JsonReader;
-use crate::format::json::{Encoding, scan};
+use crate::format::json::Encoding;
+use crate::format::json::scan::{self, Recent};
 use crate::value::{Arena, Fault, RowKind, RowTag, Rows, Type};
 
 pub fn parse(object: &str) -> Result<Event<'_>, Fault> {
     const PARTS: [&str; 9] = ["before", "after", "source", "op", "ts_ms", "schema", "payload", "ddl", "status"];
-    let (mut parts, mut types) = (scan::pick(object, PARTS)?, "");
+    thread_local!(static SCHEMAS: RefCell<Recent> = RefCell::default());
+    let mut parts = SCHEMAS.with_borrow_mut(|schemas| {
+        scan::pick_with(
+            object,
+            PARTS,
+            |index, json| if PARTS[index] == "schema" { schemas.value(json) } else { json.value() },
+        )
+    })?;
+    let mut types = "";
     match parts {
         [_, _, _, "", _, _, "null", ..] => return Ok(Event::default()),
         [_, _, _, "", _, schema, payload, ..] if !payload.is_empty() => {

@@ -6,7 +6,6 @@ use smallvec::SmallVec;
 use super::scanner::Scanner;
 use super::{Encoding, scan};
 use crate::telemetry::Counter;
-use crate::value::json::write_string;
 use crate::value::{Arena, Cell, Fault, Field, RowTag, Rows, Type, read};
 
 #[derive(Clone, Debug, Default)]
@@ -33,8 +32,8 @@ struct Object {
 #[derive(Debug)]
 struct Member {
     name: String,
-    /// `"name":`, as nearly every record spells it.
-    label: Vec<u8>,
+    /// Whether JSON writes the name as it is.
+    is_plain: bool,
     /// The cell that it fills. None for a column that is declared and not used.
     position: Option<usize>,
     shape: Shape,
@@ -75,7 +74,8 @@ impl JsonReader {
 
     /// Reads a value as the field at `index`.
     pub fn read_field(&self, index: usize, value: &str, arena: &mut Arena) -> Result<Cell, Fault> {
-        self.member(&self.object.members[index], &mut Scanner::new(value), arena)
+        let mut cell = Cell::Null;
+        self.member(&self.object.members[index], &mut Scanner::new(value), arena, &mut cell).map(|()| cell)
     }
 
     /// Adds a row for each object in `payload`, or none if there is a fault.
@@ -101,7 +101,7 @@ impl JsonReader {
     #[inline]
     pub fn read_object(&self, text: &str, cells: &mut [Cell], arena: &mut Arena) -> Result<(), Fault> {
         let mut json = scan::object(text)?;
-        self.fill(&self.object, &mut json, arena, |_, position, cell| cells[position] = cell)?;
+        self.fill(&self.object, &mut json, arena, cells)?;
         json.finish()
     }
 
@@ -111,12 +111,12 @@ impl JsonReader {
         object: &Object,
         json: &mut Scanner<'_>,
         arena: &mut Arena,
-        mut put: impl FnMut(&mut Arena, usize, Cell),
+        cells: &mut [Cell],
     ) -> Result<(), Fault> {
         let (mut start, mut next, mut other_case) = (*json, 0, false);
         json.items(|json| {
             // Members mostly come in their declared order.
-            if !object.members.get(next).is_some_and(|expected| json.skip(&expected.label)) {
+            if !object.members.get(next).is_some_and(|expected| expected.is_plain && json.skip_name(&expected.name)) {
                 let name = json.name()?;
                 let found = object.alike(&name).find(|index| {
                     let exact = object.members[*index].name == name;
@@ -129,22 +129,16 @@ impl JsonReader {
             let member = &object.members[next];
             next += 1;
             let Some(position) = member.position else { return json.value().map(drop) };
-            self.member(member, json, arena).map(|cell| put(arena, position, cell))
+            self.member(member, json, arena, &mut cells[position])
         })?;
         if other_case || self.leniency.fail_on_missing_field {
-            self.fill_missing(object, start.value()?, arena, &mut put)?;
+            self.fill_missing(object, start.value()?, arena, cells)?;
         }
         Ok(())
     }
 
     /// A member without an exact key takes the one key that differs only in letter case.
-    fn fill_missing(
-        &self,
-        object: &Object,
-        text: &str,
-        arena: &mut Arena,
-        put: &mut dyn FnMut(&mut Arena, usize, Cell),
-    ) -> Result<(), Fault> {
+    fn fill_missing(&self, object: &Object, text: &str, arena: &mut Arena, cells: &mut [Cell]) -> Result<(), Fault> {
         #[derive(Clone, Copy)]
         enum Found<'a> {
             Nothing,
@@ -171,9 +165,8 @@ impl JsonReader {
             let fault = |cause: &str| Err(Fault::new(format!("column `{}` {cause}", member.name)));
             match found {
                 Found::OtherCase(value) => {
- let cell = self.member(member, &mut Scanner::new(value), arena)?;
- put(arena, position, cell);
- }
+                    self.member(member, &mut Scanner::new(value), arena, &mut cells[position])?
+                }
                 Found::Several => {
                     return fault("is ambiguous: no key is spelled so, and several differ from it only in letter case");
                 }
@@ -187,74 +180,80 @@ impl JsonReader {
     }
 
     #[inline(always)]
-    fn member(&self, member: &Member, json: &mut Scanner<'_>, arena: &mut Arena) -> Result<Cell, Fault> {
+    fn member(&self, member: &Member, json: &mut Scanner<'_>, arena: &mut Arena, cell: &mut Cell) -> Result<(), Fault> {
         let mut start = *json;
-        self.value(&member.shape, json, arena).map_err(|fault| match start.value() {
+        self.value(&member.shape, json, arena, cell).map_err(|fault| match start.value() {
             Ok(value) => fault.in_column(&member.name, &member.shape.ty, value),
             Err(malformed) => malformed,
         })
     }
 
     #[inline(always)]
-    fn value(&self, shape: &Shape, json: &mut Scanner<'_>, arena: &mut Arena) -> Result<Cell, Fault> {
+    fn value(&self, shape: &Shape, json: &mut Scanner<'_>, arena: &mut Arena, cell: &mut Cell) -> Result<(), Fault> {
         let start = *json;
-        self.convert(shape, json, arena).or_else(|fault| {
+        self.convert(shape, json, arena, cell).or_else(|fault| {
             let ignored = self.leniency.ignored_fields.as_ref().ok_or(fault)?;
             *json = start;
             json.value()?;
             ignored.inc();
-            Ok(Cell::Null)
+            *cell = Cell::Null;
+            Ok(())
         })
     }
 
     #[inline(always)]
-    fn convert(&self, shape: &Shape, json: &mut Scanner<'_>, arena: &mut Arena) -> Result<Cell, Fault> {
+    fn convert(&self, shape: &Shape, json: &mut Scanner<'_>, arena: &mut Arena, cell: &mut Cell) -> Result<(), Fault> {
         if let Some(encoding) = shape.encoding.filter(|_| json.peek() != b'n') {
             let mut past = *json;
-            if let Some(cell) = encoding.read(past.value()?, &shape.ty, arena)? {
-                *json = past;
-                return Ok(cell);
+            if let Some(decoded) = encoding.read(past.value()?, &shape.ty, arena)? {
+                (*cell, *json) = (decoded, past);
+                return Ok(());
             }
         }
         let text = match json.peek() {
             b'"' => json.string()?,
-            b'n' => return json.value().map(|_| Cell::Null),
-            b'{' | b'[' => {
- let cell;
- (cell, *json) = self.nested(shape, *json, arena)?;
- return Ok(cell);
- }
+            b'n' => return json.value().map(|_| *cell = Cell::Null),
+            b'{' | b'[' => return self.nested(shape, *json, arena, cell).map(|past| *json = past),
             // `10.30` would pass for a time, and `1234` for base64.
             _ if shape.ty.is_binary() || matches!(shape.ty, Type::Time(_)) => {
                 return Err(Fault::new("it is not a JSON string"));
             }
             _ => json.value()?.into(),
         };
-        read::from_text(&text, &shape.ty, arena)
+        read::into_cell(&text, &shape.ty, arena, cell)
     }
 
     /// Takes the scanner by value, so that the common path can keep it in registers.
     #[inline(never)]
-    fn nested<'a>(&self, shape: &Shape, mut json: Scanner<'a>, arena: &mut Arena) -> Result<(Cell, Scanner<'a>), Fault> {
+    fn nested<'a>(
+        &self,
+        shape: &Shape,
+        mut json: Scanner<'a>,
+        arena: &mut Arena,
+        cell: &mut Cell,
+    ) -> Result<Scanner<'a>, Fault> {
         let mut items = SmallVec::<[Cell; 16]>::new();
         match (&shape.inner, json.peek() == b'[') {
             (Inner::Scalar, _) if shape.ty.is_text() => {
                 let mut checked = Scanner::new(json.value()?);
-                return Ok((arena.build_text(|_, out| scan::write_compact(&mut checked, out))?, json));
+                *cell = arena.build_text(|_, out| scan::write_compact(&mut checked, out))?;
+                return Ok(json);
             }
             (Inner::Row(object), false) => {
-                let list = arena.add_nulls(object.members.len());
-                self.fill(object, &mut json, arena, |arena, position, cell| arena.set(list, position, cell))?;
-                return Ok((Cell::List(list), json));
+                items.resize(object.members.len(), Cell::Null);
+                self.fill(object, &mut json, arena, &mut items)?;
             }
-            (Inner::Array(element), true) => {
-                json.items(|json| self.value(element, json, arena).map(|cell| items.push(cell)))?
-            }
+            (Inner::Array(element), true) => json.items(|json| {
+                let index = items.len();
+                items.push(Cell::Null);
+                self.value(element, json, arena, &mut items[index])
+            })?,
             (Inner::Map(key_type, value_shape), false) => {
                 let (hasher, mut keys) = (foldhash::fast::RandomState::default(), HashTable::<(u64, usize)>::new());
                 json.items(|json| {
                     let name = json.name()?;
-                    let (key, value) = (read::from_text(&name, key_type, arena)?, self.value(value_shape, json, arena)?);
+                    let (key, mut value) = (read::from_text(&name, key_type, arena)?, Cell::Null);
+                    self.value(value_shape, json, arena, &mut value)?;
                     let hash = hasher.hash_one(&name);
                     // Of two entries with one key, the later wins.
                     match keys.find(hash, |(_, at)| arena.equal(items[*at], key)) {
@@ -269,17 +268,18 @@ impl JsonReader {
             }
             (_, is_array) => return Err(Fault::new(if is_array { "it is an array" } else { "it is an object" })),
         }
-        Ok((arena.add_list(items), json))
+        *cell = arena.add_list(items.iter().copied());
+        Ok(json)
     }
 }
 
 impl Object {
     fn new(fields: impl Iterator<Item = (Field, Option<usize>)>) -> Self {
-        let member = |(Field { name, ty }, position): (Field, _)| {
-            let mut label = Vec::new();
-            write_string(&name, &mut label);
-            label.push(b':');
-            Member { name, label, position, shape: Shape::new(ty) }
+        let member = |(Field { name, ty }, position): (Field, _)| Member {
+            is_plain: !name.contains(['"', '\\']),
+            name,
+            position,
+            shape: Shape::new(ty),
         };
         let members: Vec<_> = fields.map(member).collect();
         let hash = |index: &usize| caseless_hash(&members[*index].name);

@@ -33,12 +33,53 @@ pub fn members<'a>(text: &'a str, mut each: impl FnMut(&str, &'a str) -> Result<
 /// The text of each of the members that have these names. That of a missing one is empty.
 #[inline]
 pub fn pick<'a, const N: usize>(text: &'a str, names: [&str; N]) -> Result<[&'a str; N], Fault> {
-    let mut picked = [""; N];
-    members(text, |name, value| {
-        names.iter().position(|wanted| *wanted == name).into_iter().for_each(|index| picked[index] = value);
+    pick_with(text, names, |_, json| json.value())
+}
+
+/// The same, with `value` going past the member at an index. It is quickest if the names are in the members' order.
+#[inline(always)]
+pub fn pick_with<'a, const N: usize>(
+    text: &'a str,
+    names: [&str; N],
+    mut value: impl FnMut(usize, &mut Scanner<'a>) -> Result<&'a str, Fault>,
+) -> Result<[&'a str; N], Fault> {
+    let (mut json, mut picked, mut next) = (object(text)?, [""; N], 0);
+    json.items(|json| {
+        if !names.get(next).is_some_and(|expected| json.skip_name(expected)) {
+            let name = json.name()?;
+            let Some(index) = names.iter().position(|wanted| *wanted == name) else { return json.value().map(drop) };
+            next = index;
+        }
+        picked[next] = value(next, json)?;
+        next += 1;
         Ok(())
     })?;
-    Ok(picked)
+    json.finish().map(|()| picked)
+}
+
+/// The last few objects that a member has had. One that comes again is not scanned again, as a table's schema would be.
+#[derive(Default)]
+pub struct Recent {
+    objects: [String; 4],
+    oldest: usize,
+}
+
+impl Recent {
+    const MOST_BYTES: usize = 1 << 20;
+
+    #[inline]
+    pub fn value<'a>(&mut self, json: &mut Scanner<'a>) -> Result<&'a str, Fault> {
+        if let Some(known) = self.objects.iter().filter(|known| !known.is_empty()).find_map(|known| json.repeat(known))
+        {
+            return Ok(known);
+        }
+        let value = json.value()?;
+        if value.starts_with('{') && value.len() < Self::MOST_BYTES {
+            value.clone_into(&mut self.objects[self.oldest]);
+            self.oldest = (self.oldest + 1) % self.objects.len();
+        }
+        Ok(value)
+    }
 }
 
 pub fn elements<'a>(text: &'a str, mut each: impl FnMut(&'a str) -> Result<(), Fault>) -> Result<(), Fault> {

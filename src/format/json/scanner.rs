@@ -43,12 +43,31 @@ impl<'a> Scanner<'a> {
         if self.is_at_end() { Ok(()) } else { Err(self.expected(self.at, "the end")) }
     }
 
-    /// Goes past `literal`, if that comes next.
+    /// Goes past `sign`, if that comes next.
     #[inline(always)]
-    pub fn skip(&mut self, literal: &[u8]) -> bool {
-        let found = self.text.as_bytes()[self.at..].starts_with(literal);
+    fn skip(&mut self, sign: u8) -> bool {
+        let found = self.peek() == sign;
         if found {
-            self.advance(self.at + literal.len());
+            self.advance(self.at + 1);
+        }
+        found
+    }
+
+    /// Goes past a value, if it is `known` again.
+    #[inline(always)]
+    pub fn repeat(&mut self, known: &str) -> Option<&'a str> {
+        self.text.as_bytes()[self.at..].starts_with(known.as_bytes()).then(|| self.take(self.at + known.len()))
+    }
+
+    /// Goes past a member's name and its colon, if it is `plain`, which must need no escape.
+    #[inline(always)]
+    pub fn skip_name(&mut self, plain: &str) -> bool {
+        let found = matches!(
+            self.text.as_bytes()[self.at..].split_at_checked(1 + plain.len()),
+            Some(([b'"', name @ ..], [b'"', b':', ..])) if name == plain.as_bytes()
+        );
+        if found {
+            self.advance(self.at + plain.len() + 3);
         }
         found
     }
@@ -61,9 +80,9 @@ impl<'a> Scanner<'a> {
         let mut more = self.peek() != close;
         while more {
             each(self)?;
-            more = self.skip(b",");
+            more = self.skip(b',');
         }
-        if self.skip(&[close]) { Ok(()) } else { Err(self.expected(self.at, "a comma or a closing bracket")) }
+        if self.skip(close) { Ok(()) } else { Err(self.expected(self.at, "a comma or a closing bracket")) }
     }
 
     /// Goes past a member's name and its colon.
@@ -79,7 +98,7 @@ impl<'a> Scanner<'a> {
             return Err(self.expected(self.at, "a name in double quotes"));
         }
         let name = self.quoted()?;
-        if self.skip(b":") { Ok(name) } else { Err(self.expected(self.at, "a colon")) }
+        if self.skip(b':') { Ok(name) } else { Err(self.expected(self.at, "a colon")) }
     }
 
     /// Goes past the string that comes next, and returns what it says.
@@ -201,7 +220,7 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     fn advance(&mut self, to: usize) {
         self.at = to;
-        while matches!(self.peek(), b' ' | b'\n' | b'\r' | b'\t') {
+        while self.peek() <= b' ' && matches!(self.peek(), b' ' | b'\n' | b'\r' | b'\t') {
             self.at += 1;
         }
     }

@@ -68,7 +68,8 @@ impl Mirroring {
         control: &Arc<Control>,
         hand_over: impl AsyncFnMut(Transformed) -> bool,
     ) -> Result<(), Failure> {
-        let mut feed = Feed { translator: Translator::new(self)?, shared: self, waiting: Vec::new(), hand_over, halted: false };
+        let mut feed =
+            Feed { translator: Translator::new(self)?, shared: self, waiting: Vec::new(), hand_over, halted: false };
         while !feed.halted {
             feed.waiting.retain(|waiting| waiting.lease().is_held());
             let next = feed.waiting.iter().enumerate().map(|(index, waiting)| (waiting.due, index)).min();

@@ -99,11 +99,7 @@ impl<'a> Translator<'a> {
     }
 
     /// The result ends before the record that stops it.
-    pub async fn translate(
-        &mut self,
-        batch: &Arc<Batch>,
-        mut records: Range<u32>,
-    ) -> (Transformed, Option<Stop>) {
+    pub async fn translate(&mut self, batch: &Arc<Batch>, mut records: Range<u32>) -> (Transformed, Option<Stop>) {
         let mut chunk = Chunk::new(Arc::clone(batch), records.clone(), 0);
         let (mut bad, mut stop, mut changes) = (BTreeMap::new(), None, Vec::new());
         for record in records.clone() {
@@ -139,12 +135,7 @@ impl<'a> Translator<'a> {
         (Transformed { batch: Arc::clone(batch), records, chunks: vec![chunk], bad }, stop)
     }
 
-    async fn follow(
-        &mut self,
-        change: &Change<'_>,
-        record: u32,
-        chunk: &mut Chunk,
-    ) -> Result<(), Trouble> {
+    async fn follow(&mut self, change: &Change<'_>, record: u32, chunk: &mut Chunk) -> Result<(), Trouble> {
         if !change.has_rows() {
             return Box::pin(self.follow_statement(change, record, chunk.batch())).await;
         }
@@ -174,12 +165,7 @@ impl<'a> Translator<'a> {
         }
     }
 
-    async fn find_course(
-        &self,
-        change: &Change<'_>,
-        record: u32,
-        batch: &Batch,
-    ) -> Result<Course, Trouble> {
+    async fn find_course(&self, change: &Change<'_>, record: u32, batch: &Batch) -> Result<Course, Trouble> {
         let source = change.source()?;
         let destinations = self.shared.rules.destinations(&source);
         if destinations.is_empty() {
@@ -238,7 +224,13 @@ impl<'a> Translator<'a> {
         Ok(())
     }
 
-    async fn alter(&self, table: &SourceTable, changes: &[ColumnChange], sql: &str, stamp: &Stamp) -> Result<(), Failure> {
+    async fn alter(
+        &self,
+        table: &SourceTable,
+        changes: &[ColumnChange],
+        sql: &str,
+        stamp: &Stamp,
+    ) -> Result<(), Failure> {
         for to in &self.shared.rules.destinations(table) {
             self.shared.retry.run(|| self.follower.alter(to, changes, sql, stamp)).await?;
         }

@@ -22,7 +22,9 @@ use crate::sink::{Buffering, Changes, Encoder, Sink, Writer};
 pub const SINK: SinkConnector = SinkConnector {
     names: options::SOURCE_NAMES,
     vocabulary: options::SINK_VOCABULARY,
-    configure: |table, options, environment| TopicSink::configure(table, options, environment, Changes::InsertOnly("use upsert-kafka in place of kafka")),
+    configure: |table, options, environment| {
+        TopicSink::configure(table, options, environment, Changes::InsertOnly("use upsert-kafka in place of kafka"))
+    },
 };
 
 pub const UPSERT_SINK: SinkConnector = SinkConnector {

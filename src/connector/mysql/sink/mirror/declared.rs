@@ -71,8 +71,10 @@ impl Declared {
         };
         let forwards = vanished.iter().filter_map(|old| follow(old, appeared));
         let backwards = appeared.iter().filter_map(|old| follow(old, vanished));
-        let is_added = |name: &str| own().any(|declaration| declaration.old.is_empty() && same_name(&declaration.new, name));
-        let added = appeared.iter().chain(vanished).filter(|name| is_added(name)).map(|name| entry(Kind::Add, name, ""));
+        let is_added =
+            |name: &str| own().any(|declaration| declaration.old.is_empty() && same_name(&declaration.new, name));
+        let added =
+            appeared.iter().chain(vanished).filter(|name| is_added(name)).map(|name| entry(Kind::Add, name, ""));
         forwards.chain(backwards).chain(added).collect()
     }
 }
