@@ -11,8 +11,8 @@ use enrichd::pipeline::{self, Halt, Pipeline};
 use enrichd::plan::{self, Branch, Column, Join, Plan, Step, Table};
 use enrichd::settings::{Options, Origin, Setting, Vocabulary};
 use enrichd::sink::{Buffering, Changes, Chunk, Encoder, Outcome, Refusal, Sink, Writer};
-use enrichd::source::{Control, Intake, Partition, Record, Routes, Source};
-use enrichd::value::{Arena, Cell, Fault, Row, Rows, Type, Zone};
+use enrichd::source::{Control, Intake, Routes, Source};
+use enrichd::value::{Arena, Cell, Fault, Partition, Record, Row, Rows, Type, Zone};
 use futures_util::future::LocalBoxFuture;
 
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -101,13 +101,40 @@ def test_a_sink_that_is_away_past_the_poll_interval_costs_neither_the_membership
     job.produce(numbered(4000, 4004))
     daemon.wait_until(lambda: daemon.metric("kafka_lag") == 4004 - sum(job.committed().values()), "the lag to grow")
     assert sum(job.committed().values()) < 70, "a pipe holds 64 KB"
-    with open(f"/proc/{daemon.pid}/status") as status:
-        peak_kilobytes = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-    assert peak_kilobytes < 150_000, "the topic holds 200 MB"
+    assert daemon.peak_megabytes < 150, "the topic holds 200 MB"
 
     assert len({daemon.process.stdout.readline()[:20] for _ in range(4004)}) == 4004
     daemon.wait_until(job.is_caught_up, "the commit")
     assert daemon.metric("kafka_rebalances_total") == 1
+
+
+def test_memory_stays_bounded_with_hundreds_of_partitions_and_a_join_that_fans_out(enrichd, kafka):
+    job = KafkaJob(enrichd, kafka, partitions=200)
+    job.produce([{"n": 1, "unused": "x" * 100_000}] * 2000)
+    matches = enrichd.file([{"n": 1, "text": "x" * 10_000}] * 1000)
+    script = enrichd.job(f"""
+        CREATE TABLE source (n INT, p AS PROCTIME()) WITH (
+            'connector' = 'kafka', 'format' = 'json', {kafka.options(job.topic, job.group)});
+        CREATE TABLE side (n INT, text STRING) WITH ('connector' = 'filesystem', 'path' = '{matches}', 'format' = 'json');
+        SELECT d.text FROM source s JOIN side FOR SYSTEM_TIME AS OF s.p d ON s.n = d.n;""")
+    daemon = enrichd.start("run", script, "--format", "json", stdout=subprocess.PIPE)
+    assert all(len(daemon.process.stdout.readline()) == 10_012 for _ in range(30_000))
+    time.sleep(2)
+    assert daemon.peak_megabytes < 250, "the topic holds 200 MB, and its rows 20 GB"
+
+
+def test_a_database_that_is_away_past_the_poll_interval_does_not_cost_the_membership(enrichd, kafka, oceanbase, faults):
+    job = keyed_job(enrichd, kafka, oceanbase)
+    options = {"properties.session.timeout.ms": 3000, "properties.max.poll.interval.ms": 3000}
+    daemon = job.start(options, "--set", "table.sink.sink.buffer-flush.interval=100")
+    daemon.wait_for_log("assigned")
+    faults.freeze("oceanbase")
+    job.produce([{"k": n, "n": n} for n in range(100)])
+    time.sleep(7)
+    assert sum(job.committed().values()) == 0
+    faults.thaw("oceanbase")
+    daemon.wait_until(job.is_caught_up, "the commit")
+    assert (oceanbase.count("target"), daemon.metric("kafka_rebalances_total")) == (100, 1)
 
 
 def test_a_revoked_partition_that_cannot_be_drained_is_given_up_in_time(enrichd, kafka):

@@ -130,6 +130,16 @@ def test_aborted_records_are_left_out_and_the_commit_passes_the_last_marker(enri
     assert job.committed() == {0: 8}
 
 
+def test_a_compacted_topic_is_read_across_its_gaps(enrichd, kafka):
+    compacted = {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"}
+    job = KafkaJob(enrichd, kafka, config=compacted)
+    for key, first in [("a", 0), ("b", 50), ("c", 100)]:
+        job.produce(numbered(first, first + (1 if key == "c" else 50)), key=key, timestamp=1000 + first * 1000)
+    wait_until(lambda: len(kafka.consume(job.topic)) == 3, "the compaction")
+    assert numbers(job.drain()) == [49, 99, 100]
+    assert job.committed() == {0: 101}
+
+
 def test_the_key_and_metadata_fill_their_columns(enrichd, kafka):
     columns = """k STRING, n BIGINT, t STRING METADATA FROM 'topic', p INT METADATA FROM 'partition',
         o BIGINT METADATA FROM 'offset', ts TIMESTAMP(3) METADATA FROM 'timestamp',

@@ -105,3 +105,20 @@ pub fn leave(code: u8) -> ! {
     }
     _exit(code.into())
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_panic_on_any_thread_ends_the_process() {
+        if std::env::var_os("IS_CHILD").is_some() {
+            super::abort_on_panic();
+            let _ = std::thread::spawn(|| panic!("password=hunter2")).join();
+            return;
+        }
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        let ended = child.arg("a_panic_on_any_thread").env("IS_CHILD", "1").output().unwrap();
+        let said = String::from_utf8_lossy(&ended.stderr);
+        assert_eq!(ended.status.code(), Some(1));
+        assert!(said.contains("a fault in enrichd") && !said.contains("hunter2"), "{said}");
+    }
+}

@@ -8,8 +8,7 @@ use super::{JobArgs, OutputArgs, print};
 use crate::connector::kafka::{GroupOffsets, Position, Standing};
 use crate::failure::Failure;
 use crate::settings::Mistake;
-use crate::source::Partition;
-use crate::value::{Zone, time};
+use crate::value::{Partition, Zone, time};
 
 const FORMS: &str = "give earliest, latest, a time such as '2024-05-01 08:00:00' or '2024-05-01T08:00:00Z', \
                      PARTITION:OFFSET or TOPIC:PARTITION:OFFSET";

@@ -6,9 +6,8 @@ use super::raw::Raw;
 use crate::expr::Context;
 use crate::plan;
 use crate::settings::{Mistake, Options};
-use crate::source::{Partition, Record};
 use crate::telemetry::{self, Counter};
-use crate::value::{Arena, Cell, Fault, Field, RowKind, RowTag, Rows, Zone};
+use crate::value::{Arena, Cell, Fault, Field, Partition, Record, RowKind, RowTag, Rows, Zone};
 
 pub const MAX_PAYLOAD_BYTES: usize = 64 << 20;
 
@@ -68,13 +67,6 @@ impl RecordDecoder {
                 (None, _) => {}
             }
         }
-        let skipped = |reason| {
-            telemetry::counter(
-                "records_skipped",
-                "Records that were empty, or broken and ignored",
-                &[("table", &table.name), ("reason", reason)],
-            )
-        };
         let used = source.columns.iter().map(|column| &table.columns[*column]).enumerate();
         Ok(Self {
             value,
@@ -84,8 +76,8 @@ impl RecordDecoder {
                 .filter(|(_, column)| column.not_null)
                 .map(|(position, column)| (position, column.name.clone()))
                 .collect(),
-            empty_records: skipped("empty"),
-            broken_records: skipped("broken"),
+            empty_records: records_skipped(&table.name, "empty"),
+            broken_records: records_skipped(&table.name, "broken"),
         })
     }
 
@@ -177,6 +169,11 @@ pub fn payload_of<'a>(record: &Record<'a>) -> Result<Option<&'a [u8]>, Fault> {
         Some(payload) if payload.len() > MAX_PAYLOAD_BYTES => Err(Fault::new("it is larger than the limit of 64 MiB")),
         payload => Ok(payload),
     }
+}
+
+pub fn records_skipped(table: &str, reason: &str) -> Counter {
+    let help = "Records that were empty, broken and ignored, or of another table";
+    telemetry::counter("records_skipped", help, &[("table", table), ("reason", reason)])
 }
 
 /// Enforces NOT NULL on the named cells.

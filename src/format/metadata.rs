@@ -3,8 +3,7 @@
 use crate::expr::{self, Context, Conversion, Expr};
 use crate::plan::Column;
 use crate::settings::Mistake;
-use crate::source::{Partition, Record};
-use crate::value::{Arena, Cell, Fault, Timestamp, Type};
+use crate::value::{Arena, Cell, Fault, Partition, Record, Timestamp, Type};
 
 type Read = fn(&Partition, &Record<'_>, &mut Arena) -> Cell;
 

@@ -9,7 +9,7 @@ mod options;
 mod raw;
 
 pub use change::{Change, Producer, Shape, Statement};
-pub use decoder::{MAX_PAYLOAD_BYTES, RecordDecoder, require_values};
+pub use decoder::{MAX_PAYLOAD_BYTES, RecordDecoder, records_skipped, require_values};
 pub use encoder::MessageEncoder;
 pub use json::scan::objects;
 pub use json::{JsonReader, JsonWriter, Leniency};

@@ -71,11 +71,7 @@ impl Transform {
                 .iter()
                 .map(|branch| (branch.clone(), Unrepeatable::along(&plan, source, branch)))
                 .collect(),
-            records_in: telemetry::counter(
-                "records_in",
-                "Records that a source table has read",
-                &[("table", &source.table.name)],
-            ),
+            records_in: records_in(&source.table.name),
         });
         let outputs = plan.sinks.iter().zip(sinks).map(|(table, sink)| Output {
             encoder: sink.encoder(),
@@ -246,6 +242,10 @@ impl Input {
         }
         (rows, count)
     }
+}
+
+pub fn records_in(table: &str) -> Counter {
+    telemetry::counter("records_in", "Records that a source table has read", &[("table", table)])
 }
 
 /// How many fewer rows of good records a step gave than it took.

@@ -2,8 +2,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::failure::Failure;
-use crate::source::{Batch, Control, Partition};
-use crate::value::Fault;
+use crate::source::{Batch, Control};
+use crate::value::{Fault, Partition};
 
 /// Why a run ended early.
 #[derive(Debug, thiserror::Error)]

@@ -7,8 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value, json};
 
 use super::Sink;
-use crate::source::{Partition, Record};
-use crate::value::Fault;
+use crate::value::{Fault, Partition, Record};
 
 pub struct DeadLetters {
     /// Takes each letter as a row's body, without its encoder.

@@ -1,22 +1,10 @@
-use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::pulse::Pulse;
 use super::{Control, Generation, Ledger, Permit};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Partition {
-    pub topic: Arc<str>,
-    pub number: i32,
-}
-
-impl fmt::Display for Partition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}[{}]", self.topic, self.number)
-    }
-}
+use crate::value::{Header, Partition, Record};
 
 /// This copy's hold on a partition, for one assignment.
 #[derive(Debug)]
@@ -45,21 +33,6 @@ impl Lease {
     pub(super) fn durable(&self, offsets: Range<i64>) {
         self.ledger.lock().unwrap().durable(&self.partition, self.generation, offsets);
     }
-}
-
-pub type Header = (String, Option<Vec<u8>>);
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Record<'a> {
-    pub offset: i64,
-    pub key: Option<&'a [u8]>,
-    pub payload: Option<&'a [u8]>,
-    pub headers: &'a [Header],
-    /// Milliseconds since 1970.
-    pub timestamp: Option<i64>,
-    /// Whether the broker set the timestamp, and not the producer.
-    pub log_append_time: bool,
-    pub leader_epoch: Option<i32>,
 }
 
 /// Records of one worker's partitions, kept as they came until they are acknowledged.

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::pulse::Pulse;
-use super::{Batch, Control, Lease, Ledger, Partition, Record, Routes};
+use super::{Batch, Control, Lease, Ledger, Routes};
 use crate::failure::Failure;
+use crate::value::{Partition, Record};
 
 /// A source's way into the pipeline: it gathers records into batches, and keeps each partition to one worker.
 pub struct Intake {

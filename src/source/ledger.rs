@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use super::Partition;
+use crate::value::Partition;
 
 /// One assignment of a partition. An acknowledgement from an earlier one counts for nothing.
 pub type Generation = u64;

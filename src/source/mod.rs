@@ -10,7 +10,7 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use batch::{Batch, Header, Lease, Partition, Record};
+pub use batch::{Batch, Lease};
 pub use control::{Control, Hurry, Permit};
 pub use intake::{Intake, Slot};
 pub use ledger::{Generation, Ledger};

@@ -9,6 +9,7 @@ use fastrand::Rng;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::*;
+use crate::value::{Partition, Record};
 
 const SCHEDULES: u64 = 3000;
 const STEPS: usize = 120;

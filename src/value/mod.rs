@@ -6,6 +6,7 @@ pub mod decimal;
 mod decimal_math;
 pub mod json;
 pub mod read;
+mod record;
 mod rows;
 #[cfg(test)]
 pub mod tests;
@@ -18,6 +19,7 @@ pub use arena::{Arena, Span};
 pub use cell::{Cell, Fault};
 pub use decimal::Decimal;
 pub use decimal_math::Rounding;
+pub use record::{Header, Partition, Record};
 pub use rows::{Row, RowKind, RowTag, Rows, Workspace};
 pub use time::Timestamp;
 pub use types::{Field, Type};

@@ -92,7 +92,7 @@ fn date(text: &str) -> Result<i32, Fault> {
     Ok(midnight.day())
 }
 
-#[inline]
+#[inline(always)]
 fn wall_clock(text: &str) -> Result<Timestamp, Fault> {
     match parse_timestamp(text)? {
         (wall_clock, None) => Ok(wall_clock),

@@ -59,7 +59,7 @@ impl Rows {
     }
 
     /// Adds a row that starts with `prefix`, and returns the rest of its cells, all NULL.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, tag: RowTag, prefix: &[Cell]) -> &mut [Cell] {
         let start = self.cells.len();
         self.tags.push(tag);

@@ -180,19 +180,21 @@ impl Cursor<'_> {
     #[inline(always)]
     fn date(&mut self) -> Result<i32, Fault> {
         let whole = self.0;
-        let mut parts = || {
-            let century = self.digit()? * 1000 + self.digit()? * 100;
-            let (year, month, day) = match self.three_pairs(b'-') {
-                Some(parts) => parts,
-                None => (self.digit()? * 10 + self.digit()?, self.part_after(b"-/.")?, self.part_after(b"-/.")?),
-            };
-            Some((century + year, month, day))
-        };
-        let (year, month, day) = parts().ok_or_else(|| unknown_date(whole))?;
+        let (year, month, day) = self.date_parts().ok_or_else(|| unknown_date(whole))?;
         match NaiveDate::from_ymd_opt(year as i32, month, day) {
             Some(date) => checked_day(day_of(date).into()),
             None => Err(no_such_day(month, day)),
         }
+    }
+
+    #[inline(always)]
+    fn date_parts(&mut self) -> Option<(u32, u32, u32)> {
+        let century = self.digit()? * 1000 + self.digit()? * 100;
+        let (year, month, day) = match self.three_pairs(b'-') {
+            Some(parts) => parts,
+            None => (self.digit()? * 10 + self.digit()?, self.part_after(b"-/.")?, self.part_after(b"-/.")?),
+        };
+        Some((century + year, month, day))
     }
 
     /// The second of the day, and its nanoseconds.

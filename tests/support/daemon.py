@@ -54,6 +54,11 @@ class Daemon:
     def running(self):
         return self.process.poll() is None
 
+    @property
+    def peak_megabytes(self):
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) / 1000
+
     def wait_until(self, condition, what="the condition", timeout=90):
         """As support.wait_until, but gives up as soon as the daemon has exited."""
 

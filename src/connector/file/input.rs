@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use crate::failure::Failure;
 use crate::format::MAX_PAYLOAD_BYTES;
-use crate::source::{Intake, Partition, Record, Routes, Source};
+use crate::source::{Intake, Routes, Source};
+use crate::value::{Partition, Record};
 
 const TURN: Duration = Duration::from_millis(100);
 

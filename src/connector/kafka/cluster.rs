@@ -15,7 +15,7 @@ use super::listener::{Listener, Rebalance};
 use super::native;
 use super::subscription::Position;
 use crate::failure::Failure;
-use crate::source::Partition;
+use crate::value::Partition;
 
 pub type Partitions = BTreeSet<Partition>;
 pub type Offsets = BTreeMap<Partition, i64>;

@@ -8,7 +8,7 @@ use super::cluster::{Cluster, Offsets, Partitions};
 use super::subscription::Position;
 use crate::failure::Failure;
 use crate::settings::Mistake;
-use crate::source::Partition;
+use crate::value::Partition;
 
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(15);
 

@@ -10,8 +10,7 @@ use crate::format::options::FORMAT;
 use crate::format::{JsonReader, Leniency};
 use crate::plan::{Column, ColumnChange, SourceTable, Table, find_name};
 use crate::settings::{Mistake, Opt, Options};
-use crate::source::Record;
-use crate::value::{Arena, Cell, Fault, Rows};
+use crate::value::{Arena, Cell, Fault, Record, Rows};
 
 /// One event of a stream.
 pub struct Change<'a> {

@@ -114,23 +114,27 @@ impl JsonReader {
         cells: &mut [Cell],
     ) -> Result<(), Fault> {
         let (mut start, mut next, mut other_case) = (*json, 0, false);
-        json.items(|json| {
-            // Members mostly come in their declared order.
-            if !object.members.get(next).is_some_and(|expected| expected.is_plain && json.skip_name(&expected.name)) {
-                let name = json.name()?;
-                let found = object.alike(&name).find(|index| {
-                    let exact = object.members[*index].name == name;
-                    other_case |= !exact;
-                    exact
-                });
-                let Some(index) = found else { return json.value().map(drop) };
-                next = index;
-            }
-            let member = &object.members[next];
-            next += 1;
-            let Some(position) = member.position else { return json.value().map(drop) };
-            self.member(member, json, arena, &mut cells[position])
-        })?;
+        json.items(
+            #[inline(always)]
+            |json| {
+                // Members mostly come in their declared order.
+                if !object.members.get(next).is_some_and(|expected| expected.is_plain && json.skip_name(&expected.name))
+                {
+                    let name = json.name()?;
+                    let found = object.alike(&name).find(|index| {
+                        let exact = object.members[*index].name == name;
+                        other_case |= !exact;
+                        exact
+                    });
+                    let Some(index) = found else { return json.value().map(drop) };
+                    next = index;
+                }
+                let member = &object.members[next];
+                next += 1;
+                let Some(position) = member.position else { return json.value().map(drop) };
+                self.member(member, json, arena, &mut cells[position])
+            },
+        )?;
         if other_case || self.leniency.fail_on_missing_field {
             self.fill_missing(object, start.value()?, arena, cells)?;
         }

@@ -44,16 +44,21 @@ pub fn pick_with<'a, const N: usize>(
     mut value: impl FnMut(usize, &mut Scanner<'a>) -> Result<&'a str, Fault>,
 ) -> Result<[&'a str; N], Fault> {
     let (mut json, mut picked, mut next) = (object(text)?, [""; N], 0);
-    json.items(|json| {
-        if !names.get(next).is_some_and(|expected| json.skip_name(expected)) {
-            let name = json.name()?;
-            let Some(index) = names.iter().position(|wanted| *wanted == name) else { return json.value().map(drop) };
-            next = index;
-        }
-        picked[next] = value(next, json)?;
-        next += 1;
-        Ok(())
-    })?;
+    json.items(
+        #[inline(always)]
+        |json| {
+            if !names.get(next).is_some_and(|expected| json.skip_name(expected)) {
+                let name = json.name()?;
+                let Some(index) = names.iter().position(|wanted| *wanted == name) else {
+                    return json.value().map(drop);
+                };
+                next = index;
+            }
+            picked[next] = value(next, json)?;
+            next += 1;
+            Ok(())
+        },
+    )?;
     json.finish().map(|()| picked)
 }
 

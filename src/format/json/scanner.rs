@@ -64,7 +64,7 @@ impl<'a> Scanner<'a> {
     pub fn skip_name(&mut self, plain: &str) -> bool {
         let found = matches!(
             self.text.as_bytes()[self.at..].split_at_checked(1 + plain.len()),
-            Some(([b'"', name @ ..], [b'"', b':', ..])) if name == plain.as_bytes()
+            Some(([b'"', name @ ..], [b'"', b':', ..])) if is_same(name, plain.as_bytes())
         );
         if found {
             self.advance(self.at + plain.len() + 3);
@@ -134,12 +134,15 @@ impl<'a> Scanner<'a> {
         }
         // A copy stays in registers.
         let (mut inner, has_names) = (*self, self.peek() == b'{');
-        inner.items(|inner| {
-            if has_names {
-                inner.quoted_name()?;
-            }
-            inner.value_within(depth + 1).map(drop)
-        })?;
+        inner.items(
+            #[inline(always)]
+            |inner| {
+                if has_names {
+                    inner.quoted_name()?;
+                }
+                inner.value_within(depth + 1).map(drop)
+            },
+        )?;
         let start = std::mem::replace(&mut self.at, inner.at);
         Ok(self.text[start..self.at].trim_ascii_end())
     }
@@ -229,6 +232,17 @@ impl<'a> Scanner<'a> {
     fn expected(self, at: usize, what: &str) -> Fault {
         let place = if at < self.text.len() { format!("at byte {}", at + 1) } else { "where it ends".into() };
         Fault::new(format!("it is not valid JSON: expected {what} {place}"))
+    }
+}
+
+/// For two of one length. Names are short, and a call to memcmp would cost more than comparing them.
+#[inline(always)]
+fn is_same(one: &[u8], other: &[u8]) -> bool {
+    match one.len() {
+        0..4 => one.iter().eq(other),
+        4..8 => one.first_chunk::<4>() == other.first_chunk() && one.last_chunk::<4>() == other.last_chunk(),
+        8..=16 => one.first_chunk::<8>() == other.first_chunk() && one.last_chunk::<8>() == other.last_chunk(),
+        _ => one == other,
     }
 }
 

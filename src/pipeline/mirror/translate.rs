@@ -8,8 +8,8 @@ use foldhash::HashMap;
 
 use super::Mirroring;
 use crate::failure::Failure;
-use crate::format::{Change, Shape, Statement};
-use crate::pipeline::transform::Transformed;
+use crate::format::{Change, Shape, Statement, records_skipped};
+use crate::pipeline::transform::{Transformed, records_in};
 use crate::plan::{ColumnChange, SourceTable};
 use crate::sink::{Changes, Chunk, Follower, Placement, ShapeEncoder, Stamp};
 use crate::source::Batch;
@@ -77,10 +77,6 @@ pub struct Translator<'a> {
 impl<'a> Translator<'a> {
     pub fn new(shared: &'a Mirroring) -> Result<Self, Failure> {
         let unfit = || Failure::Misconfigured("the sink cannot follow a pipeline's tables".into());
-        let skipped = |reason| {
-            let labels = [("table", "source"), ("reason", reason)];
-            telemetry::counter("records_skipped", "Records that were empty, or broken and ignored", &labels)
-        };
         Ok(Self {
             follower: shared.sink.follower().ok_or_else(unfit)?,
             shared,
@@ -88,13 +84,9 @@ impl<'a> Translator<'a> {
             shape_bytes: 0,
             identity: Vec::new(),
             arena: Arena::default(),
-            records_in: telemetry::counter(
-                "records_in",
-                "Records that a source table has read",
-                &[("table", "source")],
-            ),
-            empty: skipped("empty"),
-            left_out: skipped("other-table"),
+            records_in: records_in("source"),
+            empty: records_skipped("source", "empty"),
+            left_out: records_skipped("source", "other-table"),
         })
     }
 

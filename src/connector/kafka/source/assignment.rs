@@ -9,8 +9,9 @@ use crate::connector::kafka::cluster::{Offsets, Partitions};
 use crate::connector::kafka::listener::classify;
 use crate::connector::kafka::native::{Fetched, Message};
 use crate::failure::Failure;
-use crate::source::{Header, Intake, Partition, Slot};
+use crate::source::{Intake, Slot};
 use crate::telemetry::{self, Gauge};
+use crate::value::{Header, Partition};
 
 pub struct Assignment {
     pub intake: Intake,

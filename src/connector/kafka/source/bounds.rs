@@ -8,7 +8,7 @@ use super::GroupSource;
 use crate::connector::kafka::cluster::{Cluster, Offsets, Partitions};
 use crate::connector::kafka::subscription::{Position, Subscription};
 use crate::failure::Failure;
-use crate::source::Partition;
+use crate::value::Partition;
 
 #[derive(Default)]
 pub struct Bounds {

@@ -8,8 +8,8 @@ use crate::connector::kafka::cluster::{Cluster, NAP, Offsets, list_of};
 use crate::connector::kafka::group::Policy;
 use crate::connector::kafka::native;
 use crate::failure::Failure;
-use crate::source::Partition;
 use crate::telemetry::{self, Counter, Gauge};
+use crate::value::Partition;
 
 pub struct Commits {
     interval: Duration,

@@ -17,8 +17,8 @@ use crate::connector::kafka::listener::Rebalance;
 use crate::connector::kafka::native::RecordQueue;
 use crate::connector::kafka::subscription::Position;
 use crate::failure::Failure;
-use crate::source::Partition;
 use crate::telemetry::Stall;
+use crate::value::Partition;
 
 const REVOKE_COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -12,8 +12,9 @@ use super::GroupSource;
 use crate::connector::kafka::cluster::{Cluster, Offsets, Partitions};
 use crate::connector::kafka::subscription::{Position, Topics};
 use crate::failure::Failure;
-use crate::source::{Ledger, Partition};
+use crate::source::Ledger;
 use crate::telemetry::{self, Gauge};
+use crate::value::Partition;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(3);

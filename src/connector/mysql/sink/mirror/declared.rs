@@ -2,7 +2,7 @@
 
 use super::history::{DECLARED, Entry, Kind};
 use crate::connector::mysql::quote::{TableName, unquote};
-use crate::connector::mysql::sink::table::same_name;
+use crate::connector::mysql::sink::table::{Rename, same_name};
 use crate::sink::Stamp;
 
 #[derive(Debug)]
@@ -21,18 +21,12 @@ struct Declaration {
 impl Declared {
     /// Reads `shop.orders.old:new, orders.dropped:, orders.:added, other:newer`.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let parse = |pair: &str| {
-            let (old, new) = pair.split_once([':', '=']).ok_or(format!("`{pair}` is not written as table.old:new"))?;
+        let declaration = |(old, new): (&str, &str)| {
             let (table, old) =
-                old.trim().rsplit_once('.').map_or((String::new(), old), |(table, old)| (format!(".{table}"), old));
-            Ok(Declaration { table: table.replace('`', ""), old: unquote(old.trim()), new: unquote(new.trim()) })
+                old.rsplit_once('.').map_or((String::new(), old), |(table, old)| (format!(".{table}"), old));
+            Declaration { table: table.replace('`', ""), old: unquote(old), new: unquote(new) }
         };
-        text.split([',', ';'])
-            .map(str::trim)
-            .filter(|pair| !pair.is_empty())
-            .map(parse)
-            .collect::<Result<_, _>>()
-            .map(Self)
+        Ok(Self(Rename::split(text)?.into_iter().map(declaration).collect()))
     }
 
     pub fn describe(&self) -> impl Iterator<Item = String> {

@@ -1,7 +1,5 @@
 //! Keeps one stored table in step with its history. An entry is recorded first, and the table altered after it.
 
-use std::time::Duration;
-
 use sha1::{Digest, Sha1};
 
 use super::declared::Declared;
@@ -10,7 +8,7 @@ use super::journal::Journal;
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::quote::{self, TableName};
 use crate::connector::mysql::sink::options::Settings;
-use crate::connector::mysql::sink::table::{Dialect, Migration, Schema, Stored, Target, same_name};
+use crate::connector::mysql::sink::table::{DDL_LIMIT, Dialect, Migration, Schema, Stored, Target, same_name};
 use crate::failure::Failure;
 use crate::plan::{Column, ColumnChange};
 use crate::sink::Stamp;
@@ -199,15 +197,14 @@ impl<'a> Steward<'a> {
         };
         let at = self.stored.iter().position(|name| same_name(name, &column));
         if let Some(at) = at.filter(|_| !contains(&self.stored, &new_name)) {
-            let names = format!("{} TO {}", quote::name(&column), quote::name(&new_name));
-            self.run(format!("ALTER TABLE {} RENAME COLUMN {names}", self.name), "rename").await?;
+            self.run(Schema::rename_statement(self.name, &column, &new_name), "rename").await?;
             self.stored[at] = new_name;
         }
         Ok(())
     }
 
     async fn run(&mut self, statement: String, change: &str) -> Result<(), Failure> {
-        let usual = std::mem::replace(&mut self.connection.timeout, Duration::from_secs(600));
+        let usual = std::mem::replace(&mut self.connection.timeout, DDL_LIMIT);
         self.connection.execute(&statement).await.map_err(|error| error.failure.within(&statement))?;
         self.connection.timeout = usual;
         tracing::info!("ran {statement}");

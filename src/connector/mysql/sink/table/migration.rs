@@ -16,7 +16,7 @@ const UNKNOWN_DATABASE: u16 = 1049;
 /// The database, table or column is there already, or the old name is gone: another copy was quicker.
 const OVERTAKEN: [u16; 4] = [1007, 1050, 1054, 1060];
 /// MySQL may copy the table to add a column.
-const DDL_LIMIT: Duration = Duration::from_secs(600);
+pub const DDL_LIMIT: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Default)]
 pub struct Migration {
@@ -99,8 +99,7 @@ impl Migration {
         for Rename { old, new } in &schema.renames {
             match (self.stored.column(old), self.stored.column(new)) {
                 (Some(_), None) => {
-                    let names = format!("{} TO {}", quote::name(old), quote::name(new));
-                    self.statements.push(format!("ALTER TABLE {} RENAME COLUMN {names}", schema.name));
+                    self.statements.push(Schema::rename_statement(&schema.name, old, new));
                     self.stored.rename(old, new);
                 }
                 (Some(_), Some(_)) if !writes(schema, old) => {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use dialect::Dialect;
 pub use encoder::{Key, RowEncoder};
-pub use migration::Migration;
+pub use migration::{DDL_LIMIT, Migration};
 use partitions::Partitions;
 pub use schema::{Rename, Schema};
 pub use statements::Statements;

@@ -28,14 +28,16 @@ pub struct Rename {
 }
 
 impl Rename {
-    /// Reads `old:new, other:newer`.
-    pub fn parse_list(text: &str, columns: &[Column]) -> Result<Vec<Self>, String> {
-        let parse = |pair: &str| {
-            let (old, new) = pair.split_once([':', '=']).ok_or(format!("`{pair}` is not written as old:new"))?;
-            Ok(Self { old: quote::unquote(old.trim()), new: quote::unquote(new.trim()) })
-        };
+    /// The two sides of each pair in `old:new, other:newer`.
+    pub fn split(text: &str) -> Result<Vec<(&str, &str)>, String> {
         let pairs = text.split([',', ';']).map(str::trim).filter(|pair| !pair.is_empty());
-        let renames = pairs.map(parse).collect::<Result<Vec<_>, String>>()?;
+        let sides = pairs.map(|pair| pair.split_once([':', '=']).ok_or(format!("`{pair}` is not written as old:new")));
+        sides.map(|sides| sides.map(|(old, new)| (old.trim(), new.trim()))).collect()
+    }
+
+    pub fn parse_list(text: &str, columns: &[Column]) -> Result<Vec<Self>, String> {
+        let rename = |(old, new)| Self { old: quote::unquote(old), new: quote::unquote(new) };
+        let renames: Vec<_> = Self::split(text)?.into_iter().map(rename).collect();
         for (index, Self { new, .. }) in renames.iter().enumerate() {
             let is_given_up = |among: &[Self]| among.iter().any(|rename| same_name(&rename.old, new));
             // The table alone could not tell whether such a rename has been done.
@@ -89,6 +91,10 @@ impl Schema {
             ty += " CHARACTER SET utf8mb4";
         }
         format!("ALTER TABLE {} ADD COLUMN {}", self.name, self.definition(index, &ty, false))
+    }
+
+    pub fn rename_statement(table: &TableName, old: &str, new: &str) -> String {
+        format!("ALTER TABLE {table} RENAME COLUMN {} TO {}", quote::name(old), quote::name(new))
     }
 
     pub fn key_names(&self) -> String {
