@@ -1,15 +1,22 @@
 """A short run of scripts/chaos, and proof that its checker sees what it claims to."""
 
+import subprocess
+
 import pytest
 
 from chaos import checker, records
 from chaos.run import Run
+from support.services import ROOT
 
 COUNT = 3000
 
 
 def test_nothing_is_lost_or_wrong_after_a_fault_of_every_kind(enrichd, kafka, db2, oceanbase, faults):
     assert Run(enrichd, kafka, db2, oceanbase, faults, seed=1).play(22_000, 10).failures == {}
+
+
+def test_the_patch_that_moves_commits_before_the_flush_still_applies():
+    subprocess.run(["git", "apply", "--check", "tests/chaos/commit-before-flush.patch"], cwd=ROOT, check=True)
 
 
 def clean_run():
