@@ -55,7 +55,7 @@ def test_a_bad_record_exits_3_with_its_place_and_cause_after_the_earlier_rows(en
     result = enrichd.try_job(copy_job("paid_at TIMESTAMP(3)"), records, expect=3)
     assert result.rows == records[:1]
     cause = 't[0] offset 1: column `paid_at` TIMESTAMP(3) cannot hold "2026-02-30 10:00:00": February has no day 30'
-    assert cause in result.stderr
+    assert cause in result.stderr and "That is line 2 of" in result.stderr
 
 
 def test_a_dead_letter_holds_the_whole_record_from_any_stage(enrichd):

@@ -62,6 +62,8 @@ def test_the_environment_alone_names_the_job_and_kubernetes_links_are_let_be(enr
     [
         ({"ENRICHD_DEADLETTER_TOPIC": "x"}, "did you mean ENRICHD_DEAD_LETTER_TOPIC?"),
         ({"ENRICHD_TABLE__SRC__TOPICS": "x"}, "did you mean ENRICHD_TABLE__SRC__TOPIC?"),
+        ({"ENRICHD_TABLE__SRC__GROUP_ID": "x"}, "did you mean ENRICHD_TABLE__SRC__PROPERTIES_GROUP_ID?"),
+        ({"ENRICHD_TABLE_SRC_PASSWORD": "x"}, "two double underscores"),
         ({"ENRICHD_TABLE__SOURCE__TOPIC": "x"}, "its tables are src, the-sink"),
         ({"ENRICHD_TABLE__THE_SINK__PRIMARY_KEY": "m"}, "has no column `m`"),
         ({"ENRICHD_SHUTDOWN_TIMEOUT": "soon"}, "`shutdown.timeout` must be a duration"),
@@ -105,3 +107,8 @@ def test_a_json_log_stays_json_to_its_last_line(enrichd):
     result = enrichd.try_job(JOB, ["bad"], "--set", "log.format=json", expect=3)
     last = [json.loads(line) for line in result.stderr.splitlines()][-1]
     assert last["level"] == "ERROR" and "offset 0" in last["message"]
+
+
+def test_a_run_warns_when_a_sink_has_a_url_and_still_prints(enrichd):
+    env = {"ENRICHD_TABLE__THE_SINK__URL": "jdbc:mysql://127.0.0.1:9/d", "ENRICHD_TABLE__SRC__PROPERTIES_GROUP_ID": "g"}
+    enrichd.start("run", enrichd.job(JOB), env=env).wait_for_log("no effect until `connector` is set: url")

@@ -103,7 +103,7 @@ MISTAKES = [
     ("SELECT id FROM orders WHERE region = »'eu", "not closed"),
     ("SELECT id FROM orders WHERE »id", "must be BOOLEAN"),
     ("SELECT id FROM orders »INSERT INTO shown SELECT id, region FROM orders", "expected `;`"),
-    ("SELECT '»${MISSING}' FROM orders", "-p MISSING=VALUE"),
+    ("SELECT '»${MISSING}' FROM orders", "set MISSING in the environment"),
     ("SELECT CAST(id AS »CLOB) FROM orders", "use STRING"),
     ("SELECT CAST(id AS DECIMAL(»39)) FROM orders", "from 1 to 38"),
     ("SELECT »DATE '2026-02-30' FROM orders", "not a DATE"),

@@ -1,12 +1,13 @@
 //! How the process ends: the message and the exit code.
 
 use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 use crate::failure::Failure;
-use crate::pipeline::Halt;
+use crate::pipeline::{BadRecord, Halt};
 use crate::settings::Mistake;
 use crate::telemetry::{PROGRESS, printable, secrets};
 
@@ -21,6 +22,9 @@ pub enum Exit {
     Mistake(#[from] Mistake),
     #[error(transparent)]
     Halt(#[from] Halt),
+    /// In this input file of a trial.
+    #[error("{0}")]
+    BadLine(BadRecord, PathBuf),
 }
 
 impl From<Failure> for Exit {
@@ -37,11 +41,18 @@ impl Exit {
             Self::Halt(Halt::Failed(_)) => (1, None),
             Self::Halt(Halt::BadRecord(bad)) => {
                 let way_out = "To set bad records aside and go on, set dead-letter.topic or dead-letter.file.";
+                let way_out = bad.limit.as_deref().unwrap_or(way_out);
+                (3, Some(format!("Earlier records are written and committed. {way_out}")))
+            }
+            Self::BadLine(bad, path) => {
+                let way_out =
+                    bad.limit.as_deref().unwrap_or("To set bad records aside and go on, add --dead-letter FILE.");
                 (
                     3,
                     Some(format!(
-                        "Earlier records are written and committed. {}",
-                        bad.limit.as_deref().unwrap_or(way_out)
+                        "That is line {} of {}; each line is one record. {way_out}",
+                        bad.offset + 1,
+                        path.display()
                     )),
                 )
             }
@@ -49,7 +60,7 @@ impl Exit {
         match &self {
             Self::Mistake(mistake) if LOGS_JSON.get().is_none() => say(&render(mistake)),
             Self::Mistake(mistake) => say_error(&mistake.message, mistake.help.as_deref()),
-            Self::Halt(halt) => say_error(&halt.to_string(), advice.as_deref()),
+            other => say_error(&other.to_string(), advice.as_deref()),
         }
         code
     }

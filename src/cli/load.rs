@@ -44,7 +44,10 @@ impl OutputArgs {
 
 impl JobArgs {
     pub fn layers(&self) -> Result<Layers, Mistake> {
-        Layers::gather(or_variable(&self.config, "ENRICHD_CONFIG").as_deref(), &assignments("--set", &self.set)?)
+        Layers::gather(
+            or_variable(&self.config, "ENRICHD_CONFIG").as_deref(),
+            &assignments("--set KEY=VALUE", &self.set)?,
+        )
     }
 
     /// Reads the job, and starts the log as it says.
@@ -55,7 +58,7 @@ impl JobArgs {
         })?;
         let text = read_text(&path, MAX_JOB_BYTES)?;
         let (_, text) = JOB_TEXT.get_or_init(|| (path.display().to_string(), text));
-        let (mut layers, parameters) = (self.layers()?, assignments("--param", &self.param)?);
+        let (mut layers, parameters) = (self.layers()?, assignments("--param NAME=VALUE", &self.param)?);
         output.apply(&mut layers);
         let parameter = |name: &str| {
             let given = parameters.iter().rfind(|(given, _)| given == name).map(|(_, value)| value.clone());
@@ -80,13 +83,11 @@ fn or_variable(path: &Option<PathBuf>, variable: &str) -> Option<PathBuf> {
 }
 
 /// Split here and not by clap, whose error would repeat what may be a password.
-pub fn assignments(flag: &str, arguments: &[String]) -> Result<Vec<(String, String)>, Mistake> {
+pub fn assignments(usage: &str, arguments: &[String]) -> Result<Vec<(String, String)>, Mistake> {
     let split =
         |argument: &String| argument.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.to_owned()));
     arguments
         .iter()
-        .map(|argument| {
-            split(argument).ok_or_else(|| Mistake::new(format!("{flag} takes NAME=VALUE, and one has no `=`")))
-        })
+        .map(|argument| split(argument).ok_or_else(|| Mistake::new(format!("write {usage}: one has no `=`"))))
         .collect()
 }

@@ -32,6 +32,7 @@ pub fn run(args: Args) -> Result<(), Exit> {
     let (lookups, sinks, dead_letters) = (job.lookups()?, job.sinks()?, job.dead_letters(true));
     let readers = group_readers(&mut job, args.until_end)?;
     tracing::info!("enrichd {} is starting, in the time zone {}", env!("CARGO_PKG_VERSION"), job.daemon.zone);
+    job.warnings().for_each(|warning| tracing::warn!("{warning}"));
     execute(job, Ends { readers, lookups, sinks, dead_letters })?;
     progress::summarise(started);
     Ok(())

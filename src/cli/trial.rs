@@ -10,6 +10,7 @@ use super::{JobArgs, OutputArgs, progress};
 use crate::connector::file::{Input, Inputs};
 use crate::connector::{console, file};
 use crate::job::Job;
+use crate::pipeline::Halt;
 use crate::plan::find_name;
 use crate::settings::Mistake;
 
@@ -30,7 +31,7 @@ pub struct Args {
 pub fn trial(args: Args) -> Result<(), Exit> {
     let (started, mut job) = (Instant::now(), args.job.load(&args.output)?);
     let mut files = vec![None; job.plan.lookups.len()];
-    for (name, path) in assignments("--table", &args.table)? {
+    for (name, path) in assignments("--table NAME=FILE", &args.table)? {
         // A table that is declared and not joined needs no rows.
         if find_name(job.plan.unused.iter().map(|table| table.name.as_str()), &name).is_none() {
             let lookups = named(job.plan.lookups.iter().map(|lookup| lookup.table.name.as_str()), &name, "lookup")?;
@@ -41,20 +42,28 @@ pub fn trial(args: Args) -> Result<(), Exit> {
         Some(path) => Ok(file::lookup::from_path(&job.plan.lookups[index], path)),
         None => job.lookup(index),
     });
+    let inputs = inputs(&job, &args.input)?;
     let ends = Ends {
         lookups: lookups.collect::<Result<_, _>>()?,
-        readers: vec![Box::new(inputs(&job, &args.input)?)],
+        readers: vec![Box::new(Inputs(inputs.clone()))],
         sinks: job.plan.sinks.iter().map(|table| console::preview(table, &job.environment)).collect(),
         dead_letters: job.dead_letters(false),
     };
     // A trial may stand beside the daemon whose settings it shares.
     job.daemon.http_listen = None;
-    execute(job, ends)?;
+    execute(job, ends).map_err(|exit| match exit {
+        Exit::Halt(Halt::BadRecord(bad))
+            if let Some(input) = inputs.iter().find(|input| *input.topic == *bad.partition.topic) =>
+        {
+            Exit::BadLine(bad, input.path.clone())
+        }
+        other => other,
+    })?;
     progress::summarise(started);
     Ok(())
 }
 
-fn inputs(job: &Job, arguments: &[String]) -> Result<Inputs, Mistake> {
+fn inputs(job: &Job, arguments: &[String]) -> Result<Vec<Input>, Mistake> {
     let names = || job.plan.sources.iter().map(|source| source.table.name.as_str());
     let mut inputs: Vec<Input> = Vec::new();
     for argument in arguments {
@@ -74,7 +83,7 @@ fn inputs(job: &Job, arguments: &[String]) -> Result<Inputs, Mistake> {
             topic.filter(|topic| inputs.iter().all(|input| input.topic != *topic)).unwrap_or_else(|| argument.clone());
         inputs.push(Input { topic, path: path.into(), tables });
     }
-    Ok(Inputs(inputs))
+    Ok(inputs)
 }
 
 /// The places of the tables called `name`. One table has several if it is joined by several keys, or with hints.

@@ -31,6 +31,8 @@ pub struct Chosen<C: 'static> {
     pub options: Options,
     /// Options of another connector, which a layer has switched away from or could switch to.
     pub inactive: Vec<String>,
+    /// Set if a layer gives such options and leaves the job's connector, as by an oversight.
+    pub warning: Option<String>,
 }
 
 /// `role` reads as "a source". Of `settings`, a later one wins.
@@ -76,5 +78,11 @@ pub fn choose<C>(
             }
         }
     }
-    Ok(Chosen { name, connector, options, inactive })
+    let warning = (in_job(choice) && !inactive.is_empty()).then(|| {
+        format!(
+            "{owner} uses the connector `{name}`, so these have no effect until `connector` is set: {}",
+            inactive.join(", ")
+        )
+    });
+    Ok(Chosen { name, connector, options, inactive, warning })
 }

@@ -119,6 +119,11 @@ impl Job {
         Ok(Self { plan, daemon, environment, groups, decoders, sources, lookups, sinks })
     }
 
+    pub fn warnings(&self) -> impl Iterator<Item = &String> {
+        let lookups = self.lookups.iter().flat_map(|chosen| &chosen.warning);
+        lookups.chain(self.sinks.iter().flat_map(|chosen| &chosen.warning))
+    }
+
     pub fn lookup(&self, index: usize) -> Result<Lookup, Mistake> {
         let Chosen { connector, options, .. } = &self.lookups[index];
         (connector.configure)(&self.plan.lookups[index], options, &self.environment)

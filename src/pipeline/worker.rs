@@ -187,6 +187,7 @@ impl Worker {
         }
         match &self.shop.dead_letters {
             Some((inlet, _)) if !letters.is_empty() => {
+                tracing::warn!("bad records are being set aside; each dead letter says why");
                 let (shop, count, receipt) = (Arc::clone(&self.shop), letters.len(), inlet.submit(letters));
                 tokio::task::spawn_local(async move {
                     match receipt.await.as_deref() {

@@ -87,6 +87,9 @@ impl Setting {
                 Some(near) => {
                     mistake.help(format!("did you mean {}{near}?", name.strip_suffix(&self.key).unwrap_or(PREFIX)))
                 }
+                None if self.key.starts_with("TABLE_") => {
+                    mistake.help("a table's option has two double underscores, as ENRICHD_TABLE__SIDE__PASSWORD does")
+                }
                 None => mistake,
             },
             _ => mistake.suggest(&self.key, known),

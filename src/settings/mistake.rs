@@ -36,8 +36,13 @@ impl Mistake {
 
 pub fn nearest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
     let name = name.to_lowercase();
+    // A name that lacks only its prefix, as `group.id` does, is near too.
+    let likeness = |known: &str| {
+        let lacks_prefix = known.strip_suffix(&name).is_some_and(|prefix| prefix.ends_with(['.', '_']));
+        strsim::normalized_damerau_levenshtein(&name, known).max(if lacks_prefix { 0.6 } else { 0.0 })
+    };
     (known.into_iter())
-        .map(|known| (strsim::normalized_damerau_levenshtein(&name, &known.as_ref().to_lowercase()), known))
+        .map(|known| (likeness(&known.as_ref().to_lowercase()), known))
         .filter(|(likeness, _)| *likeness >= 0.5)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, known)| known)

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{FromOption, Kind, Mistake, Opt, Place, Vocabulary};
+use super::{FromOption, Kind, Mistake, Opt, Place, Vocabulary, read_text};
 use crate::telemetry::secrets;
 
 /// A key and its value, as the user wrote them.
@@ -140,9 +140,9 @@ impl Options {
         if setting.value.is_empty() || !self.vocabulary.declaration_of(&secret).is_some_and(may_hold_one) {
             return Ok(setting);
         }
-        let text = std::fs::read_to_string(&setting.value)
-            .map_err(|error| setting.mistake(format!("cannot read {}: {error}", setting.value)))?;
-        Ok(Setting { value: text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned(), ..secret })
+        let text = read_text(setting.value.as_ref(), 1 << 20)
+            .map_err(|unread| Mistake { help: unread.help, ..setting.mistake(unread.message) })?;
+        Ok(Setting { value: text.trim_end_matches(['\r', '\n']).to_owned(), ..secret })
     }
 
     /// The value or its default. An option with neither is a mistake.

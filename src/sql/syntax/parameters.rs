@@ -105,7 +105,8 @@ impl Expanded {
             (Some(value), ..) => value,
             (None, Some(default), _) => default.to_owned(),
             (None, None, _) => {
-                let help = format!("pass -p {name}=VALUE, set it in the environment, or write ${{{name}:-default}}");
+                let help =
+                    format!("set {name} in the environment, pass it with -p NAME=VALUE, or write ${{{name}:-default}}");
                 return Err(Mistake::new(format!("the parameter `{name}` is not set")).help(help).at(place));
             }
         };
