@@ -46,10 +46,11 @@ class Session:
         producer = Producer({**store.kafka().client_config, "linger.ms": 0, "socket.nagle.disable": True})
         producer.list_topics(self._topic, 60)
         ticks, sent, arrivals = round(seconds * 1000), 0, list[float]()
+        records = iter(list(itertools.islice(self._records, ticks * RECORDS_A_MILLISECOND)))
         start = time.monotonic()
         while sent < ticks:
             if (wait := start + sent / 1000 - time.monotonic()) <= 0:
-                for record in itertools.islice(self._records, RECORDS_A_MILLISECOND):
+                for record in itertools.islice(records, RECORDS_A_MILLISECOND):
                     producer.produce(self._topic, record, partition=0)
                 producer.poll(0)
                 sent += 1

@@ -8,7 +8,7 @@ from statistics import median
 
 from bench import baselines, data, store
 from bench.drain import drain, enrichd_rows
-from bench.engines import ENRICHD, FLINK, WORK, Sample, Settings
+from bench.engines import ENRICHD, WORK, Sample, Settings
 from bench.jobs import REFERENCE, Job, reference_job, sql_file
 from bench.live import session
 from bench.report import Figure
@@ -113,7 +113,7 @@ def latency(settings: Settings, name: str) -> Iterator[Figure]:
     window, p99s, idle = max(4 * min(settings.scale, 1), 1), {}, {}
     for engine in settings.engines:
         with session(settings, name, engine, reference_job(1)) as live:
-            live.latencies(settings.flink_seconds * 3 / 5 if engine == FLINK else window)
+            live.latencies(settings.flink_seconds * 3 / 5)  # The broker warms up too.
             p99s[engine] = [live.p99(window) * 1000 for _ in range(settings.repeats)]
             idle[engine] = [live.idle_share(window) * 100 for _ in range(settings.repeats)]
     yield figure("20,000 records a second to stdout", "p99 from produce to print, ms", p99s, lower_wins=True)

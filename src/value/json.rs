@@ -99,37 +99,38 @@ fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     out.push(b'"');
 }
 
+#[inline(always)]
+fn needs_escape(byte: u8) -> bool {
+    (byte < 0x20) | (byte == b'"') | (byte == b'\\')
+}
+
 #[inline]
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
     // No early exit, so that the test is vectorised. Most text needs no escape.
-    if text.bytes().fold(false, |found, byte| found | (byte < 0x20) | (byte == b'"') | (byte == b'\\')) {
-        quoted(out, |out| text.bytes().for_each(|byte| write_escaped(byte, out)));
+    if text.bytes().fold(false, |found, byte| found | needs_escape(byte)) {
+        quoted(out, |out| write_escaped(text.as_bytes(), out));
     } else {
         quoted(out, |out| out.extend_from_slice(text.as_bytes()));
     }
 }
 
-fn write_escaped(byte: u8, out: &mut Vec<u8>) {
-    let letter = match byte {
-        b'"' | b'\\' => byte,
-        b'\n' => b'n',
-        b'\r' => b'r',
-        b'\t' => b't',
-        0x08 => b'b',
-        0x0C => b'f',
-        0x20.. => return out.push(byte),
-        _ => {
-            return out.extend([
-                b'\\',
-                b'u',
-                b'0',
-                b'0',
-                b'0' + byte / 16,
-                b"0123456789ABCDEF"[usize::from(byte % 16)],
-            ]);
+fn write_escaped(mut text: &[u8], out: &mut Vec<u8>) {
+    while let Some(at) = text.iter().position(|byte| needs_escape(*byte)) {
+        out.extend_from_slice(&text[..at]);
+        match text[at] {
+            sign @ (b'"' | b'\\') => out.extend([b'\\', sign]),
+            b'\n' => out.extend(*b"\\n"),
+            b'\r' => out.extend(*b"\\r"),
+            b'\t' => out.extend(*b"\\t"),
+            0x08 => out.extend(*b"\\b"),
+            0x0C => out.extend(*b"\\f"),
+            byte => {
+                out.extend([b'\\', b'u', b'0', b'0', b'0' + byte / 16, b"0123456789ABCDEF"[usize::from(byte % 16)]])
+            }
         }
-    };
-    out.extend([b'\\', letter]);
+        text = &text[at + 1..];
+    }
+    out.extend_from_slice(text);
 }
 
 pub fn write_base64(bytes: &[u8], out: &mut Vec<u8>) {
