@@ -31,10 +31,6 @@ impl Timestamp {
         Self { seconds: millis.div_euclid(1000), nanos: millis.rem_euclid(1000) as u32 * 1_000_000 }
     }
 
-    pub fn from_naive(time: NaiveDateTime) -> Self {
-        Self { seconds: time.and_utc().timestamp(), nanos: time.and_utc().timestamp_subsec_nanos() }
-    }
-
     /// Whatever computes a timestamp passes it through here, so that all others may rely on the range.
     #[inline]
     pub fn checked(self) -> Result<Self, Fault> {
