@@ -67,7 +67,7 @@ def main() -> int:
             say(f"  took {time.monotonic() - started:.0f} s")
         except Exception:  # The other workloads are still worth their figures.
             say(f"  FAILED: {traceback.format_exc(limit=-1)}")
-    print(f"{report.table([figure for figures in results.values() for figure in figures])}\n\n{report.machine()}")
+    print(f"{report.tables([figure for figures in results.values() for figure in figures])}\n\n{report.machine()}")
     if arguments.publish:
         report.publish(results, list(KNOWN))
     say(

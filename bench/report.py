@@ -1,5 +1,6 @@
 """Figures as a Markdown table and an SVG chart."""
 
+import itertools
 import json
 import os
 import re
@@ -34,6 +35,20 @@ def number(value: float | None) -> str:
     if value is None:
         return ""
     return f"{float(f'{value:.3g}'):,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def tables(figures: list[Figure]) -> str:
+    shapes = [figure for figure in figures if figure.title.startswith("shape-")]
+    others = [figure for figure in figures if figure not in shapes]
+    return "\n\n".join(make(some) for make, some in [(table, others), (shape_table, shapes)] if some)
+
+
+def shape_table(figures: list[Figure]) -> str:
+    """A line for each shape, whose figures all come in the same units."""
+    shapes = [list(own) for _, own in itertools.groupby(figures, lambda figure: figure.title)]
+    lines = [["Shape", *(figure.unit for figure in shapes[0])], ["---", *["--:"] * len(shapes[0])]]
+    lines += [[own[0].title.removeprefix("shape-"), *(number(figure.ours) for figure in own)] for own in shapes]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def table(figures: list[Figure]) -> str:
@@ -92,7 +107,7 @@ def publish(results: dict[str, list[Figure]], order: list[str]) -> None:
     kept.write_text(json.dumps(saved, indent=1))
     figures = [Figure(**fields) for name in order for fields in saved.get(name, [])]
     (docs / "benchmarks.svg").write_text(chart(figures))
-    section = f"![enrichd's throughput beside Flink's](benchmarks.svg)\n\n{table(figures)}\n\n{machine()}\n"
+    section = f"![enrichd's throughput beside Flink's](benchmarks.svg)\n\n{tables(figures)}\n\n{machine()}\n"
     page = (docs / "benchmarks.md").read_text()
     (docs / "benchmarks.md").write_text(
         re.sub(r"(?s)(?<=<!-- figures -->\n).*(?=<!-- /figures -->)", lambda _: section, page)

@@ -7,7 +7,7 @@ from random import Random
 from statistics import median
 
 from bench import baselines, data, store
-from bench.drain import drain, enrichd_rows
+from bench.drain import drain, enrichd_rows, enrichd_sample
 from bench.engines import ENRICHD, WORK, Sample, Settings
 from bench.jobs import REFERENCE, Job, reference_job, sql_file
 from bench.live import session
@@ -92,12 +92,15 @@ def oceanbase(settings: Settings, name: str) -> Iterator[Figure]:
     yield measured(
         title, "µs of CPU per record", samples, lambda run: run.cpu_seconds / run.records * 1e6, lower_wins=True
     )
-    yield (rate := per_second(title, samples))
+    yield per_second(title, samples)
     if ENRICHD in settings.engines:
         statements = baselines.upserts(enrichd_rows(settings, name, job), settings.scaled(job.count))
-        yield replace(
-            rate, rival="a bare loader", theirs=median(baselines.bare_load(statements) for _ in range(settings.repeats))
-        )
+        # In turns, since the server's pace drifts.
+        turns = [
+            (baselines.bare_load(statements), enrichd_sample(settings, name, job)) for _ in range(settings.repeats + 2)
+        ]
+        ours = per_second(title, {ENRICHD: [run for _, run in turns]})
+        yield replace(ours, rival="a bare loader", theirs=median(rate for rate, _ in turns))
 
 
 def start_up(settings: Settings, name: str) -> Iterator[Figure]:
