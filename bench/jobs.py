@@ -92,3 +92,11 @@ class Job:
 
 def reference_job(count: int, rows: int = 100_000) -> Job:
     return Job(REFERENCE, data.events(data.uniform(rows)), count, {"side": data.side(rows)})
+
+
+HEAVY = Job(
+    sql_file("heavy.sql"),
+    data.orders,
+    2_500_000,
+    {"customers": data.CUSTOMERS, "products": data.PRODUCTS, "regions": data.REGIONS},
+)

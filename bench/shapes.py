@@ -6,11 +6,12 @@ from dataclasses import replace
 from random import Random
 
 from bench import data
-from bench.jobs import REFERENCE, Job, reference_job
+from bench.jobs import HEAVY, REFERENCE, Job, reference_job
 
 ROWS = 10_000
 PLAIN = reference_job(1_000_000, ROWS)
 KEY = {"id": "KEY"}
+TWO_WORKERS = ("--set", "parallelism.default=2")
 
 
 def shaped(fields: Callable[[Random], dict[str, object]], count: int = PLAIN.count, escaped: bool = False) -> Job:
@@ -82,5 +83,7 @@ SHAPES: dict[str, Job] = {
     "large-table": reference_job(5_000_000, 1_000_000),
     "lru": replace(PLAIN, cache="lru"),
     "no-cache": replace(PLAIN, cache="none", count=200_000),
-    "two-workers": replace(PLAIN, arguments=("--set", "parallelism.default=2")),
+    "two-workers": replace(PLAIN, arguments=TWO_WORKERS),
+    "heavy": HEAVY,
+    "heavy-two-workers": replace(HEAVY, arguments=TWO_WORKERS),
 }

@@ -9,7 +9,7 @@ from statistics import median
 from bench import baselines, data, store
 from bench.drain import drain, enrichd_rows, enrichd_sample
 from bench.engines import ENRICHD, WORK, Sample, Settings
-from bench.jobs import REFERENCE, Job, reference_job, sql_file
+from bench.jobs import HEAVY, REFERENCE, Job, reference_job, sql_file
 from bench.live import session
 from bench.report import Figure
 from bench.shapes import SHAPES
@@ -149,20 +149,13 @@ def large_table(settings: Settings, name: str) -> Iterator[Figure]:
     )
 
 
-HEAVY_TABLES: dict[str, data.Table | str] = {
-    "customers": data.CUSTOMERS,
-    "products": data.PRODUCTS,
-    "regions": data.REGIONS,
-}
-
-
 def changes_job(event: Callable[[Random], str], format: str) -> Job:
     return Job(sql_file("changes.sql"), lambda: data.pool(event), 5_000_000, sink=Print, format=format)
 
 
 WORKLOADS: dict[str, Workload] = {
     "reference": reference,
-    "heavy": cpu_bound("Heavy job", Job(sql_file("heavy.sql"), data.orders, 2_500_000, HEAVY_TABLES)),
+    "heavy": cpu_bound("Heavy job", HEAVY),
     "kafka": cpu_bound("Kafka to Kafka", replace(reference_job(5_000_000), sink=Topic)),
     "canal": cpu_bound("canal-json", changes_job(data.canal_event, "canal-json")),
     "debezium": cpu_bound("debezium-json", changes_job(data.debezium_event, "debezium-json")),

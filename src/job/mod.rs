@@ -105,6 +105,7 @@ impl Job {
             .collect::<Result<_, _>>()?;
         let groups = kafka::configure_groups(
             &read().map(|(source, chosen)| (&source.table, &chosen.options)).collect::<Vec<_>>(),
+            daemon.workers,
         )?;
         if let (Some(topic), Some(group)) = (&daemon.dead_letter_topic, groups.first()) {
             group.check_dead_letter_topic(topic)?;

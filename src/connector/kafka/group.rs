@@ -16,8 +16,7 @@ use crate::source::Source;
 
 const CONSUMER: Role = Role {
     defaults: &[
-        // Prefetching is bounded in bytes, whatever the number of partitions. A fetch may grow twentyfold when unpacked.
-        ("fetch.max.bytes", "524288"),
+        // Prefetching is bounded in bytes, whatever the number of partitions.
         ("queued.min.messages", "10000"),
         ("queued.max.messages.kbytes", "8192"),
         // The queue must be filled again before it runs dry.
@@ -67,10 +66,10 @@ pub(super) struct Policy {
 }
 
 /// `tables` are the plan's sources, in their order.
-pub fn configure_groups(tables: &[(&Table, &Options)]) -> Result<Vec<Group>, Mistake> {
+pub fn configure_groups(tables: &[(&Table, &Options)], workers: usize) -> Result<Vec<Group>, Mistake> {
     let mut groups: Vec<Group> = Vec::new();
     for (source, (table, options)) in tables.iter().enumerate() {
-        let new = Group::configure(Subscription::configure(source, table, options)?, options)?;
+        let new = Group::configure(Subscription::configure(source, table, options)?, options, workers)?;
         let is_same = |old: &&mut Group| {
             matches!((&old.id, &new.id), (Ok(old), Ok(new)) if old == new)
                 && old.properties.servers() == new.properties.servers()
@@ -86,7 +85,7 @@ pub fn configure_groups(tables: &[(&Table, &Options)]) -> Result<Vec<Group>, Mis
 }
 
 impl Group {
-    fn configure(subscription: Subscription, options: &Options) -> Result<Self, Mistake> {
+    fn configure(subscription: Subscription, options: &Options, workers: usize) -> Result<Self, Mistake> {
         let id = options.get::<String>(&GROUP_ID).and_then(|id| match id.trim() {
             "" => Err(options.mistake(&GROUP_ID, format!("`{}` is empty", GROUP_ID.name)).help(GROUP_ID.doc)),
             _ => Ok(id),
@@ -105,7 +104,12 @@ impl Group {
         if !(1..=3600).contains(&policy.session_timeout.as_secs()) {
             return Err(options.mistake(&SESSION_TIMEOUT, "the session timeout must be from a second to an hour"));
         }
-        let properties = Properties::translate(options, &CONSUMER)?;
+        let mut properties = Properties::translate(options, &CONSUMER)?;
+        // A fetch is small, since it may grow twentyfold when unpacked. But under a backlog librdkafka keeps asking for
+        // the same partitions first, at 1 MiB each, so a fetch must reach as many for every worker.
+        if properties.get("fetch.max.bytes").is_none() {
+            properties.set("fetch.max.bytes", if workers == 1 { 512 << 10 } else { workers.min(16) * (2 << 20) });
+        }
         let producer = Properties::translate(options, &PRODUCER)?;
         Ok(Self { id, properties, producer, policy, subscriptions: vec![subscription] })
     }
@@ -214,42 +218,6 @@ impl Group {
 
     pub fn session_timeout(&self) -> Duration {
         self.policy.session_timeout
-    }
-
-    /// Lines for `check`.
-    pub fn describe(&self) -> Vec<String> {
-        let servers = self.properties.servers();
-        let protocol = if self.policy.kip_848 { "the KIP-848 protocol" } else { "cooperative rebalancing" };
-        let mut lines = vec![match &self.id {
-            Ok(id) => format!("consumer group `{id}` at {servers}, with {protocol}"),
-            Err(_) => format!("Kafka at {servers}, with no `{}`, which `run` needs", GROUP_ID.name),
-        }];
-        for subscription @ Subscription { table, topics, end, .. } in &self.subscriptions {
-            let start = self.start_of(subscription).map_or("is refused".into(), |start| format!("starts at {start}"));
-            let end = end.as_ref().map_or(String::new(), |end| format!(", up to {end}"));
-            lines.push(format!("`{table}` reads {topics} from the committed offsets{end}; a new group {start}"));
-            lines.extend(subscription.unused.iter().map(|name| format!("`{name}` has no effect in this mode")));
-        }
-        lines.extend(self.properties.notes.iter().cloned());
-        lines
-    }
-
-    /// For `check --connect`: finds the topics and the group's offsets, and changes nothing.
-    pub fn verify(&self) -> Result<Vec<String>, Failure> {
-        let cluster = self.connect()?;
-        let partitions = cluster.briefly(|timeout| self.partitions(&cluster, timeout))?;
-        let mut lines = Vec::new();
-        for Subscription { table, topics, .. } in &self.subscriptions {
-            let count = partitions.iter().filter(|partition| topics.contains(&partition.topic)).count();
-            lines.push(format!("`{table}`: {count} partition(s) in {topics}"));
-        }
-        if let Ok(id) = &self.id {
-            lines.push(match cluster.briefly(|timeout| cluster.committed(&partitions, timeout))?.len() {
-                0 => format!("group `{id}` has no offsets, so `scan.startup.mode` applies"),
-                count => format!("group `{id}` has offsets for {count} partition(s), and resumes there"),
-            });
-        }
-        Ok(lines)
     }
 
     /// Dead letters that the job read again would pass for records.

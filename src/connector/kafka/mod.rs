@@ -1,5 +1,6 @@
 //! Kafka, through librdkafka: a consumer group as a source, and a producer as a sink.
 
+mod check;
 mod cluster;
 pub mod demo;
 mod group;

@@ -18,7 +18,7 @@ fn groups(tables: &[Pairs<'_>]) -> Result<Vec<Group>, Mistake> {
         assert_eq!(unknown, []);
         resolved.push((Table { name: format!("s{index}"), ..Table::default() }, options));
     }
-    configure_groups(&resolved.iter().map(|(table, options)| (table, options)).collect::<Vec<_>>())
+    configure_groups(&resolved.iter().map(|(table, options)| (table, options)).collect::<Vec<_>>(), 1)
 }
 
 fn with(pairs: Pairs<'_>) -> Group {
