@@ -107,7 +107,13 @@ class Kafka:
 
     def members(self, group):
         """For each member of the group, the partitions that it holds."""
-        described = self.admin.describe_consumer_groups([group])[group].result(60)
+
+        def describe():
+            # A new broker's coordinator takes a moment to load.
+            answer = self.admin.describe_consumer_groups([group])[group]
+            return not answer.exception(60) and answer.result()
+
+        described = wait_until(describe, f"a description of group {group}")
         return [sorted(at.partition for at in member.assignment.topic_partitions) for member in described.members]
 
     def close(self):
