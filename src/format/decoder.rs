@@ -81,12 +81,7 @@ impl RecordDecoder {
         })
     }
 
-    /// Whether its rows can take earlier ones back.
-    pub fn reads_changes(&self) -> bool {
-        matches!(self.value, Reader::Changes(_))
-    }
-
-    /// Whose change events it reads.
+    /// Whose change events it reads, if its rows can take earlier ones back.
     pub fn producer(&self) -> Option<Producer> {
         if let Reader::Changes(changes) = &self.value { Some(changes.producer) } else { None }
     }

@@ -163,7 +163,7 @@ impl Layout {
             key: key_columns.iter().map(key_field).collect::<Result<_, _>>()?,
             value: physical()
                 .filter(|(index, _)| !(except_key && key_columns.contains(index)))
-                .map(|(index, column)| (Field::new(&column.name, column.ty.clone()), index))
+                .map(|(index, column)| (column.field(), index))
                 .collect(),
         })
     }

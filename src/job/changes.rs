@@ -6,7 +6,7 @@ use crate::settings::Mistake;
 use crate::sink::{Changes, Sink};
 
 pub fn check(plan: &Plan, decoders: &[RecordDecoder], sinks: &[Box<dyn Sink>]) -> Result<(), Mistake> {
-    for (source, _) in plan.sources.iter().zip(decoders).filter(|(_, decoder)| decoder.reads_changes()) {
+    for (source, _) in plan.sources.iter().zip(decoders).filter(|(_, decoder)| decoder.producer().is_some()) {
         for branch in &source.branches {
             let table = &plan.sinks[branch.sink];
             let stream = format!("`{}` is a change stream", source.table.name);

@@ -201,8 +201,7 @@ impl Transform {
                 break;
             }
             let replaces = |next: &Row<'_>| {
-                let same_key =
-                    output.key.iter().all(|column| work.arena.equal(row.cells[*column], next.cells[*column]));
+                let same_key = work.arena.same_key(&output.key, row.cells, next.cells);
                 let is_written = !self.drops_null_rows || require_values(&output.not_null, next.cells).is_ok();
                 next.tag.record == row.tag.record && !next.tag.kind.retracts() && same_key && is_written
             };

@@ -68,6 +68,10 @@ impl Column {
     pub fn new(name: impl Into<String>, ty: Type) -> Self {
         Self { name: name.into(), ty, not_null: false, metadata: None, comment: None, place: Place::default() }
     }
+
+    pub fn field(&self) -> Field {
+        Field::new(&self.name, self.ty.clone())
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -141,7 +145,7 @@ impl Lookup {
     /// The names and types of the table's columns at `indexes`.
     pub fn fields(&self, indexes: &[usize]) -> Vec<Field> {
         let columns = indexes.iter().map(|index| &self.table.columns[*index]);
-        columns.map(|column| Field::new(&column.name, column.ty.clone())).collect()
+        columns.map(Column::field).collect()
     }
 }
 

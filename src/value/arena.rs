@@ -173,6 +173,12 @@ impl Arena {
         }
     }
 
+    /// Whether two rows are the same in the columns of `key`.
+    #[inline]
+    pub fn same_key(&self, key: &[usize], left: &[Cell], right: &[Cell]) -> bool {
+        key.iter().all(|column| self.equal(left[*column], right[*column]))
+    }
+
     /// The bytes in use.
     #[inline]
     pub fn size(&self) -> usize {

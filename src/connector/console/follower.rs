@@ -4,10 +4,10 @@ use futures_util::future::LocalBoxFuture;
 
 use super::{Console, Form};
 use crate::failure::Failure;
-use crate::plan::{ColumnChange, Destination, Table};
+use crate::plan::{Column, ColumnChange, Destination, Table};
 use crate::sink::{Encoder, Follower, Placement, ShapeEncoder, Sink, Stamp};
 use crate::value::json::write_string;
-use crate::value::{Arena, Fault, Field, Row};
+use crate::value::{Arena, Fault, Row};
 
 struct Labelled {
     row: Box<dyn Encoder>,
@@ -35,7 +35,7 @@ impl Follower for Console {
             Form::Flink(_) => (format!("{}> ", name.escape_debug()).into(), 0),
             Form::Nothing => (Vec::new(), 0),
         };
-        let fields = shape.columns.iter().map(|column| Field::new(&column.name, column.ty.clone())).collect();
+        let fields = shape.columns.iter().map(Column::field).collect();
         let row = Self { fields, form: self.form.clone(), to_stderr: self.to_stderr }.encoder();
         Box::pin(std::future::ready(Ok(Placement::Ready(Box::new(Labelled { row, label, at })))))
     }

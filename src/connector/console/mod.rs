@@ -13,7 +13,7 @@ use futures_util::future::LocalBoxFuture;
 use super::{Connector, SinkConnector};
 use crate::failure::Failure;
 use crate::format::JsonWriter;
-use crate::plan::{Environment, Table};
+use crate::plan::{Column, Environment, Table};
 use crate::settings::{Kind, Opt, Vocabulary};
 use crate::sink::{Buffering, Changes, Chunk, Encoder, Follower, Outcome, Sink, Writer};
 use crate::telemetry::PROGRESS;
@@ -76,7 +76,7 @@ enum Form {
 impl Console {
     fn new(table: &Table, form: Form, environment: &Environment) -> Self {
         Self {
-            fields: table.columns.iter().map(|column| Field::new(&column.name, column.ty.clone())).collect(),
+            fields: table.columns.iter().map(Column::field).collect(),
             form: if environment.prints_json && form != Form::Nothing { Form::Json } else { form },
             to_stderr: false,
         }

@@ -83,7 +83,6 @@ fn sha2(call: Call) -> Built {
     with_bytes(call)?.returns(Type::STRING, |arena, (value, bits): (Cell, i64)| rewritten(value, digest(bits)?, arena))
 }
 
-/// Java's `hashCode`, without its sign for text.
 /// Java's `hashCode` of the object that Flink keeps the value in. Only that of text loses its sign.
 fn hash_code(call: Call) -> Built {
     let ty = call.ty(0).clone();

@@ -88,8 +88,7 @@ impl<'a> Scanner<'a> {
     /// Goes past a member's name and its colon.
     #[inline(always)]
     pub fn name(&mut self) -> Result<Cow<'a, str>, Fault> {
-        let (quoted, has_escapes) = self.quoted_name()?;
-        if has_escapes { unescape(quoted).map(Cow::Owned) } else { Ok(Cow::Borrowed(inside(quoted))) }
+        text_of(self.quoted_name()?)
     }
 
     #[inline(always)]
@@ -104,8 +103,7 @@ impl<'a> Scanner<'a> {
     /// Goes past the string that comes next, and returns what it says.
     #[inline(always)]
     pub fn string(&mut self) -> Result<Cow<'a, str>, Fault> {
-        let (quoted, has_escapes) = self.quoted()?;
-        if has_escapes { unescape(quoted).map(Cow::Owned) } else { Ok(Cow::Borrowed(inside(quoted))) }
+        text_of(self.quoted()?)
     }
 
     /// Goes past any value, and returns its text.
@@ -247,8 +245,8 @@ fn is_same(one: &[u8], other: &[u8]) -> bool {
 }
 
 #[inline(always)]
-fn inside(quoted: &str) -> &str {
-    &quoted[1..quoted.len() - 1]
+fn text_of((quoted, has_escapes): (&str, bool)) -> Result<Cow<'_, str>, Fault> {
+    if has_escapes { unescape(quoted).map(Cow::Owned) } else { Ok(Cow::Borrowed(&quoted[1..quoted.len() - 1])) }
 }
 
 /// Asked for bytes, serde_json lets control characters through.

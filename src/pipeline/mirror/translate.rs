@@ -250,8 +250,9 @@ impl Placed {
                         format!("table {table} has no primary key, so its updates and deletes cannot be applied");
                     return Err(Trouble::Bad("sink", Fault::new(cause)));
                 }
-                let stays = |column: &usize| arena.equal(row.cells[*column], self.rows.get(index + 1).cells[*column]);
-                if row.tag.kind == RowKind::UpdateBefore && key.iter().all(stays) {
+                if row.tag.kind == RowKind::UpdateBefore
+                    && arena.same_key(key, row.cells, self.rows.get(index + 1).cells)
+                {
                     continue;
                 }
             }
