@@ -167,6 +167,7 @@ def test_what_is_missing_at_start_is_named(enrichd, db2, simple):
     assert 'cannot read "NOWHERE"' in refusal("NOWHERE")
     assert "has no column `SECRETS`; did you mean `SECRET`?" in refusal(columns={"SECRETS": "STRING"})
     assert "NO_SUCH" in refusal(url=db2.url.replace("DT_TEST", "NO_SUCH"))
+    assert "the table does not exist" in refusal("NOWHERE")
     assert "pip install" in refusal(env={"IBM_DB_HOME": None, "ODBCSYSINI": enrichd.folder})
     assert "pip install" in refusal(env={"IBM_DB_HOME": enrichd.folder})
 

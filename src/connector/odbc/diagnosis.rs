@@ -72,6 +72,8 @@ impl From<Diagnosis> for Error {
             _ if diagnosis.is_outage() => Failure::Outage(cause).into(),
             // Text that is too long, or that the database's encoding lacks.
             "22001" | "22021" | "22P05" => Self::Parameter(cause),
+            // IBM's driver has no words for a state that it does not know.
+            "42X05" => Self::Other(Trouble::Refused(format!("the table does not exist: {cause}"))),
             _ => Self::Other(Trouble::Refused(cause)),
         }
     }

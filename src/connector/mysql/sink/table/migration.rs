@@ -73,6 +73,8 @@ impl Migration {
                 Failure::Outage(cause) => Failure::Outage(cause),
                 cause => Failure::Misconfigured(format!("{cause}, from: {shown}")),
             };
+            // Said first, since the process may end for another reason while the server goes on.
+            tracing::info!("creating or altering {}", schema.name);
             let done = within(DDL_LIMIT, connection.raw.query_drop(statement));
             let if_still_needed = match done.await {
                 Ok(()) => {
