@@ -38,13 +38,27 @@ pub struct Retry {
 impl Retry {
     /// `component` reads as `lookup side` or `sink orders`. After `max_retries` it is reported as stalled.
     pub fn new(component: String, max_retries: u32, outage_timeout: Option<Duration>) -> Self {
-        let retries = telemetry::counter("retries", "Attempts that met an outage", &[("component", &component)]);
-        Self { component, quiet_attempts: max_retries, outage_timeout, retries }
+        let retries = telemetry::counter(
+            "retries",
+            "Attempts that met an outage",
+            &[("component", &component)],
+        );
+        Self {
+            component,
+            quiet_attempts: max_retries,
+            outage_timeout,
+            retries,
+        }
     }
 
     /// Starts on one operation. Dropping the result ends its stall.
     pub fn begin(&self) -> Attempts<'_> {
-        Attempts { retry: self, failed: 0, since: None, stall: None }
+        Attempts {
+            retry: self,
+            failed: 0,
+            since: None,
+            stall: None,
+        }
     }
 
     pub async fn run<T, F: Future<Output = Result<T, Failure>>>(
@@ -71,16 +85,27 @@ pub struct Attempts<'a> {
 impl Attempts<'_> {
     /// How long to wait before the next attempt, or the failure that ends the run.
     pub fn pause_after(&mut self, failure: Failure) -> Result<Duration, Failure> {
-        let Retry { component, quiet_attempts, outage_timeout, retries } = self.retry;
-        let Failure::Outage(cause) = failure else { return Err(failure.within(component)) };
+        let Retry {
+            component,
+            quiet_attempts,
+            outage_timeout,
+            retries,
+        } = self.retry;
+        let Failure::Outage(cause) = failure else {
+            return Err(failure.within(component));
+        };
         let lasted = self.since.get_or_insert_with(Instant::now).elapsed();
         if let Some(limit) = outage_timeout.filter(|limit| lasted >= *limit) {
-            return Err(Failure::Fatal(format!("{component}: still away after outage.timeout ({limit:?}): {cause}")));
+            return Err(Failure::Fatal(format!(
+                "{component}: still away after outage.timeout ({limit:?}): {cause}"
+            )));
         }
         retries.inc();
         self.failed = self.failed.saturating_add(1);
         if self.failed > *quiet_attempts {
-            self.stall.get_or_insert_with(|| Stall::new(component)).because(&cause);
+            self.stall
+                .get_or_insert_with(|| Stall::new(component))
+                .because(&cause);
         } else {
             tracing::warn!("{component}: {cause}; trying again");
         }

@@ -12,7 +12,11 @@ static KEEP_STDOUT_CLOSED: extern "C" fn() = {
         use std::os::fd::AsRawFd;
         // A new file takes the lowest free number, which may be that of a closed stdin first.
         let placeholders = [(); 2].map(|()| std::fs::File::options().write(true).open("/dev/full"));
-        placeholders.into_iter().flatten().filter(|file| file.as_raw_fd() == 1).for_each(std::mem::forget);
+        placeholders
+            .into_iter()
+            .flatten()
+            .filter(|file| file.as_raw_fd() == 1)
+            .for_each(std::mem::forget);
     }
     fill_closed_streams
 };

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use enrichd::expr::Expr;
 use enrichd::failure::Failure;
 use enrichd::format::{RecordDecoder, SOURCE_OPTIONS};
-use enrichd::lookup::{self, Comparison, Findings, Found, Lookup, Mode, Policy, Session, Trouble, Visit};
+use enrichd::lookup::{
+    self, Comparison, Findings, Found, Lookup, Mode, Policy, Session, Trouble, Visit,
+};
 use enrichd::pipeline::{self, Halt, Pipeline};
 use enrichd::plan::{self, Branch, Column, Join, Plan, Step, Table};
 use enrichd::settings::{Options, Origin, Setting, Vocabulary};
@@ -29,12 +31,22 @@ impl Events {
 
     fn wait_for(&self, event: &str) {
         let missing = |events: &mut Vec<String>| !events.iter().any(|seen| seen == event);
-        let (_events, waited) = self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), PATIENCE, missing).unwrap();
+        let (_events, waited) = self
+            .0
+            .1
+            .wait_timeout_while(self.0.0.lock().unwrap(), PATIENCE, missing)
+            .unwrap();
         assert!(!waited.timed_out(), "no `{event}`");
     }
 
     fn starting(&self, prefix: &str) -> Vec<String> {
-        self.0.0.lock().unwrap().iter().filter_map(|event| Some(event.strip_prefix(prefix)?.to_owned())).collect()
+        self.0
+            .0
+            .lock()
+            .unwrap()
+            .iter()
+            .filter_map(|event| Some(event.strip_prefix(prefix)?.to_owned()))
+            .collect()
     }
 }
 
@@ -48,16 +60,34 @@ impl Source for Script {
 
     fn run(self: Box<Self>, mut intake: Intake) -> Result<(), Failure> {
         let (Self(batches, events), mut offsets) = (*self, (0..).step_by(10));
-        let slot = intake.assign(Partition { topic: "t".into(), number: 0 }, 0);
+        let slot = intake.assign(
+            Partition {
+                topic: "t".into(),
+                number: 0,
+            },
+            0,
+        );
         for batch in batches {
             for (payload, offset) in batch.iter().zip(&mut offsets) {
-                intake.push(slot, &Record { offset, payload: Some(payload.as_bytes()), ..Record::default() });
+                intake.push(
+                    slot,
+                    &Record {
+                        offset,
+                        payload: Some(payload.as_bytes()),
+                        ..Record::default()
+                    },
+                );
             }
             intake.dispatch();
             events.wait_for("asked 1");
         }
         assert!(intake.drain(Instant::now() + PATIENCE));
-        intake.ledger().lock().unwrap().committable().for_each(|(_, offset)| events.add(format!("commit {offset}")));
+        intake
+            .ledger()
+            .lock()
+            .unwrap()
+            .committable()
+            .for_each(|(_, offset)| events.add(format!("commit {offset}")));
         Ok(())
     }
 }
@@ -87,13 +117,19 @@ impl Session for Tags {
 
     fn fetch(&mut self, keys: &Rows, arena: &Arena, visit: &mut Visit) -> Result<(), Trouble> {
         for key in keys.iter().map(|row| row.cells) {
-            let &[Cell::Int(id)] = key else { unreachable!() };
+            let &[Cell::Int(id)] = key else {
+                unreachable!()
+            };
             self.1.add(format!("asked {id}"));
             if id == 1 {
                 self.1.wait_for("answered 3");
             }
             for tag in [id * 10, id * 10 + 1] {
-                visit(Found { key, cells: Ok(&[Cell::Int(tag)]), arena })?;
+                visit(Found {
+                    key,
+                    cells: Ok(&[Cell::Int(tag)]),
+                    arena,
+                })?;
             }
             self.1.add(format!("answered {id}"));
         }
@@ -123,7 +159,11 @@ impl Sink for Recorder {
     }
 
     fn buffering(&self) -> Buffering {
-        Buffering { rows: usize::MAX, interval: None, max_retries: 0 }
+        Buffering {
+            rows: usize::MAX,
+            interval: None,
+            max_retries: 0,
+        }
     }
 
     fn encoder(&self) -> Box<dyn Encoder> {
@@ -137,21 +177,40 @@ impl Sink for Recorder {
 
 impl Encoder for Recorder {
     fn encode(&self, row: Row<'_>, _: &Arena, out: &mut Vec<u8>) -> Result<usize, Fault> {
-        out.extend(format!("{:?} {:?}", row.tag.kind, row.cells).replace("Int(", "").replace(')', "").bytes());
+        out.extend(
+            format!("{:?} {:?}", row.tag.kind, row.cells)
+                .replace("Int(", "")
+                .replace(')', "")
+                .bytes(),
+        );
         Ok(0)
     }
 }
 
 impl Writer for Recorder {
-    fn write<'a>(&'a mut self, chunks: &'a [Chunk]) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
-        let rows = || chunks.iter().enumerate().flat_map(|(index, chunk)| chunk.rows().map(move |row| (index, row)));
+    fn write<'a>(
+        &'a mut self,
+        chunks: &'a [Chunk],
+    ) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
+        let rows = || {
+            chunks
+                .iter()
+                .enumerate()
+                .flat_map(|(index, chunk)| chunk.rows().map(move |row| (index, row)))
+        };
         let outcome = match rows().find(|(_, row)| row.body == self.refuses.as_bytes()) {
-            Some((chunk, row)) => {
-                Outcome::RolledBack(vec![Refusal { chunk, record: row.tag.record, fault: Fault::new("refused") }])
-            }
+            Some((chunk, row)) => Outcome::RolledBack(vec![Refusal {
+                chunk,
+                record: row.tag.record,
+                fault: Fault::new("refused"),
+            }]),
             None => {
                 rows().for_each(|(_, row)| {
-                    self.events.add(format!("{} {}", self.name, String::from_utf8_lossy(row.body)))
+                    self.events.add(format!(
+                        "{} {}",
+                        self.name,
+                        String::from_utf8_lossy(row.body)
+                    ))
                 });
                 Outcome::Durable(Vec::new())
             }
@@ -163,7 +222,10 @@ impl Writer for Recorder {
 fn table(name: &str, columns: &[&str]) -> Table {
     Table {
         name: name.into(),
-        columns: columns.iter().map(|name| Column::new(*name, Type::Int)).collect(),
+        columns: columns
+            .iter()
+            .map(|name| Column::new(*name, Type::Int))
+            .collect(),
         ..Table::default()
     }
 }
@@ -171,23 +233,65 @@ fn table(name: &str, columns: &[&str]) -> Table {
 /// Runs six changes in two batches into the sinks `joined` and `plain`. The fifth is a bad record.
 fn run(joined_refuses: &'static str) -> (Halt, Events) {
     let events = Events::default();
-    let join =
-        Join { lookup: 0, keys: vec![Expr::column(0, Type::Int)], condition: None, outer: false, retry_on_miss: None };
-    let branches = vec![Branch { steps: vec![Step::Join(join)], sink: 0 }, Branch { steps: Vec::new(), sink: 1 }];
+    let join = Join {
+        lookup: 0,
+        keys: vec![Expr::column(0, Type::Int)],
+        condition: None,
+        outer: false,
+        retry_on_miss: None,
+    };
+    let branches = vec![
+        Branch {
+            steps: vec![Step::Join(join)],
+            sink: 0,
+        },
+        Branch {
+            steps: Vec::new(),
+            sink: 1,
+        },
+    ];
     let plan = Plan {
-        sources: vec![plan::Source { table: table("changes", &["id"]), columns: vec![0], branches }],
-        lookups: vec![plan::Lookup { table: table("tags", &["id", "tag"]), keys: vec![0], columns: vec![1] }],
+        sources: vec![plan::Source {
+            table: table("changes", &["id"]),
+            columns: vec![0],
+            branches,
+        }],
+        lookups: vec![plan::Lookup {
+            table: table("tags", &["id", "tag"]),
+            keys: vec![0],
+            columns: vec![1],
+        }],
         sinks: vec![table("joined", &["id", "tag"]), table("plain", &["id"])],
         ..Plan::default()
     };
-    let format = Setting { key: "format".into(), value: "debezium-json".into(), origin: Origin::CommandLine };
-    let (options, _) =
-        Options::resolve(String::new(), None, Vocabulary { options: &[SOURCE_OPTIONS], no_effect: &[] }, [format])
-            .unwrap();
+    let format = Setting {
+        key: "format".into(),
+        value: "debezium-json".into(),
+        origin: Origin::CommandLine,
+    };
+    let (options, _) = Options::resolve(
+        String::new(),
+        None,
+        Vocabulary {
+            options: &[SOURCE_OPTIONS],
+            no_effect: &[],
+        },
+        [format],
+    )
+    .unwrap();
     let insert = |id: &str| format!(r#"{{"op":"c","after":{{"id":{id}}}}}"#);
     let delete = r#"{"op":"d","before":{"id":1}}"#.to_owned();
-    let batches = vec![vec![insert("1"), insert("2")], vec![insert("3"), delete, insert("4.5"), insert("6")]];
-    let tags = Tags(Findings { comparisons: vec![Comparison::Exact], ..Findings::default() }, events.clone());
+    let batches = vec![
+        vec![insert("1"), insert("2")],
+        vec![insert("3"), delete, insert("4.5"), insert("6")],
+    ];
+    let tags = Tags(
+        Findings {
+            comparisons: vec![Comparison::Exact],
+            ..Findings::default()
+        },
+        events.clone(),
+    );
     let policy = Policy {
         mode: Mode::None,
         connections: 2,
@@ -196,7 +300,13 @@ fn run(joined_refuses: &'static str) -> (Halt, Events) {
         miss_ttl: Duration::ZERO,
         ..Policy::load_once()
     };
-    let sink = |name, refuses| Box::new(Recorder { name, refuses, events: events.clone() }) as Box<dyn Sink>;
+    let sink = |name, refuses| {
+        Box::new(Recorder {
+            name,
+            refuses,
+            events: events.clone(),
+        }) as Box<dyn Sink>
+    };
     let pipeline = Pipeline {
         readers: vec![Box::new(Script(batches, events.clone()))],
         decoders: vec![RecordDecoder::configure(&plan.sources[0], &options, Zone::UTC).unwrap()],
@@ -209,18 +319,36 @@ fn run(joined_refuses: &'static str) -> (Halt, Events) {
         drops_null_rows: false,
     };
     let control = Control::new(pipeline.budget(), PATIENCE);
-    (pipeline::runtime().unwrap().block_on(pipeline.run(control, Arc::default(), PATIENCE)).unwrap_err(), events)
+    (
+        pipeline::runtime()
+            .unwrap()
+            .block_on(pipeline.run(control, Arc::default(), PATIENCE))
+            .unwrap_err(),
+        events,
+    )
 }
 
 #[test]
 fn rows_keep_their_order_and_exactly_the_prefix_before_a_bad_record_is_committed() {
     let (halt, events) = run("");
-    assert!(halt.to_string().starts_with("t[0] offset 40: column `id` INT cannot hold 4.5"), "{halt}");
+    assert!(
+        halt.to_string()
+            .starts_with("t[0] offset 40: column `id` INT cannot hold 4.5"),
+        "{halt}"
+    );
     assert_eq!(events.starting("answered ")[0], "3");
-    let joined =
-        ["[1, 10]", "[1, 11]", "[2, 20]", "[2, 21]", "[3, 30]", "[3, 31]"].map(|cells| format!("Insert {cells}"));
-    assert_eq!(events.starting("joined "), [&joined[..], &["Delete [1, Null]".to_owned()]].concat());
-    assert_eq!(events.starting("plain "), ["Insert [1]", "Insert [2]", "Insert [3]", "Delete [1]"]);
+    let joined = [
+        "[1, 10]", "[1, 11]", "[2, 20]", "[2, 21]", "[3, 30]", "[3, 31]",
+    ]
+    .map(|cells| format!("Insert {cells}"));
+    assert_eq!(
+        events.starting("joined "),
+        [&joined[..], &["Delete [1, Null]".to_owned()]].concat()
+    );
+    assert_eq!(
+        events.starting("plain "),
+        ["Insert [1]", "Insert [2]", "Insert [3]", "Delete [1]"]
+    );
     assert_eq!(events.starting("commit "), ["31"]);
 }
 
@@ -228,6 +356,9 @@ fn rows_keep_their_order_and_exactly_the_prefix_before_a_bad_record_is_committed
 fn a_row_that_one_sink_refuses_holds_the_commit_back_whatever_the_other_wrote() {
     let (halt, events) = run("Insert [2, 21]");
     assert_eq!(halt.to_string(), "t[0] offset 10: refused");
-    assert_eq!(events.starting("joined "), ["Insert [1, 10]", "Insert [1, 11]"]);
+    assert_eq!(
+        events.starting("joined "),
+        ["Insert [1, 10]", "Insert [1, 11]"]
+    );
     assert_eq!(events.starting("commit "), ["1"]);
 }

@@ -17,7 +17,9 @@ pub struct Args {
 pub fn check(args: Args) -> Result<(), Exit> {
     let job = args.job.load(&OutputArgs::default())?;
     let (lookups, sinks) = (job.lookups()?, job.sinks()?);
-    job.describe(&lookups, &sinks).iter().try_for_each(|(heading, lines)| print_paragraph(heading, lines))?;
+    job.describe(&lookups, &sinks)
+        .iter()
+        .try_for_each(|(heading, lines)| print_paragraph(heading, lines))?;
     if !args.connect {
         return Ok(());
     }
@@ -36,19 +38,32 @@ pub fn check(args: Args) -> Result<(), Exit> {
         report("Kafka".to_owned(), group.verify())?;
     }
     for (planned, lookup) in job.plan.lookups.iter().zip(&lookups) {
-        report(format!("lookup {}", planned.table.name), runtime.block_on(lookup.verify()))?;
+        report(
+            format!("lookup {}", planned.table.name),
+            runtime.block_on(lookup.verify()),
+        )?;
     }
     for (table, sink) in job.plan.sinks.iter().zip(&sinks) {
-        report(format!("sink {}", table.name), runtime.block_on(sink.verify()))?;
+        report(
+            format!("sink {}", table.name),
+            runtime.block_on(sink.verify()),
+        )?;
     }
     if let Some(letters) = job.dead_letters(true) {
-        report("dead letters".to_owned(), runtime.block_on(letters.sink.verify()))?;
+        report(
+            "dead letters".to_owned(),
+            runtime.block_on(letters.sink.verify()),
+        )?;
     }
     runtime.shutdown_background();
     first_failure.map_or(Ok(()), |failure| Err(failure.into()))
 }
 
 fn print_paragraph(heading: &str, lines: &[String]) -> Result<(), Exit> {
-    let lines: String = lines.iter().flat_map(|text| text.lines()).map(|line| format!("  {}\n", clean(line))).collect();
+    let lines: String = lines
+        .iter()
+        .flat_map(|text| text.lines())
+        .map(|line| format!("  {}\n", clean(line)))
+        .collect();
     print(&format!("{}\n{lines}\n", clean(heading)))
 }

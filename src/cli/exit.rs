@@ -42,11 +42,18 @@ impl Exit {
             Self::Halt(Halt::BadRecord(bad)) => {
                 let way_out = "To set bad records aside and go on, set dead-letter.topic or dead-letter.file.";
                 let way_out = bad.limit.as_deref().unwrap_or(way_out);
-                (3, Some(format!("Earlier records are written and committed. {way_out}")))
+                (
+                    3,
+                    Some(format!(
+                        "Earlier records are written and committed. {way_out}"
+                    )),
+                )
             }
             Self::BadLine(bad, path) => {
-                let way_out =
-                    bad.limit.as_deref().unwrap_or("To set bad records aside and go on, add --dead-letter FILE.");
+                let way_out = bad
+                    .limit
+                    .as_deref()
+                    .unwrap_or("To set bad records aside and go on, add --dead-letter FILE.");
                 (
                     3,
                     Some(format!(
@@ -68,7 +75,12 @@ impl Exit {
 
 fn say_error(message: &str, advice: Option<&str>) {
     match (LOGS_JSON.get(), advice) {
-        (Some(()), _) => tracing::error!("{message}{}", advice.map(|advice| format!(". {advice}")).unwrap_or_default()),
+        (Some(()), _) => tracing::error!(
+            "{message}{}",
+            advice
+                .map(|advice| format!(". {advice}"))
+                .unwrap_or_default()
+        ),
         (None, Some(advice)) => say(&format!("error: {}\n  {advice}", clean(message))),
         (None, None) => say(&format!("error: {}", clean(message))),
     }
@@ -85,23 +97,44 @@ pub fn clean(text: &str) -> String {
 
 /// Like a compiler's: the line, a caret, the likely fix.
 fn render(mistake: &Mistake) -> String {
-    let mut group = annotate_snippets::Group::with_title(Level::ERROR.primary_title(clean(&mistake.message)));
+    let mut group =
+        annotate_snippets::Group::with_title(Level::ERROR.primary_title(clean(&mistake.message)));
     if let (Some((name, text)), Some(place)) = (JOB_TEXT.get(), &mistake.place) {
         let text = secrets::mask(text);
         let start = text.floor_char_boundary(place.start);
-        let line_end = text[start..].find(['\r', '\n']).map_or(text.len(), |length| start + length);
+        let line_end = text[start..]
+            .find(['\r', '\n'])
+            .map_or(text.len(), |length| start + length);
         let place = start..text.floor_char_boundary(place.end).clamp(start, line_end);
-        group = group.element(Snippet::source(text).path(name).annotation(AnnotationKind::Primary.span(place)));
+        group = group.element(
+            Snippet::source(text)
+                .path(name)
+                .annotation(AnnotationKind::Primary.span(place)),
+        );
     }
-    group = group.elements(mistake.help.iter().map(|help| Level::HELP.message(clean(help))));
+    group = group.elements(
+        mistake
+            .help
+            .iter()
+            .map(|help| Level::HELP.message(clean(help))),
+    );
     let colours = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    (if colours { Renderer::styled() } else { Renderer::plain() }).render(&[group])
+    (if colours {
+        Renderer::styled()
+    } else {
+        Renderer::plain()
+    })
+    .render(&[group])
 }
 
 /// A panic on any thread ends the process, so that nothing waits for a thread that is gone.
 pub fn abort_on_panic() {
     std::panic::set_hook(Box::new(|panic| {
-        let _ = writeln!(std::io::stderr(), "error: a fault in enrichd, which {}", clean(&panic.to_string()));
+        let _ = writeln!(
+            std::io::stderr(),
+            "error: a fault in enrichd, which {}",
+            clean(&panic.to_string())
+        );
         leave(1);
     }));
 }
@@ -127,9 +160,16 @@ mod tests {
             return;
         }
         let mut child = std::process::Command::new(std::env::current_exe().unwrap());
-        let ended = child.arg("a_panic_on_any_thread").env("IS_CHILD", "1").output().unwrap();
+        let ended = child
+            .arg("a_panic_on_any_thread")
+            .env("IS_CHILD", "1")
+            .output()
+            .unwrap();
         let said = String::from_utf8_lossy(&ended.stderr);
         assert_eq!(ended.status.code(), Some(1));
-        assert!(said.contains("a fault in enrichd") && !said.contains("hunter2"), "{said}");
+        assert!(
+            said.contains("a fault in enrichd") && !said.contains("hunter2"),
+            "{said}"
+        );
     }
 }

@@ -21,10 +21,12 @@ pub struct Args {
 }
 
 pub fn health(args: Args) -> Result<(), Exit> {
-    let failure = |cause: &dyn std::fmt::Display| Failure::Fatal(format!("{}: {cause}", args.address));
+    let failure =
+        |cause: &dyn std::fmt::Display| Failure::Fatal(format!("{}: {cause}", args.address));
     let address: SocketAddr = crate::settings::FromOption::from_option(&args.address)
         .map_err(|expected| failure(&format!("not {expected}")))?;
-    let response = get(address, if args.ready { "/readyz" } else { "/healthz" }).map_err(|error| failure(&error))?;
+    let response = get(address, if args.ready { "/readyz" } else { "/healthz" })
+        .map_err(|error| failure(&error))?;
     let (head, body) = response.split_once("\r\n\r\n").unwrap_or_default();
     match head.split(' ').nth(1) {
         Some("200") => print(&(clean(body.trim()) + "\n")),
@@ -36,7 +38,10 @@ fn get(mut address: SocketAddr, path: &str) -> std::io::Result<String> {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    let (mut stream, mut response) = (TcpStream::connect_timeout(&address, PATIENCE)?, String::new());
+    let (mut stream, mut response) = (
+        TcpStream::connect_timeout(&address, PATIENCE)?,
+        String::new(),
+    );
     stream.set_read_timeout(Some(PATIENCE))?;
     stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
     stream.take(1 << 16).read_to_string(&mut response)?;

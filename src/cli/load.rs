@@ -36,7 +36,10 @@ pub struct OutputArgs {
 
 impl OutputArgs {
     pub fn apply(&self, layers: &mut Layers) {
-        for (opt, value) in [(daemon::OUTPUT_FORMAT, &self.format), (daemon::DEAD_LETTER_FILE, &self.dead_letter)] {
+        for (opt, value) in [
+            (daemon::OUTPUT_FORMAT, &self.format),
+            (daemon::DEAD_LETTER_FILE, &self.dead_letter),
+        ] {
             value.iter().for_each(|value| layers.set(opt.name, value));
         }
     }
@@ -54,19 +57,33 @@ impl JobArgs {
     pub fn load(&self, output: &OutputArgs) -> Result<Job, Mistake> {
         let path = or_variable(&self.job, "ENRICHD_JOB");
         let path = path.ok_or_else(|| {
-            Mistake::new("no job is named").help("name its file after the command, or in ENRICHD_JOB")
+            Mistake::new("no job is named")
+                .help("name its file after the command, or in ENRICHD_JOB")
         })?;
         let text = read_text(&path, MAX_JOB_BYTES)?;
         let (_, text) = JOB_TEXT.get_or_init(|| (path.display().to_string(), text));
-        let (mut layers, parameters) = (self.layers()?, assignments("--param NAME=VALUE", &self.param)?);
+        let (mut layers, parameters) = (
+            self.layers()?,
+            assignments("--param NAME=VALUE", &self.param)?,
+        );
         output.apply(&mut layers);
         let parameter = |name: &str| {
-            let given = parameters.iter().rfind(|(given, _)| given == name).map(|(_, value)| value.clone());
+            let given = parameters
+                .iter()
+                .rfind(|(given, _)| given == name)
+                .map(|(_, value)| value.clone());
             given.or_else(|| std::env::var(name).ok())
         };
-        let is_yaml =
-            path.extension().is_some_and(|end| ["yaml", "yml"].iter().any(|yaml| end.eq_ignore_ascii_case(yaml)));
-        let read = if is_yaml { Job::from_pipeline_file } else { Job::from_script };
+        let is_yaml = path.extension().is_some_and(|end| {
+            ["yaml", "yml"]
+                .iter()
+                .any(|yaml| end.eq_ignore_ascii_case(yaml))
+        });
+        let read = if is_yaml {
+            Job::from_pipeline_file
+        } else {
+            Job::from_script
+        };
         read(text, &layers, &parameter).inspect(start_log)
     }
 }
@@ -79,15 +96,24 @@ pub fn start_log(job: &Job) {
 }
 
 fn or_variable(path: &Option<PathBuf>, variable: &str) -> Option<PathBuf> {
-    path.clone().or_else(|| std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from))
+    path.clone().or_else(|| {
+        std::env::var_os(variable)
+            .filter(|path| !path.is_empty())
+            .map(PathBuf::from)
+    })
 }
 
 /// Split here and not by clap, whose error would repeat what may be a password.
 pub fn assignments(usage: &str, arguments: &[String]) -> Result<Vec<(String, String)>, Mistake> {
-    let split =
-        |argument: &String| argument.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.to_owned()));
+    let split = |argument: &String| {
+        argument
+            .split_once('=')
+            .map(|(name, value)| (name.trim().to_owned(), value.to_owned()))
+    };
     arguments
         .iter()
-        .map(|argument| split(argument).ok_or_else(|| Mistake::new(format!("write {usage}: one has no `=`"))))
+        .map(|argument| {
+            split(argument).ok_or_else(|| Mistake::new(format!("write {usage}: one has no `=`")))
+        })
         .collect()
 }

@@ -36,13 +36,17 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a job as a member of its consumer group
-    #[command(after_help = "Example:\n  enrichd run job.sql --until-end --format json --dead-letter bad.jsonl")]
+    #[command(
+        after_help = "Example:\n  enrichd run job.sql --until-end --format json --dead-letter bad.jsonl"
+    )]
     Run(run::Args),
     /// Validate a job offline, and show its plan
     #[command(after_help = "Example:\n  enrichd check job.sql --connect")]
     Check(check::Args),
     /// Run a job on files, with no Kafka and no sink, and print its rows
-    #[command(after_help = "Example:\n  enrichd try job.sql --input events.jsonl --table customers=customers.jsonl")]
+    #[command(
+        after_help = "Example:\n  enrichd try job.sql --input events.jsonl --table customers=customers.jsonl"
+    )]
     Try(trial::Args),
     /// Show the group's offsets and lag, or move those of a stopped group
     #[command(after_help = "Example:\n  enrichd offsets job.sql --to '2024-05-01 08:00:00'")]
@@ -74,5 +78,7 @@ pub fn main() -> ! {
 /// Writes a command's answer to stdout.
 fn print(text: &str) -> Result<(), Exit> {
     let written = std::io::stdout().write_all(text.as_bytes());
-    Ok(written.map_err(|error| crate::failure::Failure::Fatal(format!("cannot write to stdout: {error}")))?)
+    Ok(written.map_err(|error| {
+        crate::failure::Failure::Fatal(format!("cannot write to stdout: {error}"))
+    })?)
 }

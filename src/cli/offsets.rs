@@ -25,7 +25,11 @@ pub struct Args {
 
 enum Target {
     All(Position),
-    One { topic: Option<String>, number: i32, offset: i64 },
+    One {
+        topic: Option<String>,
+        number: i32,
+        offset: i64,
+    },
 }
 
 struct View {
@@ -45,10 +49,16 @@ pub fn offsets(args: Args) -> Result<(), Exit> {
     for group in &job.groups {
         group.id()?;
         let group = group.offsets()?;
-        views.push(View { standings: group.standings()?, moves: BTreeMap::new(), group });
+        views.push(View {
+            standings: group.standings()?,
+            moves: BTreeMap::new(),
+            group,
+        });
     }
     // Nothing moves until every target has been found good.
-    targets.iter().try_for_each(|target| target.aim(&mut views))?;
+    targets
+        .iter()
+        .try_for_each(|target| target.aim(&mut views))?;
     for view in &mut views {
         view.group.move_to(&view.moves)?;
         print(&view.table())?;
@@ -73,7 +83,9 @@ impl Target {
             [word] if word.eq_ignore_ascii_case("earliest") => Some(Self::All(Position::Earliest)),
             [word] if word.eq_ignore_ascii_case("latest") => Some(Self::All(Position::Latest)),
             // A shorter number may as well be an offset, or seconds.
-            [millis] if millis.len() == 13 => Some(Self::All(Position::Time(millis.parse::<u64>().ok()? as i64))),
+            [millis] if millis.len() == 13 => Some(Self::All(Position::Time(
+                millis.parse::<u64>().ok()? as i64,
+            ))),
             [number, offset] => one(None, number, offset),
             [topic, number, offset] => one(Some(topic), number, offset),
             _ => None,
@@ -82,63 +94,126 @@ impl Target {
 
     fn aim(&self, views: &mut [View]) -> Result<(), Exit> {
         let (topic, number, offset) = match self {
-            Self::One { topic, number, offset } => (topic, *number, *offset),
+            Self::One {
+                topic,
+                number,
+                offset,
+            } => (topic, *number, *offset),
             Self::All(position) => {
-                let aim = |view: &mut View| view.group.at(position).map(|offsets| view.moves = offsets);
+                let aim =
+                    |view: &mut View| view.group.at(position).map(|offsets| view.moves = offsets);
                 return Ok(views.iter_mut().try_for_each(aim)?);
             }
         };
         let mut found: Option<Partition> = None;
-        for View { standings, moves, .. } in views {
-            let is_meant =
-                |at: &Partition| at.number == number && topic.as_deref().is_none_or(|name| name == &*at.topic);
-            for (partition, Standing { earliest, latest, .. }) in standings.iter().filter(|(at, _)| is_meant(at)) {
-                if let Some(other) = found.replace(partition.clone()).filter(|other| other != partition) {
-                    let mistake = Mistake::new(format!("partition {number} may be {other} or {partition}"));
+        for View {
+            standings, moves, ..
+        } in views
+        {
+            let is_meant = |at: &Partition| {
+                at.number == number && topic.as_deref().is_none_or(|name| name == &*at.topic)
+            };
+            for (
+                partition,
+                Standing {
+                    earliest, latest, ..
+                },
+            ) in standings.iter().filter(|(at, _)| is_meant(at))
+            {
+                if let Some(other) = found
+                    .replace(partition.clone())
+                    .filter(|other| other != partition)
+                {
+                    let mistake =
+                        Mistake::new(format!("partition {number} may be {other} or {partition}"));
                     return Err(mistake
-                        .help(format!("name the topic, as in --to {}:{number}:{offset}", other.topic))
+                        .help(format!(
+                            "name the topic, as in --to {}:{number}:{offset}",
+                            other.topic
+                        ))
                         .into());
                 }
                 if !(*earliest..=*latest).contains(&offset) {
-                    let range =
-                        format!("{partition} can be moved to offsets {earliest} to {latest}, and not to {offset}");
+                    let range = format!(
+                        "{partition} can be moved to offsets {earliest} to {latest}, and not to {offset}"
+                    );
                     return Err(Failure::Misconfigured(range).into());
                 }
                 moves.insert(partition.clone(), offset);
             }
         }
-        let of_topic = topic.as_ref().map_or(String::new(), |topic| format!(" of topic `{topic}`"));
-        found.map(drop).ok_or_else(|| Mistake::new(format!("the job reads no partition {number}{of_topic}")).into())
+        let of_topic = topic
+            .as_ref()
+            .map_or(String::new(), |topic| format!(" of topic `{topic}`"));
+        found.map(drop).ok_or_else(|| {
+            Mistake::new(format!("the job reads no partition {number}{of_topic}")).into()
+        })
     }
 }
 
 impl View {
     /// As it stands after the moves.
     fn table(&self) -> String {
-        let shown = |offset: Option<i64>| offset.map_or("-".to_owned(), |offset| offset.to_string());
-        let mut rows = vec![["TOPIC", "PARTITION", "COMMITTED", "EARLIEST", "LATEST", "LAG", ""].map(str::to_owned)];
+        let shown =
+            |offset: Option<i64>| offset.map_or("-".to_owned(), |offset| offset.to_string());
+        let mut rows = vec![
+            [
+                "TOPIC",
+                "PARTITION",
+                "COMMITTED",
+                "EARLIEST",
+                "LATEST",
+                "LAG",
+                "",
+            ]
+            .map(str::to_owned),
+        ];
         let mut total_lag = None;
         for (partition, before) in &self.standings {
-            let now = Standing { committed: self.moves.get(partition).copied().or(before.committed), ..*before };
+            let now = Standing {
+                committed: self.moves.get(partition).copied().or(before.committed),
+                ..*before
+            };
             let remark = match now.committed {
-                _ if now.committed != before.committed => format!("was {}", shown(before.committed)),
-                Some(next) if next < now.earliest => format!("{} deleted before they were read", now.earliest - next),
+                _ if now.committed != before.committed => {
+                    format!("was {}", shown(before.committed))
+                }
+                Some(next) if next < now.earliest => {
+                    format!("{} deleted before they were read", now.earliest - next)
+                }
                 Some(next) if next > now.latest => "past the end".to_owned(),
                 _ => String::new(),
             };
-            total_lag = now.lag().map(|lag| lag + total_lag.unwrap_or(0)).or(total_lag);
-            let [number, committed, earliest, latest, lag] =
-                [Some(partition.number.into()), now.committed, Some(now.earliest), Some(now.latest), now.lag()]
-                    .map(shown);
-            rows.push([partition.topic.to_string(), number, committed, earliest, latest, lag, remark]);
+            total_lag = now
+                .lag()
+                .map(|lag| lag + total_lag.unwrap_or(0))
+                .or(total_lag);
+            let [number, committed, earliest, latest, lag] = [
+                Some(partition.number.into()),
+                now.committed,
+                Some(now.earliest),
+                Some(now.latest),
+                now.lag(),
+            ]
+            .map(shown);
+            rows.push([
+                partition.topic.to_string(),
+                number,
+                committed,
+                earliest,
+                latest,
+                lag,
+                remark,
+            ]);
         }
         let name = clean(self.group.name());
         let mut text = match total_lag {
             Some(lag) => format!("group {name}: lag {lag}\n"),
             None => format!("group {name}: no offsets, so scan.startup.mode applies\n"),
         };
-        let widths: [usize; 6] =
-            std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+        let widths: [usize; 6] = std::array::from_fn(|column| {
+            rows.iter().map(|row| row[column].len()).max().unwrap_or(0)
+        });
         for [topic, numbers @ .., remark] in &rows {
             let mut line = format!("{topic:0$}", widths[0]);
             for (number, width) in numbers.iter().zip(&widths[1..]) {

@@ -31,15 +31,32 @@ pub fn run(args: Args) -> Result<(), Exit> {
     let (started, mut job) = (Instant::now(), args.job.load(&args.output)?);
     let (lookups, sinks, dead_letters) = (job.lookups()?, job.sinks()?, job.dead_letters(true));
     let readers = group_readers(&mut job, args.until_end)?;
-    tracing::info!("enrichd {} is starting, in the time zone {}", env!("CARGO_PKG_VERSION"), job.daemon.zone);
-    job.warnings().for_each(|warning| tracing::warn!("{warning}"));
-    execute(job, Ends { readers, lookups, sinks, dead_letters })?;
+    tracing::info!(
+        "enrichd {} is starting, in the time zone {}",
+        env!("CARGO_PKG_VERSION"),
+        job.daemon.zone
+    );
+    job.warnings()
+        .for_each(|warning| tracing::warn!("{warning}"));
+    execute(
+        job,
+        Ends {
+            readers,
+            lookups,
+            sinks,
+            dead_letters,
+        },
+    )?;
     progress::summarise(started);
     Ok(())
 }
 
 pub fn group_readers(job: &mut Job, until_end: bool) -> Result<Vec<Box<dyn Source>>, Exit> {
-    Ok(job.groups.drain(..).map(|group| group.into_source(until_end, &job.environment)).collect::<Result<_, _>>()?)
+    Ok(job
+        .groups
+        .drain(..)
+        .map(|group| group.into_source(until_end, &job.environment))
+        .collect::<Result<_, _>>()?)
 }
 
 /// What a command connects the job's plan to.
@@ -50,8 +67,21 @@ pub struct Ends {
     pub dead_letters: Option<DeadLetters>,
 }
 
-pub fn execute(job: Job, Ends { readers, lookups, sinks, dead_letters }: Ends) -> Result<(), Exit> {
-    let Job { plan, decoders, daemon, .. } = job;
+pub fn execute(
+    job: Job,
+    Ends {
+        readers,
+        lookups,
+        sinks,
+        dead_letters,
+    }: Ends,
+) -> Result<(), Exit> {
+    let Job {
+        plan,
+        decoders,
+        daemon,
+        ..
+    } = job;
     let pipeline = Pipeline {
         plan,
         readers,
@@ -63,7 +93,10 @@ pub fn execute(job: Job, Ends { readers, lookups, sinks, dead_letters }: Ends) -
         outage_timeout: daemon.outage_timeout,
         drops_null_rows: daemon.drops_null_rows,
     };
-    let (control, refresh) = (Control::new(pipeline.budget(), daemon.shutdown_timeout), Arc::new(Notify::new()));
+    let (control, refresh) = (
+        Control::new(pipeline.budget(), daemon.shutdown_timeout),
+        Arc::new(Notify::new()),
+    );
     let runtime = pipeline::runtime()?;
     let outcome = runtime.block_on(async {
         if let Some(address) = daemon.http_listen {
@@ -82,9 +115,12 @@ pub fn execute(job: Job, Ends { readers, lookups, sinks, dead_letters }: Ends) -
 }
 
 async fn obey_signals(control: &Control, refresh: &Notify) -> Failure {
-    let [Ok(mut terminate), Ok(mut interrupt), Ok(mut hang_up)] =
-        [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal)
-    else {
+    let [Ok(mut terminate), Ok(mut interrupt), Ok(mut hang_up)] = [
+        SignalKind::terminate(),
+        SignalKind::interrupt(),
+        SignalKind::hangup(),
+    ]
+    .map(signal) else {
         return Failure::Fatal("cannot listen for signals".into());
     };
     let mut stopping = false;
@@ -100,7 +136,8 @@ async fn obey_signals(control: &Control, refresh: &Notify) -> Failure {
         }
         if std::mem::replace(&mut stopping, true) {
             return Failure::Fatal(
-                "stopped at once by a second signal; what is not committed will be read again".into(),
+                "stopped at once by a second signal; what is not committed will be read again"
+                    .into(),
             );
         }
         tracing::info!("stopping: flushing and committing");

@@ -33,9 +33,23 @@ pub fn trial(args: Args) -> Result<(), Exit> {
     let mut files = vec![None; job.plan.lookups.len()];
     for (name, path) in assignments("--table NAME=FILE", &args.table)? {
         // A table that is declared and not joined needs no rows.
-        if find_name(job.plan.unused.iter().map(|table| table.name.as_str()), &name).is_none() {
-            let lookups = named(job.plan.lookups.iter().map(|lookup| lookup.table.name.as_str()), &name, "lookup")?;
-            lookups.into_iter().for_each(|index| files[index] = Some(PathBuf::from(&path)));
+        if find_name(
+            job.plan.unused.iter().map(|table| table.name.as_str()),
+            &name,
+        )
+        .is_none()
+        {
+            let lookups = named(
+                job.plan
+                    .lookups
+                    .iter()
+                    .map(|lookup| lookup.table.name.as_str()),
+                &name,
+                "lookup",
+            )?;
+            lookups
+                .into_iter()
+                .for_each(|index| files[index] = Some(PathBuf::from(&path)));
         }
     }
     let lookups = files.iter().enumerate().map(|(index, path)| match path {
@@ -46,14 +60,21 @@ pub fn trial(args: Args) -> Result<(), Exit> {
     let ends = Ends {
         lookups: lookups.collect::<Result<_, _>>()?,
         readers: vec![Box::new(Inputs(inputs.clone()))],
-        sinks: job.plan.sinks.iter().map(|table| console::preview(table, &job.environment)).collect(),
+        sinks: job
+            .plan
+            .sinks
+            .iter()
+            .map(|table| console::preview(table, &job.environment))
+            .collect(),
         dead_letters: job.dead_letters(false),
     };
     // A trial may stand beside the daemon whose settings it shares.
     job.daemon.http_listen = None;
     execute(job, ends).map_err(|exit| match exit {
         Exit::Halt(Halt::BadRecord(bad))
-            if let Some(input) = inputs.iter().find(|input| *input.topic == *bad.partition.topic) =>
+            if let Some(input) = inputs
+                .iter()
+                .find(|input| *input.topic == *bad.partition.topic) =>
         {
             Exit::BadLine(bad, input.path.clone())
         }
@@ -64,34 +85,58 @@ pub fn trial(args: Args) -> Result<(), Exit> {
 }
 
 fn inputs(job: &Job, arguments: &[String]) -> Result<Vec<Input>, Mistake> {
-    let names = || job.plan.sources.iter().map(|source| source.table.name.as_str());
+    let names = || {
+        job.plan
+            .sources
+            .iter()
+            .map(|source| source.table.name.as_str())
+    };
     let mut inputs: Vec<Input> = Vec::new();
     for argument in arguments {
-        let (tables, path) = match argument.split_once('=').filter(|_| !Path::new(argument).exists()) {
+        let (tables, path) = match argument
+            .split_once('=')
+            .filter(|_| !Path::new(argument).exists())
+        {
             Some((name, path)) => (named(names(), name, "source")?, path),
             None if (0..names().len()).all(|source| job.topic_of(source) == job.topic_of(0)) => {
                 ((0..names().len()).collect(), &**argument)
             }
             None => {
-                let help =
-                    format!("write --input NAME={argument}, with one of {}", names().collect::<Vec<_>>().join(", "));
+                let help = format!(
+                    "write --input NAME={argument}, with one of {}",
+                    names().collect::<Vec<_>>().join(", ")
+                );
                 return Err(Mistake::new("the job reads several topics").help(help));
             }
         };
         let topic = tables.first().and_then(|table| job.topic_of(*table));
-        let topic =
-            topic.filter(|topic| inputs.iter().all(|input| input.topic != *topic)).unwrap_or_else(|| argument.clone());
-        inputs.push(Input { topic, path: path.into(), tables });
+        let topic = topic
+            .filter(|topic| inputs.iter().all(|input| input.topic != *topic))
+            .unwrap_or_else(|| argument.clone());
+        inputs.push(Input {
+            topic,
+            path: path.into(),
+            tables,
+        });
     }
     Ok(inputs)
 }
 
 /// The places of the tables called `name`. One table has several if it is joined by several keys, or with hints.
-fn named<'a>(tables: impl Iterator<Item = &'a str> + Clone, name: &str, role: &str) -> Result<Vec<usize>, Mistake> {
+fn named<'a>(
+    tables: impl Iterator<Item = &'a str> + Clone,
+    name: &str,
+    role: &str,
+) -> Result<Vec<usize>, Mistake> {
     let mut distinct: Vec<_> = tables.clone().collect();
     distinct.sort_unstable();
     distinct.dedup();
-    let unknown = || Mistake::new(format!("the job has no {role} table `{name}`")).suggest(name, &distinct);
+    let unknown =
+        || Mistake::new(format!("the job has no {role} table `{name}`")).suggest(name, &distinct);
     let exact = distinct[find_name(distinct.iter().copied(), name).ok_or_else(unknown)?];
-    Ok(tables.enumerate().filter(|(_, table)| *table == exact).map(|(index, _)| index).collect())
+    Ok(tables
+        .enumerate()
+        .filter(|(_, table)| *table == exact)
+        .map(|(index, _)| index)
+        .collect())
 }

@@ -10,8 +10,7 @@ use crate::lookup::{Lookup, Policy, policy};
 use crate::plan::{self, Environment};
 use crate::settings::{Kind, Mistake, Opt, Options, Vocabulary};
 
-const MAKE_A_VIEW: &str =
-    "A lookup reads the whole table. Make a view in the database, or filter in the join's ON clause.";
+const MAKE_A_VIEW: &str = "A lookup reads the whole table. Make a view in the database, or filter in the join's ON clause.";
 const REFUSED: &[Opt] = &[
     Opt::new("scan.where", Kind::Refused, MAKE_A_VIEW).aliases(&["where"]),
     Opt::new("scan.custom-sql", Kind::Refused, MAKE_A_VIEW).aliases(&["custom-sql", "scan.query"]),
@@ -37,7 +36,13 @@ const NO_EFFECT: &[&str] = &[
 pub const CHUNJUN: LookupConnector = LookupConnector {
     names: &["db2-x", "mysql-x", "oceanbase-x"],
     vocabulary: Vocabulary {
-        options: &[options::OPTIONS, &[policy::CACHE_TYPE.default("LRU")], policy::OPTIONS, odbc::OPTIONS, REFUSED],
+        options: &[
+            options::OPTIONS,
+            &[policy::CACHE_TYPE.default("LRU")],
+            policy::OPTIONS,
+            odbc::OPTIONS,
+            REFUSED,
+        ],
         no_effect: NO_EFFECT,
     },
     configure,
@@ -47,20 +52,36 @@ pub const CHUNJUN: LookupConnector = LookupConnector {
 pub const FLINK: LookupConnector = LookupConnector {
     names: &["jdbc"],
     vocabulary: Vocabulary {
-        options: &[options::OPTIONS, &[policy::CACHE_TYPE], policy::OPTIONS, odbc::OPTIONS, REFUSED],
+        options: &[
+            options::OPTIONS,
+            &[policy::CACHE_TYPE],
+            policy::OPTIONS,
+            odbc::OPTIONS,
+            REFUSED,
+        ],
         no_effect: NO_EFFECT,
     },
     configure,
 };
 
-fn configure(lookup: &plan::Lookup, options: &Options, environment: &Environment) -> Result<Lookup, Mistake> {
+fn configure(
+    lookup: &plan::Lookup,
+    options: &Options,
+    environment: &Environment,
+) -> Result<Lookup, Mistake> {
     let policy = Policy::read(options, environment)?;
     let url = options.get::<String>(&URL)?.trim().to_ascii_lowercase();
     let driver: Box<dyn Driver> = if url.starts_with(DB2_SCHEME) || url.starts_with(ODBC_SCHEME) {
         Box::new(Odbc::configure(options, policy.timeout)?)
     } else if Url::is_mysql(&url) {
-        if let Some(opt) = odbc::OPTIONS.iter().find(|opt| options.family(opt).next().is_some()) {
-            return Err(options.mistake(opt, format!("`{}` does not apply to a MySQL or OceanBase URL", opt.name)));
+        if let Some(opt) = odbc::OPTIONS
+            .iter()
+            .find(|opt| options.family(opt).next().is_some())
+        {
+            return Err(options.mistake(
+                opt,
+                format!("`{}` does not apply to a MySQL or OceanBase URL", opt.name),
+            ));
         }
         Box::new(MySql::configure(options, policy.timeout)?)
     } else {
@@ -68,5 +89,9 @@ fn configure(lookup: &plan::Lookup, options: &Options, environment: &Environment
             .mistake(&URL, "the URL must start with jdbc:db2:, jdbc:mysql:, jdbc:oceanbase: or odbc:"))
         .help("reach any other database through its ODBC driver, as odbc:DRIVER=/path/to/driver.so;SERVER=..."));
     };
-    Ok(Lookup::new(lookup, DatabaseTable::new(lookup, driver)?, policy))
+    Ok(Lookup::new(
+        lookup,
+        DatabaseTable::new(lookup, driver)?,
+        policy,
+    ))
 }

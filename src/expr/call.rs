@@ -40,34 +40,56 @@ impl Call {
     }
 
     /// Casts the arguments at `indexes` to their [`common_type`].
-    pub fn unify(self, indexes: impl Iterator<Item = usize> + Clone) -> Result<(Self, Type), Mistake> {
+    pub fn unify(
+        self,
+        indexes: impl Iterator<Item = usize> + Clone,
+    ) -> Result<(Self, Type), Mistake> {
         let common = common_type(indexes.clone().map(|index| self.ty(index)));
         self.cast_each(indexes, common)
     }
 
     /// Casts every argument to their [`widest_type`].
     pub fn widen(self) -> Result<(Self, Type), Mistake> {
-        let (all, widest) = (0..self.args.len(), widest_type(self.args.iter().map(|arg| &arg.ty)));
+        let (all, widest) = (
+            0..self.args.len(),
+            widest_type(self.args.iter().map(|arg| &arg.ty)),
+        );
         self.cast_each(all, widest)
     }
 
-    fn cast_each(self, indexes: impl Iterator<Item = usize>, common: Option<Type>) -> Result<(Self, Type), Mistake> {
+    fn cast_each(
+        self,
+        indexes: impl Iterator<Item = usize>,
+        common: Option<Type>,
+    ) -> Result<(Self, Type), Mistake> {
         let Some(common) = common else {
             return Err(self.mismatch().help("CAST the values to one type"));
         };
-        Ok((indexes.into_iter().try_fold(self, |call, index| call.cast(index, &common))?, common))
+        Ok((
+            indexes
+                .into_iter()
+                .try_fold(self, |call, index| call.cast(index, &common))?,
+            common,
+        ))
     }
 
     /// Takes out an argument that the parser made of a keyword.
     pub fn keyword(&mut self, index: usize) -> Result<String, Mistake> {
-        let word = self.args[index].constant_text().map(str::to_ascii_uppercase).ok_or_else(|| self.mismatch())?;
+        let word = self.args[index]
+            .constant_text()
+            .map(str::to_ascii_uppercase)
+            .ok_or_else(|| self.mismatch())?;
         self.args.remove(index);
         Ok(word)
     }
 
     pub fn mismatch(&self) -> Mistake {
         let types: Vec<_> = self.args.iter().map(|arg| arg.ty.to_string()).collect();
-        Mistake::new(format!("`{}` cannot take ({})", self.name, types.join(", ")))
+        Mistake::new(format!(
+            "`{}` cannot take ({})",
+            self.name,
+            types.join(", ")
+        ))
     }
 
     /// Checks that the argument at `index` can be a `P`, and converts it.
@@ -90,9 +112,13 @@ impl Call {
         body: impl Fn(&mut Arena, P) -> Outcome + Send + Sync + 'static,
     ) -> Built {
         let name = self.name;
-        P::check(self)?.lazy(ty, move |args, row, arena| match P::eval(args, row, arena)? {
-            Some(params) => body(arena, params).map_err(|fault| fault.within(format_args!("`{name}`"))),
-            None => Ok(Cell::Null),
+        P::check(self)?.lazy(ty, move |args, row, arena| {
+            match P::eval(args, row, arena)? {
+                Some(params) => {
+                    body(arena, params).map_err(|fault| fault.within(format_args!("`{name}`")))
+                }
+                None => Ok(Cell::Null),
+            }
         })
     }
 
@@ -123,7 +149,17 @@ impl Call {
     }
 
     fn into_node(self, ty: Type, volatile: bool, body: Arc<Body>) -> Built {
-        Ok(Expr { ty, node: Node::Call(Function { name: self.name, volatile, body }, self.args) })
+        Ok(Expr {
+            ty,
+            node: Node::Call(
+                Function {
+                    name: self.name,
+                    volatile,
+                    body,
+                },
+                self.args,
+            ),
+        })
     }
 
     pub fn number_type(&self, index: usize) -> Result<Type, Mistake> {
@@ -134,7 +170,11 @@ impl Call {
     }
 
     fn wants<P: Param>(&self, index: usize) -> Mistake {
-        self.mismatch().help(format!("argument {} must be {}; add a CAST", index + 1, P::WANTED))
+        self.mismatch().help(format!(
+            "argument {} must be {}; add a CAST",
+            index + 1,
+            P::WANTED
+        ))
     }
 
     fn refusal(&self, fault: &Fault) -> Mistake {
@@ -142,8 +182,17 @@ impl Call {
     }
 
     /// Refuses now a constant integer that would fail for every row.
-    pub fn check_constant<T>(&self, index: usize, check: fn(i64) -> Result<T, Fault>) -> Result<(), Mistake> {
-        self.args[index].constant_integer().map(check).transpose().map(drop).map_err(|fault| self.refusal(&fault))
+    pub fn check_constant<T>(
+        &self,
+        index: usize,
+        check: fn(i64) -> Result<T, Fault>,
+    ) -> Result<(), Mistake> {
+        self.args[index]
+            .constant_integer()
+            .map(check)
+            .transpose()
+            .map(drop)
+            .map_err(|fault| self.refusal(&fault))
     }
 
     /// Prepares the pattern, path or zone at `index`: now if it is constant, and else whenever a row brings a new one.
@@ -154,8 +203,13 @@ impl Call {
     ) -> Result<Compiled<T>, Mistake> {
         const REMEMBERED: NonZeroUsize = NonZeroUsize::new(256).unwrap();
         match self.args[index].constant_text() {
-            Some(text) => compile(text).map(Compiled::Once).map_err(|fault| self.refusal(&fault)),
-            None => Ok(Compiled::PerValue(Box::new(compile), Mutex::new(LruCache::new(REMEMBERED)))),
+            Some(text) => compile(text)
+                .map(Compiled::Once)
+                .map_err(|fault| self.refusal(&fault)),
+            None => Ok(Compiled::PerValue(
+                Box::new(compile),
+                Mutex::new(LruCache::new(REMEMBERED)),
+            )),
         }
     }
 }
@@ -182,7 +236,9 @@ impl<T> Compiled<T> {
             Self::PerValue(compile, known) => {
                 let source = arena.text(source.0);
                 let mut known = known.lock().unwrap_or_else(PoisonError::into_inner);
-                remembered = Arc::clone(known.try_get_or_insert_ref(source, || compile(source).map(Arc::new))?);
+                remembered = Arc::clone(
+                    known.try_get_or_insert_ref(source, || compile(source).map(Arc::new))?,
+                );
                 &remembered
             }
         };

@@ -60,19 +60,28 @@ pub struct Context {
 
 impl Expr {
     pub fn column(position: usize, ty: Type) -> Self {
-        Self { ty, node: Node::Column(position) }
+        Self {
+            ty,
+            node: Node::Column(position),
+        }
     }
 
     /// A literal whose cell needs no arena.
     pub fn literal(cell: Cell, ty: Type) -> Self {
-        Self { ty, node: Node::Literal(cell, Arc::default()) }
+        Self {
+            ty,
+            node: Node::Literal(cell, Arc::default()),
+        }
     }
 
     /// A text literal, which Flink types as CHAR of its length.
     pub fn text(text: &str) -> Self {
         let mut arena = Arena::default();
         let cell = arena.add_text(text);
-        Self { ty: Type::Char(text.chars().count() as u32), node: Node::Literal(cell, Arc::new(arena)) }
+        Self {
+            ty: Type::Char(text.chars().count() as u32),
+            node: Node::Literal(cell, Arc::new(arena)),
+        }
     }
 
     /// A call, or its value if the arguments are constant. One that fails stays a call, since its arm may never run.
@@ -87,9 +96,22 @@ impl Expr {
             && let Ok(cell) = body(&args, &[], &mut scratch)
         {
             let mut home = Arena::default();
-            return Self { ty, node: Node::Literal(home.import(cell, &scratch), Arc::new(home)) };
+            return Self {
+                ty,
+                node: Node::Literal(home.import(cell, &scratch), Arc::new(home)),
+            };
         }
-        Self { ty, node: Node::Call(Function { name, volatile: false, body: Arc::new(body) }, args) }
+        Self {
+            ty,
+            node: Node::Call(
+                Function {
+                    name,
+                    volatile: false,
+                    body: Arc::new(body),
+                },
+                args,
+            ),
+        }
     }
 
     fn constant(&self) -> Option<(Cell, &Arena)> {
@@ -175,7 +197,9 @@ pub fn call(name: &str, args: Vec<Expr>, context: &Context) -> Result<Expr, Mist
 /// The field at `index` of a ROW.
 pub fn field(row: Expr, index: usize) -> Expr {
     let ty = match &row.ty {
-        Type::Row(fields) => fields.get(index).map_or(Type::Null, |field| field.ty.clone()),
+        Type::Row(fields) => fields
+            .get(index)
+            .map_or(Type::Null, |field| field.ty.clone()),
         _ => Type::Null,
     };
     Expr::computed("FIELD", ty, vec![row], move |args, row, arena| {

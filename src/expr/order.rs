@@ -13,20 +13,30 @@ use crate::value::{Arena, Cell, Decimal, Type};
 
 /// Converts `values` so that [`compare`] can take any two. Text that meets another type is cast to it.
 pub fn comparable(values: Vec<Expr>, context: &Context) -> Result<Vec<Expr>, Mistake> {
-    let types = || values.iter().map(|value| &value.ty).filter(|ty| **ty != Type::Null);
+    let types = || {
+        values
+            .iter()
+            .map(|value| &value.ty)
+            .filter(|ty| **ty != Type::Null)
+    };
     if types().all(|ty| digits(ty).is_some()) {
         return Ok(values);
     }
     let without_text = || {
-        let others = widest_type(types().filter(|ty| !ty.is_text())).filter(|ty| !ty.is_nested())?;
+        let others =
+            widest_type(types().filter(|ty| !ty.is_text())).filter(|ty| !ty.is_nested())?;
         widest_type([&others, &Type::BigInt]).or(Some(others))
     };
     let common = (widest_type(types()).or_else(without_text)).ok_or_else(|| {
         let mut names: Vec<_> = types().map(Type::to_string).collect();
         names.dedup();
-        Mistake::new(format!("cannot compare {}", names.join(" with "))).help("CAST one side to the other's type")
+        Mistake::new(format!("cannot compare {}", names.join(" with ")))
+            .help("CAST one side to the other's type")
     })?;
-    values.into_iter().map(|value| convert(value, &common, Conversion::Cast, context)).collect()
+    values
+        .into_iter()
+        .map(|value| convert(value, &common, Conversion::Cast, context))
+        .collect()
 }
 
 /// `None` if either is NaN. NULL, which a nested value may hold, comes first.
@@ -44,23 +54,35 @@ pub fn compare(left: Cell, left_home: &Arena, right: Cell, right_home: &Arena) -
         (Cell::Date(a), Cell::Date(b)) => a.cmp(&b),
         (Cell::Timestamp(a), Cell::Timestamp(b)) => a.cmp(&b),
         (Cell::Bytes(a), Cell::Bytes(b)) => left_home.bytes(a).cmp(right_home.bytes(b)),
-        (Cell::List(a), Cell::List(b)) => compare_lists(left_home.list(a), left_home, right_home.list(b), right_home)?,
+        (Cell::List(a), Cell::List(b)) => {
+            compare_lists(left_home.list(a), left_home, right_home.list(b), right_home)?
+        }
         _ => right.is_null().cmp(&left.is_null()),
     })
 }
 
 #[inline(never)]
-fn compare_lists(left: &[Cell], left_home: &Arena, right: &[Cell], right_home: &Arena) -> Option<Ordering> {
-    (left.iter().zip(right).map(|(a, b)| compare(*a, left_home, *b, right_home)))
-        .find(|order| *order != Some(Ordering::Equal))
-        .unwrap_or(Some(left.len().cmp(&right.len())))
+fn compare_lists(
+    left: &[Cell],
+    left_home: &Arena,
+    right: &[Cell],
+    right_home: &Arena,
+) -> Option<Ordering> {
+    (left
+        .iter()
+        .zip(right)
+        .map(|(a, b)| compare(*a, left_home, *b, right_home)))
+    .find(|order| *order != Some(Ordering::Equal))
+    .unwrap_or(Some(left.len().cmp(&right.len())))
 }
 
 /// Whether two values of `ty` are equal. NULL equals NULL, and the order of a map's entries does not count.
 #[inline]
 pub fn same(left: Cell, right: Cell, ty: &Type, arena: &Arena) -> bool {
     match (left, right) {
-        (Cell::List(a), Cell::List(b)) => a.len() == b.len() && same_lists(arena.list(a), arena.list(b), ty, arena),
+        (Cell::List(a), Cell::List(b)) => {
+            a.len() == b.len() && same_lists(arena.list(a), arena.list(b), ty, arena)
+        }
         _ => compare(left, arena, right, arena) == Some(Ordering::Equal),
     }
 }
@@ -70,9 +92,12 @@ fn same_lists(left: &[Cell], right: &[Cell], ty: &Type, arena: &Arena) -> bool {
     let pairs = left.iter().zip(right);
     match ty {
         Type::Array(element) => pairs.into_iter().all(|(a, b)| same(*a, *b, element, arena)),
-        Type::Row(fields) => pairs.zip(fields).all(|((a, b), field)| same(*a, *b, &field.ty, arena)),
+        Type::Row(fields) => pairs
+            .zip(fields)
+            .all(|((a, b), field)| same(*a, *b, &field.ty, arena)),
         Type::Map(key, value) => left.as_chunks().0.iter().all(|&[key_a, a]| {
-            (right.as_chunks().0.iter()).any(|&[key_b, b]| same(key_a, key_b, key, arena) && same(a, b, value, arena))
+            (right.as_chunks().0.iter())
+                .any(|&[key_b, b]| same(key_a, key_b, key, arena) && same(a, b, value, arena))
         }),
         _ => false,
     }
@@ -82,8 +107,14 @@ fn same_lists(left: &[Cell], right: &[Cell], ty: &Type, arena: &Arena) -> bool {
 pub fn sort_order(left: Cell, right: Cell, arena: &Arena) -> Ordering {
     match (left, right) {
         (Cell::List(a), Cell::List(b)) => {
-            let mut orders = arena.list(a).iter().zip(arena.list(b)).map(|(a, b)| sort_order(*a, *b, arena));
-            orders.find(|order| order.is_ne()).unwrap_or(a.len().cmp(&b.len()))
+            let mut orders = arena
+                .list(a)
+                .iter()
+                .zip(arena.list(b))
+                .map(|(a, b)| sort_order(*a, *b, arena));
+            orders
+                .find(|order| order.is_ne())
+                .unwrap_or(a.len().cmp(&b.len()))
         }
         _ => {
             let is_nan = |cell| compare(cell, arena, cell, arena).is_none();
@@ -101,18 +132,29 @@ pub struct Positions<'a> {
 
 impl<'a> Positions<'a> {
     pub fn new(ty: &'a Type) -> Self {
-        Self { ty, hasher: RandomState::default(), known: HashTable::new() }
+        Self {
+            ty,
+            hasher: RandomState::default(),
+            known: HashTable::new(),
+        }
     }
 
     pub fn contains(&self, value: Cell, arena: &Arena) -> bool {
-        self.known.find(hash(value, &self.hasher, arena), |(known, _)| same(*known, value, self.ty, arena)).is_some()
+        self.known
+            .find(hash(value, &self.hasher, arena), |(known, _)| {
+                same(*known, value, self.ty, arena)
+            })
+            .is_some()
     }
 
     /// The value's number if it is known already.
     pub fn add(&mut self, value: Cell, arena: &Arena) -> Option<usize> {
         let (next, hash) = (self.known.len(), |value| hash(value, &self.hasher, arena));
-        let entry =
-            self.known.entry(hash(value), |(known, _)| same(*known, value, self.ty, arena), |(known, _)| hash(*known));
+        let entry = self.known.entry(
+            hash(value),
+            |(known, _)| same(*known, value, self.ty, arena),
+            |(known, _)| hash(*known),
+        );
         Some(entry.or_insert((value, next)).get().1).filter(|number| *number != next)
     }
 }
@@ -131,6 +173,9 @@ fn hash(value: Cell, hasher: &RandomState, arena: &Arena) -> u64 {
         Cell::Date(day) => hasher.hash_one(day),
         Cell::Timestamp(time) => hasher.hash_one(time),
         // A sum, since the order of a map's entries does not count.
-        Cell::List(span) => arena.list(span).iter().fold(0, |sum, item| sum.wrapping_add(hash(*item, hasher, arena))),
+        Cell::List(span) => arena
+            .list(span)
+            .iter()
+            .fold(0, |sum, item| sum.wrapping_add(hash(*item, hasher, arena))),
     }
 }

@@ -5,17 +5,21 @@ use crate::value::{Field, Type};
 
 /// The type that all of `types` convert to, as for the arms of a UNION ALL or a CASE.
 pub fn common_type<'a>(types: impl IntoIterator<Item = &'a Type>) -> Option<Type> {
-    types.into_iter().try_fold(Type::Null, |common, ty| match (&common, ty) {
-        // Flink's planner holds these pairs to be equally wide, and keeps the first.
-        (Type::Float, Type::Double) => Some(common),
-        (Type::Timestamp(a), Type::TimestampLtz(b)) => Some(Type::Timestamp(*a.max(b))),
-        _ => wider(&common, ty),
-    })
+    types
+        .into_iter()
+        .try_fold(Type::Null, |common, ty| match (&common, ty) {
+            // Flink's planner holds these pairs to be equally wide, and keeps the first.
+            (Type::Float, Type::Double) => Some(common),
+            (Type::Timestamp(a), Type::TimestampLtz(b)) => Some(Type::Timestamp(*a.max(b))),
+            _ => wider(&common, ty),
+        })
 }
 
 /// As [`common_type`], whatever the order. Comparisons and functions such as COALESCE use this one.
 pub fn widest_type<'a>(types: impl IntoIterator<Item = &'a Type>) -> Option<Type> {
-    types.into_iter().try_fold(Type::Null, |common, ty| wider(&common, ty))
+    types
+        .into_iter()
+        .try_fold(Type::Null, |common, ty| wider(&common, ty))
 }
 
 fn wider(left: &Type, right: &Type) -> Option<Type> {
@@ -27,23 +31,32 @@ fn wider(left: &Type, right: &Type) -> Option<Type> {
         (Binary(a) | Varbinary(a), Binary(b) | Varbinary(b)) => Varbinary(*a.max(b)),
         (Float, other) | (other, Float) if other.is_integer() => Float,
         (Float | Double, other) | (other, Float | Double) if other.is_numeric() => Double,
-        _ if left.is_integer() && right.is_integer() => if digits(left) > digits(right) { left } else { right }.clone(),
+        _ if left.is_integer() && right.is_integer() => if digits(left) > digits(right) {
+            left
+        } else {
+            right
+        }
+        .clone(),
         (Time(a), Time(b)) => Time(*a.max(b)),
         (Timestamp(a), Timestamp(b)) => Timestamp(*a.max(b)),
         (Timestamp(a) | TimestampLtz(a), Timestamp(b) | TimestampLtz(b)) => TimestampLtz(*a.max(b)),
-        (Date, time @ (Timestamp(_) | TimestampLtz(_))) | (time @ (Timestamp(_) | TimestampLtz(_)), Date) => {
-            time.clone()
-        }
+        (Date, time @ (Timestamp(_) | TimestampLtz(_)))
+        | (time @ (Timestamp(_) | TimestampLtz(_)), Date) => time.clone(),
         (Array(a), Array(b)) => Array(wider(a, b)?.into()),
         (Map(key_a, a), Map(key_b, b)) => Map(wider(key_a, key_b)?.into(), wider(a, b)?.into()),
-        (Row(a), Row(b)) if a.len() == b.len() => {
-            Row(a.iter().zip(b).map(|(a, b)| Some(Field::new(&a.name, wider(&a.ty, &b.ty)?))).collect::<Option<_>>()?)
-        }
+        (Row(a), Row(b)) if a.len() == b.len() => Row(a
+            .iter()
+            .zip(b)
+            .map(|(a, b)| Some(Field::new(&a.name, wider(&a.ty, &b.ty)?)))
+            .collect::<Option<_>>()?),
         _ => {
             let ((p1, s1), (p2, s2)) = (digits(left)?, digits(right)?);
             let whole = (p1 - s1).max(p2 - s2);
             let scale = s1.max(s2).min(MAX_PRECISION - whole);
-            Decimal { precision: whole + scale, scale }
+            Decimal {
+                precision: whole + scale,
+                scale,
+            }
         }
     })
 }

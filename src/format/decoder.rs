@@ -25,13 +25,20 @@ pub struct RecordDecoder {
 
 #[derive(Debug)]
 enum Reader {
-    Json { reader: JsonReader, ignore_errors: bool },
+    Json {
+        reader: JsonReader,
+        ignore_errors: bool,
+    },
     Raw(Raw, Option<usize>),
     Changes(Box<ChangeReader>),
 }
 
 impl RecordDecoder {
-    pub fn configure(source: &plan::Source, options: &Options, zone: Zone) -> Result<Self, Mistake> {
+    pub fn configure(
+        source: &plan::Source,
+        options: &Options,
+        zone: Zone,
+    ) -> Result<Self, Mistake> {
         let table = &source.table;
         let Layout { key, value } = Layout::configure(table, options, false)?;
         let position = |column: usize| source.columns.iter().position(|used| *used == column);
@@ -44,16 +51,24 @@ impl RecordDecoder {
             }
             let help = "Fields set to NULL under json.ignore-parse-errors";
             let ignored = telemetry::counter("fields_ignored", help, &[("table", &table.name)]);
-            let placed = fields.iter().map(|(field, column)| (field.clone(), position(*column)));
-            if let Some(changes) = ChangeReader::configure(&format, placed.clone(), options, ignored.clone())? {
+            let placed = fields
+                .iter()
+                .map(|(field, column)| (field.clone(), position(*column)));
+            if let Some(changes) =
+                ChangeReader::configure(&format, placed.clone(), options, ignored.clone())?
+            {
                 return Ok(Reader::Changes(Box::new(changes)));
             }
             let leniency = side.leniency(options, ignored)?;
             let ignore_errors = leniency.ignored_fields.is_some();
-            Ok::<_, Mistake>(Reader::Json { reader: JsonReader::placed(placed, leniency), ignore_errors })
+            Ok::<_, Mistake>(Reader::Json {
+                reader: JsonReader::placed(placed, leniency),
+                ignore_errors,
+            })
         };
-        let key_is_read =
-            key.iter().any(|(_, column)| position(*column).is_some() && value.iter().all(|(_, other)| other != column));
+        let key_is_read = key.iter().any(|(_, column)| {
+            position(*column).is_some() && value.iter().all(|(_, other)| other != column)
+        });
         refuse_foreign(options)?;
         let (mut value, mut metadata) = (reader(&value, &VALUE)?, Vec::new());
         for (index, column) in table.columns.iter().enumerate() {
@@ -61,13 +76,19 @@ impl RecordDecoder {
                 (Some(key), Reader::Changes(changes)) if key.starts_with("value.") => {
                     changes.add_metadata(column, key, position(index), &Context { zone })?
                 }
-                (Some(key), _) => {
-                    metadata.extend(position(index).zip(Some(Metadata::configure(column, key, &Context { zone })?)))
-                }
+                (Some(key), _) => metadata.extend(position(index).zip(Some(Metadata::configure(
+                    column,
+                    key,
+                    &Context { zone },
+                )?))),
                 (None, _) => {}
             }
         }
-        let used = source.columns.iter().map(|column| &table.columns[*column]).enumerate();
+        let used = source
+            .columns
+            .iter()
+            .map(|column| &table.columns[*column])
+            .enumerate();
         Ok(Self {
             value,
             key: key_is_read.then(|| reader(&key, &KEY)).transpose()?,
@@ -83,7 +104,11 @@ impl RecordDecoder {
 
     /// Whose change events it reads, if its rows can take earlier ones back.
     pub fn producer(&self) -> Option<Producer> {
-        if let Reader::Changes(changes) = &self.value { Some(changes.producer) } else { None }
+        if let Reader::Changes(changes) = &self.value {
+            Some(changes.producer)
+        } else {
+            None
+        }
     }
 
     /// Adds the rows of the record at `index` in its batch, or none if there is a fault.
@@ -96,27 +121,47 @@ impl RecordDecoder {
         rows: &mut Rows,
         arena: &mut Arena,
     ) -> Result<(), Fault> {
-        let (tag, first) = (RowTag { record: index, kind: RowKind::Insert }, rows.len());
+        let (tag, first) = (
+            RowTag {
+                record: index,
+                kind: RowKind::Insert,
+            },
+            rows.len(),
+        );
         match (payload_of(record)?, &self.value) {
             (None, _) => {}
             (Some(payload), Reader::Raw(raw, position)) => {
-                let (cell, cells) = (position.map(|_| raw.read(payload, arena)).transpose()?, rows.push(tag, &[]));
-                position.zip(cell).into_iter().for_each(|(position, cell)| cells[position] = cell);
+                let (cell, cells) = (
+                    position.map(|_| raw.read(payload, arena)).transpose()?,
+                    rows.push(tag, &[]),
+                );
+                position
+                    .zip(cell)
+                    .into_iter()
+                    .for_each(|(position, cell)| cells[position] = cell);
             }
-            (Some(payload), Reader::Json { reader, ignore_errors }) => match reader.read(payload, tag, rows, arena) {
+            (
+                Some(payload),
+                Reader::Json {
+                    reader,
+                    ignore_errors,
+                },
+            ) => match reader.read(payload, tag, rows, arena) {
                 Err(_) if *ignore_errors => {
                     self.broken_records.inc();
                     return Ok(());
                 }
                 read => read?,
             },
-            (Some(payload), Reader::Changes(changes)) => match changes.read(payload, index, rows, arena) {
-                Err(_) if changes.ignores_errors() => {
-                    self.broken_records.inc();
-                    return Ok(());
+            (Some(payload), Reader::Changes(changes)) => {
+                match changes.read(payload, index, rows, arena) {
+                    Err(_) if changes.ignores_errors() => {
+                        self.broken_records.inc();
+                        return Ok(());
+                    }
+                    read => read?,
                 }
-                read => read?,
-            },
+            }
         }
         if rows.len() == first {
             self.empty_records.inc();
@@ -135,7 +180,8 @@ impl RecordDecoder {
         arena: &mut Arena,
     ) -> Result<(), Fault> {
         if let (Some(reader), Some(key)) = (&self.key, record.key) {
-            self.read_key(reader, key, cells, arena).map_err(|fault| fault.within("its key"))?;
+            self.read_key(reader, key, cells, arena)
+                .map_err(|fault| fault.within("its key"))?;
         }
         for (position, metadata) in &self.metadata {
             cells[*position] = metadata.read(partition, record, arena)?;
@@ -143,12 +189,22 @@ impl RecordDecoder {
         require_values(&self.not_null, cells)
     }
 
-    fn read_key(&self, reader: &Reader, key: &[u8], cells: &mut [Cell], arena: &mut Arena) -> Result<(), Fault> {
+    fn read_key(
+        &self,
+        reader: &Reader,
+        key: &[u8],
+        cells: &mut [Cell],
+        arena: &mut Arena,
+    ) -> Result<(), Fault> {
         match reader {
             Reader::Raw(raw, Some(position)) => cells[*position] = raw.read(key, arena)?,
             Reader::Raw(_, None) | Reader::Changes(_) => {}
-            Reader::Json { reader, ignore_errors } => {
-                match JsonReader::text(key).and_then(|text| reader.read_object(text, cells, arena)) {
+            Reader::Json {
+                reader,
+                ignore_errors,
+            } => {
+                match JsonReader::text(key).and_then(|text| reader.read_object(text, cells, arena))
+                {
                     Err(_) if *ignore_errors => _ = self.broken_records.inc(),
                     read => read?,
                 }
@@ -161,21 +217,32 @@ impl RecordDecoder {
 #[inline]
 pub fn payload_of<'a>(record: &Record<'a>) -> Result<Option<&'a [u8]>, Fault> {
     match record.payload {
-        Some(payload) if payload.len() > MAX_PAYLOAD_BYTES => Err(Fault::new("it is larger than the limit of 64 MiB")),
+        Some(payload) if payload.len() > MAX_PAYLOAD_BYTES => {
+            Err(Fault::new("it is larger than the limit of 64 MiB"))
+        }
         payload => Ok(payload),
     }
 }
 
 pub fn records_skipped(table: &str, reason: &str) -> Counter {
     let help = "Records that were empty, broken and ignored, or of another table";
-    telemetry::counter("records_skipped", help, &[("table", table), ("reason", reason)])
+    telemetry::counter(
+        "records_skipped",
+        help,
+        &[("table", table), ("reason", reason)],
+    )
 }
 
 /// Enforces NOT NULL on the named cells.
 #[inline]
 pub fn require_values(not_null: &[(usize, String)], cells: &[Cell]) -> Result<(), Fault> {
-    match not_null.iter().find(|(position, _)| cells[*position].is_null()) {
-        Some((_, name)) => Err(Fault::new(format!("column `{name}` is NOT NULL, and has no value"))),
+    match not_null
+        .iter()
+        .find(|(position, _)| cells[*position].is_null())
+    {
+        Some((_, name)) => Err(Fault::new(format!(
+            "column `{name}` is NOT NULL, and has no value"
+        ))),
         None => Ok(()),
     }
 }

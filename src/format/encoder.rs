@@ -22,20 +22,30 @@ impl MessageEncoder {
     /// An `upsert` table's key is its primary key.
     pub fn configure(table: &Table, options: &Options, upsert: bool) -> Result<Self, Mistake> {
         let Layout { key, value } = Layout::configure(table, options, upsert)?;
-        let writer =
-            |fields: Vec<(Field, usize)>, side: &FormatOptions| match options.get::<String>(&side.format)?.as_str() {
-                "json" => Ok(Writer::Json(JsonWriter::new(fields.into_iter(), side.style(options)?))),
-                "raw" => Raw::configure(&fields, side, options).map(Writer::Raw),
-                other => Err(options
-                    .mistake(&side.format, format!("`{other}` is read, and not written"))
-                    .help("use upsert-kafka with json")),
-            };
-        Ok(Self { key: (!key.is_empty()).then(|| writer(key, &KEY)).transpose()?, value: writer(value, &VALUE)? })
+        let writer = |fields: Vec<(Field, usize)>, side: &FormatOptions| match options
+            .get::<String>(&side.format)?
+            .as_str()
+        {
+            "json" => Ok(Writer::Json(JsonWriter::new(
+                fields.into_iter(),
+                side.style(options)?,
+            ))),
+            "raw" => Raw::configure(&fields, side, options).map(Writer::Raw),
+            other => Err(options
+                .mistake(&side.format, format!("`{other}` is read, and not written"))
+                .help("use upsert-kafka with json")),
+        };
+        Ok(Self {
+            key: (!key.is_empty()).then(|| writer(key, &KEY)).transpose()?,
+            value: writer(value, &VALUE)?,
+        })
     }
 
     /// False if the record has no key.
     pub fn key(&self, cells: &[Cell], arena: &Arena, out: &mut Vec<u8>) -> Result<bool, Fault> {
-        self.key.as_ref().map_or(Ok(false), |key| key.write(cells, arena, out))
+        self.key
+            .as_ref()
+            .map_or(Ok(false), |key| key.write(cells, arena, out))
     }
 
     /// False if the record has no payload.

@@ -9,14 +9,24 @@ type Read = fn(&Partition, &Record<'_>, &mut Arena) -> Cell;
 
 fn known() -> [(&'static str, Type, Read); 7] {
     [
-        ("topic", Type::STRING, |partition, _, arena| arena.add_text(&partition.topic)),
-        ("partition", Type::Int, |partition, _, _| Cell::Int(partition.number.into())),
-        ("offset", Type::BigInt, |_, record, _| Cell::Int(record.offset)),
+        ("topic", Type::STRING, |partition, _, arena| {
+            arena.add_text(&partition.topic)
+        }),
+        ("partition", Type::Int, |partition, _, _| {
+            Cell::Int(partition.number.into())
+        }),
+        ("offset", Type::BigInt, |_, record, _| {
+            Cell::Int(record.offset)
+        }),
         ("leader-epoch", Type::Int, |_, record, _| {
-            record.leader_epoch.map_or(Cell::Null, |epoch| Cell::Int(epoch.into()))
+            record
+                .leader_epoch
+                .map_or(Cell::Null, |epoch| Cell::Int(epoch.into()))
         }),
         ("timestamp", Type::TimestampLtz(3), |_, record, _| {
-            record.timestamp.map_or(Cell::Null, |millis| Cell::Timestamp(Timestamp::from_millis(millis)))
+            record.timestamp.map_or(Cell::Null, |millis| {
+                Cell::Timestamp(Timestamp::from_millis(millis))
+            })
         }),
         ("timestamp-type", Type::STRING, |_, record, arena| {
             arena.add_text(match (record.timestamp, record.log_append_time) {
@@ -25,16 +35,29 @@ fn known() -> [(&'static str, Type, Read); 7] {
                 (_, false) => "CreateTime",
             })
         }),
-        ("headers", Type::Map(Box::new(Type::STRING), Box::new(Type::BYTES)), headers),
+        (
+            "headers",
+            Type::Map(Box::new(Type::STRING), Box::new(Type::BYTES)),
+            headers,
+        ),
     ]
 }
 
 /// Of several headers with one name, the last wins.
 fn headers(_: &Partition, record: &Record<'_>, arena: &mut Arena) -> Cell {
-    let last: std::collections::BTreeMap<_, _> = record.headers.iter().map(|(name, value)| (name, value)).collect();
+    let last: std::collections::BTreeMap<_, _> = record
+        .headers
+        .iter()
+        .map(|(name, value)| (name, value))
+        .collect();
     let list = arena.add_nulls(last.len() * 2);
     for (index, (name, value)) in last.into_iter().enumerate() {
-        let (name, value) = (arena.add_text(name), value.as_ref().map_or(Cell::Null, |bytes| arena.add_bytes(bytes)));
+        let (name, value) = (
+            arena.add_text(name),
+            value
+                .as_ref()
+                .map_or(Cell::Null, |bytes| arena.add_bytes(bytes)),
+        );
         arena.set(list, index * 2, name);
         arena.set(list, index * 2 + 1, value);
     }
@@ -51,17 +74,29 @@ pub struct Metadata {
 
 impl Metadata {
     pub fn configure(column: &Column, key: &str, context: &Context) -> Result<Self, Mistake> {
-        let Some((_, ty, read)) = known().into_iter().find(|(name, ..)| name.eq_ignore_ascii_case(key)) else {
+        let Some((_, ty, read)) = known()
+            .into_iter()
+            .find(|(name, ..)| name.eq_ignore_ascii_case(key))
+        else {
             let names = known().map(|(name, ..)| name);
             let mistake = Mistake::new(format!("a Kafka record has no metadata `{key}`"))
                 .help(format!("it has {}", names.join(", ")));
             return Err(mistake.at(column.place.clone()));
         };
         let cast = expr::convert(Expr::column(0, ty), &column.ty, Conversion::Cast, context);
-        Ok(Self { name: column.name.clone(), read, cast: cast.map_err(|mistake| mistake.at(column.place.clone()))? })
+        Ok(Self {
+            name: column.name.clone(),
+            read,
+            cast: cast.map_err(|mistake| mistake.at(column.place.clone()))?,
+        })
     }
 
-    pub fn read(&self, partition: &Partition, record: &Record<'_>, arena: &mut Arena) -> Result<Cell, Fault> {
+    pub fn read(
+        &self,
+        partition: &Partition,
+        record: &Record<'_>,
+        arena: &mut Arena,
+    ) -> Result<Cell, Fault> {
         let cell = match (self.read)(partition, record, arena) {
             Cell::Timestamp(time) => time.checked().map(Cell::Timestamp),
             cell => Ok(cell),

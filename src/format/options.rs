@@ -7,13 +7,27 @@ use crate::telemetry::Counter;
 use crate::value::Field;
 use crate::value::json::{NullKeys, Style};
 
-pub const FORMAT: Opt =
-    Opt::new("format", Kind::Choice(&["json", "raw", "canal-json", "debezium-json"]), "The payload's format.")
-        .aliases(&["value.format"]);
-pub const KEY_FORMAT: Opt = Opt::new("key.format", Kind::Choice(&["json", "raw"]), "The key's format.");
-const KEY_FIELDS: Opt = Opt::new("key.fields", Kind::Text, "The columns that the key holds, separated by `;`.");
-const KEY_PREFIX: Opt =
-    Opt::new("key.fields-prefix", Kind::Text, "What the key's columns start with in the table, and not in the key.");
+pub const FORMAT: Opt = Opt::new(
+    "format",
+    Kind::Choice(&["json", "raw", "canal-json", "debezium-json"]),
+    "The payload's format.",
+)
+.aliases(&["value.format"]);
+pub const KEY_FORMAT: Opt = Opt::new(
+    "key.format",
+    Kind::Choice(&["json", "raw"]),
+    "The key's format.",
+);
+const KEY_FIELDS: Opt = Opt::new(
+    "key.fields",
+    Kind::Text,
+    "The columns that the key holds, separated by `;`.",
+);
+const KEY_PREFIX: Opt = Opt::new(
+    "key.fields-prefix",
+    Kind::Text,
+    "What the key's columns start with in the table, and not in the key.",
+);
 const FIELDS_INCLUDE: Opt = Opt::new(
     "value.fields-include",
     Kind::Choice(&["ALL", "EXCEPT_KEY"]),
@@ -77,24 +91,40 @@ pub const CHANGE_OPTIONS: &[Opt] = &super::change::options::ALL;
 /// An option of another format than the payload's would be ignored.
 pub fn refuse_foreign(options: &Options) -> Result<(), Mistake> {
     let format: String = options.get(&FORMAT)?;
-    let mut reading = CHANGE_OPTIONS.iter().chain([&VALUE.ignore_errors, &VALUE.fail_on_missing]);
+    let mut reading = CHANGE_OPTIONS
+        .iter()
+        .chain([&VALUE.ignore_errors, &VALUE.fail_on_missing]);
     match reading.find(|opt| options.is_set(opt) && !opt.name.starts_with(&format)) {
-        Some(opt) => Err(options.mistake(opt, format!("`{}` is not an option of the format {format}", opt.name))),
+        Some(opt) => Err(options.mistake(
+            opt,
+            format!("`{}` is not an option of the format {format}", opt.name),
+        )),
         None => Ok(()),
     }
 }
 
 impl FormatOptions {
     /// `ignored_fields` is kept if errors are to be ignored.
-    pub fn leniency(&self, options: &Options, ignored_fields: Counter) -> Result<Leniency, Mistake> {
-        let (fail_on_missing_field, ignore_errors) =
-            (options.get(&self.fail_on_missing)?, options.get(&self.ignore_errors)?);
+    pub fn leniency(
+        &self,
+        options: &Options,
+        ignored_fields: Counter,
+    ) -> Result<Leniency, Mistake> {
+        let (fail_on_missing_field, ignore_errors) = (
+            options.get(&self.fail_on_missing)?,
+            options.get(&self.ignore_errors)?,
+        );
         if fail_on_missing_field && ignore_errors {
-            let message =
-                format!("`{}` and `{}` contradict each other", self.fail_on_missing.name, self.ignore_errors.name);
+            let message = format!(
+                "`{}` and `{}` contradict each other",
+                self.fail_on_missing.name, self.ignore_errors.name
+            );
             return Err(options.mistake(&self.ignore_errors, message));
         }
-        Ok(Leniency { fail_on_missing_field, ignored_fields: ignore_errors.then_some(ignored_fields) })
+        Ok(Leniency {
+            fail_on_missing_field,
+            ignored_fields: ignore_errors.then_some(ignored_fields),
+        })
     }
 
     pub fn style(&self, options: &Options) -> Result<Style, Mistake> {
@@ -123,44 +153,77 @@ pub struct Layout {
 impl Layout {
     /// An `upsert` table's key is its primary key.
     pub fn configure(table: &Table, options: &Options, upsert: bool) -> Result<Self, Mistake> {
-        let physical = || table.columns.iter().enumerate().filter(|(_, column)| column.metadata.is_none());
+        let physical = || {
+            table
+                .columns
+                .iter()
+                .enumerate()
+                .filter(|(_, column)| column.metadata.is_none())
+        };
         let named = |name: &str| {
-            let found = table.column_named(name).filter(|index| table.columns[*index].metadata.is_none());
+            let found = table
+                .column_named(name)
+                .filter(|index| table.columns[*index].metadata.is_none());
             found.ok_or_else(|| {
-                let mistake = options.mistake(&KEY_FIELDS, format!("table `{}` has no column `{name}`", table.name));
+                let mistake = options.mistake(
+                    &KEY_FIELDS,
+                    format!("table `{}` has no column `{name}`", table.name),
+                );
                 mistake.suggest(name, physical().map(|(_, column)| &column.name))
             })
         };
         let key_columns = match options.maybe::<String>(&KEY_FIELDS)? {
             Some(_) if upsert => {
-                return Err(
-                    options.mistake(&KEY_FIELDS, "an upsert table's key is its PRIMARY KEY; leave `key.fields` out")
-                );
+                return Err(options.mistake(
+                    &KEY_FIELDS,
+                    "an upsert table's key is its PRIMARY KEY; leave `key.fields` out",
+                ));
             }
-            Some(names) => names.split(';').map(|name| named(name.trim())).collect::<Result<_, _>>()?,
+            Some(names) => names
+                .split(';')
+                .map(|name| named(name.trim()))
+                .collect::<Result<_, _>>()?,
             None if upsert => table.primary_key.clone(),
             None => Vec::new(),
         };
         if key_columns.is_empty() == options.is_set(&KEY_FORMAT) {
-            let fields = if upsert { "a PRIMARY KEY" } else { "`key.fields`" };
-            return Err(options.mistake(&KEY_FORMAT, format!("a key needs both `key.format` and {fields}")));
+            let fields = if upsert {
+                "a PRIMARY KEY"
+            } else {
+                "`key.fields`"
+            };
+            return Err(options.mistake(
+                &KEY_FORMAT,
+                format!("a key needs both `key.format` and {fields}"),
+            ));
         }
         let except_key = options.get::<String>(&FIELDS_INCLUDE)? == "EXCEPT_KEY";
         let prefix: String = options.maybe(&KEY_PREFIX)?.unwrap_or_default();
         if !prefix.is_empty() && !except_key {
-            return Err(options.mistake(&KEY_PREFIX, "`key.fields-prefix` needs 'value.fields-include' = 'EXCEPT_KEY'"));
+            return Err(options.mistake(
+                &KEY_PREFIX,
+                "`key.fields-prefix` needs 'value.fields-include' = 'EXCEPT_KEY'",
+            ));
         }
         let key_field = |index: &usize| {
             let column = &table.columns[*index];
             let name = column.name.strip_prefix(&prefix);
             let name = name.ok_or_else(|| {
-                options
-                    .mistake(&KEY_PREFIX, format!("the key's column `{}` does not start with `{prefix}`", column.name))
+                options.mistake(
+                    &KEY_PREFIX,
+                    format!(
+                        "the key's column `{}` does not start with `{prefix}`",
+                        column.name
+                    ),
+                )
             })?;
             Ok((Field::new(name, column.ty.clone()), *index))
         };
         Ok(Self {
-            key: key_columns.iter().map(key_field).collect::<Result<_, _>>()?,
+            key: key_columns
+                .iter()
+                .map(key_field)
+                .collect::<Result<_, _>>()?,
             value: physical()
                 .filter(|(index, _)| !(except_key && key_columns.contains(index)))
                 .map(|(index, column)| (column.field(), index))

@@ -13,7 +13,11 @@ pub struct Raw {
 }
 
 impl Raw {
-    pub fn configure(fields: &[(Field, usize)], side: &FormatOptions, options: &Options) -> Result<Self, Mistake> {
+    pub fn configure(
+        fields: &[(Field, usize)],
+        side: &FormatOptions,
+        options: &Options,
+    ) -> Result<Self, Mistake> {
         match fields {
             [(field, column)] if field.ty.is_text() || field.ty.is_binary() || width(&field.ty) > 0 => {
                 Ok(Self { field: field.clone(), little_endian: side.little_endian(options)?, column: *column })
@@ -27,7 +31,9 @@ impl Raw {
 
     pub fn read(&self, bytes: &[u8], arena: &mut Arena) -> Result<Cell, Fault> {
         let Field { name, ty } = &self.field;
-        let fault = |cause: String| Fault::new(cause).in_column(name, ty, &format!("{} raw bytes", bytes.len()));
+        let fault = |cause: String| {
+            Fault::new(cause).in_column(name, ty, &format!("{} raw bytes", bytes.len()))
+        };
         if ty.is_binary() {
             return Ok(arena.add_bytes(bytes));
         } else if ty.is_text() {

@@ -5,8 +5,17 @@ use crate::plan::{Plan, Unrepeatable};
 use crate::settings::Mistake;
 use crate::sink::{Changes, Sink};
 
-pub fn check(plan: &Plan, decoders: &[RecordDecoder], sinks: &[Box<dyn Sink>]) -> Result<(), Mistake> {
-    for (source, _) in plan.sources.iter().zip(decoders).filter(|(_, decoder)| decoder.producer().is_some()) {
+pub fn check(
+    plan: &Plan,
+    decoders: &[RecordDecoder],
+    sinks: &[Box<dyn Sink>],
+) -> Result<(), Mistake> {
+    for (source, _) in plan
+        .sources
+        .iter()
+        .zip(decoders)
+        .filter(|(_, decoder)| decoder.producer().is_some())
+    {
         for branch in &source.branches {
             let table = &plan.sinks[branch.sink];
             let stream = format!("`{}` is a change stream", source.table.name);

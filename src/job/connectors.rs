@@ -1,11 +1,16 @@
 //! The only list of connectors, and how a table chooses one.
 
-use crate::connector::{Connector, LookupConnector, SinkConnector, console, file, jdbc, kafka, mysql};
+use crate::connector::{
+    Connector, LookupConnector, SinkConnector, console, file, jdbc, kafka, mysql,
+};
 use crate::plan::Table;
 use crate::settings::{Kind, Mistake, Opt, Options, Origin, Setting};
 
-pub const SOURCES: &[Connector<()>] =
-    &[Connector { names: kafka::SOURCE_NAMES, vocabulary: kafka::SOURCE_VOCABULARY, configure: () }];
+pub const SOURCES: &[Connector<()>] = &[Connector {
+    names: kafka::SOURCE_NAMES,
+    vocabulary: kafka::SOURCE_VOCABULARY,
+    configure: (),
+}];
 
 pub const LOOKUPS: &[LookupConnector] = &[jdbc::CHUNJUN, jdbc::FLINK, file::lookup::FILESYSTEM];
 
@@ -21,8 +26,11 @@ pub const SINKS: &[SinkConnector] = &[
 ];
 
 pub const CONNECTOR: Opt = Opt::new("connector", Kind::Text, "Which connector the table uses.");
-pub const PRIMARY_KEY: Opt =
-    Opt::new("primary-key", Kind::Text, "Gives a sink a key, or another one: its columns, separated by commas.");
+pub const PRIMARY_KEY: Opt = Opt::new(
+    "primary-key",
+    Kind::Text,
+    "Gives a sink a key, or another one: its columns, separated by commas.",
+);
 
 /// A table's connector and its validated options.
 pub struct Chosen<C: 'static> {
@@ -43,19 +51,33 @@ pub fn choose<C>(
     settings: Vec<Setting>,
 ) -> Result<Chosen<C>, Mistake> {
     let owner = format!("table `{}`", table.name);
-    let names = || connectors.iter().flat_map(|connector| connector.names.iter().map(move |name| (*name, connector)));
-    let available = || format!("{role} can use {}", names().map(|(name, _)| name).collect::<Vec<_>>().join(", "));
+    let names = || {
+        connectors
+            .iter()
+            .flat_map(|connector| connector.names.iter().map(move |name| (*name, connector)))
+    };
+    let available = || {
+        format!(
+            "{role} can use {}",
+            names().map(|(name, _)| name).collect::<Vec<_>>().join(", ")
+        )
+    };
     if let Some(legacy) = settings.iter().find(|setting| setting.is("connector.type")) {
         return Err(legacy
             .mistake("`connector.type` and its options are not supported")
             .help(format!("write 'connector' = '…': {}", available())));
     }
-    let (choices, settings): (Vec<_>, Vec<_>) = settings.into_iter().partition(|setting| setting.is(CONNECTOR.name));
-    let choice = choices
-        .last()
-        .ok_or_else(|| Mistake::new(format!("{owner} has no 'connector'")).help(available()).at(table.place.clone()))?;
-    let (name, connector) =
-        names().find(|(name, _)| name.eq_ignore_ascii_case(choice.value.trim())).ok_or_else(|| {
+    let (choices, settings): (Vec<_>, Vec<_>) = settings
+        .into_iter()
+        .partition(|setting| setting.is(CONNECTOR.name));
+    let choice = choices.last().ok_or_else(|| {
+        Mistake::new(format!("{owner} has no 'connector'"))
+            .help(available())
+            .at(table.place.clone())
+    })?;
+    let (name, connector) = names()
+        .find(|(name, _)| name.eq_ignore_ascii_case(choice.value.trim()))
+        .ok_or_else(|| {
             choice
                 .mistake(format!(
                     "{owner} is used as {role}, and the connector `{}` is not supported there",
@@ -64,16 +86,26 @@ pub fn choose<C>(
                 .help(available())
         })?;
 
-    let (options, unknown) =
-        Options::resolve(owner.clone(), Some(table.place.clone()), connector.vocabulary, settings)?;
+    let (options, unknown) = Options::resolve(
+        owner.clone(),
+        Some(table.place.clone()),
+        connector.vocabulary,
+        settings,
+    )?;
     let in_job = |setting: &Setting| matches!(setting.origin, Origin::Job(_));
     let mut inactive = Vec::new();
     for setting in unknown {
-        let is_another_connectors = connectors.iter().find_map(|other| other.vocabulary.name_of(&setting));
+        let is_another_connectors = connectors
+            .iter()
+            .find_map(|other| other.vocabulary.name_of(&setting));
         match is_another_connectors.filter(|_| !in_job(&setting) || !in_job(choice)) {
             Some(name) => inactive.push(name),
             None => {
-                let known = connector.vocabulary.iter().flat_map(Opt::names).chain([CONNECTOR.name, PRIMARY_KEY.name]);
+                let known = connector
+                    .vocabulary
+                    .iter()
+                    .flat_map(Opt::names)
+                    .chain([CONNECTOR.name, PRIMARY_KEY.name]);
                 return Err(setting.unknown(&format!("{owner} ({name})"), known));
             }
         }
@@ -84,5 +116,11 @@ pub fn choose<C>(
             inactive.join(", ")
         )
     });
-    Ok(Chosen { name, connector, options, inactive, warning })
+    Ok(Chosen {
+        name,
+        connector,
+        options,
+        inactive,
+        warning,
+    })
 }

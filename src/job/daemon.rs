@@ -24,9 +24,12 @@ const DEAD_LETTER_TOPIC: Opt = Opt::new(
     Kind::Text,
     "Bad records go to this topic, on the cluster of the first source. A file, if set, wins.",
 );
-const MAX_IN_A_ROW: Opt =
-    Opt::new("dead-letter.max-records", Kind::Integer, "More bad records in a row than this stop the daemon.")
-        .default("10000");
+const MAX_IN_A_ROW: Opt = Opt::new(
+    "dead-letter.max-records",
+    Kind::Integer,
+    "More bad records in a row than this stop the daemon.",
+)
+.default("10000");
 const MAX_DIRTY_ROWS: Opt = Opt::new(
     "chunjun.dirty-data.max-rows",
     Kind::Integer,
@@ -37,8 +40,12 @@ const HTTP_LISTEN: Opt = Opt::new(
     Kind::Text,
     "Serves health, metrics and the status page at this address, such as `127.0.0.1:9464`.",
 );
-const WORKERS: Opt =
-    Opt::new("parallelism.default", Kind::Integer, "Worker threads. Partitions are spread over them.").default("1");
+const WORKERS: Opt = Opt::new(
+    "parallelism.default",
+    Kind::Integer,
+    "Worker threads. Partitions are spread over them.",
+)
+.default("1");
 const ZONE: Opt = Opt::new(
     "table.local-time-zone",
     Kind::Text,
@@ -49,12 +56,24 @@ const OUTAGE_TIMEOUT: Opt = Opt::new(
     Kind::Duration,
     "Exits once a service has been away this long. By default it waits without limit.",
 );
-const SHUTDOWN_TIMEOUT: Opt =
-    Opt::new("shutdown.timeout", Kind::Duration, "How long a stop may take to flush and commit.").default("25s");
-const LOG_FORMAT: Opt =
-    Opt::new("log.format", Kind::Choice(&["text", "json"]), "The form of the log on stderr.").default("text");
-const LOG_LEVEL: Opt =
-    Opt::new("log.level", Kind::Choice(&["warn", "info", "debug"]), "The least that is logged.").default("info");
+const SHUTDOWN_TIMEOUT: Opt = Opt::new(
+    "shutdown.timeout",
+    Kind::Duration,
+    "How long a stop may take to flush and commit.",
+)
+.default("25s");
+const LOG_FORMAT: Opt = Opt::new(
+    "log.format",
+    Kind::Choice(&["text", "json"]),
+    "The form of the log on stderr.",
+)
+.default("text");
+const LOG_LEVEL: Opt = Opt::new(
+    "log.level",
+    Kind::Choice(&["warn", "info", "debug"]),
+    "The least that is logged.",
+)
+.default("info");
 const NULL_ENFORCER: Opt = Opt::new(
     "table.exec.sink.not-null-enforcer",
     Kind::Choice(&["ERROR", "DROP"]),
@@ -74,13 +93,32 @@ const FIXED: &[Opt] = &[
         Kind::Choice(&["DISABLED"]),
         "A CAST that fails makes its record bad; use TRY_CAST for NULL.",
     ),
-    Opt::new("table.sql-dialect", Kind::Choice(&["default"]), "Scripts are Flink SQL."),
+    Opt::new(
+        "table.sql-dialect",
+        Kind::Choice(&["default"]),
+        "Scripts are Flink SQL.",
+    ),
 ];
 
 pub const VOCABULARY: Vocabulary = Vocabulary {
     options: &[
-        &[OUTPUT_FORMAT, DEAD_LETTER_TOPIC, DEAD_LETTER_FILE, MAX_IN_A_ROW, MAX_DIRTY_ROWS, HTTP_LISTEN, WORKERS, ZONE],
-        &[OUTAGE_TIMEOUT, SHUTDOWN_TIMEOUT, LOG_FORMAT, LOG_LEVEL, NULL_ENFORCER],
+        &[
+            OUTPUT_FORMAT,
+            DEAD_LETTER_TOPIC,
+            DEAD_LETTER_FILE,
+            MAX_IN_A_ROW,
+            MAX_DIRTY_ROWS,
+            HTTP_LISTEN,
+            WORKERS,
+            ZONE,
+        ],
+        &[
+            OUTAGE_TIMEOUT,
+            SHUTDOWN_TIMEOUT,
+            LOG_FORMAT,
+            LOG_LEVEL,
+            NULL_ENFORCER,
+        ],
         FIXED,
     ],
     no_effect: &[
@@ -120,7 +158,9 @@ pub struct Daemon {
 
 impl Daemon {
     /// Also returns the settings that are not the daemon's, but have the form of a table's.
-    pub fn configure(settings: impl IntoIterator<Item = Setting>) -> Result<(Self, Vec<Setting>), Mistake> {
+    pub fn configure(
+        settings: impl IntoIterator<Item = Setting>,
+    ) -> Result<(Self, Vec<Setting>), Mistake> {
         let (options, unknown) = Options::resolve("the daemon".into(), None, VOCABULARY, settings)?;
         let (mut no_effect, mut for_tables) = (options.no_effect.clone(), Vec::new());
         let names = || VOCABULARY.iter().map(|opt| opt.name);
@@ -145,20 +185,31 @@ impl Daemon {
         }
         let daemon = Self {
             prints_json: options.get::<String>(&OUTPUT_FORMAT)? == "json",
-            dead_letter_file: options.maybe::<String>(&DEAD_LETTER_FILE)?.map(PathBuf::from),
+            dead_letter_file: options
+                .maybe::<String>(&DEAD_LETTER_FILE)?
+                .map(PathBuf::from),
             dead_letter_topic: options.maybe(&DEAD_LETTER_TOPIC)?,
             max_bad_in_a_row: options.get(&MAX_IN_A_ROW)?,
             max_dirty_rows: options.maybe(&MAX_DIRTY_ROWS)?,
             http_listen: options.maybe(&HTTP_LISTEN)?,
             workers,
-            zone: match options.maybe::<String>(&ZONE)?.filter(|name| name != "default") {
-                Some(name) => name.trim().parse().map_err(|cause| options.mistake(&ZONE, cause))?,
+            zone: match options
+                .maybe::<String>(&ZONE)?
+                .filter(|name| name != "default")
+            {
+                Some(name) => name
+                    .trim()
+                    .parse()
+                    .map_err(|cause| options.mistake(&ZONE, cause))?,
                 None => machine_zone()?,
             },
             outage_timeout: options.maybe(&OUTAGE_TIMEOUT)?,
             shutdown_timeout: options.get(&SHUTDOWN_TIMEOUT)?,
             logs_json: options.get::<String>(&LOG_FORMAT)? == "json",
-            log_level: options.get::<String>(&LOG_LEVEL)?.parse().unwrap_or(tracing::Level::INFO),
+            log_level: options
+                .get::<String>(&LOG_LEVEL)?
+                .parse()
+                .unwrap_or(tracing::Level::INFO),
             drops_null_rows: options.get::<String>(&NULL_ENFORCER)? == "DROP",
             no_effect,
         };
@@ -168,16 +219,21 @@ impl Daemon {
     pub fn has_dead_letters(&self) -> bool {
         self.dead_letter_file.is_some()
             || self.dead_letter_topic.is_some()
-            || self.max_dirty_rows.is_some_and(|rows| !(0..=1).contains(&rows))
+            || self
+                .max_dirty_rows
+                .is_some_and(|rows| !(0..=1).contains(&rows))
     }
 }
 
 /// As Java finds it: `TZ`, then the system's setting, then UTC.
 fn machine_zone() -> Result<Zone, Mistake> {
-    let from_variable = std::env::var("TZ").ok().filter(|name| !name.is_empty() && !name.ends_with("/etc/localtime"));
+    let from_variable = std::env::var("TZ")
+        .ok()
+        .filter(|name| !name.is_empty() && !name.ends_with("/etc/localtime"));
     match from_variable.or_else(|| iana_time_zone::get_timezone().ok()) {
         Some(name) => (name.trim_start_matches(':').parse()).map_err(|cause| {
-            Mistake::new(format!("the machine's time zone: {cause}")).help("set table.local-time-zone")
+            Mistake::new(format!("the machine's time zone: {cause}"))
+                .help("set table.local-time-zone")
         }),
         None => Ok(Zone::UTC),
     }

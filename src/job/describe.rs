@@ -8,24 +8,56 @@ use crate::sink::Sink;
 
 impl Job {
     /// Paragraphs, each a heading and its lines.
-    pub fn describe(&self, lookups: &[Lookup], sinks: &[Box<dyn Sink>]) -> Vec<(String, Vec<String>)> {
+    pub fn describe(
+        &self,
+        lookups: &[Lookup],
+        sinks: &[Box<dyn Sink>],
+    ) -> Vec<(String, Vec<String>)> {
         let mut paragraphs = Vec::new();
         for (source, chosen) in self.plan.sources.iter().zip(&self.sources) {
-            let mut lines = vec![format!("reads {}", columns(&source.table, source.columns.iter().copied()))];
+            let mut lines = vec![format!(
+                "reads {}",
+                columns(&source.table, source.columns.iter().copied())
+            )];
             for branch in &source.branches {
-                let steps: Vec<_> = branch.steps.iter().filter_map(|step| self.step(step)).collect();
-                lines.push(format!("{}→ {}", steps.concat(), self.plan.sinks[branch.sink].name));
+                let steps: Vec<_> = branch
+                    .steps
+                    .iter()
+                    .filter_map(|step| self.step(step))
+                    .collect();
+                lines.push(format!(
+                    "{}→ {}",
+                    steps.concat(),
+                    self.plan.sinks[branch.sink].name
+                ));
             }
             let lines = self.plan.mirror.as_ref().map_or(lines, Mirror::describe);
             paragraphs.push(paragraph("source", &source.table, chosen, lines));
         }
-        paragraphs.extend(self.groups.iter().map(|group| ("consumer".to_owned(), group.describe())));
-        for ((lookup, chosen), configured) in self.plan.lookups.iter().zip(&self.lookups).zip(lookups) {
+        paragraphs.extend(
+            self.groups
+                .iter()
+                .map(|group| ("consumer".to_owned(), group.describe())),
+        );
+        for ((lookup, chosen), configured) in
+            self.plan.lookups.iter().zip(&self.lookups).zip(lookups)
+        {
             let lines = vec![
-                format!("key {}", columns(&lookup.table, lookup.keys.iter().copied())),
-                format!("reads {}", columns(&lookup.table, lookup.columns.iter().copied())),
+                format!(
+                    "key {}",
+                    columns(&lookup.table, lookup.keys.iter().copied())
+                ),
+                format!(
+                    "reads {}",
+                    columns(&lookup.table, lookup.columns.iter().copied())
+                ),
             ];
-            paragraphs.push(paragraph("lookup", &lookup.table, chosen, [lines, configured.describe()].concat()));
+            paragraphs.push(paragraph(
+                "lookup",
+                &lookup.table,
+                chosen,
+                [lines, configured.describe()].concat(),
+            ));
         }
         for ((table, chosen), sink) in self.plan.sinks.iter().zip(&self.sinks).zip(sinks) {
             let written = format!("writes {}", columns(table, 0..table.columns.len()));
@@ -34,20 +66,39 @@ impl Job {
                 (!table.primary_key.is_empty())
                     .then(|| format!("key {}", columns(table, table.primary_key.iter().copied()))),
             );
-            paragraphs.push(paragraph("sink", table, chosen, [lines, sink.describe()].concat()));
+            paragraphs.push(paragraph(
+                "sink",
+                table,
+                chosen,
+                [lines, sink.describe()].concat(),
+            ));
         }
-        let stop = || vec!["stop the daemon; set dead-letter.topic or dead-letter.file to go on".to_owned()];
+        let stop = || {
+            vec!["stop the daemon; set dead-letter.topic or dead-letter.file to go on".to_owned()]
+        };
         paragraphs.push((
             "bad records".to_owned(),
-            self.dead_letters(true).map_or_else(stop, |letters| letters.sink.describe()),
+            self.dead_letters(true)
+                .map_or_else(stop, |letters| letters.sink.describe()),
         ));
 
-        let mut lines = vec![format!("time zone {}", self.daemon.zone), format!("workers {}", self.daemon.workers)];
+        let mut lines = vec![
+            format!("time zone {}", self.daemon.zone),
+            format!("workers {}", self.daemon.workers),
+        ];
         lines.extend(listed(
             "never connected",
-            &self.plan.unused.iter().map(|table| table.name.clone()).collect::<Vec<_>>(),
+            &self
+                .plan
+                .unused
+                .iter()
+                .map(|table| table.name.clone())
+                .collect::<Vec<_>>(),
         ));
-        lines.extend(listed("no effect", &[&self.daemon.no_effect[..], &self.plan.no_effect].concat()));
+        lines.extend(listed(
+            "no effect",
+            &[&self.daemon.no_effect[..], &self.plan.no_effect].concat(),
+        ));
         paragraphs.push(("daemon".to_owned(), lines));
         paragraphs
     }
@@ -58,18 +109,31 @@ impl Job {
             Step::Filter(_) => Some("→ filter ".to_owned()),
             Step::Unnest(_) => Some("→ unnest ".to_owned()),
             Step::Join(join) => {
-                let (kind, name) =
-                    (if join.outer { "left" } else { "inner" }, &self.plan.lookups[join.lookup].table.name);
-                let retry = join
-                    .retry_on_miss
-                    .map(|retry| format!("({} attempts on a miss, {:?} apart) ", retry.max_attempts, retry.delay));
-                Some(format!("→ {kind} join {name} {}", retry.unwrap_or_default()))
+                let (kind, name) = (
+                    if join.outer { "left" } else { "inner" },
+                    &self.plan.lookups[join.lookup].table.name,
+                );
+                let retry = join.retry_on_miss.map(|retry| {
+                    format!(
+                        "({} attempts on a miss, {:?} apart) ",
+                        retry.max_attempts, retry.delay
+                    )
+                });
+                Some(format!(
+                    "→ {kind} join {name} {}",
+                    retry.unwrap_or_default()
+                ))
             }
         }
     }
 }
 
-fn paragraph<C>(role: &str, table: &Table, chosen: &Chosen<C>, mut lines: Vec<String>) -> (String, Vec<String>) {
+fn paragraph<C>(
+    role: &str,
+    table: &Table,
+    chosen: &Chosen<C>,
+    mut lines: Vec<String>,
+) -> (String, Vec<String>) {
     lines.extend(listed("no effect", &chosen.options.no_effect));
     lines.extend(listed("inactive, of another connector", &chosen.inactive));
     (format!("{role} {} ({})", table.name, chosen.name), lines)
@@ -80,7 +144,12 @@ fn listed(label: &str, names: &[String]) -> Option<String> {
 }
 
 fn columns(table: &Table, indexes: impl Iterator<Item = usize>) -> String {
-    let columns: Vec<_> =
-        indexes.map(|index| format!("{} {}", table.columns[index].name, table.columns[index].ty)).collect();
-    if columns.is_empty() { "no column".to_owned() } else { columns.join(", ") }
+    let columns: Vec<_> = indexes
+        .map(|index| format!("{} {}", table.columns[index].name, table.columns[index].ty))
+        .collect();
+    if columns.is_empty() {
+        "no column".to_owned()
+    } else {
+        columns.join(", ")
+    }
 }

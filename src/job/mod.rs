@@ -42,8 +42,15 @@ impl Job {
         parameter: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Self, Mistake> {
         let script = Script::parse(text, parameter)?;
-        let settings = script.settings.iter().chain(layers.iter()).cloned().collect();
-        Self::new(settings, &script.parameters, |daemon| script.plan(daemon.zone))
+        let settings = script
+            .settings
+            .iter()
+            .chain(layers.iter())
+            .cloned()
+            .collect();
+        Self::new(settings, &script.parameters, |daemon| {
+            script.plan(daemon.zone)
+        })
     }
 
     fn new(
@@ -51,10 +58,11 @@ impl Job {
         parameters: &[String],
         plan: impl FnOnce(&Daemon) -> Result<Plan, Mistake>,
     ) -> Result<Self, Mistake> {
-        let is_parameter =
-            |setting: &Setting| matches!(&setting.origin, Origin::Environment(name) if parameters.contains(name));
+        let is_parameter = |setting: &Setting| matches!(&setting.origin, Origin::Environment(name) if parameters.contains(name));
         settings.retain(|setting| {
-            !is_parameter(setting) || setting.is_for_a_table() || daemon::VOCABULARY.name_of(setting).is_some()
+            !is_parameter(setting)
+                || setting.is_for_a_table()
+                || daemon::VOCABULARY.name_of(setting).is_some()
         });
         let (mut daemon, for_tables) = Daemon::configure(settings)?;
         let mut plan = plan(&daemon)?;
@@ -64,10 +72,9 @@ impl Job {
                 .chain(&plan.sinks)
                 .chain(&plan.unused)
         };
-        for stray in for_tables
-            .iter()
-            .filter(|setting| !is_parameter(setting) && tables().all(|table| setting.of_table(&table.name).is_none()))
-        {
+        for stray in for_tables.iter().filter(|setting| {
+            !is_parameter(setting) && tables().all(|table| setting.of_table(&table.name).is_none())
+        }) {
             if !matches!(stray.origin, Origin::Job(_)) {
                 let names: Vec<_> = tables().map(|table| table.name.as_str()).collect();
                 return Err(stray
@@ -82,19 +89,37 @@ impl Job {
                 .options
                 .iter()
                 .cloned()
-                .chain(for_tables.iter().filter_map(|setting| setting.of_table(&table.name)))
+                .chain(
+                    for_tables
+                        .iter()
+                        .filter_map(|setting| setting.of_table(&table.name)),
+                )
                 .collect()
         };
-        let sources =
-            plan.sources.iter().map(|source| choose(&source.table, "a source", SOURCES, settings_of(&source.table)));
+        let sources = plan.sources.iter().map(|source| {
+            choose(
+                &source.table,
+                "a source",
+                SOURCES,
+                settings_of(&source.table),
+            )
+        });
         let sources: Vec<_> = sources.collect::<Result<_, _>>()?;
-        let lookups =
-            plan.lookups.iter().map(|lookup| choose(&lookup.table, "a lookup", LOOKUPS, settings_of(&lookup.table)));
+        let lookups = plan.lookups.iter().map(|lookup| {
+            choose(
+                &lookup.table,
+                "a lookup",
+                LOOKUPS,
+                settings_of(&lookup.table),
+            )
+        });
         let lookups = lookups.collect::<Result<_, _>>()?;
         let sinks = plan.sinks.iter_mut().map(|table| {
-            let (keys, settings): (Vec<_>, _) =
-                settings_of(table).into_iter().partition(|setting| setting.is(PRIMARY_KEY.name));
-            keys.last().map_or(Ok(()), |key| set_primary_key(table, key))?;
+            let (keys, settings): (Vec<_>, _) = settings_of(table)
+                .into_iter()
+                .partition(|setting| setting.is(PRIMARY_KEY.name));
+            keys.last()
+                .map_or(Ok(()), |key| set_primary_key(table, key))?;
             choose(table, "a sink", SINKS, settings)
         });
         let sinks = sinks.collect::<Result<_, _>>()?;
@@ -104,7 +129,9 @@ impl Job {
             .map(|(source, chosen)| RecordDecoder::configure(source, &chosen.options, daemon.zone))
             .collect::<Result<_, _>>()?;
         let groups = kafka::configure_groups(
-            &read().map(|(source, chosen)| (&source.table, &chosen.options)).collect::<Vec<_>>(),
+            &read()
+                .map(|(source, chosen)| (&source.table, &chosen.options))
+                .collect::<Vec<_>>(),
             daemon.workers,
         )?;
         if let (Some(topic), Some(group)) = (&daemon.dead_letter_topic, groups.first()) {
@@ -115,9 +142,22 @@ impl Job {
             outage_timeout: daemon.outage_timeout,
             has_dead_letters: daemon.has_dead_letters(),
             prints_json: daemon.prints_json,
-            session_timeout: groups.iter().map(kafka::Group::session_timeout).min().unwrap_or(Duration::from_secs(45)),
+            session_timeout: groups
+                .iter()
+                .map(kafka::Group::session_timeout)
+                .min()
+                .unwrap_or(Duration::from_secs(45)),
         };
-        Ok(Self { plan, daemon, environment, groups, decoders, sources, lookups, sinks })
+        Ok(Self {
+            plan,
+            daemon,
+            environment,
+            groups,
+            decoders,
+            sources,
+            lookups,
+            sinks,
+        })
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = &String> {
@@ -126,31 +166,48 @@ impl Job {
     }
 
     pub fn lookup(&self, index: usize) -> Result<Lookup, Mistake> {
-        let Chosen { connector, options, .. } = &self.lookups[index];
+        let Chosen {
+            connector, options, ..
+        } = &self.lookups[index];
         (connector.configure)(&self.plan.lookups[index], options, &self.environment)
     }
 
     pub fn lookups(&self) -> Result<Vec<Lookup>, Mistake> {
-        (0..self.lookups.len()).map(|index| self.lookup(index)).collect()
+        (0..self.lookups.len())
+            .map(|index| self.lookup(index))
+            .collect()
     }
 
     pub fn sinks(&self) -> Result<Vec<Box<dyn Sink>>, Mistake> {
         let configure = |(table, chosen): (&Table, &Chosen<ConfigureSink>)| {
             (chosen.connector.configure)(table, &chosen.options, &self.environment)
         };
-        let sinks: Vec<_> = self.plan.sinks.iter().zip(&self.sinks).map(configure).collect::<Result<_, _>>()?;
+        let sinks: Vec<_> = self
+            .plan
+            .sinks
+            .iter()
+            .zip(&self.sinks)
+            .map(configure)
+            .collect::<Result<_, _>>()?;
         changes::check(&self.plan, &self.decoders, &sinks)?;
         Ok(sinks)
     }
 
     /// Without `kafka`, letters for a topic go to stderr.
     pub fn dead_letters(&self, kafka: bool) -> Option<DeadLetters> {
-        let Daemon { dead_letter_file, dead_letter_topic, .. } = &self.daemon;
+        let Daemon {
+            dead_letter_file,
+            dead_letter_topic,
+            ..
+        } = &self.daemon;
         let sink: Arc<dyn Sink> = match (dead_letter_file, dead_letter_topic, self.groups.first()) {
             (None, Some(topic), Some(group)) if kafka => group.dead_letter_sink(topic).into(),
             (file, ..) => Arc::new(LetterFile(file.clone())),
         };
-        let stop_at = self.daemon.max_dirty_rows.and_then(|rows| rows.try_into().ok());
+        let stop_at = self
+            .daemon
+            .max_dirty_rows
+            .and_then(|rows| rows.try_into().ok());
         self.daemon.has_dead_letters().then_some(DeadLetters {
             sink,
             max_in_a_row: self.daemon.max_bad_in_a_row,
@@ -162,13 +219,20 @@ impl Job {
     pub fn topic_of(&self, source: usize) -> Option<String> {
         let options = &self.sources[source].options;
         let named = |opt: &&Opt| opt.name.starts_with("topic");
-        kafka::SOURCE_VOCABULARY.iter().filter(named).find_map(|opt| options.maybe(opt).ok()?)
+        kafka::SOURCE_VOCABULARY
+            .iter()
+            .filter(named)
+            .find_map(|opt| options.maybe(opt).ok()?)
     }
 }
 
 fn set_primary_key(table: &mut Table, key: &Setting) -> Result<(), Mistake> {
     table.primary_key.clear();
-    for name in key.value.split([',', ';']).map(|name| name.trim().trim_matches('`')) {
+    for name in key
+        .value
+        .split([',', ';'])
+        .map(|name| name.trim().trim_matches('`'))
+    {
         let unknown = || {
             key.mistake(format!("table `{}` has no column `{name}`", table.name))
                 .suggest(name, table.columns.iter().map(|column| &column.name))

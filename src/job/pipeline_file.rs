@@ -16,7 +16,11 @@ const TABLES: Opt = Opt::new(
     Kind::Text,
     "The tables to read, as `database.table` patterns with commas, in which `\\.` is any character. By default all.",
 );
-const EXCLUDED: Opt = Opt::new("tables.exclude", Kind::Text, "Tables to leave out, written in the same way.");
+const EXCLUDED: Opt = Opt::new(
+    "tables.exclude",
+    Kind::Text,
+    "Tables to leave out, written in the same way.",
+);
 const PATIENCE: Opt = Opt::new(
     "schema-change.timeout",
     Kind::Duration,
@@ -25,7 +29,10 @@ const PATIENCE: Opt = Opt::new(
 .default("60s");
 
 /// What a pipeline's source has besides the Kafka table's options.
-pub const VOCABULARY: Vocabulary = Vocabulary { options: &[&[TABLES, EXCLUDED, PATIENCE]], no_effect: &[] };
+pub const VOCABULARY: Vocabulary = Vocabulary {
+    options: &[&[TABLES, EXCLUDED, PATIENCE]],
+    no_effect: &[],
+};
 
 const SINK_TYPES: [&str; 5] = ["oceanbase", "jdbc", "stream-x", "print", "blackhole"];
 const MAX_BYTES: usize = 1 << 20;
@@ -68,22 +75,43 @@ impl Job {
     ) -> Result<Self, Mistake> {
         secrets::register_within_yaml(text);
         let file = parse(text)?;
-        let mut reader = Reader { text, parameter, parameters: Vec::new(), no_effect: Vec::new() };
-        let (mut source, sink) = (reader.table("source", &file.source)?, reader.table("sink", &file.sink)?);
+        let mut reader = Reader {
+            text,
+            parameter,
+            parameters: Vec::new(),
+            no_effect: Vec::new(),
+        };
+        let (mut source, sink) = (
+            reader.table("source", &file.source)?,
+            reader.table("sink", &file.sink)?,
+        );
         let mut settings = reader.daemon_settings(&file.pipeline.unwrap_or_default())?;
-        let routes = file.route.iter().flatten().map(|route| reader.route(route)).collect::<Result<_, _>>()?;
+        let routes = file
+            .route
+            .iter()
+            .flatten()
+            .map(|route| reader.route(route))
+            .collect::<Result<_, _>>()?;
 
         for setting in layers.iter() {
-            match setting.of_table(&source.name).filter(|own| VOCABULARY.name_of(own).is_some()) {
+            match setting
+                .of_table(&source.name)
+                .filter(|own| VOCABULARY.name_of(own).is_some())
+            {
                 Some(own) => source.options.push(own),
                 None => settings.push(setting.clone()),
             }
         }
         let options;
-        (options, source.options) = Options::resolve("the source".into(), None, VOCABULARY, source.options)?;
+        (options, source.options) =
+            Options::resolve("the source".into(), None, VOCABULARY, source.options)?;
         let pattern = |opt: &Opt| {
-            let pattern = options.maybe::<String>(opt)?.map(|written| TablePattern::parse(&written));
-            pattern.transpose().map_err(|cause| options.mistake(opt, cause))
+            let pattern = options
+                .maybe::<String>(opt)?
+                .map(|written| TablePattern::parse(&written));
+            pattern
+                .transpose()
+                .map_err(|cause| options.mistake(opt, cause))
         };
         let plan = Plan {
             mirror: Some(Mirror {
@@ -95,7 +123,10 @@ impl Job {
             sources: vec![Source {
                 table: source,
                 columns: Vec::new(),
-                branches: vec![Branch { steps: Vec::new(), sink: 0 }],
+                branches: vec![Branch {
+                    steps: Vec::new(),
+                    sink: 0,
+                }],
             }],
             sinks: vec![sink],
             no_effect: reader.no_effect,
@@ -104,7 +135,10 @@ impl Job {
         let job = Self::new(settings, &reader.parameters, |_| Ok(plan))?;
         Producer::of_pipeline(&job.sources[0].options)?;
         if !SINK_TYPES.contains(&job.sinks[0].name) {
-            let mistake = Mistake::new(format!("a pipeline cannot write to `{}`", job.sinks[0].name));
+            let mistake = Mistake::new(format!(
+                "a pipeline cannot write to `{}`",
+                job.sinks[0].name
+            ));
             return Err(mistake
                 .help(format!("its sink can be {}", SINK_TYPES.join(", ")))
                 .at(job.plan.sinks[0].place.clone()));
@@ -115,7 +149,9 @@ impl Job {
 
 fn parse(text: &str) -> Result<File, Mistake> {
     if text.len() > MAX_BYTES {
-        return Err(Mistake::new("the pipeline file is larger than the limit of 1 MiB"));
+        return Err(Mistake::new(
+            "the pipeline file is larger than the limit of 1 MiB",
+        ));
     }
     // The library quotes a value that stands where a block should, and that may be a password.
     let mistake = |error: serde_yaml_ng::Error| {
@@ -125,20 +161,29 @@ fn parse(text: &str) -> Result<File, Mistake> {
     // Read whole first, which also refuses a key that comes twice.
     let whole: serde_yaml_ng::Value = serde_yaml_ng::from_str(text).map_err(mistake)?;
     if whole.get("transform").is_some() {
-        return Err(Mistake::new("`transform` is not supported").help("filter and compute in a SQL script"));
+        return Err(
+            Mistake::new("`transform` is not supported").help("filter and compute in a SQL script")
+        );
     }
     serde_yaml_ng::from_str(text).map_err(mistake)
 }
 
 impl Reader<'_> {
     fn table(&mut self, name: &str, block: &Block) -> Result<Table, Mistake> {
-        let mut table = Table { name: name.to_owned(), place: self.place(name, name), ..Table::default() };
+        let mut table = Table {
+            name: name.to_owned(),
+            place: self.place(name, name),
+            ..Table::default()
+        };
         if !block.contains_key("type") {
             return Err(Mistake::new(format!("`{name}` has no `type`")).at(table.place));
         }
         for mut setting in self.settings(name, block)? {
             match setting.key.as_str() {
-                "type" if name == "source" && !setting.value.to_ascii_lowercase().starts_with("kafka") => {
+                "type"
+                    if name == "source"
+                        && !setting.value.to_ascii_lowercase().starts_with("kafka") =>
+                {
                     return Err(setting.mistake(format!("a source of type `{}` is not supported", setting.value)).help(
                         "enrichd does not read a database's log; put Canal or Debezium in front and use `type: kafka`, \
                          as docs/change-streams.md shows",
@@ -167,13 +212,19 @@ impl Reader<'_> {
                     return Err((setting.mistake("`schema.change.behavior` can only be lenient"))
                         .help("added and renamed columns are followed, and drops and truncates are never applied"));
                 }
-                "name" | "schema.change.behavior" | "schema.operator.uid" | "schema-operator.rpc-timeout" => {
+                "name"
+                | "schema.change.behavior"
+                | "schema.operator.uid"
+                | "schema-operator.rpc-timeout" => {
                     self.no_effect.push(format!("pipeline.{}", setting.key));
                     continue;
                 }
                 _ if daemon::VOCABULARY.name_of(&setting).is_none() => {
                     let known = daemon::VOCABULARY.iter().map(|opt| opt.name);
-                    return Err(setting.unknown("`pipeline`", known.chain(["name", "parallelism", "local-time-zone"])));
+                    return Err(setting.unknown(
+                        "`pipeline`",
+                        known.chain(["name", "parallelism", "local-time-zone"]),
+                    ));
                 }
                 _ => {}
             }
@@ -184,16 +235,31 @@ impl Reader<'_> {
 
     fn route(&mut self, route: &RouteBlock) -> Result<Route, Mistake> {
         let place = self.place("route", "route");
-        let (from, to) = (self.expand(&route.source_table, &place)?, self.expand(&route.sink_table, &place)?);
-        let from = TablePattern::parse(&from).map_err(|cause| Mistake::new(cause).at(place.clone()))?;
+        let (from, to) = (
+            self.expand(&route.source_table, &place)?,
+            self.expand(&route.sink_table, &place)?,
+        );
+        let from =
+            TablePattern::parse(&from).map_err(|cause| Mistake::new(cause).at(place.clone()))?;
         if to.split('.').count() > 2
             || to.split('.').any(str::is_empty)
             || to.contains('$') && route.replace_symbol.is_none()
         {
-            let mistake = Mistake::new(format!("the sink-table `{to}` is not written as table or database.table"));
-            return Err(mistake.help("to use the source table's name in it, set replace-symbol").at(place));
+            let mistake = Mistake::new(format!(
+                "the sink-table `{to}` is not written as table or database.table"
+            ));
+            return Err(mistake
+                .help("to use the source table's name in it, set replace-symbol")
+                .at(place));
         }
-        Ok(Route { from, to, symbol: route.replace_symbol.clone().filter(|symbol| !symbol.is_empty()) })
+        Ok(Route {
+            from,
+            to,
+            symbol: route
+                .replace_symbol
+                .clone()
+                .filter(|symbol| !symbol.is_empty()),
+        })
     }
 
     fn settings(&mut self, name: &str, block: &Block) -> Result<Vec<Setting>, Mistake> {
@@ -203,24 +269,38 @@ impl Reader<'_> {
             if key.ends_with("password") {
                 secrets::register(&value);
             }
-            Ok(Setting { key: key.clone(), value, origin: Origin::Job(place) })
+            Ok(Setting {
+                key: key.clone(),
+                value,
+                origin: Origin::Job(place),
+            })
         };
         block.iter().map(setting).collect()
     }
 
     fn expand(&mut self, value: &str, place: &Place) -> Result<String, Mistake> {
         let expanded = sql::expand_text(value, self.parameter);
-        let (value, names) = expanded.map_err(|mistake| Mistake { place: Some(place.clone()), ..mistake })?;
+        let (value, names) = expanded.map_err(|mistake| Mistake {
+            place: Some(place.clone()),
+            ..mistake
+        })?;
         self.parameters.extend(names);
         Ok(value)
     }
 
     /// The parser keeps no places, so this is the first `key:` from the start of its block.
     fn place(&self, block: &str, key: &str) -> Place {
-        let start = if self.text.starts_with(block) { 0 } else { self.text.find(&format!("\n{block}:")).unwrap_or(0) };
+        let start = if self.text.starts_with(block) {
+            0
+        } else {
+            self.text.find(&format!("\n{block}:")).unwrap_or(0)
+        };
         let is_whole = |at: &usize| *at == 0 || self.text[..*at].ends_with([' ', '\n', '{', ',']);
         let label = format!("{key}:");
-        let found = self.text[start..].match_indices(&label).map(|(at, _)| start + at).find(is_whole);
+        let found = self.text[start..]
+            .match_indices(&label)
+            .map(|(at, _)| start + at)
+            .find(is_whole);
         found.map_or(start..start, |at| at..at + key.len())
     }
 }

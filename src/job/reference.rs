@@ -6,20 +6,35 @@ use crate::connector::Connector;
 use crate::settings::{Kind, Opt, Vocabulary};
 
 pub fn option_reference() -> String {
-    let mut page = "# Options\n\n`enrichd options` prints this page from the options' declarations. \
+    let mut page =
+        "# Options\n\n`enrichd options` prints this page from the options' declarations. \
         [Configuration](configuration.md) says where they can be set.\n"
-        .to_owned();
+            .to_owned();
     page += &section("The daemon", daemon::VOCABULARY);
-    page += &section("Every table", Vocabulary { options: &[&[CONNECTOR, PRIMARY_KEY]], no_effect: &[] });
+    page += &section(
+        "Every table",
+        Vocabulary {
+            options: &[&[CONNECTOR, PRIMARY_KEY]],
+            no_effect: &[],
+        },
+    );
     page += &sections("Source", SOURCES);
-    page += &section("Source: a pipeline file's, besides those", pipeline_file::VOCABULARY);
+    page += &section(
+        "Source: a pipeline file's, besides those",
+        pipeline_file::VOCABULARY,
+    );
     page + &sections("Lookup", LOOKUPS) + &sections("Sink", SINKS)
 }
 
 fn sections<C>(role: &str, connectors: &[Connector<C>]) -> String {
     connectors
         .iter()
-        .map(|connector| section(&format!("{role}: {}", code(connector.names.iter().copied())), connector.vocabulary))
+        .map(|connector| {
+            section(
+                &format!("{role}: {}", code(connector.names.iter().copied())),
+                connector.vocabulary,
+            )
+        })
         .collect()
 }
 
@@ -41,7 +56,10 @@ fn section(title: &str, vocabulary: Vocabulary) -> String {
         }
     }
     if !vocabulary.no_effect.is_empty() {
-        text += &format!("\nAccepted, with no effect: {}.\n", code(vocabulary.no_effect.iter().copied()));
+        text += &format!(
+            "\nAccepted, with no effect: {}.\n",
+            code(vocabulary.no_effect.iter().copied())
+        );
     }
     text
 }
@@ -55,5 +73,8 @@ fn value(opt: &Opt) -> String {
 }
 
 fn code<'a>(words: impl Iterator<Item = &'a str>) -> String {
-    words.map(|word| format!("`{word}`")).collect::<Vec<_>>().join(", ")
+    words
+        .map(|word| format!("`{word}`"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -48,7 +48,13 @@ pub fn emit(
 }
 
 #[inline]
-fn add_match(join: &Join, row: Row, packed: &[u8], joined: &mut Rows, arena: &mut Arena) -> Result<(), Fault> {
+fn add_match(
+    join: &Join,
+    row: Row,
+    packed: &[u8],
+    joined: &mut Rows,
+    arena: &mut Arena,
+) -> Result<(), Fault> {
     let index = joined.len();
     packed::unpack(packed, joined.push(row.tag, row.cells), arena)?;
     if let Some(condition) = &join.condition

@@ -27,7 +27,10 @@ pub enum Comparison {
 #[inline]
 pub fn encode(key: &[Cell], comparisons: &[Comparison], arena: &Arena, out: &mut Vec<u8>) -> bool {
     let start = out.len();
-    let can_match = key.iter().zip(comparisons).all(|(cell, comparison)| put_part(*cell, comparison, arena, out));
+    let can_match = key
+        .iter()
+        .zip(comparisons)
+        .all(|(cell, comparison)| put_part(*cell, comparison, arena, out));
     if !can_match {
         out.truncate(start);
     }
@@ -43,13 +46,24 @@ fn put_part(cell: Cell, comparison: &Comparison, arena: &Arena, out: &mut Vec<u8
         // Adding zero turns -0.0 into 0.0.
         (Cell::Float(value), _) => put_cell(Cell::Float(value + 0.0), arena, out),
         (Cell::Double(value), _) => put_cell(Cell::Double(value + 0.0), arena, out),
-        (Cell::Text(span), Comparison::Unpadded) => put_bytes(unpadded(arena.text(span).as_bytes()), out),
+        (Cell::Text(span), Comparison::Unpadded) => {
+            put_bytes(unpadded(arena.text(span).as_bytes()), out)
+        }
         (Cell::Bytes(span), Comparison::Unpadded) => put_bytes(unpadded(arena.bytes(span)), out),
         (Cell::Text(span), Comparison::Weighted(weights)) => {
             let text = arena.text(span).trim_end_matches(' ');
             put_cell(Cell::Int(text.chars().count() as i64), arena, out);
-            let weight = |character| weights.get(character as usize).or(weights.get(0xFFFD)).copied().unwrap_or(0);
-            out.extend(text.chars().flat_map(|character| weight(character).to_le_bytes()));
+            let weight = |character| {
+                weights
+                    .get(character as usize)
+                    .or(weights.get(0xFFFD))
+                    .copied()
+                    .unwrap_or(0)
+            };
+            out.extend(
+                text.chars()
+                    .flat_map(|character| weight(character).to_le_bytes()),
+            );
         }
         (Cell::Text(span), Comparison::Number) => match exact_number(arena.text(span)) {
             Some(number) => put_cell(Cell::Decimal(number), arena, out),
@@ -57,7 +71,9 @@ fn put_part(cell: Cell, comparison: &Comparison, arena: &Arena, out: &mut Vec<u8
         },
         (Cell::Text(_) | Cell::List(_), _) => {
             put_cell(cell, arena, out);
-            each_text(&[cell], arena, &mut |text| out.extend_from_slice(text.as_bytes()));
+            each_text(&[cell], arena, &mut |text| {
+                out.extend_from_slice(text.as_bytes())
+            });
         }
         _ => put_cell(cell, arena, out),
     }
@@ -74,7 +90,10 @@ pub fn exact_number(text: &str) -> Option<Decimal> {
 }
 
 pub fn unpadded(bytes: &[u8]) -> &[u8] {
-    &bytes[..bytes.iter().rposition(|byte| *byte != b' ').map_or(0, |last| last + 1)]
+    &bytes[..bytes
+        .iter()
+        .rposition(|byte| *byte != b' ')
+        .map_or(0, |last| last + 1)]
 }
 
 /// The key of each row of a batch.
@@ -88,10 +107,18 @@ pub struct Keys {
 }
 
 impl Keys {
-    pub fn of(rows: &Rows, parts: &[Expr], comparisons: &[Comparison], work: &mut Workspace) -> Self {
+    pub fn of(
+        rows: &Rows,
+        parts: &[Expr],
+        comparisons: &[Comparison],
+        work: &mut Workspace,
+    ) -> Self {
         let width = parts.len();
         let mut cells = vec![Cell::Null; rows.len() * width];
-        let (mut bytes, mut bounds) = (Vec::with_capacity(cells.len() * 8), Vec::with_capacity(rows.len() + 1));
+        let (mut bytes, mut bounds) = (
+            Vec::with_capacity(cells.len() * 8),
+            Vec::with_capacity(rows.len() + 1),
+        );
         let mut present = 0;
         bounds.push(0);
         for (index, row) in rows.iter().enumerate() {
@@ -107,7 +134,13 @@ impl Keys {
             }
             bounds.push(bytes.len());
         }
-        Self { width, cells, bytes, bounds, present }
+        Self {
+            width,
+            cells,
+            bytes,
+            bounds,
+            present,
+        }
     }
 
     /// How many rows have a key to look up.
@@ -117,7 +150,9 @@ impl Keys {
 
     #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Option<&[u8]>> {
-        self.bounds.windows(2).map(|bounds| Some(&self.bytes[bounds[0]..bounds[1]]).filter(|key| !key.is_empty()))
+        self.bounds
+            .windows(2)
+            .map(|bounds| Some(&self.bytes[bounds[0]..bounds[1]]).filter(|key| !key.is_empty()))
     }
 
     pub fn cells(&self, row: usize) -> &[Cell] {

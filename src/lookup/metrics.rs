@@ -23,12 +23,28 @@ impl Metrics {
     pub fn new(table: &str) -> Self {
         let labels = &[("table", table)];
         Self {
-            hits: counter("lookup_hits", "Keys answered without a query of their own", labels),
+            hits: counter(
+                "lookup_hits",
+                "Keys answered without a query of their own",
+                labels,
+            ),
             misses: counter("lookup_misses", "Keys sent to the database", labels),
             unmatched: counter("lookup_unmatched", "Rows that found no match", labels),
-            query_seconds: histogram("lookup_query_seconds", "Time of a query for keys, or of a whole load", labels),
-            rows: Share::of(gauge("lookup_cache_rows", "Rows in an ALL cache, or keys in an LRU one", labels)),
-            bytes: Share::of(gauge("lookup_cache_bytes", "Memory that the cache holds", labels)),
+            query_seconds: histogram(
+                "lookup_query_seconds",
+                "Time of a query for keys, or of a whole load",
+                labels,
+            ),
+            rows: Share::of(gauge(
+                "lookup_cache_rows",
+                "Rows in an ALL cache, or keys in an LRU one",
+                labels,
+            )),
+            bytes: Share::of(gauge(
+                "lookup_cache_bytes",
+                "Memory that the cache holds",
+                labels,
+            )),
             table: table.to_owned(),
         }
     }
@@ -36,9 +52,21 @@ impl Metrics {
     pub fn for_loads(&self) -> LoadMetrics {
         let labels = &[("table", self.table.as_str())];
         LoadMetrics {
-            loading_rows: Share::of(gauge("lookup_loading_rows", "Rows read so far by a load in progress", labels)),
-            loaded_at: gauge("lookup_loaded_timestamp_seconds", "When the ALL cache was last loaded", labels),
-            failures: counter("lookup_reload_failures", "Reloads that failed and left the old rows in use", labels),
+            loading_rows: Share::of(gauge(
+                "lookup_loading_rows",
+                "Rows read so far by a load in progress",
+                labels,
+            )),
+            loaded_at: gauge(
+                "lookup_loaded_timestamp_seconds",
+                "When the ALL cache was last loaded",
+                labels,
+            ),
+            failures: counter(
+                "lookup_reload_failures",
+                "Reloads that failed and left the old rows in use",
+                labels,
+            ),
         }
     }
 }
@@ -51,10 +79,14 @@ pub struct Share {
 
 impl Share {
     fn of(gauge: Gauge) -> Self {
-        Self { gauge, value: AtomicUsize::new(0) }
+        Self {
+            gauge,
+            value: AtomicUsize::new(0),
+        }
     }
 
     pub fn set(&self, value: usize) {
-        self.gauge.inc_by(value as f64 - self.value.swap(value, Ordering::Relaxed) as f64);
+        self.gauge
+            .inc_by(value as f64 - self.value.swap(value, Ordering::Relaxed) as f64);
     }
 }

@@ -39,12 +39,21 @@ pub struct Lookup {
 
 impl Lookup {
     pub fn new(plan: &plan::Lookup, table: impl Table + 'static, policy: Policy) -> Self {
-        Self { name: plan.table.name.clone(), width: plan.columns.len(), table: Arc::new(table), policy }
+        Self {
+            name: plan.table.name.clone(),
+            width: plan.columns.len(),
+            table: Arc::new(table),
+            policy,
+        }
     }
 
     /// Lines for `check`: the cache, and the SQL that is sent.
     pub fn describe(&self) -> Vec<String> {
-        [self.policy.describe(), self.table.describe(self.policy.mode)].concat()
+        [
+            self.policy.describe(),
+            self.table.describe(self.policy.mode),
+        ]
+        .concat()
     }
 
     /// For `check --connect`: tests the service, table and columns once, and returns what it found.
@@ -57,10 +66,21 @@ impl Lookup {
     pub async fn open(&self) -> Result<Arc<Cache>, Failure> {
         let (pool, metrics) = (self.pool(), Arc::new(Metrics::new(&self.name)));
         let component = format!("lookup {}", self.name);
-        let retry = Retry::new(component.clone(), self.policy.max_retries, self.policy.outage_timeout);
-        let Findings { comparisons, warnings, .. } =
-            retry.run(|| self.inspect(&pool, self.policy.mode != Mode::All)).await?;
-        warnings.iter().for_each(|warning| tracing::warn!("{component}: {warning}"));
+        let retry = Retry::new(
+            component.clone(),
+            self.policy.max_retries,
+            self.policy.outage_timeout,
+        );
+        let Findings {
+            comparisons,
+            warnings,
+            ..
+        } = retry
+            .run(|| self.inspect(&pool, self.policy.mode != Mode::All))
+            .await?;
+        warnings
+            .iter()
+            .for_each(|warning| tracing::warn!("{component}: {warning}"));
         let comparisons: Arc<[Comparison]> = comparisons.into();
         let origin = Origin {
             component,
@@ -74,7 +94,12 @@ impl Lookup {
             Mode::All => Store::Whole(Whole::open(origin).await?),
             Mode::Lru | Mode::None => Store::OnDemand(OnDemand::open(origin)),
         };
-        Ok(Arc::new(Cache { store, comparisons, width: self.width, metrics }))
+        Ok(Arc::new(Cache {
+            store,
+            comparisons,
+            width: self.width,
+            metrics,
+        }))
     }
 
     fn pool(&self) -> Pool {
@@ -89,10 +114,13 @@ impl Lookup {
             Ok(session.findings().clone())
         });
         let findings = inspection.await?;
-        let opaque = findings.comparisons.iter().find_map(|comparison| match comparison {
-            Comparison::Opaque(reason) if self.policy.mode == Mode::All => Some(reason),
-            _ => None,
-        });
+        let opaque = findings
+            .comparisons
+            .iter()
+            .find_map(|comparison| match comparison {
+                Comparison::Opaque(reason) if self.policy.mode == Mode::All => Some(reason),
+                _ => None,
+            });
         match opaque {
             Some(reason) => Err(Failure::Misconfigured(format!(
                 "the ALL cache cannot match keys as the database does: {reason}. Set lookup.cache-type to LRU"
@@ -129,9 +157,17 @@ impl Cache {
     /// Joins a batch's rows, in their order. Runs on a worker's single-threaded runtime, a few batches at a time.
     ///
     /// A retraction skips the lookup and is kept, filled with NULLs, even by an inner join. A fault makes its record bad.
-    pub async fn join(&self, join: &plan::Join, rows: &Rows, work: &mut Workspace) -> Result<Rows, Failure> {
+    pub async fn join(
+        &self,
+        join: &plan::Join,
+        rows: &Rows,
+        work: &mut Workspace,
+    ) -> Result<Rows, Failure> {
         let keys = Keys::of(rows, &join.keys, &self.comparisons, work);
-        let mut pauses = join.retry_on_miss.iter().flat_map(|retry| (0..retry.max_attempts).map(|_| retry.delay));
+        let mut pauses = join
+            .retry_on_miss
+            .iter()
+            .flat_map(|retry| (0..retry.max_attempts).map(|_| retry.delay));
         let mut answers = Vec::new();
         loop {
             let snapshot;
@@ -142,14 +178,37 @@ impl Cache {
                     snapshot.find_all(&keys)
                 }
                 Store::OnDemand(store) => {
-                    store.complete(&mut answers, &keys, &work.arena, join.retry_on_miss.is_none()).await?;
-                    answers.iter().map(|answer| answer.as_deref().unwrap_or_default()).collect()
+                    store
+                        .complete(
+                            &mut answers,
+                            &keys,
+                            &work.arena,
+                            join.retry_on_miss.is_none(),
+                        )
+                        .await?;
+                    answers
+                        .iter()
+                        .map(|answer| answer.as_deref().unwrap_or_default())
+                        .collect()
                 }
             };
-            let any_miss = || keys.iter().zip(&matches).any(|(key, found)| key.is_some() && found.is_empty());
+            let any_miss = || {
+                keys.iter()
+                    .zip(&matches)
+                    .any(|(key, found)| key.is_some() && found.is_empty())
+            };
             match pauses.next().filter(|_| any_miss()) {
                 Some(pause) => tokio::time::sleep(pause).await,
-                None => return Ok(join::emit(join, rows, &matches, self.width, work, &self.metrics)),
+                None => {
+                    return Ok(join::emit(
+                        join,
+                        rows,
+                        &matches,
+                        self.width,
+                        work,
+                        &self.metrics,
+                    ));
+                }
             }
         }
     }

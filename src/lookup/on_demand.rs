@@ -61,8 +61,16 @@ impl OnDemand {
     pub fn open(origin: Origin) -> Arc<Self> {
         origin.pool.enter_service();
         let known = LruCache::unbounded_with_hasher(RandomState::default());
-        let memory = Mutex::new(Memory { known, bytes: 0, in_flight: HashMap::default() });
-        Arc::new(Self { origin, runtime: Handle::current(), memory })
+        let memory = Mutex::new(Memory {
+            known,
+            bytes: 0,
+            in_flight: HashMap::default(),
+        });
+        Arc::new(Self {
+            origin,
+            runtime: Handle::current(),
+            memory,
+        })
     }
 
     /// Looks up each key that has no matches in `answers` yet.
@@ -79,18 +87,30 @@ impl OnDemand {
             let (policy, mut memory) = (&self.origin.policy, self.memory.lock().unwrap());
             let now = Instant::now();
             for (row, (key, answer)) in keys.iter().zip(answers.iter_mut()).enumerate() {
-                let (Some(key), None) = (key, &answer) else { continue };
+                let (Some(key), None) = (key, &answer) else {
+                    continue;
+                };
                 sought += 1;
-                if let Some(known) = memory.recall(key, now, policy).filter(|known| known.is_some() || trust_misses) {
+                if let Some(known) = memory
+                    .recall(key, now, policy)
+                    .filter(|known| known.is_some() || trust_misses)
+                {
                     answer.clone_from(known);
                     continue;
                 }
-                let young = memory.in_flight.get(key).filter(|(flight, _)| now - flight.since <= policy.ttl).cloned();
+                let young = memory
+                    .in_flight
+                    .get(key)
+                    .filter(|(flight, _)| now - flight.since <= policy.ttl)
+                    .cloned();
                 let (flight, place) = young.unwrap_or_else(|| {
                     let mut request = (requests.pop_if(|request| request.keys.len() < MAX_KEYS))
                         .unwrap_or_else(|| Request::new(keys.cells(row).len(), now));
                     let key = Key::from(key);
-                    let seat = (request.flight.clone(), request.add(key.clone(), keys, row, arena));
+                    let seat = (
+                        request.flight.clone(),
+                        request.add(key.clone(), keys, row, arena),
+                    );
                     memory.in_flight.insert(key, seat.clone());
                     requests.push(request);
                     seat
@@ -105,7 +125,14 @@ impl OnDemand {
             self.runtime.spawn(self.clone().fly(Arc::new(request)));
         }
         for (row, flight, place) in awaited {
-            answers[row].clone_from(&flight.answers.wait().await.as_ref().map_err(Failure::clone)?[place]);
+            answers[row].clone_from(
+                &flight
+                    .answers
+                    .wait()
+                    .await
+                    .as_ref()
+                    .map_err(Failure::clone)?[place],
+            );
         }
         Ok(())
     }
@@ -124,7 +151,11 @@ impl OnDemand {
         let mut memory = self.memory.lock().unwrap();
         for (key, place) in &request.places {
             // A later flight may have taken the key over, and its answer is the newer one.
-            if memory.in_flight.get(key).is_some_and(|(flight, _)| Arc::ptr_eq(flight, &request.flight)) {
+            if memory
+                .in_flight
+                .get(key)
+                .is_some_and(|(flight, _)| Arc::ptr_eq(flight, &request.flight))
+            {
                 memory.in_flight.remove(key);
                 if let (Ok((answers, asked)), Mode::Lru) = (&outcome, self.origin.policy.mode) {
                     memory.remember(key, &answers[*place], *asked, &self.origin.policy);
@@ -133,20 +164,34 @@ impl OnDemand {
         }
         self.report(&memory);
         drop(memory);
-        let _ = request.flight.answers.set(outcome.map(|(answers, _)| answers));
+        let _ = request
+            .flight
+            .answers
+            .set(outcome.map(|(answers, _)| answers));
     }
 
     /// The answers, and when they were asked for, which is where their age counts from.
     async fn query(&self, request: Arc<Request>) -> Result<(Vec<Answer>, Instant), Failure> {
-        let Origin { pool, policy, comparisons, metrics, .. } = &self.origin;
-        let (comparisons, metrics, limit) = (comparisons.clone(), metrics.clone(), policy.max_memory);
+        let Origin {
+            pool,
+            policy,
+            comparisons,
+            metrics,
+            ..
+        } = &self.origin;
+        let (comparisons, metrics, limit) =
+            (comparisons.clone(), metrics.clone(), policy.max_memory);
         let query = pool.run(move |session, pulse| {
             let asked = Instant::now();
-            let (mut gathered, mut key, mut size) = (vec![Matches::default(); request.keys.len()], Vec::new(), 0);
+            let (mut gathered, mut key, mut size) =
+                (vec![Matches::default(); request.keys.len()], Vec::new(), 0);
             session.fetch(&request.keys, &request.arena, &mut |found| {
                 key.clear();
                 key::encode(found.key, &comparisons, found.arena, &mut key);
-                size += request.places.get(key.as_slice()).map_or(0, |place| gathered[*place].add(found));
+                size += request
+                    .places
+                    .get(key.as_slice())
+                    .map_or(0, |place| gathered[*place].add(found));
                 if size > limit {
                     return Err(Failure::Fatal(format!(
                         "one query's rows exceed lookup.cache.max-memory ({limit} bytes)"
@@ -155,7 +200,13 @@ impl OnDemand {
                 pulse.beat()
             })?;
             metrics.query_seconds.observe(asked.elapsed().as_secs_f64());
-            Ok((gathered.into_iter().map(|matches| matches.last.map(|_| matches.bytes.into())).collect(), asked))
+            Ok((
+                gathered
+                    .into_iter()
+                    .map(|matches| matches.last.map(|_| matches.bytes.into()))
+                    .collect(),
+                asked,
+            ))
         });
         query.await
     }
@@ -170,7 +221,11 @@ impl Memory {
     #[inline]
     fn recall(&mut self, key: &[u8], now: Instant, policy: &Policy) -> Option<&Answer> {
         let known = self.known.get_mut(key)?;
-        if now >= known.expires || policy.max_idle.is_some_and(|limit| now - known.last_used >= limit) {
+        if now >= known.expires
+            || policy
+                .max_idle
+                .is_some_and(|limit| now - known.last_used >= limit)
+        {
             return None;
         }
         known.last_used = now;
@@ -178,12 +233,21 @@ impl Memory {
     }
 
     fn remember(&mut self, key: &Key, answer: &Answer, asked: Instant, policy: &Policy) {
-        let size =
-            |key: &Key, known: &Known| key.len() + known.answer.as_deref().map_or(0, <[u8]>::len) + ENTRY_OVERHEAD;
+        let size = |key: &Key, known: &Known| {
+            key.len() + known.answer.as_deref().map_or(0, <[u8]>::len) + ENTRY_OVERHEAD
+        };
         self.bytes -= self.known.pop(key).map_or(0, |old| size(key, &old));
-        let ttl = if answer.is_some() { policy.ttl } else { policy.miss_ttl };
+        let ttl = if answer.is_some() {
+            policy.ttl
+        } else {
+            policy.miss_ttl
+        };
         if ttl > Duration::ZERO {
-            let known = Known { answer: answer.clone(), expires: asked + ttl, last_used: asked };
+            let known = Known {
+                answer: answer.clone(),
+                expires: asked + ttl,
+                last_used: asked,
+            };
             self.bytes += size(key, &known);
             self.known.put(key.clone(), known);
         }
@@ -197,16 +261,32 @@ impl Memory {
 
 impl Request {
     fn new(width: usize, since: Instant) -> Self {
-        let flight = Arc::new(Flight { since, answers: SetOnce::new() });
-        Self { flight, places: HashMap::default(), keys: Rows::with_capacity(width, 0), arena: Arena::default() }
+        let flight = Arc::new(Flight {
+            since,
+            answers: SetOnce::new(),
+        });
+        Self {
+            flight,
+            places: HashMap::default(),
+            keys: Rows::with_capacity(width, 0),
+            arena: Arena::default(),
+        }
     }
 
     /// Returns the key's place.
     fn add(&mut self, key: Key, keys: &Keys, row: usize, arena: &Arena) -> usize {
         let place = self.keys.len();
         self.places.insert(key, place);
-        let copy = self.keys.push(RowTag { record: 0, kind: RowKind::Insert }, &[]);
-        copy.iter_mut().zip(keys.cells(row)).for_each(|(copy, cell)| *copy = self.arena.import(*cell, arena));
+        let copy = self.keys.push(
+            RowTag {
+                record: 0,
+                kind: RowKind::Insert,
+            },
+            &[],
+        );
+        copy.iter_mut()
+            .zip(keys.cells(row))
+            .for_each(|(copy, cell)| *copy = self.arena.import(*cell, arena));
         place
     }
 }

@@ -41,7 +41,9 @@ pub fn pack(cells: Result<&[Cell], Fault>, arena: &Arena, out: &mut Vec<u8>) {
             let mut length = 0;
             each_text(cells, arena, &mut |text| length += text.len());
             put(TEXT, length as i64, out);
-            each_text(cells, arena, &mut |text| out.extend_from_slice(text.as_bytes()));
+            each_text(cells, arena, &mut |text| {
+                out.extend_from_slice(text.as_bytes())
+            });
             cells.iter().for_each(|cell| put_cell(*cell, arena, out));
         }
         Err(fault) => put_run(FAULT, fault.to_string().as_bytes(), out),
@@ -50,7 +52,8 @@ pub fn pack(cells: Result<&[Cell], Fault>, arena: &Arena, out: &mut Vec<u8>) {
 
 /// Makes the row at `next` the match after the earlier row at `row`.
 pub fn link(bytes: &mut [u8], row: usize, next: usize) {
-    bytes[row..row + LINK_BYTES].copy_from_slice(&((next - row) as u64).to_le_bytes()[..LINK_BYTES]);
+    bytes[row..row + LINK_BYTES]
+        .copy_from_slice(&((next - row) as u64).to_le_bytes()[..LINK_BYTES]);
 }
 
 /// The matches after the first of `matches`. Empty if there is none.
@@ -65,7 +68,11 @@ pub fn rest(matches: &[u8]) -> &[u8] {
 /// Reads the first of `matches`.
 #[inline]
 pub fn unpack(matches: &[u8], cells: &mut [Cell], arena: &mut Arena) -> Result<(), Fault> {
-    let mut reader = Reader { bytes: &matches[LINK_BYTES..], text: Span::default(), text_read: 0 };
+    let mut reader = Reader {
+        bytes: &matches[LINK_BYTES..],
+        text: Span::default(),
+        text_read: 0,
+    };
     let (kind, length) = reader.number();
     let text = simdutf8::basic::from_utf8(reader.take(length)).unwrap_or_default();
     if kind == FAULT {
@@ -89,7 +96,11 @@ pub fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
 /// Splits off what [`put_bytes`] wrote.
 #[inline]
 pub fn take_bytes(bytes: &[u8]) -> (&[u8], &[u8]) {
-    let mut reader = Reader { bytes, text: Span::default(), text_read: 0 };
+    let mut reader = Reader {
+        bytes,
+        text: Span::default(),
+        text_read: 0,
+    };
     let length = reader.number().1;
     (reader.take(length), reader.bytes)
 }
@@ -116,7 +127,9 @@ pub fn put_cell(cell: Cell, arena: &Arena, out: &mut Vec<u8>) {
         Cell::Text(span) => put(TEXT, span.len() as i64, out),
         Cell::Bytes(span) => put_bytes(arena.bytes(span), out),
         Cell::Date(day) => put(DATE, day.into(), out),
-        Cell::Time(nanos) if nanos % NANOS_PER_SECOND == 0 => put(TIME_IN_SECONDS, nanos / NANOS_PER_SECOND, out),
+        Cell::Time(nanos) if nanos % NANOS_PER_SECOND == 0 => {
+            put(TIME_IN_SECONDS, nanos / NANOS_PER_SECOND, out)
+        }
         Cell::Time(nanos) => put(TIME, nanos, out),
         Cell::Timestamp(time) => {
             put(TIMESTAMP, time.seconds, out);
@@ -124,7 +137,10 @@ pub fn put_cell(cell: Cell, arena: &Arena, out: &mut Vec<u8>) {
         }
         Cell::List(span) => {
             put(LIST, span.len() as i64, out);
-            arena.list(span).iter().for_each(|item| put_cell(*item, arena, out));
+            arena
+                .list(span)
+                .iter()
+                .for_each(|item| put_cell(*item, arena, out));
         }
     }
 }
@@ -160,9 +176,13 @@ fn put(kind: u8, number: i64, out: &mut Vec<u8>) {
 fn word(bytes: &[u8]) -> u64 {
     #[cold]
     fn short(bytes: &[u8]) -> u64 {
-        bytes.iter().rfold(0, |word, byte| word << 8 | u64::from(*byte))
+        bytes
+            .iter()
+            .rfold(0, |word, byte| word << 8 | u64::from(*byte))
     }
-    bytes.first_chunk().map_or_else(|| short(bytes), |chunk| u64::from_le_bytes(*chunk))
+    bytes
+        .first_chunk()
+        .map_or_else(|| short(bytes), |chunk| u64::from_le_bytes(*chunk))
 }
 
 /// The mask for a number of each length.
@@ -223,7 +243,12 @@ impl<'a> Reader<'a> {
             DATE => *cell = Cell::Date(number as i32),
             TIME_IN_SECONDS => *cell = Cell::Time(number * NANOS_PER_SECOND),
             TIME => *cell = Cell::Time(number),
-            TIMESTAMP => *cell = Cell::Timestamp(Timestamp { seconds: number, nanos: self.number().1 as u32 }),
+            TIMESTAMP => {
+                *cell = Cell::Timestamp(Timestamp {
+                    seconds: number,
+                    nanos: self.number().1 as u32,
+                })
+            }
             LIST => (*cell, *self) = Self { ..*self }.list(number as usize, arena),
             _ => *cell = Cell::Null,
         }

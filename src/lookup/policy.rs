@@ -18,9 +18,13 @@ const FLINK_CACHE: Opt = Opt::new(
     Kind::Choice(&["NONE", "PARTIAL", "FULL"]),
     "Flink's names for NONE, LRU and ALL. `lookup.cache-type` wins where both are set.",
 );
-const PERIOD: Opt = Opt::new("lookup.cache-period", Kind::Duration, "ALL: the time from one load to the next.")
-    .aliases(&["lookup.full-cache.periodic-reload.interval"])
-    .default("3600000");
+const PERIOD: Opt = Opt::new(
+    "lookup.cache-period",
+    Kind::Duration,
+    "ALL: the time from one load to the next.",
+)
+.aliases(&["lookup.full-cache.periodic-reload.interval"])
+.default("3600000");
 const RELOAD_STRATEGY: Opt = Opt::new(
     "lookup.full-cache.reload-strategy",
     Kind::Choice(&["PERIODIC"]),
@@ -43,22 +47,37 @@ const MAX_ROWS: Opt = Opt::new(
     "LRU: how many keys are remembered. 0 or less turns the cache off.",
 )
 .default("10000");
-const TTL: Opt =
-    Opt::new("lookup.cache.ttl", Kind::Duration, "LRU: the greatest age of an answer, from when it was asked for.")
-        .default("60000");
-const FLINK_MAX_ROWS: Opt =
-    Opt::new("lookup.partial-cache.max-rows", Kind::Integer, "LRU: Flink's name for `lookup.cache.max-rows`.");
-const FLINK_TTL: Opt =
-    Opt::new("lookup.partial-cache.expire-after-write", Kind::Duration, "LRU: Flink's name for `lookup.cache.ttl`.");
+const TTL: Opt = Opt::new(
+    "lookup.cache.ttl",
+    Kind::Duration,
+    "LRU: the greatest age of an answer, from when it was asked for.",
+)
+.default("60000");
+const FLINK_MAX_ROWS: Opt = Opt::new(
+    "lookup.partial-cache.max-rows",
+    Kind::Integer,
+    "LRU: Flink's name for `lookup.cache.max-rows`.",
+);
+const FLINK_TTL: Opt = Opt::new(
+    "lookup.partial-cache.expire-after-write",
+    Kind::Duration,
+    "LRU: Flink's name for `lookup.cache.ttl`.",
+);
 const MAX_IDLE: Opt = Opt::new(
     "lookup.partial-cache.expire-after-access",
     Kind::Duration,
     "LRU: an answer that was not used for this long is asked for again, even within its TTL.",
 );
-const CACHE_MISSES: Opt =
-    Opt::new("lookup.partial-cache.cache-missing-key", Kind::Flag, "LRU: remember that a key has no row.")
-        .aliases(&["lookup.cache.caching-missing-key", "lookup.partial-cache.caching-missing-key"])
-        .default("true");
+const CACHE_MISSES: Opt = Opt::new(
+    "lookup.partial-cache.cache-missing-key",
+    Kind::Flag,
+    "LRU: remember that a key has no row.",
+)
+.aliases(&[
+    "lookup.cache.caching-missing-key",
+    "lookup.partial-cache.caching-missing-key",
+])
+.default("true");
 const MISS_TTL: Opt = Opt::new(
     "lookup.cache.miss-ttl",
     Kind::Duration,
@@ -70,9 +89,12 @@ const MAX_MEMORY: Opt = Opt::new(
     "The most that the cache, or one query's rows, may take. While ALL reloads, the old rows are held as well.",
 )
 .default("2gb");
-const CONNECTIONS: Opt =
-    Opt::new("lookup.parallelism", Kind::Integer, "NONE and LRU: how many connections may be at work, up to 256.")
-        .default("4");
+const CONNECTIONS: Opt = Opt::new(
+    "lookup.parallelism",
+    Kind::Integer,
+    "NONE and LRU: how many connections may be at work, up to 256.",
+)
+.default("4");
 const MAX_RETRIES: Opt = Opt::new(
     "lookup.max-retries",
     Kind::Integer,
@@ -107,7 +129,15 @@ pub const OPTIONS: &[Opt] = &[
     TIMEOUT,
 ];
 const FOR_ALL: &[Opt] = &[PERIOD, RELOAD_STRATEGY, MAX_STALENESS, ALLOW_EMPTY];
-const FOR_LRU: &[Opt] = &[MAX_ROWS, TTL, MISS_TTL, FLINK_MAX_ROWS, FLINK_TTL, MAX_IDLE, CACHE_MISSES];
+const FOR_LRU: &[Opt] = &[
+    MAX_ROWS,
+    TTL,
+    MISS_TTL,
+    FLINK_MAX_ROWS,
+    FLINK_TTL,
+    MAX_IDLE,
+    CACHE_MISSES,
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -139,13 +169,25 @@ pub struct Policy {
 impl Policy {
     pub fn read(options: &Options, environment: &Environment) -> Result<Self, Mistake> {
         let positive = |opt| match options.get(opt)? {
-            Duration::ZERO => Err(options.mistake(opt, format!("`{}` must be more than 0", opt.name))),
+            Duration::ZERO => {
+                Err(options.mistake(opt, format!("`{}` must be more than 0", opt.name)))
+            }
             duration => Ok(duration),
         };
-        let either = |own, flink| if options.is_set(flink) && !options.is_set(own) { flink } else { own };
-        let max_keys = usize::try_from(options.get::<i64>(either(&MAX_ROWS, &FLINK_MAX_ROWS))?).unwrap_or(0);
+        let either = |own, flink| {
+            if options.is_set(flink) && !options.is_set(own) {
+                flink
+            } else {
+                own
+            }
+        };
+        let max_keys =
+            usize::try_from(options.get::<i64>(either(&MAX_ROWS, &FLINK_MAX_ROWS))?).unwrap_or(0);
         let ttl: Duration = options.get(either(&TTL, &FLINK_TTL))?;
-        let mode = match options.maybe::<String>(either(&CACHE_TYPE, &FLINK_CACHE))?.as_deref() {
+        let mode = match options
+            .maybe::<String>(either(&CACHE_TYPE, &FLINK_CACHE))?
+            .as_deref()
+        {
             Some("ALL" | "FULL") => Mode::All,
             _ if max_keys == 0 || ttl.is_zero() => Mode::None,
             Some("LRU" | "PARTIAL") => Mode::Lru,
@@ -153,22 +195,40 @@ impl Policy {
             None if options.is_set(&MAX_ROWS) || options.is_set(&TTL) => Mode::Lru,
             _ => Mode::None,
         };
-        let period = if mode == Mode::All { positive(&PERIOD)? } else { NEVER };
+        let period = if mode == Mode::All {
+            positive(&PERIOD)?
+        } else {
+            NEVER
+        };
         let max_staleness = options.maybe(&MAX_STALENESS)?.unwrap_or(period * 3);
         if mode == Mode::All && max_staleness <= period {
-            let message = format!("`lookup.max-staleness` must be longer than `lookup.cache-period` ({period:?})");
+            let message = format!(
+                "`lookup.max-staleness` must be longer than `lookup.cache-period` ({period:?})"
+            );
             return Err(options.mistake(&MAX_STALENESS, message));
         }
         let connections = options.get::<NonZeroUsize>(&CONNECTIONS)?.get();
         if connections > 256 {
             return Err(options.mistake(&CONNECTIONS, "`lookup.parallelism` must be 256 at most"));
         }
-        let ttl = if mode == Mode::Lru { ttl } else { Duration::ZERO };
+        let ttl = if mode == Mode::Lru {
+            ttl
+        } else {
+            Duration::ZERO
+        };
         let miss_ttl = options.maybe(&MISS_TTL)?.unwrap_or(ttl).min(ttl);
-        let of_other_modes =
-            [(Mode::All, FOR_ALL), (Mode::Lru, FOR_LRU)].into_iter().filter(|(owner, _)| *owner != mode);
-        let pairs = [(&CACHE_TYPE, &FLINK_CACHE), (&MAX_ROWS, &FLINK_MAX_ROWS), (&TTL, &FLINK_TTL)];
-        let overridden = pairs.into_iter().filter(|(own, _)| options.is_set(own)).map(|(_, flink)| flink);
+        let of_other_modes = [(Mode::All, FOR_ALL), (Mode::Lru, FOR_LRU)]
+            .into_iter()
+            .filter(|(owner, _)| *owner != mode);
+        let pairs = [
+            (&CACHE_TYPE, &FLINK_CACHE),
+            (&MAX_ROWS, &FLINK_MAX_ROWS),
+            (&TTL, &FLINK_TTL),
+        ];
+        let overridden = pairs
+            .into_iter()
+            .filter(|(own, _)| options.is_set(own))
+            .map(|(_, flink)| flink);
         let idle = of_other_modes.flat_map(|(_, opts)| opts).chain(overridden);
         Ok(Self {
             mode,
@@ -177,14 +237,21 @@ impl Policy {
             allow_empty: options.get(&ALLOW_EMPTY)?,
             max_keys,
             ttl,
-            miss_ttl: if options.get(&CACHE_MISSES)? { miss_ttl } else { Duration::ZERO },
+            miss_ttl: if options.get(&CACHE_MISSES)? {
+                miss_ttl
+            } else {
+                Duration::ZERO
+            },
             max_idle: options.maybe(&MAX_IDLE)?,
             max_memory: options.get(&MAX_MEMORY)?,
             connections,
             max_retries: options.get(&MAX_RETRIES)?,
             timeout: positive(&TIMEOUT)?,
             outage_timeout: environment.outage_timeout,
-            unused: idle.filter(|opt| options.is_set(opt)).map(|opt| opt.name).collect(),
+            unused: idle
+                .filter(|opt| options.is_set(opt))
+                .map(|opt| opt.name)
+                .collect(),
         })
     }
 
@@ -209,17 +276,32 @@ impl Policy {
     }
 
     pub(super) fn describe(&self) -> Vec<String> {
-        let Self { period, max_staleness, max_keys, ttl, miss_ttl, connections, .. } = self;
+        let Self {
+            period,
+            max_staleness,
+            max_keys,
+            ttl,
+            miss_ttl,
+            connections,
+            ..
+        } = self;
         let mut lines = vec![match self.mode {
             Mode::All if *period == NEVER => "cache ALL: loaded once".to_owned(),
-            Mode::All => format!("cache ALL: reloaded every {period:?}, and used for at most {max_staleness:?}"),
+            Mode::All => format!(
+                "cache ALL: reloaded every {period:?}, and used for at most {max_staleness:?}"
+            ),
             Mode::Lru => format!(
                 "cache LRU: {max_keys} keys for {ttl:?}, misses for {miss_ttl:?}; up to {connections} connections"
             ),
-            Mode::None => format!("cache NONE: every batch asks the table; up to {connections} connections"),
+            Mode::None => {
+                format!("cache NONE: every batch asks the table; up to {connections} connections")
+            }
         }];
         if !self.unused.is_empty() {
-            lines.push(format!("no effect with this cache: {}", Vec::from_iter(self.unused.clone()).join(", ")));
+            lines.push(format!(
+                "no effect with this cache: {}",
+                Vec::from_iter(self.unused.clone()).join(", ")
+            ));
         }
         lines
     }

@@ -38,13 +38,19 @@ impl Pulse {
     /// Fails once nobody waits for the job any more.
     pub fn beat(&self) -> Result<(), Failure> {
         *self.0.lock().unwrap() = Instant::now();
-        if Arc::strong_count(&self.0) == 1 { Err(Failure::Outage("the query was given up".into())) } else { Ok(()) }
+        if Arc::strong_count(&self.0) == 1 {
+            Err(Failure::Outage("the query was given up".into()))
+        } else {
+            Ok(())
+        }
     }
 }
 
 impl Pool {
     pub fn new(table: Arc<dyn Table>, policy: &Policy) -> Self {
-        let login = table.account().map(|account| LOGINS.lock().unwrap().entry(account).or_default().clone());
+        let login = table
+            .account()
+            .map(|account| LOGINS.lock().unwrap().entry(account).or_default().clone());
         Self {
             table,
             idle: Mutex::default(),
@@ -72,7 +78,9 @@ impl Pool {
     ) -> Result<T, Failure> {
         let _permit = self.permits.acquire().await;
         let line = self.line().await?;
-        let job = |slot: &mut Slot, pulse: &Pulse| work(slot.as_deref_mut().expect("a line is connected"), pulse);
+        let job = |slot: &mut Slot, pulse: &Pulse| {
+            work(slot.as_deref_mut().expect("a line is connected"), pulse)
+        };
         let value = self.watch(&line, job).await?;
         self.idle.lock().unwrap().push(line);
         Ok(value)
@@ -94,7 +102,9 @@ impl Pool {
         };
         match self.watch(&line, connect).await? {
             Ok(found) if *self.comparisons.get_or_init(|| found.clone()) == found => Ok(line),
-            Ok(_) => Err(Failure::Fatal("a key column has changed its type or collation; start the job again".into())),
+            Ok(_) => Err(Failure::Fatal(
+                "a key column has changed its type or collation; start the job again".into(),
+            )),
             Err(refused) => Err(refusal.insert(refused).clone()),
         }
     }
@@ -108,7 +118,10 @@ impl Pool {
         let last_beat = Arc::new(Mutex::new(Instant::now()));
         let (pulse, (reply, mut answer)) = (Pulse(last_beat.clone()), oneshot::channel());
         let _ = line.send(Box::new(move |slot| drop(reply.send(job(slot, &pulse)))));
-        let patience = || self.timeout.saturating_sub(last_beat.lock().unwrap().elapsed());
+        let patience = || {
+            self.timeout
+                .saturating_sub(last_beat.lock().unwrap().elapsed())
+        };
         let failure = loop {
             break match tokio::time::timeout(patience(), &mut answer).await {
                 Ok(Ok(Ok(value))) => return Ok(value),
@@ -119,7 +132,10 @@ impl Pool {
                 Ok(Ok(Err(Trouble::Failed(failure)))) => failure,
                 Ok(Err(_)) => Failure::Fatal("the connection's thread has ended".into()),
                 Err(_) if !patience().is_zero() => continue,
-                Err(_) => Failure::Outage(format!("no answer within lookup.timeout ({:?})", self.timeout)),
+                Err(_) => Failure::Outage(format!(
+                    "no answer within lookup.timeout ({:?})",
+                    self.timeout
+                )),
             };
         };
         // What broke this connection has most likely broken the idle ones too.
@@ -135,6 +151,11 @@ fn start_thread() -> Result<Line, Failure> {
         jobs.iter().for_each(|job| job(&mut session));
     };
     // C drivers expect the stack that a C program's threads have.
-    let started = std::thread::Builder::new().name("lookup".into()).stack_size(8 << 20).spawn(serve);
-    started.map(|_| line).map_err(|error| Failure::Outage(format!("cannot start a thread: {error}")))
+    let started = std::thread::Builder::new()
+        .name("lookup".into())
+        .stack_size(8 << 20)
+        .spawn(serve);
+    started
+        .map(|_| line)
+        .map_err(|error| Failure::Outage(format!("cannot start a thread: {error}")))
 }

@@ -44,12 +44,22 @@ impl Builder {
     }
 
     pub fn finish(self) -> Snapshot {
-        let Self { mut bytes, places, .. } = self;
+        let Self {
+            mut bytes, places, ..
+        } = self;
         bytes.shrink_to_fit();
         let slots = vec![0; places.len() * SLOTS_PER_ROW + 1];
-        let mut snapshot = Snapshot { bytes, slots, hasher: RandomState::default(), rows: places.len() };
+        let mut snapshot = Snapshot {
+            bytes,
+            slots,
+            hasher: RandomState::default(),
+            rows: places.len(),
+        };
         // Last row first, so that each goes to the front of its key's matches, and they keep their order.
-        places.into_iter().rev().for_each(|place| snapshot.index(place));
+        places
+            .into_iter()
+            .rev()
+            .for_each(|place| snapshot.index(place));
         snapshot
     }
 }
@@ -68,15 +78,33 @@ impl Snapshot {
     /// A lookup is two or three cache misses in a chain. Taking each step for the whole batch, in loops that hardly
     /// branch, lets the processor wait for many misses at once.
     pub fn find_all(&self, keys: &Keys) -> Vec<&[u8]> {
-        let hashes: Vec<u64> = keys.iter().map(|key| self.hash(key.unwrap_or_default())).collect();
-        black_box(hashes.iter().fold(0, |sum, hash| sum ^ self.slots[self.home(*hash)]));
-        let likely: Vec<u64> = hashes.iter().map(|hash| self.slots[self.probe(*hash, |_| true)]).collect();
+        let hashes: Vec<u64> = keys
+            .iter()
+            .map(|key| self.hash(key.unwrap_or_default()))
+            .collect();
+        black_box(
+            hashes
+                .iter()
+                .fold(0, |sum, hash| sum ^ self.slots[self.home(*hash)]),
+        );
+        let likely: Vec<u64> = hashes
+            .iter()
+            .map(|hash| self.slots[self.probe(*hash, |_| true)])
+            .collect();
         let touch = |place: usize| self.bytes.get(place).copied().unwrap_or(0);
-        let places = likely.iter().map(|slot| (slot & PLACE).saturating_sub(1) as usize);
-        black_box(places.fold(0, |sum, at| sum ^ touch(at) ^ touch(at + CACHE_LINE) ^ touch(at + 3 * CACHE_LINE / 2)));
+        let places = likely
+            .iter()
+            .map(|slot| (slot & PLACE).saturating_sub(1) as usize);
+        black_box(places.fold(0, |sum, at| {
+            sum ^ touch(at) ^ touch(at + CACHE_LINE) ^ touch(at + 3 * CACHE_LINE / 2)
+        }));
         let find = |((key, hash), likely)| match (key, self.entry(likely)) {
             (Some(key), Some((found, matches))) if found == key => matches,
-            (Some(key), Some(_)) => self.entry(self.slots[self.slot_of(key, hash)]).unwrap_or_default().1,
+            (Some(key), Some(_)) => {
+                self.entry(self.slots[self.slot_of(key, hash)])
+                    .unwrap_or_default()
+                    .1
+            }
             _ => &[],
         };
         keys.iter().zip(hashes).zip(likely).map(find).collect()
@@ -86,7 +114,10 @@ impl Snapshot {
         let (key, row) = packed::take_bytes(&self.bytes[place..]);
         let hash = self.hash(key);
         let (slot, row) = (self.slot_of(key, hash), self.bytes.len() - row.len());
-        if let Some(next) = self.entry(self.slots[slot]).map(|(_, next)| self.bytes.len() - next.len()) {
+        if let Some(next) = self
+            .entry(self.slots[slot])
+            .map(|(_, next)| self.bytes.len() - next.len())
+        {
             packed::link(&mut self.bytes, row, next);
         }
         self.slots[slot] = hash & !PLACE | (place as u64 + 1);
@@ -94,7 +125,9 @@ impl Snapshot {
 
     /// The slot that has `key`, or the empty one where it would go.
     fn slot_of(&self, key: &[u8], hash: u64) -> usize {
-        self.probe(hash, |slot| self.entry(slot).is_some_and(|(found, _)| found == key))
+        self.probe(hash, |slot| {
+            self.entry(slot).is_some_and(|(found, _)| found == key)
+        })
     }
 
     #[inline]
@@ -105,7 +138,11 @@ impl Snapshot {
             if slot == 0 || ((slot ^ hash) & !PLACE == 0 && is_it(slot)) {
                 return index;
             }
-            index = if index + 1 == self.slots.len() { 0 } else { index + 1 };
+            index = if index + 1 == self.slots.len() {
+                0
+            } else {
+                index + 1
+            };
         }
     }
 

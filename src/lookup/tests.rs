@@ -32,7 +32,10 @@ struct FakeSession(Fake, Findings);
 impl Fake {
     fn with(rows: &[(&str, i64)]) -> Self {
         let fake = Self::default();
-        fake.state().rows = rows.iter().map(|(name, value)| (key(name), *value)).collect();
+        fake.state().rows = rows
+            .iter()
+            .map(|(name, value)| (key(name), *value))
+            .collect();
         fake
     }
 
@@ -41,10 +44,21 @@ impl Fake {
     }
 
     async fn open(&self, options: &[(&str, &str)]) -> Result<Arc<Cache>, Failure> {
-        let table = plan::Table { columns: vec![Column::new("v", Type::BigInt)], ..plan::Table::default() };
-        Lookup::new(&plan::Lookup { table, keys: Vec::new(), columns: vec![0] }, self.clone(), policy(options))
-            .open()
-            .await
+        let table = plan::Table {
+            columns: vec![Column::new("v", Type::BigInt)],
+            ..plan::Table::default()
+        };
+        Lookup::new(
+            &plan::Lookup {
+                table,
+                keys: Vec::new(),
+                columns: vec![0],
+            },
+            self.clone(),
+            policy(options),
+        )
+        .open()
+        .await
     }
 }
 
@@ -58,7 +72,10 @@ impl Table for Fake {
         if self.state().refuses_logins {
             return Err(Failure::Misconfigured("wrong password".into()).into());
         }
-        let findings = Findings { comparisons: vec![Comparison::Unpadded, Comparison::Exact], ..Findings::default() };
+        let findings = Findings {
+            comparisons: vec![Comparison::Unpadded, Comparison::Exact],
+            ..Findings::default()
+        };
         Ok(Box::new(FakeSession(self.clone(), findings)))
     }
 }
@@ -71,9 +88,15 @@ impl Session for FakeSession {
     fn scan(&mut self, visit: &mut Visit) -> Result<(), Trouble> {
         let (mut state, mut arena) = (self.0.state(), Arena::default());
         for (key, value) in &state.rows {
-            visit(Found { key: &cells(key, &mut arena), cells: Ok(&[Cell::Int(*value)]), arena: &arena })?;
+            visit(Found {
+                key: &cells(key, &mut arena),
+                cells: Ok(&[Cell::Int(*value)]),
+                arena: &arena,
+            })?;
         }
-        let Some(left) = state.outages.checked_sub(1) else { return Ok(()) };
+        let Some(left) = state.outages.checked_sub(1) else {
+            return Ok(());
+        };
         state.outages = left;
         Err(Failure::Outage("cut after some rows".into()).into())
     }
@@ -89,13 +112,17 @@ impl Session for FakeSession {
 }
 
 fn policy(options: &[(&str, &str)]) -> Policy {
-    let vocabulary = Vocabulary { options: &[&[policy::CACHE_TYPE], policy::OPTIONS], no_effect: &[] };
+    let vocabulary = Vocabulary {
+        options: &[&[policy::CACHE_TYPE], policy::OPTIONS],
+        no_effect: &[],
+    };
     let setting = |(key, value): &(&str, &str)| Setting {
         key: format!("lookup.{key}"),
         value: (*value).into(),
         origin: Origin::CommandLine,
     };
-    let (options, unknown) = Options::resolve(String::new(), None, vocabulary, options.iter().map(setting)).unwrap();
+    let (options, unknown) =
+        Options::resolve(String::new(), None, vocabulary, options.iter().map(setting)).unwrap();
     assert_eq!(unknown, []);
     let environment = Environment {
         zone: Zone::UTC,
@@ -112,16 +139,31 @@ fn key(name: &str) -> Key {
 }
 
 fn cells(key: &Key, arena: &mut Arena) -> [Cell; 2] {
-    key.each_ref().map(|part| part.as_ref().map_or(Cell::Null, |text| arena.add_text(text)))
+    key.each_ref().map(|part| {
+        part.as_ref()
+            .map_or(Cell::Null, |text| arena.add_text(text))
+    })
 }
 
 fn inner_join() -> Join {
     let keys = vec![Expr::column(0, Type::STRING), Expr::column(1, Type::STRING)];
-    Join { lookup: 0, keys, condition: None, outer: false, retry_on_miss: None }
+    Join {
+        lookup: 0,
+        keys,
+        condition: None,
+        outer: false,
+        retry_on_miss: None,
+    }
 }
 
 fn batch(keys: &[Key], kind: RowKind) -> (Rows, Workspace) {
-    let (mut rows, mut work) = (Rows::with_capacity(2, 0), Workspace { limit: 1 << 20, ..Workspace::default() });
+    let (mut rows, mut work) = (
+        Rows::with_capacity(2, 0),
+        Workspace {
+            limit: 1 << 20,
+            ..Workspace::default()
+        },
+    );
     for (record, key) in (0..).zip(keys) {
         rows.push(RowTag { record, kind }, &cells(key, &mut work.arena));
     }
@@ -131,13 +173,29 @@ fn batch(keys: &[Key], kind: RowKind) -> (Rows, Workspace) {
 /// Each joined row's record and value.
 async fn joined(cache: &Cache, join: &Join, keys: &[Key]) -> Result<Vec<(u32, i64)>, Failure> {
     let (rows, mut work) = batch(keys, RowKind::Insert);
-    let value = |cell| if let Cell::Int(value) = cell { value } else { panic!("{cell:?}") };
-    Ok(cache.join(join, &rows, &mut work).await?.iter().map(|row| (row.tag.record, value(row.cells[2]))).collect())
+    let value = |cell| {
+        if let Cell::Int(value) = cell {
+            value
+        } else {
+            panic!("{cell:?}")
+        }
+    };
+    Ok(cache
+        .join(join, &rows, &mut work)
+        .await?
+        .iter()
+        .map(|row| (row.tag.record, value(row.cells[2])))
+        .collect())
 }
 
 async fn ask(cache: &Cache, names: &str) -> Vec<i64> {
     let keys: Vec<_> = names.split(' ').map(key).collect();
-    joined(cache, &inner_join(), &keys).await.unwrap().into_iter().map(|(_, value)| value).collect()
+    joined(cache, &inner_join(), &keys)
+        .await
+        .unwrap()
+        .into_iter()
+        .map(|(_, value)| value)
+        .collect()
 }
 
 fn any_key() -> impl Strategy<Value = Key> {
@@ -157,9 +215,13 @@ fn add_cell(seed: &(u8, i128, String), arena: &mut Arena) -> Cell {
         7 => arena.add_bytes(text.as_bytes()),
         8 => Cell::Date(wide as i32),
         9 => Cell::Time(i64::from(wide as u16) * if kind < 128 { 1_000_000_000 } else { 1 }),
-        10 => Cell::Timestamp(Timestamp { seconds: wide as i64, nanos: wide as u32 }),
+        10 => Cell::Timestamp(Timestamp {
+            seconds: wide as i64,
+            nanos: wide as u32,
+        }),
         _ => {
-            let items = [kind / 2, kind / 3, 6].map(|kind| add_cell(&(kind, wide, text.clone()), arena));
+            let items =
+                [kind / 2, kind / 3, 6].map(|kind| add_cell(&(kind, wide, text.clone()), arena));
             arena.add_list(items)
         }
     }
@@ -203,8 +265,14 @@ proptest! {
 #[tokio::test]
 async fn a_key_that_is_in_flight_or_remembered_is_not_asked_for_again() {
     let fake = Fake::with(&[("a", 1), ("b", 2)]);
-    let cache = fake.open(&[("cache-type", "LRU"), ("parallelism", "1")]).await.unwrap();
-    assert_eq!(tokio::join!(ask(&cache, "a x a"), ask(&cache, "x a b")), (vec![1, 1], vec![1, 2]));
+    let cache = fake
+        .open(&[("cache-type", "LRU"), ("parallelism", "1")])
+        .await
+        .unwrap();
+    assert_eq!(
+        tokio::join!(ask(&cache, "a x a"), ask(&cache, "x a b")),
+        (vec![1, 1], vec![1, 2])
+    );
     assert_eq!(ask(&cache, "b x a").await, [2, 1]);
     assert_eq!(fake.state().fetches, [2, 1]);
 }
@@ -221,7 +289,10 @@ async fn the_least_recently_used_key_is_forgotten_first() {
 
 #[tokio::test]
 async fn misses_can_be_left_out_of_the_cache() {
-    for option in [("cache.miss-ttl", "0"), ("partial-cache.cache-missing-key", "false")] {
+    for option in [
+        ("cache.miss-ttl", "0"),
+        ("partial-cache.cache-missing-key", "false"),
+    ] {
         let fake = Fake::with(&[("a", 1)]);
         let cache = fake.open(&[("cache", "PARTIAL"), option]).await.unwrap();
         ask(&cache, "a x").await;
@@ -236,9 +307,18 @@ async fn a_retry_asks_again_only_for_the_misses_and_past_the_cache() {
     let cache = fake.open(&[("cache-type", "LRU")]).await.unwrap();
     ask(&cache, "late").await;
     fake.state().rows.push((key("late"), 2));
-    let join = Join { retry_on_miss: Some(RetryOnMiss { delay: Duration::ZERO, max_attempts: 2 }), ..inner_join() };
+    let join = Join {
+        retry_on_miss: Some(RetryOnMiss {
+            delay: Duration::ZERO,
+            max_attempts: 2,
+        }),
+        ..inner_join()
+    };
     let keys = [key("never"), key("late"), [None, None], key("a")];
-    assert_eq!(joined(&cache, &join, &keys).await.unwrap(), [(1, 2), (3, 1)]);
+    assert_eq!(
+        joined(&cache, &join, &keys).await.unwrap(),
+        [(1, 2), (3, 1)]
+    );
     assert_eq!(fake.state().fetches, [1, 3, 1, 1]);
 }
 
@@ -247,7 +327,10 @@ async fn rows_of_a_query_that_was_cut_are_not_kept() {
     for mode in ["LRU", "ALL"] {
         let fake = Fake::with(&[("a", 1)]);
         fake.state().outages = 1;
-        assert_eq!(ask(&fake.open(&[("cache-type", mode)]).await.unwrap(), "a").await, [1]);
+        assert_eq!(
+            ask(&fake.open(&[("cache-type", mode)]).await.unwrap(), "a").await,
+            [1]
+        );
     }
 }
 
@@ -255,39 +338,84 @@ async fn rows_of_a_query_that_was_cut_are_not_kept() {
 async fn a_password_that_has_changed_is_sent_once_however_many_queries_wait() {
     let fake = Fake::default();
     let cache = fake.open(&[]).await.unwrap();
-    *fake.state() = State { refuses_logins: true, outages: 9, ..State::default() };
+    *fake.state() = State {
+        refuses_logins: true,
+        outages: 9,
+        ..State::default()
+    };
     let keys: Vec<_> = (0..3000).map(|number| key(&number.to_string())).collect();
-    assert!(matches!(joined(&cache, &inner_join(), &keys).await, Err(Failure::Misconfigured(_))));
+    assert!(matches!(
+        joined(&cache, &inner_join(), &keys).await,
+        Err(Failure::Misconfigured(_))
+    ));
     assert_eq!(fake.state().logins, 1);
 }
 
 #[tokio::test]
 async fn a_retraction_is_kept_by_an_inner_join_without_a_query() {
     let (fake, (rows, mut work)) = (Fake::with(&[("a", 1)]), batch(&[key("a")], RowKind::Delete));
-    let kept = fake.open(&[]).await.unwrap().join(&inner_join(), &rows, &mut work).await.unwrap();
+    let kept = fake
+        .open(&[])
+        .await
+        .unwrap()
+        .join(&inner_join(), &rows, &mut work)
+        .await
+        .unwrap();
     assert!(kept.len() == 1 && kept.get(0).cells[2].is_null() && fake.state().fetches.is_empty());
 }
 
 #[tokio::test]
 async fn a_join_that_fans_out_stops_at_the_workspaces_limit() {
-    let (fake, (rows, mut work)) = (Fake::with(&[("a", 1); 50_000]), batch(&[key("a")], RowKind::Insert));
+    let (fake, (rows, mut work)) = (
+        Fake::with(&[("a", 1); 50_000]),
+        batch(&[key("a")], RowKind::Insert),
+    );
     let cache = fake.open(&[("cache-type", "ALL")]).await.unwrap();
-    assert!(cache.join(&inner_join(), &rows, &mut work).await.unwrap().len() < 20_000 && work.overfull);
+    assert!(
+        cache
+            .join(&inner_join(), &rows, &mut work)
+            .await
+            .unwrap()
+            .len()
+            < 20_000
+            && work.overfull
+    );
 }
 
 #[tokio::test]
 async fn a_table_beyond_the_memory_limit_is_refused() {
-    let opened = Fake::with(&[("a", 1); 100]).open(&[("cache-type", "ALL"), ("cache.max-memory", "1kb")]).await;
-    assert!(matches!(opened, Err(Failure::Misconfigured(cause)) if cause.contains("lookup.cache.max-memory")));
+    let opened = Fake::with(&[("a", 1); 100])
+        .open(&[("cache-type", "ALL"), ("cache.max-memory", "1kb")])
+        .await;
+    assert!(
+        matches!(opened, Err(Failure::Misconfigured(cause)) if cause.contains("lookup.cache.max-memory"))
+    );
 }
 
 #[test]
 fn flinks_options_ask_for_the_same_caches() {
     assert_eq!(policy(&[]).mode, Mode::None);
     assert_eq!(policy(&[("cache", "full")]).mode, Mode::All);
-    assert_eq!(policy(&[("cache.max-rows", "-1"), ("cache.ttl", "10s")]).mode, Mode::None);
-    assert_eq!(policy(&[("partial-cache.max-rows", "5")]).unused, ["lookup.partial-cache.max-rows"].into());
-    let Policy { mode, max_keys, ttl, .. } =
-        policy(&[("cache", "PARTIAL"), ("partial-cache.max-rows", "5"), ("partial-cache.expire-after-write", "1min")]);
-    assert_eq!((mode, max_keys, ttl), (Mode::Lru, 5, Duration::from_secs(60)));
+    assert_eq!(
+        policy(&[("cache.max-rows", "-1"), ("cache.ttl", "10s")]).mode,
+        Mode::None
+    );
+    assert_eq!(
+        policy(&[("partial-cache.max-rows", "5")]).unused,
+        ["lookup.partial-cache.max-rows"].into()
+    );
+    let Policy {
+        mode,
+        max_keys,
+        ttl,
+        ..
+    } = policy(&[
+        ("cache", "PARTIAL"),
+        ("partial-cache.max-rows", "5"),
+        ("partial-cache.expire-after-write", "1min"),
+    ]);
+    assert_eq!(
+        (mode, max_keys, ttl),
+        (Mode::Lru, 5, Duration::from_secs(60))
+    );
 }

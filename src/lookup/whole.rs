@@ -27,13 +27,20 @@ pub struct Whole {
 
 impl Whole {
     pub async fn open(origin: Origin) -> Result<Self, Failure> {
-        let loader = Loader { metrics: Arc::new(origin.metrics.for_loads()), origin, reload: Arc::default() };
+        let loader = Loader {
+            metrics: Arc::new(origin.metrics.for_loads()),
+            origin,
+            reload: Arc::default(),
+        };
         let first = {
             let _loading = Stall::expected(&loader.origin.component, "loading the table");
             loader.origin.retry.run(|| loader.load(0)).await?
         };
         if first.rows() == 0 {
-            tracing::warn!("{}: the table has no row with a key, so nothing matches", loader.origin.component);
+            tracing::warn!(
+                "{}: the table has no row with a key, so nothing matches",
+                loader.origin.component
+            );
         }
         loader.origin.pool.enter_service();
         let (rows, reload) = (first.rows(), loader.reload.clone());
@@ -53,7 +60,11 @@ impl Whole {
     /// Waits while the rows are too old to use.
     pub async fn current(&self) -> Result<Arc<Snapshot>, Failure> {
         let mut state = self.state.clone();
-        match state.wait_for(|state| !matches!(state, State::Stale)).await.as_deref() {
+        match state
+            .wait_for(|state| !matches!(state, State::Stale))
+            .await
+            .as_deref()
+        {
             Ok(State::Ready(snapshot)) => Ok(snapshot.clone()),
             Ok(State::Failed(failure)) => Err(failure.clone()),
             _ => Err(Failure::Fatal("the lookup has stopped".into())),
@@ -91,7 +102,12 @@ impl Loader {
 
     /// Waits for the next period, and then tries until a load succeeds.
     async fn reload(&self, rows_before: usize) -> Result<Snapshot, Failure> {
-        let Origin { component, policy, retry, .. } = &self.origin;
+        let Origin {
+            component,
+            policy,
+            retry,
+            ..
+        } = &self.origin;
         let (mut pause, mut next_pause) = (policy.period, Duration::from_millis(500));
         loop {
             let _ = tokio::time::timeout(pause, self.reload.notified()).await;
@@ -100,10 +116,15 @@ impl Loader {
                 Err(failure) => failure,
             };
             self.metrics.failures.inc();
-            (pause, next_pause) = (next_pause.min(policy.period), (next_pause * 2).min(Duration::from_secs(15)));
+            (pause, next_pause) = (
+                next_pause.min(policy.period),
+                (next_pause * 2).min(Duration::from_secs(15)),
+            );
             match failure {
                 Failure::Outage(cause) => {
-                    tracing::warn!("{component}: the reload failed, and is tried again in {pause:?}: {cause}");
+                    tracing::warn!(
+                        "{component}: the reload failed, and is tried again in {pause:?}: {cause}"
+                    );
                 }
                 // A wrong password, for one, must not be tried again.
                 lasting => drop(retry.begin().pause_after(lasting)?),
@@ -113,19 +134,34 @@ impl Loader {
 
     /// Pauses the joins once the rows are too old, and returns if that outlasts `outage.timeout`.
     async fn go_stale(&self, state: &watch::Sender<State>) -> Failure {
-        let Origin { component, policy, .. } = &self.origin;
+        let Origin {
+            component, policy, ..
+        } = &self.origin;
         tokio::time::sleep(policy.max_staleness).await;
         state.send_replace(State::Stale);
-        let reason = format!("no reload has succeeded within lookup.max-staleness ({:?})", policy.max_staleness);
+        let reason = format!(
+            "no reload has succeeded within lookup.max-staleness ({:?})",
+            policy.max_staleness
+        );
         let mut stall = Stall::new(component);
         stall.because(&reason);
-        let Some(limit) = policy.outage_timeout else { return std::future::pending().await };
+        let Some(limit) = policy.outage_timeout else {
+            return std::future::pending().await;
+        };
         tokio::time::sleep(limit).await;
-        Failure::Fatal(format!("{component}: still away after outage.timeout ({limit:?}): {reason}"))
+        Failure::Fatal(format!(
+            "{component}: still away after outage.timeout ({limit:?}): {reason}"
+        ))
     }
 
     async fn load(&self, rows_before: usize) -> Result<Snapshot, Failure> {
-        let Origin { component, pool, policy, metrics, .. } = &self.origin;
+        let Origin {
+            component,
+            pool,
+            policy,
+            metrics,
+            ..
+        } = &self.origin;
         let started = Instant::now();
         let loaded = self.scan(rows_before > 0).await;
         // An idle connection would not outlive a period anyway.
@@ -137,10 +173,17 @@ impl Loader {
                 "the table had {rows_before} rows and is now empty; to accept that, set lookup.allow-empty-reload"
             )));
         }
-        metrics.query_seconds.observe(started.elapsed().as_secs_f64());
+        metrics
+            .query_seconds
+            .observe(started.elapsed().as_secs_f64());
         metrics.rows.set(snapshot.rows());
         metrics.bytes.set(snapshot.size());
-        self.metrics.loaded_at.set(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64());
+        self.metrics.loaded_at.set(
+            SystemTime::now()
+                .duration_since(UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_secs_f64(),
+        );
         let megabytes = snapshot.size() as f64 / f64::from(1 << 20);
         tracing::info!(
             "{component}: loaded {} rows ({megabytes:.1} MiB) in {:.2?}",
@@ -153,7 +196,11 @@ impl Loader {
     async fn scan(&self, has_old_rows: bool) -> Result<Snapshot, Failure> {
         let (comparisons, metrics) = (self.origin.comparisons.clone(), self.metrics.clone());
         let limit = self.origin.policy.max_memory;
-        let too_large = if has_old_rows { Failure::Outage } else { Failure::Misconfigured };
+        let too_large = if has_old_rows {
+            Failure::Outage
+        } else {
+            Failure::Misconfigured
+        };
         let scan = self.origin.pool.run(move |session, pulse| {
             let (mut builder, mut read) = (Builder::default(), 0);
             session.scan(&mut |found| {

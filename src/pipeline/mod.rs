@@ -43,7 +43,12 @@ pub struct Pipeline {
 impl Pipeline {
     /// Bytes of records in flight that keep the workers busy and let each sink fill its buffer.
     pub fn budget(&self) -> usize {
-        let buffered_rows = self.sinks.iter().map(|sink| sink.buffering().rows).max().unwrap_or(0);
+        let buffered_rows = self
+            .sinks
+            .iter()
+            .map(|sink| sink.buffering().rows)
+            .max()
+            .unwrap_or(0);
         self.workers * (4 << 20) + buffered_rows.saturating_mul(1 << 10).min(128 << 20)
     }
 
@@ -57,20 +62,30 @@ impl Pipeline {
         let verdict = Arc::new(Verdict::new(Arc::clone(&control)));
         let starting = Stall::expected("daemon", "it is starting");
         let mut openings = Vec::new();
-        let mut start_sink = |name: &str, sink: Arc<dyn Sink>, stops_at_refusal: bool| -> Result<Inlet, Failure> {
-            let (driver, inlet) = Driver::new(name, sink, Arc::clone(&control), self.outage_timeout, stops_at_refusal);
-            let (opened, opening) = oneshot::channel();
-            openings.push(opening);
-            spawn_runtime("sink", &verdict, move || driver.run(|| _ = opened.send(())))?;
-            Ok(inlet)
-        };
+        let mut start_sink =
+            |name: &str, sink: Arc<dyn Sink>, stops_at_refusal: bool| -> Result<Inlet, Failure> {
+                let (driver, inlet) = Driver::new(
+                    name,
+                    sink,
+                    Arc::clone(&control),
+                    self.outage_timeout,
+                    stops_at_refusal,
+                );
+                let (opened, opening) = oneshot::channel();
+                openings.push(opening);
+                spawn_runtime("sink", &verdict, move || driver.run(|| _ = opened.send(())))?;
+                Ok(inlet)
+            };
         let sinks: Vec<Arc<dyn Sink>> = self.sinks.into_iter().map(Arc::from).collect();
         let stops = self.dead_letters.is_none();
-        let inlets =
-            (self.plan.sinks.iter().zip(&sinks)).map(|(table, sink)| start_sink(&table.name, Arc::clone(sink), stops));
+        let inlets = (self.plan.sinks.iter().zip(&sinks))
+            .map(|(table, sink)| start_sink(&table.name, Arc::clone(sink), stops));
         let inlets = inlets.collect::<Result<_, _>>()?;
         let dead_letters = match self.dead_letters {
-            Some(letters) => Some((start_sink("dead-letters", Arc::clone(&letters.sink), true)?, letters)),
+            Some(letters) => Some((
+                start_sink("dead-letters", Arc::clone(&letters.sink), true)?,
+                letters,
+            )),
             None => None,
         };
 
@@ -82,17 +97,29 @@ impl Pipeline {
                 }
                 Ok(())
             };
-            tokio::try_join!(sinks_open, try_join_all(self.lookups.iter().map(Lookup::open)))
+            tokio::try_join!(
+                sinks_open,
+                try_join_all(self.lookups.iter().map(Lookup::open))
+            )
         };
         let caches = tokio::select! {
             opened = opening => opened?.1,
             () = verdict.stopped() => return verdict.take(),
         };
 
-        let work = match self.plan.mirror.clone().zip(self.decoders.first().and_then(RecordDecoder::producer)) {
+        let work = match self
+            .plan
+            .mirror
+            .clone()
+            .zip(self.decoders.first().and_then(RecordDecoder::producer))
+        {
             Some((rules, producer)) => {
                 let sink = Arc::clone(&sinks[0]);
-                let retry = Retry::new("schema".into(), sink.buffering().max_retries, self.outage_timeout);
+                let retry = Retry::new(
+                    "schema".into(),
+                    sink.buffering().max_retries,
+                    self.outage_timeout,
+                );
                 Work::Mirror(Mirroring {
                     rules,
                     producer,
@@ -111,12 +138,20 @@ impl Pipeline {
                 self.drops_null_rows,
             )),
         };
-        let workshop = Arc::new(Workshop::new(work, inlets, dead_letters, Arc::clone(&control), Arc::clone(&verdict)));
+        let workshop = Arc::new(Workshop::new(
+            work,
+            inlets,
+            dead_letters,
+            Arc::clone(&control),
+            Arc::clone(&verdict),
+        ));
         let mut queues = Vec::new();
         for _ in 0..self.workers {
             let (queue, batches) = mpsc::unbounded_channel();
             let workshop = Arc::clone(&workshop);
-            spawn_runtime("worker", &verdict, move || Worker::new(workshop).run(batches))?;
+            spawn_runtime("worker", &verdict, move || {
+                Worker::new(workshop).run(batches)
+            })?;
             queues.push(queue);
         }
         let mut readings = Vec::new();
@@ -155,11 +190,16 @@ fn spawn(
     work: impl FnOnce() -> Result<(), Failure> + Send + 'static,
 ) -> Result<oneshot::Receiver<()>, Failure> {
     let (verdict, (ended, end)) = (Arc::clone(verdict), oneshot::channel());
-    let thread = std::thread::Builder::new().name(name.to_owned()).stack_size(16 << 20).spawn(move || {
-        work().unwrap_or_else(|failure| verdict.halt(failure.into()));
-        let _ = ended.send(());
-    });
-    thread.map(|_| end).map_err(|error| Failure::Fatal(format!("cannot start a thread: {error}")))
+    let thread = std::thread::Builder::new()
+        .name(name.to_owned())
+        .stack_size(16 << 20)
+        .spawn(move || {
+            work().unwrap_or_else(|failure| verdict.halt(failure.into()));
+            let _ = ended.send(());
+        });
+    thread
+        .map(|_| end)
+        .map_err(|error| Failure::Fatal(format!("cannot start a thread: {error}")))
 }
 
 fn spawn_runtime<F: Future<Output = Result<(), Failure>>>(
@@ -168,10 +208,14 @@ fn spawn_runtime<F: Future<Output = Result<(), Failure>>>(
     work: impl FnOnce() -> F + Send + 'static,
 ) -> Result<oneshot::Receiver<()>, Failure> {
     let runtime = runtime()?;
-    spawn(name, verdict, move || tokio::task::LocalSet::new().block_on(&runtime, work()))
+    spawn(name, verdict, move || {
+        tokio::task::LocalSet::new().block_on(&runtime, work())
+    })
 }
 
 pub fn runtime() -> Result<tokio::runtime::Runtime, Failure> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
     runtime.map_err(|error| Failure::Fatal(format!("cannot start a runtime: {error}")))
 }

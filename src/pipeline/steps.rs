@@ -18,17 +18,27 @@ fn each_row(
         if work.is_overfull(&output) {
             break;
         } else if !work.is_bad(row.tag.record) {
-            step(row, &mut output, work).unwrap_or_else(|fault| work.reject(row.tag.record, "expression", fault));
+            step(row, &mut output, work)
+                .unwrap_or_else(|fault| work.reject(row.tag.record, "expression", fault));
         }
     }
     output
 }
 
-pub fn filter(condition: &Expr, unrepeatable: &Unrepeatable, input: &Rows, work: &mut Workspace) -> Rows {
+pub fn filter(
+    condition: &Expr,
+    unrepeatable: &Unrepeatable,
+    input: &Rows,
+    work: &mut Workspace,
+) -> Rows {
     let passes_retractions = unrepeatable.affects(condition);
     each_row(input, input.width(), work, |row, output, work| {
         let passes = passes_retractions && row.tag.kind.retracts();
-        if passes || condition.holds(row.cells, &mut work.arena).map_err(|fault| fault.within("WHERE"))? {
+        if passes
+            || condition
+                .holds(row.cells, &mut work.arena)
+                .map_err(|fault| fault.within("WHERE"))?
+        {
             output.push(row.tag, row.cells);
         }
         Ok(())
@@ -52,52 +62,85 @@ pub fn project(
     }
     each_row(input, values.len(), work, |row, output, work| {
         let cells = output.push(row.tag, &[]);
-        copied.iter().for_each(|&(index, position)| cells[index] = row.cells[position]);
-        for &(index, value, _) in
-            computed.iter().filter(|(.., unrepeatable)| !(*unrepeatable && row.tag.kind.retracts()))
+        copied
+            .iter()
+            .for_each(|&(index, position)| cells[index] = row.cells[position]);
+        for &(index, value, _) in computed
+            .iter()
+            .filter(|(.., unrepeatable)| !(*unrepeatable && row.tag.kind.retracts()))
         {
-            cells[index] = value.eval(row.cells, &mut work.arena).map_err(|fault| match names.get(index) {
-                Some(name) => fault.within(format_args!("column `{name}`")),
-                None => fault,
-            })?;
+            cells[index] =
+                value
+                    .eval(row.cells, &mut work.arena)
+                    .map_err(|fault| match names.get(index) {
+                        Some(name) => fault.within(format_args!("column `{name}`")),
+                        None => fault,
+                    })?;
         }
         Ok(())
     })
 }
 
-pub fn unnest(unnest: &Unnest, unrepeatable: &Unrepeatable, input: &Rows, work: &mut Workspace) -> Rows {
-    let Unnest { collection, condition, outer } = unnest;
+pub fn unnest(
+    unnest: &Unnest,
+    unrepeatable: &Unrepeatable,
+    input: &Rows,
+    work: &mut Workspace,
+) -> Rows {
+    let Unnest {
+        collection,
+        condition,
+        outer,
+    } = unnest;
     let passes_retractions = unrepeatable.affects_elements(unnest);
-    let stride = if matches!(collection.ty, Type::Map(..)) { 2 } else { 1 };
-    let spreads_rows = matches!(&collection.ty, Type::Array(element) if matches!(**element, Type::Row(_)));
-    each_row(input, input.width() + unnest.width(), work, |row, output, work| {
-        let passes = passes_retractions && row.tag.kind.retracts();
-        let list = match if passes { Cell::Null } else { collection.eval(row.cells, &mut work.arena)? } {
-            Cell::List(list) => list,
-            _ => Default::default(),
-        };
-        let before = output.len();
-        for start in (0..list.len()).step_by(stride) {
-            if work.is_overfull(output) {
-                break;
-            }
-            let item = &work.arena.list(list)[start..start + stride];
-            let cells = match item {
-                [Cell::List(fields)] if spreads_rows => work.arena.list(*fields),
-                _ if spreads_rows => continue,
-                _ => item,
+    let stride = if matches!(collection.ty, Type::Map(..)) {
+        2
+    } else {
+        1
+    };
+    let spreads_rows =
+        matches!(&collection.ty, Type::Array(element) if matches!(**element, Type::Row(_)));
+    each_row(
+        input,
+        input.width() + unnest.width(),
+        work,
+        |row, output, work| {
+            let passes = passes_retractions && row.tag.kind.retracts();
+            let list = match if passes {
+                Cell::Null
+            } else {
+                collection.eval(row.cells, &mut work.arena)?
+            } {
+                Cell::List(list) => list,
+                _ => Default::default(),
             };
-            output.push(row.tag, row.cells).iter_mut().zip(cells).for_each(|(cell, value)| *cell = *value);
-            let last = output.len() - 1;
-            if let Some(condition) = condition
-                && !condition.holds(output.get(last).cells, &mut work.arena)?
-            {
-                output.truncate(last);
+            let before = output.len();
+            for start in (0..list.len()).step_by(stride) {
+                if work.is_overfull(output) {
+                    break;
+                }
+                let item = &work.arena.list(list)[start..start + stride];
+                let cells = match item {
+                    [Cell::List(fields)] if spreads_rows => work.arena.list(*fields),
+                    _ if spreads_rows => continue,
+                    _ => item,
+                };
+                output
+                    .push(row.tag, row.cells)
+                    .iter_mut()
+                    .zip(cells)
+                    .for_each(|(cell, value)| *cell = *value);
+                let last = output.len() - 1;
+                if let Some(condition) = condition
+                    && !condition.holds(output.get(last).cells, &mut work.arena)?
+                {
+                    output.truncate(last);
+                }
             }
-        }
-        if output.len() == before && (*outer || passes) {
-            output.push(row.tag, row.cells);
-        }
-        Ok(())
-    })
+            if output.len() == before && (*outer || passes) {
+                output.push(row.tag, row.cells);
+            }
+            Ok(())
+        },
+    )
 }

@@ -63,27 +63,43 @@ impl Transform {
         stops_at_bad_record: bool,
         drops_null_rows: bool,
     ) -> Self {
-        let inputs = plan.sources.iter().zip(decoders).map(|(source, decoder)| Input {
-            decoder,
-            width: source.columns.len(),
-            branches: source
-                .branches
-                .iter()
-                .map(|branch| (branch.clone(), Unrepeatable::along(&plan, source, branch)))
-                .collect(),
-            records_in: records_in(&source.table.name),
-        });
+        let inputs = plan
+            .sources
+            .iter()
+            .zip(decoders)
+            .map(|(source, decoder)| Input {
+                decoder,
+                width: source.columns.len(),
+                branches: source
+                    .branches
+                    .iter()
+                    .map(|branch| (branch.clone(), Unrepeatable::along(&plan, source, branch)))
+                    .collect(),
+                records_in: records_in(&source.table.name),
+            });
         let outputs = plan.sinks.iter().zip(sinks).map(|(table, sink)| Output {
             encoder: sink.encoder(),
-            names: table.columns.iter().map(|column| column.name.clone()).collect(),
+            names: table
+                .columns
+                .iter()
+                .map(|column| column.name.clone())
+                .collect(),
             not_null: (table.columns.iter().enumerate())
                 .filter(|(_, column)| column.not_null)
                 .map(|(position, column)| (position, column.name.clone()))
                 .collect(),
-            key: if sink.changes() == Changes::Keyed { table.primary_key.clone() } else { Vec::new() },
+            key: if sink.changes() == Changes::Keyed {
+                table.primary_key.clone()
+            } else {
+                Vec::new()
+            },
             bytes_per_row: AtomicUsize::new(0),
         });
-        let filtered = telemetry::counter("rows_filtered", "Rows that a condition or an inner join left out", &[]);
+        let filtered = telemetry::counter(
+            "rows_filtered",
+            "Rows that a condition or an inner join left out",
+            &[],
+        );
         Self {
             inputs: inputs.collect(),
             caches,
@@ -95,30 +111,53 @@ impl Transform {
     }
 
     /// None if the records grow too large together.
-    pub async fn apply(&self, batch: &Arc<Batch>, records: Range<u32>) -> Result<Option<Transformed>, Failure> {
-        let limit = if records.len() == 1 { RECORD_BYTES } else { BATCH_BYTES };
-        let mut work = Workspace { limit, arena: Arena::with_capacity(batch.size()), ..Workspace::default() };
+    pub async fn apply(
+        &self,
+        batch: &Arc<Batch>,
+        records: Range<u32>,
+    ) -> Result<Option<Transformed>, Failure> {
+        let limit = if records.len() == 1 {
+            RECORD_BYTES
+        } else {
+            BATCH_BYTES
+        };
+        let mut work = Workspace {
+            limit,
+            arena: Arena::with_capacity(batch.size()),
+            ..Workspace::default()
+        };
         let mut arrivals: Vec<Vec<Rows>> = vec![Vec::new(); self.outputs.len()];
         let (mut read, mut filtered) = (Vec::new(), 0);
         for (table, input) in self.inputs.iter().enumerate() {
             let (decoded, count) = input.decode(table, batch, records.clone(), &mut work);
             read.push(count);
             for (branch, unrepeatable) in input.branches.iter().filter(|_| !decoded.is_empty()) {
-                arrivals[branch.sink]
-                    .push(self.follow(branch, unrepeatable, &decoded, &mut work, &mut filtered).await?);
+                arrivals[branch.sink].push(
+                    self.follow(branch, unrepeatable, &decoded, &mut work, &mut filtered)
+                        .await?,
+                );
             }
         }
         let chunks = self.encode(batch, &records, &arrivals, &mut work, &mut filtered);
         if work.overfull && records.len() > 1 {
             return Ok(None);
         } else if work.overfull {
-            work.reject(records.start, "expression", Fault::new("its rows are larger than the limit of 512 MiB"));
+            work.reject(
+                records.start,
+                "expression",
+                Fault::new("its rows are larger than the limit of 512 MiB"),
+            );
         }
         for (input, count) in self.inputs.iter().zip(read) {
             input.records_in.inc_by(count);
         }
         self.filtered.inc_by(filtered as u64);
-        Ok(Some(Transformed { batch: Arc::clone(batch), records, chunks, bad: work.bad }))
+        Ok(Some(Transformed {
+            batch: Arc::clone(batch),
+            records,
+            chunks,
+            bad: work.bad,
+        }))
     }
 
     async fn follow(
@@ -132,7 +171,11 @@ impl Transform {
         let mut rows = None;
         for (index, (step, unrepeatable)) in branch.steps.iter().zip(unrepeatable).enumerate() {
             let input = rows.as_ref().unwrap_or(decoded);
-            let names = if index + 1 == branch.steps.len() { &self.outputs[branch.sink].names[..] } else { &[] };
+            let names = if index + 1 == branch.steps.len() {
+                &self.outputs[branch.sink].names[..]
+            } else {
+                &[]
+            };
             let output = match step {
                 Step::Filter(condition) => steps::filter(condition, unrepeatable, input, work),
                 Step::Project(values) => steps::project(values, names, unrepeatable, input, work),
@@ -159,8 +202,13 @@ impl Transform {
         let mut chunks = Vec::new();
         for (output, arrivals) in self.outputs.iter().zip(arrivals) {
             let rows: usize = arrivals.iter().map(Rows::len).sum();
-            let expected_bytes = (output.bytes_per_row.load(Ordering::Relaxed) * rows).min(BATCH_BYTES);
-            let mut chunk = Chunk::new(Arc::clone(batch), records.clone(), expected_bytes + expected_bytes / 8);
+            let expected_bytes =
+                (output.bytes_per_row.load(Ordering::Relaxed) * rows).min(BATCH_BYTES);
+            let mut chunk = Chunk::new(
+                Arc::clone(batch),
+                records.clone(),
+                expected_bytes + expected_bytes / 8,
+            );
             *filtered += match &arrivals[..] {
                 [only] => self.fill(&mut chunk, output, only.iter(), work),
                 several => {
@@ -170,17 +218,19 @@ impl Transform {
                     self.fill(&mut chunk, output, merged.into_iter(), work)
                 }
             };
-            output.bytes_per_row.store(chunk.bytes().len() / rows.max(1), Ordering::Relaxed);
+            output
+                .bytes_per_row
+                .store(chunk.bytes().len() / rows.max(1), Ordering::Relaxed);
             chunks.push(chunk);
         }
         match work.bad.keys().next() {
             _ if work.overfull => chunks.clear(),
-            Some(first) if self.stops_at_bad_record => {
-                chunks.iter_mut().for_each(|chunk| chunk.retain(|_, record| record < *first))
-            }
-            _ if work.bad.len() > known_bad => {
-                chunks.iter_mut().for_each(|chunk| chunk.retain(|_, record| !work.is_bad(record)))
-            }
+            Some(first) if self.stops_at_bad_record => chunks
+                .iter_mut()
+                .for_each(|chunk| chunk.retain(|_, record| record < *first)),
+            _ if work.bad.len() > known_bad => chunks
+                .iter_mut()
+                .for_each(|chunk| chunk.retain(|_, record| !work.is_bad(record))),
             _ => {}
         }
         chunks
@@ -202,8 +252,12 @@ impl Transform {
             }
             let replaces = |next: &Row<'_>| {
                 let same_key = work.arena.same_key(&output.key, row.cells, next.cells);
-                let is_written = !self.drops_null_rows || require_values(&output.not_null, next.cells).is_ok();
-                next.tag.record == row.tag.record && !next.tag.kind.retracts() && same_key && is_written
+                let is_written =
+                    !self.drops_null_rows || require_values(&output.not_null, next.cells).is_ok();
+                next.tag.record == row.tag.record
+                    && !next.tag.kind.retracts()
+                    && same_key
+                    && is_written
             };
             if work.is_bad(row.tag.record)
                 || (row.tag.kind == RowKind::UpdateBefore
@@ -212,12 +266,16 @@ impl Transform {
             {
                 continue;
             }
-            let complete = if row.tag.kind.retracts() { Ok(()) } else { require_values(&output.not_null, row.cells) };
+            let complete = if row.tag.kind.retracts() {
+                Ok(())
+            } else {
+                require_values(&output.not_null, row.cells)
+            };
             if complete.is_err() && self.drops_null_rows {
                 dropped += 1;
-            } else if let Err(fault) =
-                complete.and_then(|()| chunk.push(row.tag, |out| output.encoder.encode(row, &work.arena, out)))
-            {
+            } else if let Err(fault) = complete.and_then(|()| {
+                chunk.push(row.tag, |out| output.encoder.encode(row, &work.arena, out))
+            }) {
                 work.reject(row.tag.record, "sink", fault);
             }
         }
@@ -227,14 +285,27 @@ impl Transform {
 
 impl Input {
     /// Also counts the records that were for this table.
-    fn decode(&self, table: usize, batch: &Batch, records: Range<u32>, work: &mut Workspace) -> (Rows, u64) {
+    fn decode(
+        &self,
+        table: usize,
+        batch: &Batch,
+        records: Range<u32>,
+        work: &mut Workspace,
+    ) -> (Rows, u64) {
         let (mut rows, mut count) = (Rows::with_capacity(self.width, records.len()), 0);
-        for (lease, run) in batch.runs(records).filter(|(lease, _)| lease.tables.contains(&table) && lease.is_held()) {
+        for (lease, run) in batch
+            .runs(records)
+            .filter(|(lease, _)| lease.tables.contains(&table) && lease.is_held())
+        {
             count += run.len() as u64;
             for index in run {
-                if let Err(fault) =
-                    self.decoder.decode(&lease.partition, &batch.record(index), index, &mut rows, &mut work.arena)
-                {
+                if let Err(fault) = self.decoder.decode(
+                    &lease.partition,
+                    &batch.record(index),
+                    index,
+                    &mut rows,
+                    &mut work.arena,
+                ) {
                     work.reject(index, "decode", fault);
                 }
             }
@@ -244,13 +315,23 @@ impl Input {
 }
 
 pub fn records_in(table: &str) -> Counter {
-    telemetry::counter("records_in", "Records that a source table has read", &[("table", table)])
+    telemetry::counter(
+        "records_in",
+        "Records that a source table has read",
+        &[("table", table)],
+    )
 }
 
 /// How many fewer rows of good records a step gave than it took.
 fn unmatched(input: &Rows, output: &Rows, work: &Workspace) -> usize {
     let good = |rows: &Rows| {
-        if work.bad.is_empty() { rows.len() } else { rows.iter().filter(|row| !work.is_bad(row.tag.record)).count() }
+        if work.bad.is_empty() {
+            rows.len()
+        } else {
+            rows.iter()
+                .filter(|row| !work.is_bad(row.tag.record))
+                .count()
+        }
     };
     good(input).saturating_sub(good(output))
 }

@@ -26,7 +26,12 @@ pub struct BadRecord {
 
 impl BadRecord {
     pub(super) fn new(batch: &Batch, record: u32, fault: Fault, limit: Option<String>) -> Self {
-        Self { partition: batch.lease(record).partition.clone(), offset: batch.record(record).offset, fault, limit }
+        Self {
+            partition: batch.lease(record).partition.clone(),
+            offset: batch.record(record).offset,
+            fault,
+            limit,
+        }
     }
 }
 
@@ -38,7 +43,10 @@ pub struct Verdict {
 
 impl Verdict {
     pub fn new(control: Arc<Control>) -> Self {
-        Self { control, reason: Mutex::new(None) }
+        Self {
+            control,
+            reason: Mutex::new(None),
+        }
     }
 
     /// Stops the run. The first reason stands, unless a sink then refuses an earlier record or fails to write one.

@@ -46,8 +46,17 @@ impl Workshop {
         control: Arc<Control>,
         verdict: Arc<Verdict>,
     ) -> Self {
-        let bad_records = telemetry::counter("records_bad", "Records that became dead letters", &[]);
-        Self { work, sinks, dead_letters, control, verdict, bad_records, set_aside: AtomicU64::new(0) }
+        let bad_records =
+            telemetry::counter("records_bad", "Records that became dead letters", &[]);
+        Self {
+            work,
+            sinks,
+            dead_letters,
+            control,
+            verdict,
+            bad_records,
+            set_aside: AtomicU64::new(0),
+        }
     }
 }
 
@@ -73,7 +82,13 @@ impl Worker {
     pub fn new(shop: Arc<Workshop>) -> Self {
         let output_budget = (shop.control.budget() * 2).min(1 << 30);
         let output_room = Arc::new(Semaphore::new(output_budget));
-        Self { shop, output_room, output_budget, bad_in_a_row: Cell::new(0), halted: Cell::new(false) }
+        Self {
+            shop,
+            output_room,
+            output_budget,
+            bad_in_a_row: Cell::new(0),
+            halted: Cell::new(false),
+        }
     }
 
     pub async fn run(self, queue: mpsc::UnboundedReceiver<Batch>) -> Result<(), Failure> {
@@ -88,8 +103,9 @@ impl Worker {
                 Work::Script(transform) => self.feed(transform, queue, pending).await,
                 Work::Mirror(mirroring) => {
                     let worker = &self;
-                    let hand_over =
-                        async move |done| pending.send(worker.hand_over(done).await).is_ok() && !worker.halted.get();
+                    let hand_over = async move |done| {
+                        pending.send(worker.hand_over(done).await).is_ok() && !worker.halted.get()
+                    };
                     let fed = mirroring.feed(queue, &self.shop.control, hand_over).await;
                     fed.unwrap_or_else(|failure| self.halt(failure.into()));
                 }
@@ -114,7 +130,8 @@ impl Worker {
             }
             Some((Arc::new(batch), queue))
         });
-        let transformed = batches.map(async |batch| (transform.apply(&batch, 0..batch.len()).await, batch));
+        let transformed =
+            batches.map(async |batch| (transform.apply(&batch, 0..batch.len()).await, batch));
         let mut transformed = std::pin::pin!(transformed.buffered(BATCHES_IN_PROGRESS));
         while let Some((whole, batch)) = transformed.next().await {
             let (mut next, mut start, mut part) = (whole, 0, batch.len());
@@ -130,7 +147,9 @@ impl Worker {
                 if start == batch.len() {
                     break;
                 }
-                next = transform.apply(&batch, start..batch.len().min(start + part)).await;
+                next = transform
+                    .apply(&batch, start..batch.len().min(start + part))
+                    .await;
             }
             if self.halted.get() {
                 break;
@@ -140,20 +159,60 @@ impl Worker {
         }
     }
 
-    async fn hand_over(&self, Transformed { batch, records, chunks, bad }: Transformed) -> Pending {
-        let bytes = chunks.iter().map(|chunk| chunk.bytes().len()).sum::<usize>().min(self.output_budget);
-        let hurry = (self.output_room.available_permits() < bytes).then(|| self.shop.control.hurry());
-        let room = Arc::clone(&self.output_room).acquire_many_owned(bytes as u32).await.ok();
+    async fn hand_over(
+        &self,
+        Transformed {
+            batch,
+            records,
+            chunks,
+            bad,
+        }: Transformed,
+    ) -> Pending {
+        let bytes = chunks
+            .iter()
+            .map(|chunk| chunk.bytes().len())
+            .sum::<usize>()
+            .min(self.output_budget);
+        let hurry =
+            (self.output_room.available_permits() < bytes).then(|| self.shop.control.hurry());
+        let room = Arc::clone(&self.output_room)
+            .acquire_many_owned(bytes as u32)
+            .await
+            .ok();
         drop(hurry);
-        let filled = chunks.into_iter().zip(&self.shop.sinks).filter(|(chunk, _)| !chunk.is_empty());
+        let filled = chunks
+            .into_iter()
+            .zip(&self.shop.sinks)
+            .filter(|(chunk, _)| !chunk.is_empty());
         let receipts = filled.map(|(chunk, sink)| sink.submit(chunk)).collect();
-        if let (Some((record, (_, fault))), None) = (bad.first_key_value(), &self.shop.dead_letters) {
-            self.halt(Halt::BadRecord(BadRecord::new(&batch, *record, fault.clone(), None)));
+        if let (Some((record, (_, fault))), None) = (bad.first_key_value(), &self.shop.dead_letters)
+        {
+            self.halt(Halt::BadRecord(BadRecord::new(
+                &batch,
+                *record,
+                fault.clone(),
+                None,
+            )));
         }
-        Pending { batch, records, bad, receipts, _room: room }
+        Pending {
+            batch,
+            records,
+            bad,
+            receipts,
+            _room: room,
+        }
     }
 
-    async fn settle(&self, Pending { batch, mut records, mut bad, receipts, _room }: Pending) {
+    async fn settle(
+        &self,
+        Pending {
+            batch,
+            mut records,
+            mut bad,
+            receipts,
+            _room,
+        }: Pending,
+    ) {
         for receipt in receipts {
             let Ok(refused) = receipt.await else {
                 self.halted.set(true);
@@ -163,20 +222,44 @@ impl Worker {
                 bad.entry(record).or_insert(("sink", fault));
             }
         }
-        let (mut letters, mut after_last_bad) = (Chunk::new(Arc::clone(&batch), records.clone(), 0), records.start);
+        let (mut letters, mut after_last_bad) = (
+            Chunk::new(Arc::clone(&batch), records.clone(), 0),
+            records.start,
+        );
         for (&record, (stage, fault)) in &bad {
-            let in_a_row = if record == after_last_bad { self.bad_in_a_row.get() + 1 } else { 1 };
+            let in_a_row = if record == after_last_bad {
+                self.bad_in_a_row.get() + 1
+            } else {
+                1
+            };
             self.bad_in_a_row.set(in_a_row);
             after_last_bad = record + 1;
             match self.admit(in_a_row) {
                 Ok(format) => {
-                    let _ = letters.push(RowTag { record, kind: RowKind::Insert }, |out| {
-                        format.write(&batch.lease(record).partition, &batch.record(record), stage, fault, out);
-                        Ok(0)
-                    });
+                    let _ = letters.push(
+                        RowTag {
+                            record,
+                            kind: RowKind::Insert,
+                        },
+                        |out| {
+                            format.write(
+                                &batch.lease(record).partition,
+                                &batch.record(record),
+                                stage,
+                                fault,
+                                out,
+                            );
+                            Ok(0)
+                        },
+                    );
                 }
                 Err(limit) => {
-                    self.halt(Halt::BadRecord(BadRecord::new(&batch, record, fault.clone(), limit)));
+                    self.halt(Halt::BadRecord(BadRecord::new(
+                        &batch,
+                        record,
+                        fault.clone(),
+                        limit,
+                    )));
                     records.end = record;
                     break;
                 }
@@ -188,16 +271,17 @@ impl Worker {
         match &self.shop.dead_letters {
             Some((inlet, _)) if !letters.is_empty() => {
                 tracing::warn!("bad records are being set aside; each dead letter says why");
-                let (shop, count, receipt) = (Arc::clone(&self.shop), letters.len(), inlet.submit(letters));
+                let (shop, count, receipt) =
+                    (Arc::clone(&self.shop), letters.len(), inlet.submit(letters));
                 tokio::task::spawn_local(async move {
                     match receipt.await.as_deref() {
                         Ok([]) => {
                             shop.bad_records.inc_by(count as u64);
                             batch.acknowledge(records);
                         }
-                        Ok([(_, fault), ..]) => {
-                            shop.verdict.halt(Failure::Fatal(format!("a dead letter was refused: {fault}")).into())
-                        }
+                        Ok([(_, fault), ..]) => shop.verdict.halt(
+                            Failure::Fatal(format!("a dead letter was refused: {fault}")).into(),
+                        ),
                         Err(_) => shop.verdict.stopped().await,
                     }
                 });
@@ -211,9 +295,9 @@ impl Worker {
         let (_, letters) = self.shop.dead_letters.as_ref().ok_or(None)?;
         let in_all = self.shop.set_aside.fetch_add(1, Ordering::Relaxed) + 1;
         match letters.stop_at {
-            Some(limit) if in_all >= limit => {
-                Err(Some(format!("That makes {in_all} bad records, and chunjun.dirty-data.max-rows is {limit}.")))
-            }
+            Some(limit) if in_all >= limit => Err(Some(format!(
+                "That makes {in_all} bad records, and chunjun.dirty-data.max-rows is {limit}."
+            ))),
             _ if in_a_row > letters.max_in_a_row => Err(Some(format!(
                 "That makes {in_a_row} bad records in a row, and dead-letter.max-records is {}.",
                 letters.max_in_a_row

@@ -71,20 +71,45 @@ pub struct TablePattern {
 impl Mirror {
     /// One for each route that matches, or else the table's own name. Empty for a table that is left out.
     pub fn destinations(&self, table: &SourceTable) -> Vec<Destination> {
-        let is_taken = self.tables.as_ref().is_none_or(|tables| tables.matches(table));
-        if !is_taken || self.excluded.as_ref().is_some_and(|excluded| excluded.matches(table)) {
+        let is_taken = self
+            .tables
+            .as_ref()
+            .is_none_or(|tables| tables.matches(table));
+        if !is_taken
+            || self
+                .excluded
+                .as_ref()
+                .is_some_and(|excluded| excluded.matches(table))
+        {
             return Vec::new();
         }
         let (database, name) = (table.namespace().to_owned(), table.name.clone());
-        let own = Destination { database, table: name, names_database: false, names_table: false };
+        let own = Destination {
+            database,
+            table: name,
+            names_database: false,
+            names_table: false,
+        };
         let mut found = Vec::new();
-        for Route { to, symbol, .. } in self.routes.iter().filter(|route| route.from.matches(table)) {
-            let fill = |part: &str| symbol.as_ref().map_or(part.to_owned(), |symbol| part.replace(symbol, &table.name));
+        for Route { to, symbol, .. } in self.routes.iter().filter(|route| route.from.matches(table))
+        {
+            let fill = |part: &str| {
+                symbol
+                    .as_ref()
+                    .map_or(part.to_owned(), |symbol| part.replace(symbol, &table.name))
+            };
             let routed = match to.split_once('.') {
-                Some((database, name)) => {
-                    Destination { database: fill(database), table: fill(name), names_database: true, names_table: true }
-                }
-                None => Destination { table: fill(to), names_table: true, ..own.clone() },
+                Some((database, name)) => Destination {
+                    database: fill(database),
+                    table: fill(name),
+                    names_database: true,
+                    names_table: true,
+                },
+                None => Destination {
+                    table: fill(to),
+                    names_table: true,
+                    ..own.clone()
+                },
             };
             if !found.contains(&routed) {
                 found.push(routed);
@@ -95,18 +120,38 @@ impl Mirror {
 
     /// Lines for `check`.
     pub fn describe(&self) -> Vec<String> {
-        let mut lines =
-            vec![self.tables.as_ref().map_or("reads every table".into(), |tables| format!("reads {tables}"))];
-        lines.extend(self.excluded.iter().map(|excluded| format!("except {excluded}")));
-        lines.extend(self.routes.iter().map(|route| format!("{} → {}", route.from, route.to)));
-        lines.push(format!("waits {:?} for the explanation of a vanished column", self.patience));
+        let mut lines = vec![
+            self.tables
+                .as_ref()
+                .map_or("reads every table".into(), |tables| {
+                    format!("reads {tables}")
+                }),
+        ];
+        lines.extend(
+            self.excluded
+                .iter()
+                .map(|excluded| format!("except {excluded}")),
+        );
+        lines.extend(
+            self.routes
+                .iter()
+                .map(|route| format!("{} → {}", route.from, route.to)),
+        );
+        lines.push(format!(
+            "waits {:?} for the explanation of a vanished column",
+            self.patience
+        ));
         lines
     }
 }
 
 impl SourceTable {
     fn namespace(&self) -> &str {
-        if self.schema.is_empty() { &self.database } else { &self.schema }
+        if self.schema.is_empty() {
+            &self.database
+        } else {
+            &self.schema
+        }
     }
 }
 
@@ -122,30 +167,46 @@ impl TablePattern {
                 },
                 '.' | ',' if depth == 0 => {
                     let whole = format!("^(?:{})$", std::mem::take(&mut part).trim());
-                    parts.push(Regex::new(&whole).map_err(|_| format!("`{written}` is not a valid pattern"))?);
+                    parts.push(
+                        Regex::new(&whole)
+                            .map_err(|_| format!("`{written}` is not a valid pattern"))?,
+                    );
                     alternatives.extend((next == ',').then(|| std::mem::take(&mut parts)));
                 }
                 _ => {
-                    depth =
-                        (depth + usize::from("([{".contains(next))).saturating_sub(usize::from(")]}".contains(next)));
+                    depth = (depth + usize::from("([{".contains(next)))
+                        .saturating_sub(usize::from(")]}".contains(next)));
                     part.push(next);
                 }
             }
         }
         let is_whole = |parts: &Vec<Regex>| {
-            parts.len() <= 3 && parts.len() > 1 && parts.iter().all(|part| !part.is_match("") || part.is_match("a"))
+            parts.len() <= 3
+                && parts.len() > 1
+                && parts
+                    .iter()
+                    .all(|part| !part.is_match("") || part.is_match("a"))
         };
         if !part.is_empty() || !alternatives.iter().all(is_whole) {
-            return Err(format!("`{written}` is not written as database.table, with `\\.` for any character"));
+            return Err(format!(
+                "`{written}` is not written as database.table, with `\\.` for any character"
+            ));
         }
-        Ok(Self { written: written.to_owned(), alternatives })
+        Ok(Self {
+            written: written.to_owned(),
+            alternatives,
+        })
     }
 
     fn matches(&self, table: &SourceTable) -> bool {
         self.alternatives.iter().any(|parts| match &parts[..] {
-            [namespace, name] => namespace.is_match(table.namespace()) && name.is_match(&table.name),
+            [namespace, name] => {
+                namespace.is_match(table.namespace()) && name.is_match(&table.name)
+            }
             [database, schema, name] => {
-                database.is_match(&table.database) && schema.is_match(&table.schema) && name.is_match(&table.name)
+                database.is_match(&table.database)
+                    && schema.is_match(&table.schema)
+                    && name.is_match(&table.name)
             }
             _ => false,
         })
@@ -172,11 +233,17 @@ mod tests {
     fn a_dot_parts_the_names_and_an_escaped_one_is_any_character() {
         let pattern = TablePattern::parse(r"shop.\.*, db[0-9]{1,2}.user_\d+").unwrap();
         let matches = |database: &str, name: &str| {
-            pattern.matches(&SourceTable { database: database.into(), name: name.into(), ..SourceTable::default() })
+            pattern.matches(&SourceTable {
+                database: database.into(),
+                name: name.into(),
+                ..SourceTable::default()
+            })
         };
         assert!(matches("shop", "orders") && matches("db12", "user_7"));
         assert!(!matches("shop2", "orders") && !matches("db1", "user_x"));
-        for wrong in ["orders", "shop.*", "shop..*", "shop.(a", "shop.", r"shop.a\"] {
+        for wrong in [
+            "orders", "shop.*", "shop..*", "shop.(a", "shop.", r"shop.a\",
+        ] {
             assert!(TablePattern::parse(wrong).is_err(), "{wrong}");
         }
     }

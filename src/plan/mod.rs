@@ -48,8 +48,13 @@ impl Table {
 /// The place of `name` among `names`, or else of the only one that differs from it just in letter case.
 pub fn find_name<'a>(names: impl Iterator<Item = &'a str> + Clone, name: &str) -> Option<usize> {
     names.clone().position(|known| known == name).or_else(|| {
-        let mut alike = names.enumerate().filter(|(_, known)| known.eq_ignore_ascii_case(name));
-        alike.next().filter(|_| alike.next().is_none()).map(|(index, _)| index)
+        let mut alike = names
+            .enumerate()
+            .filter(|(_, known)| known.eq_ignore_ascii_case(name));
+        alike
+            .next()
+            .filter(|_| alike.next().is_none())
+            .map(|(index, _)| index)
     })
 }
 
@@ -66,7 +71,14 @@ pub struct Column {
 
 impl Column {
     pub fn new(name: impl Into<String>, ty: Type) -> Self {
-        Self { name: name.into(), ty, not_null: false, metadata: None, comment: None, place: Place::default() }
+        Self {
+            name: name.into(),
+            ty,
+            not_null: false,
+            metadata: None,
+            comment: None,
+            place: Place::default(),
+        }
     }
 
     pub fn field(&self) -> Field {

@@ -14,7 +14,9 @@ impl Unrepeatable {
         let mut stages = vec![Self(vec![false; source.columns.len()])];
         for step in &branch.steps {
             let input = &stages[stages.len() - 1];
-            let appended = |count: usize, unrepeatable: bool| [input.0.clone(), vec![unrepeatable; count]].concat();
+            let appended = |count: usize, unrepeatable: bool| {
+                [input.0.clone(), vec![unrepeatable; count]].concat()
+            };
             stages.push(Self(match step {
                 Step::Filter(_) => input.0.clone(),
                 Step::Project(values) => values.iter().map(|value| input.affects(value)).collect(),
@@ -27,14 +29,20 @@ impl Unrepeatable {
 
     pub fn affects_elements(&self, unnest: &Unnest) -> bool {
         let appended = || Self([self.0.clone(), vec![false; unnest.width()]].concat());
-        self.affects(&unnest.collection) || unnest.condition.as_ref().is_some_and(|test| appended().affects(test))
+        self.affects(&unnest.collection)
+            || unnest
+                .condition
+                .as_ref()
+                .is_some_and(|test| appended().affects(test))
     }
 
     pub fn affects(&self, expr: &Expr) -> bool {
         match &expr.node {
             Node::Column(position) => self.0[*position],
             Node::Literal(..) => false,
-            Node::Call(function, args) => function.volatile || args.iter().any(|arg| self.affects(arg)),
+            Node::Call(function, args) => {
+                function.volatile || args.iter().any(|arg| self.affects(arg))
+            }
         }
     }
 }

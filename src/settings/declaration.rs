@@ -31,11 +31,20 @@ pub enum Kind {
 
 impl Opt {
     pub const fn new(name: &'static str, kind: Kind, doc: &'static str) -> Self {
-        Self { name, aliases: &[], kind, default: None, doc }
+        Self {
+            name,
+            aliases: &[],
+            kind,
+            default: None,
+            doc,
+        }
     }
 
     pub const fn default(self, default: &'static str) -> Self {
-        Self { default: Some(default), ..self }
+        Self {
+            default: Some(default),
+            ..self
+        }
     }
 
     pub const fn aliases(self, aliases: &'static [&'static str]) -> Self {
@@ -78,7 +87,9 @@ impl Kind {
                     .ok_or("a size such as 1048576 or 64mb".into());
             }
             Self::Choice(choices) => {
-                let choice = choices.iter().find(|choice| choice.eq_ignore_ascii_case(trimmed));
+                let choice = choices
+                    .iter()
+                    .find(|choice| choice.eq_ignore_ascii_case(trimmed));
                 return choice
                     .map(|choice| (*choice).to_owned())
                     .ok_or_else(|| format!("one of {}", choices.join(", ")));
@@ -101,13 +112,18 @@ impl FromOption for String {
 
 impl FromOption for bool {
     fn from_option(text: &str) -> Result<Self, String> {
-        text.to_ascii_lowercase().parse().map_err(|_| "true or false".into())
+        text.to_ascii_lowercase()
+            .parse()
+            .map_err(|_| "true or false".into())
     }
 }
 
 impl FromOption for f64 {
     fn from_option(text: &str) -> Result<Self, String> {
-        text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or("a number".into())
+        text.parse()
+            .ok()
+            .filter(|number: &f64| number.is_finite())
+            .ok_or("a number".into())
     }
 }
 
@@ -134,7 +150,8 @@ impl FromOption for Duration {
     fn from_option(text: &str) -> Result<Self, String> {
         // No sum of an instant and a century overflows.
         const CENTURY: u64 = 36_500 * 86_400_000;
-        let millis = with_unit(text, DURATIONS).ok_or("a duration such as 500 (milliseconds), 10s or 1 min")?;
+        let millis = with_unit(text, DURATIONS)
+            .ok_or("a duration such as 500 (milliseconds), 10s or 1 min")?;
         Ok(Self::from_millis(millis.min(CENTURY)))
     }
 }
@@ -142,7 +159,10 @@ impl FromOption for Duration {
 type Units = &'static [(&'static [&'static str], u64)];
 
 const DURATIONS: Units = &[
-    (&["", "ms", "milli", "millis", "millisecond", "milliseconds"], 1),
+    (
+        &["", "ms", "milli", "millis", "millisecond", "milliseconds"],
+        1,
+    ),
     (&["s", "sec", "secs", "second", "seconds"], 1000),
     (&["m", "min", "mins", "minute", "minutes"], 60_000),
     (&["h", "hour", "hours"], 3_600_000),
@@ -157,8 +177,14 @@ const SIZES: Units = &[
 ];
 
 fn with_unit(text: &str, units: Units) -> Option<u64> {
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let (_, factor) =
-        units.iter().find(|(names, _)| names.iter().any(|name| name.eq_ignore_ascii_case(unit.trim())))?;
+    let (number, unit) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit())
+            .unwrap_or(text.len()),
+    );
+    let (_, factor) = units.iter().find(|(names, _)| {
+        names
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case(unit.trim()))
+    })?;
     number.parse::<u64>().ok()?.checked_mul(*factor)
 }

@@ -27,15 +27,23 @@ impl Layers {
         let mut settings = file.map(read_file).transpose()?.unwrap_or_default();
         for (name, value) in std::env::vars_os() {
             let name = name.to_string_lossy().into_owned();
-            let Some(key) =
-                name.strip_prefix(PREFIX).filter(|key| !matches!(*key, "JOB" | "CONFIG")).map(str::to_owned)
+            let Some(key) = name
+                .strip_prefix(PREFIX)
+                .filter(|key| !matches!(*key, "JOB" | "CONFIG"))
+                .map(str::to_owned)
             else {
                 continue;
             };
-            let value = value.into_string().map_err(|_| Mistake::new(format!("{name} is not UTF-8")))?;
+            let value = value
+                .into_string()
+                .map_err(|_| Mistake::new(format!("{name} is not UTF-8")))?;
             let unset = value.is_empty() && !key.ends_with("PASSWORD");
             if !unset && !SERVICE_LINK.is_match(&format!("{name}={value}")) {
-                settings.push(Setting { key, value, origin: Origin::Environment(name) });
+                settings.push(Setting {
+                    key,
+                    value,
+                    origin: Origin::Environment(name),
+                });
             }
         }
         settings.extend(assignments.iter().cloned().map(|(key, value)| Setting {
@@ -48,7 +56,11 @@ impl Layers {
 
     /// Adds a setting above all others, for a flag that stands for one.
     pub fn set(&mut self, key: &str, value: impl Into<String>) {
-        self.settings.push(Setting { key: key.to_owned(), value: value.into(), origin: Origin::CommandLine });
+        self.settings.push(Setting {
+            key: key.to_owned(),
+            value: value.into(),
+            origin: Origin::CommandLine,
+        });
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Setting> {
@@ -64,14 +76,21 @@ impl Setting {
             _ => format!("table.{table}."),
         };
         let (start, key) = self.key.split_at_checked(prefix.len())?;
-        start.eq_ignore_ascii_case(&prefix).then(|| Self { key: key.to_owned(), ..self.clone() })
+        start.eq_ignore_ascii_case(&prefix).then(|| Self {
+            key: key.to_owned(),
+            ..self.clone()
+        })
     }
 
     /// Whether it has the form of some table's option.
     pub fn is_for_a_table(&self) -> bool {
         match self.origin {
             Origin::Environment(_) => self.key.starts_with("TABLE__"),
-            _ => self.key.to_ascii_lowercase().strip_prefix("table.").is_some_and(|rest| rest.contains('.')),
+            _ => self
+                .key
+                .to_ascii_lowercase()
+                .strip_prefix("table.")
+                .is_some_and(|rest| rest.contains('.')),
         }
     }
 
@@ -101,17 +120,27 @@ impl Setting {
 pub fn read_text(path: &Path, limit: u64) -> Result<String, Mistake> {
     use std::io::Read;
     let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
-    let mistake = |cause: &dyn std::fmt::Display| Mistake::new(format!("cannot read {}: {cause}", path.display()));
+    let read =
+        std::fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
+    let mistake = |cause: &dyn std::fmt::Display| {
+        Mistake::new(format!("cannot read {}: {cause}", path.display()))
+    };
     if read.map_err(|error| mistake(&error))? as u64 > limit {
-        return Err(mistake(&format!("it is larger than the limit of {} MiB", limit >> 20)));
+        return Err(mistake(&format!(
+            "it is larger than the limit of {} MiB",
+            limit >> 20
+        )));
     }
-    let text = String::from_utf8(bytes).map_err(|_| mistake(&"it is not UTF-8").help("save it as UTF-8"))?;
+    let text = String::from_utf8(bytes)
+        .map_err(|_| mistake(&"it is not UTF-8").help("save it as UTF-8"))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 fn read_file(path: &Path) -> Result<Vec<Setting>, Mistake> {
-    let format = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
+    let format = match path
+        .extension()
+        .map(|extension| extension.to_ascii_lowercase())
+    {
         Some(extension) if extension == "toml" => FileFormat::Toml,
         Some(extension) if extension == "yaml" || extension == "yml" => FileFormat::Yaml,
         _ => {
@@ -121,26 +150,45 @@ fn read_file(path: &Path) -> Result<Vec<Setting>, Mistake> {
             )));
         }
     };
-    let tree = format.parse(None, &read_text(path, 1 << 20)?).map_err(|error| {
-        // Only the first and last lines: those between quote the file, which may hold a password.
-        let error = error.to_string();
-        let mut lines = error.lines();
-        let (first, last) = (lines.next().unwrap_or_default(), lines.next_back().map(|last| format!(": {last}")));
-        Mistake::new(format!("{}: {first}{}", path.display(), last.unwrap_or_default()))
-    })?;
+    let tree = format
+        .parse(None, &read_text(path, 1 << 20)?)
+        .map_err(|error| {
+            // Only the first and last lines: those between quote the file, which may hold a password.
+            let error = error.to_string();
+            let mut lines = error.lines();
+            let (first, last) = (
+                lines.next().unwrap_or_default(),
+                lines.next_back().map(|last| format!(": {last}")),
+            );
+            Mistake::new(format!(
+                "{}: {first}{}",
+                path.display(),
+                last.unwrap_or_default()
+            ))
+        })?;
     let (origin, mut settings) = (Origin::File(path.display().to_string()), Vec::new());
-    tree.into_iter().try_for_each(|(key, value)| flatten(key, value, &origin, &mut settings))?;
+    tree.into_iter()
+        .try_for_each(|(key, value)| flatten(key, value, &origin, &mut settings))?;
     settings.sort_by(|a, b| a.key.cmp(&b.key));
     Ok(settings)
 }
 
-fn flatten(key: String, value: Value, origin: &Origin, settings: &mut Vec<Setting>) -> Result<(), Mistake> {
-    let mut setting = Setting { key, value: String::new(), origin: origin.clone() };
+fn flatten(
+    key: String,
+    value: Value,
+    origin: &Origin,
+    settings: &mut Vec<Setting>,
+) -> Result<(), Mistake> {
+    let mut setting = Setting {
+        key,
+        value: String::new(),
+        origin: origin.clone(),
+    };
     setting.value = match value.kind {
         ValueKind::Table(table) => {
-            return table
-                .into_iter()
-                .try_for_each(|(inner, value)| flatten(format!("{}.{inner}", setting.key), value, origin, settings));
+            return table.into_iter().try_for_each(|(inner, value)| {
+                flatten(format!("{}.{inner}", setting.key), value, origin, settings)
+            });
         }
         ValueKind::Nil => return Ok(()),
         ValueKind::String(text) => text,
@@ -149,7 +197,9 @@ fn flatten(key: String, value: Value, origin: &Origin, settings: &mut Vec<Settin
             return Err(setting.mistake(format!("put the value of `{}` in quotes", setting.key)));
         }
         ValueKind::Array(_) => {
-            return Err(setting.mistake(format!("`{}` is a list; write it as one text", setting.key)));
+            return Err(
+                setting.mistake(format!("`{}` is a list; write it as one text", setting.key))
+            );
         }
         plain => plain.to_string(),
     };

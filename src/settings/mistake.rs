@@ -13,16 +13,26 @@ pub struct Mistake {
 
 impl Mistake {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), help: None, place: None }
+        Self {
+            message: message.into(),
+            help: None,
+            place: None,
+        }
     }
 
     pub fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+        Self {
+            help: Some(help.into()),
+            ..self
+        }
     }
 
     /// Points at `place`, unless the mistake already points somewhere more exact.
     pub fn at(self, place: Place) -> Self {
-        Self { place: self.place.or(Some(place)), ..self }
+        Self {
+            place: self.place.or(Some(place)),
+            ..self
+        }
     }
 
     /// Adds "did you mean" if one of `known` is close to `name`.
@@ -38,8 +48,14 @@ pub fn nearest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) ->
     let name = name.to_lowercase();
     // A name that lacks only its prefix, as `group.id` does, is near too.
     let likeness = |known: &str| {
-        let lacks_prefix = known.strip_suffix(&name).is_some_and(|prefix| prefix.ends_with(['.', '_']));
-        strsim::normalized_damerau_levenshtein(&name, known).max(if lacks_prefix { 0.6 } else { 0.0 })
+        let lacks_prefix = known
+            .strip_suffix(&name)
+            .is_some_and(|prefix| prefix.ends_with(['.', '_']));
+        strsim::normalized_damerau_levenshtein(&name, known).max(if lacks_prefix {
+            0.6
+        } else {
+            0.0
+        })
     };
     (known.into_iter())
         .map(|known| (likeness(&known.as_ref().to_lowercase()), known))

@@ -34,8 +34,13 @@ impl Setting {
     /// The setting's key, if `name` is that key or its family. A family's member comes back under the family's `canonical` name.
     pub(super) fn key_as(&self, name: &str, canonical: &str) -> Option<String> {
         let (key, name) = (environment_name(&self.key), environment_name(name));
-        let Some(prefix) = name.strip_suffix('*') else { return (key == name).then(|| canonical.to_owned()) };
-        let member = self.key.get(prefix.len()..).filter(|member| key.starts_with(prefix) && !member.is_empty())?;
+        let Some(prefix) = name.strip_suffix('*') else {
+            return (key == name).then(|| canonical.to_owned());
+        };
+        let member = self
+            .key
+            .get(prefix.len()..)
+            .filter(|member| key.starts_with(prefix) && !member.is_empty())?;
         let member = match self.origin {
             Origin::Environment(_) => member.to_ascii_lowercase().replace('_', "."),
             _ => member.to_owned(),
@@ -47,17 +52,30 @@ impl Setting {
 impl Vocabulary {
     /// The declared name of what `setting` sets, if it is known here.
     pub fn name_of(&self, setting: &Setting) -> Option<String> {
-        let ignored = || self.no_effect.iter().find_map(|name| setting.key_as(name, name));
-        let secret_file =
-            setting.key.strip_suffix("_FILE").map(|key| Setting { key: key.to_owned(), ..setting.clone() });
-        let declared = self.declaration_of(setting).or_else(|| self.declaration_of(&secret_file?));
+        let ignored = || {
+            self.no_effect
+                .iter()
+                .find_map(|name| setting.key_as(name, name))
+        };
+        let secret_file = setting.key.strip_suffix("_FILE").map(|key| Setting {
+            key: key.to_owned(),
+            ..setting.clone()
+        });
+        let declared = self
+            .declaration_of(setting)
+            .or_else(|| self.declaration_of(&secret_file?));
         declared.map(|(_, key)| key).or_else(ignored)
     }
 
     fn declaration_of(&self, setting: &Setting) -> Option<(&'static Opt, String)> {
         let find = |family: bool| {
-            (self.iter().filter(|opt| opt.name.ends_with('*') == family))
-                .find_map(|opt| Some((opt, opt.names().find_map(|name| setting.key_as(name, opt.name))?)))
+            (self.iter().filter(|opt| opt.name.ends_with('*') == family)).find_map(|opt| {
+                Some((
+                    opt,
+                    opt.names()
+                        .find_map(|name| setting.key_as(name, opt.name))?,
+                ))
+            })
         };
         find(false).or_else(|| find(true))
     }
@@ -89,7 +107,13 @@ impl Options {
         vocabulary: Vocabulary,
         settings: impl IntoIterator<Item = Setting>,
     ) -> Result<(Self, Vec<Setting>), Mistake> {
-        let mut options = Self { owner, place, vocabulary, values: BTreeMap::new(), no_effect: Vec::new() };
+        let mut options = Self {
+            owner,
+            place,
+            vocabulary,
+            values: BTreeMap::new(),
+            no_effect: Vec::new(),
+        };
         let (mut known, mut unknown) = (BTreeMap::new(), Vec::new());
         for setting in settings {
             let setting = options.with_secret_from_file(setting)?;
@@ -108,7 +132,10 @@ impl Options {
                     } else {
                         secrets::register_within(&setting.value)
                     }
-                    if secret || !setting.value.is_empty() || !matches!(setting.origin, Origin::Environment(_)) {
+                    if secret
+                        || !setting.value.is_empty()
+                        || !matches!(setting.origin, Origin::Environment(_))
+                    {
                         known.insert(key, (opt, setting));
                     }
                 }
@@ -120,7 +147,9 @@ impl Options {
         }
         for (key, (opt, mut setting)) in known {
             if opt.kind == Kind::Refused {
-                return Err(setting.mistake(format!("`{key}` is not supported")).help(opt.doc));
+                return Err(setting
+                    .mistake(format!("`{key}` is not supported"))
+                    .help(opt.doc));
             }
             let validated = opt.kind.validate(&setting.value);
             setting.value = validated.map_err(|expected| unexpected(&key, &setting, &expected))?;
@@ -131,24 +160,45 @@ impl Options {
 
     /// `…_PASSWORD_FILE` names the file that holds `…_PASSWORD`.
     fn with_secret_from_file(&self, setting: Setting) -> Result<Setting, Mistake> {
-        let (Origin::Environment(_), Some(key)) = (&setting.origin, setting.key.strip_suffix("_FILE")) else {
+        let (Origin::Environment(_), Some(key)) =
+            (&setting.origin, setting.key.strip_suffix("_FILE"))
+        else {
             return Ok(setting);
         };
-        let secret = Setting { key: key.to_owned(), ..setting.clone() };
-        let may_hold_one =
-            |(opt, key): (&Opt, String)| is_secret(opt, &key) || key == "url" || key.ends_with("jaas.config");
-        if setting.value.is_empty() || !self.vocabulary.declaration_of(&secret).is_some_and(may_hold_one) {
+        let secret = Setting {
+            key: key.to_owned(),
+            ..setting.clone()
+        };
+        let may_hold_one = |(opt, key): (&Opt, String)| {
+            is_secret(opt, &key) || key == "url" || key.ends_with("jaas.config")
+        };
+        if setting.value.is_empty()
+            || !self
+                .vocabulary
+                .declaration_of(&secret)
+                .is_some_and(may_hold_one)
+        {
             return Ok(setting);
         }
-        let text = read_text(setting.value.as_ref(), 1 << 20)
-            .map_err(|unread| Mistake { help: unread.help, ..setting.mistake(unread.message) })?;
-        Ok(Setting { value: text.trim_end_matches(['\r', '\n']).to_owned(), ..secret })
+        let text = read_text(setting.value.as_ref(), 1 << 20).map_err(|unread| Mistake {
+            help: unread.help,
+            ..setting.mistake(unread.message)
+        })?;
+        Ok(Setting {
+            value: text.trim_end_matches(['\r', '\n']).to_owned(),
+            ..secret
+        })
     }
 
     /// The value or its default. An option with neither is a mistake.
     pub fn get<T: FromOption>(&self, opt: &Opt) -> Result<T, Mistake> {
-        self.maybe(opt)?
-            .ok_or_else(|| self.mistake(opt, format!("{} needs the option `{}`", self.owner, opt.name)).help(opt.doc))
+        self.maybe(opt)?.ok_or_else(|| {
+            self.mistake(
+                opt,
+                format!("{} needs the option `{}`", self.owner, opt.name),
+            )
+            .help(opt.doc)
+        })
     }
 
     pub fn maybe<T: FromOption>(&self, opt: &Opt) -> Result<Option<T>, Mistake> {
@@ -157,9 +207,17 @@ impl Options {
                 .map(Some)
                 .map_err(|expected| unexpected(opt.name, setting, &expected));
         }
-        let declared = self.vocabulary.iter().find(|declared| declared.name == opt.name).unwrap_or(opt);
-        let default = declared.default.map(|default| T::from_option(&declared.kind.validate(default)?));
-        default.transpose().map_err(|expected| Mistake::new(format!("the default of `{}` is not {expected}", opt.name)))
+        let declared = self
+            .vocabulary
+            .iter()
+            .find(|declared| declared.name == opt.name)
+            .unwrap_or(opt);
+        let default = declared
+            .default
+            .map(|default| T::from_option(&declared.kind.validate(default)?));
+        default.transpose().map_err(|expected| {
+            Mistake::new(format!("the default of `{}` is not {expected}", opt.name))
+        })
     }
 
     pub fn is_set(&self, opt: &Opt) -> bool {
@@ -169,14 +227,19 @@ impl Options {
     /// The members of a family such as `properties.*`, without the prefix. One that has its own declaration is among them.
     pub fn family(&self, opt: &Opt) -> impl Iterator<Item = (&str, &Setting)> {
         let prefix = opt.name.trim_end_matches('*');
-        self.values.iter().filter_map(move |(key, setting)| Some((key.strip_prefix(prefix)?, setting)))
+        self.values
+            .iter()
+            .filter_map(move |(key, setting)| Some((key.strip_prefix(prefix)?, setting)))
     }
 
     /// A mistake that points at where `opt` was set, or else at its table.
     pub fn mistake(&self, opt: &Opt, message: impl std::fmt::Display) -> Mistake {
         match self.values.get(opt.name) {
             Some(setting) => setting.mistake(message),
-            None => Mistake { place: self.place.clone(), ..Mistake::new(message.to_string()) },
+            None => Mistake {
+                place: self.place.clone(),
+                ..Mistake::new(message.to_string())
+            },
         }
     }
 }
@@ -184,9 +247,14 @@ impl Options {
 fn is_secret(opt: &Opt, key: &str) -> bool {
     opt.kind == Kind::Secret
         || (opt.name.ends_with('*')
-            && ["password", "secret", "pwd", "key.pem"].iter().any(|end| key.to_ascii_lowercase().ends_with(end)))
+            && ["password", "secret", "pwd", "key.pem"]
+                .iter()
+                .any(|end| key.to_ascii_lowercase().ends_with(end)))
 }
 
 fn unexpected(key: &str, setting: &Setting, expected: &str) -> Mistake {
-    setting.mistake(format!("`{key}` must be {expected}, not `{}`", setting.value))
+    setting.mistake(format!(
+        "`{key}` must be {expected}, not `{}`",
+        setting.value
+    ))
 }

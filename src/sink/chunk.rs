@@ -30,7 +30,12 @@ pub struct EncodedRow<'a> {
 
 impl Chunk {
     pub fn new(batch: Arc<Batch>, records: Range<u32>, expected_bytes: usize) -> Self {
-        Self { rows: Vec::with_capacity(records.len()), bytes: Vec::with_capacity(expected_bytes), batch, records }
+        Self {
+            rows: Vec::with_capacity(records.len()),
+            bytes: Vec::with_capacity(expected_bytes),
+            batch,
+            records,
+        }
     }
 
     /// Adds the row that `encode` appends, unless it fails. `encode` returns the length of the key.
@@ -69,19 +74,34 @@ impl Chunk {
     }
 
     pub fn rows(&self) -> impl ExactSizeIterator<Item = EncodedRow<'_>> + DoubleEndedIterator {
-        self.rows.iter().map(|&Bounds { tag, start, key_end, end }| EncodedRow {
-            tag,
-            key: &self.bytes[start as usize..key_end as usize],
-            body: &self.bytes[key_end as usize..end as usize],
-        })
+        self.rows.iter().map(
+            |&Bounds {
+                 tag,
+                 start,
+                 key_end,
+                 end,
+             }| EncodedRow {
+                tag,
+                key: &self.bytes[start as usize..key_end as usize],
+                body: &self.bytes[key_end as usize..end as usize],
+            },
+        )
     }
 
     /// Whether this copy still owns the partition of every row. A writer asks just before it commits.
     pub fn is_held(&self) -> bool {
-        self.batch.runs(self.records.clone()).all(|(lease, records)| {
-            let first = self.rows.partition_point(|row| row.tag.record < records.start);
-            lease.is_held() || self.rows.get(first).is_none_or(|row| row.tag.record >= records.end)
-        })
+        self.batch
+            .runs(self.records.clone())
+            .all(|(lease, records)| {
+                let first = self
+                    .rows
+                    .partition_point(|row| row.tag.record < records.start);
+                lease.is_held()
+                    || self
+                        .rows
+                        .get(first)
+                        .is_none_or(|row| row.tag.record >= records.end)
+            })
     }
 
     /// Keeps the rows of the records for which `keep` is true.
@@ -90,9 +110,15 @@ impl Chunk {
         self.rows.retain_mut(|row| {
             let kept = keep(&self.batch, row.tag.record);
             if kept {
-                self.bytes.copy_within(row.start as usize..row.end as usize, length as usize);
+                self.bytes
+                    .copy_within(row.start as usize..row.end as usize, length as usize);
                 let shift = row.start - length;
-                *row = Bounds { tag: row.tag, start: length, key_end: row.key_end - shift, end: row.end - shift };
+                *row = Bounds {
+                    tag: row.tag,
+                    start: length,
+                    key_end: row.key_end - shift,
+                    end: row.end - shift,
+                };
                 length = row.end;
             }
             kept

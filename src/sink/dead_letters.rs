@@ -19,7 +19,14 @@ pub struct DeadLetters {
 }
 
 impl DeadLetters {
-    pub fn write(&self, partition: &Partition, record: &Record<'_>, stage: &str, fault: &Fault, out: &mut Vec<u8>) {
+    pub fn write(
+        &self,
+        partition: &Partition,
+        record: &Record<'_>,
+        stage: &str,
+        fault: &Fault,
+        out: &mut Vec<u8>,
+    ) {
         let mut letter = Map::new();
         letter.extend([
             ("topic".into(), json!(*partition.topic)),
@@ -30,10 +37,16 @@ impl DeadLetters {
             ("error".into(), json!(fault.to_string())),
         ]);
         let header = |(name, value): &(String, Option<Vec<u8>>)| {
-            Value::from_iter([("name".into(), json!(name)), member("value", value.as_deref())])
+            Value::from_iter([
+                ("name".into(), json!(name)),
+                member("value", value.as_deref()),
+            ])
         };
         letter.extend([member("payload", record.payload), member("key", record.key)]);
-        letter.insert("headers".into(), record.headers.iter().map(header).collect());
+        letter.insert(
+            "headers".into(),
+            record.headers.iter().map(header).collect(),
+        );
         out.extend_from_slice(Value::Object(letter).to_string().as_bytes());
     }
 
@@ -49,14 +62,20 @@ impl DeadLetters {
             }
         }
         letter.insert("payload_cut".into(), json!(true));
-        letter.insert("payload_bytes".into(), json!(record.payload.map_or(0, <[u8]>::len)));
+        letter.insert(
+            "payload_bytes".into(),
+            json!(record.payload.map_or(0, <[u8]>::len)),
+        );
         Value::Object(letter).to_string().into_bytes()
     }
 }
 
 /// Bytes as text under `name`, or else in base64 under `name_base64`.
 fn member(name: &str, bytes: Option<&[u8]>) -> (String, Value) {
-    match bytes.map(|bytes| str::from_utf8(bytes).map_err(|_| STANDARD.encode(bytes))).transpose() {
+    match bytes
+        .map(|bytes| str::from_utf8(bytes).map_err(|_| STANDARD.encode(bytes)))
+        .transpose()
+    {
         Ok(text) => (name.to_owned(), json!(text)),
         Err(base64) => (format!("{name}_base64"), json!(base64)),
     }

@@ -52,8 +52,16 @@ impl Driver {
     ) -> (Self, Inlet) {
         let (inlet, queue) = mpsc::unbounded_channel();
         let driver = Self {
-            retry: Retry::new(format!("sink {name}"), sink.buffering().max_retries, outage_timeout),
-            rows_out: telemetry::counter("rows_out", "Rows that are durable in a sink", &[("table", name)]),
+            retry: Retry::new(
+                format!("sink {name}"),
+                sink.buffering().max_retries,
+                outage_timeout,
+            ),
+            rows_out: telemetry::counter(
+                "rows_out",
+                "Rows that are durable in a sink",
+                &[("table", name)],
+            ),
             flush_seconds: telemetry::histogram(
                 "sink_flush_seconds",
                 "The time of a flush, retries included",
@@ -98,24 +106,38 @@ impl Driver {
                     () = self.control.hurried() => None,
                 },
             };
-            let Some(next) = next else { return Some(deliveries) };
+            let Some(next) = next else {
+                return Some(deliveries);
+            };
             rows += next.chunk.len();
             deliveries.push(next);
         }
     }
 
     /// True if a row was refused.
-    async fn flush(&self, writer: &mut dyn Writer, deliveries: Vec<Delivery>) -> Result<bool, Failure> {
-        let (mut chunks, replies): (Vec<_>, Vec<_>) =
-            deliveries.into_iter().map(|delivery| (delivery.chunk, delivery.reply)).unzip();
+    async fn flush(
+        &self,
+        writer: &mut dyn Writer,
+        deliveries: Vec<Delivery>,
+    ) -> Result<bool, Failure> {
+        let (mut chunks, replies): (Vec<_>, Vec<_>) = deliveries
+            .into_iter()
+            .map(|delivery| (delivery.chunk, delivery.reply))
+            .unzip();
         let mut receipts = vec![Receipt::new(); chunks.len()];
         let mut attempts = self.retry.begin();
         let mut written = 0;
         loop {
-            for chunk in chunks[written..].iter_mut().filter(|chunk| !chunk.is_held()) {
+            for chunk in chunks[written..]
+                .iter_mut()
+                .filter(|chunk| !chunk.is_held())
+            {
                 chunk.retain(|batch, record| batch.lease(record).is_held());
             }
-            written += chunks[written..].iter().take_while(|chunk| chunk.is_empty()).count();
+            written += chunks[written..]
+                .iter()
+                .take_while(|chunk| chunk.is_empty())
+                .count();
             if written == chunks.len() {
                 break;
             }
@@ -128,7 +150,12 @@ impl Driver {
                     continue;
                 }
             };
-            for Refusal { chunk, record, fault } in refusals {
+            for Refusal {
+                chunk,
+                record,
+                fault,
+            } in refusals
+            {
                 receipts[written + chunk].push((record, fault));
             }
             self.set_aside(&mut chunks, &mut receipts);
@@ -137,7 +164,8 @@ impl Driver {
                 attempts = self.retry.begin();
             }
         }
-        self.rows_out.inc_by(chunks.iter().map(|chunk| chunk.len() as u64).sum());
+        self.rows_out
+            .inc_by(chunks.iter().map(|chunk| chunk.len() as u64).sum());
         let refused = receipts.iter().any(|receipt| !receipt.is_empty());
         for (reply, receipt) in replies.into_iter().zip(receipts).take(chunks.len()) {
             let _ = reply.send(receipt);
@@ -147,13 +175,21 @@ impl Driver {
 
     /// Moves refused records from the chunks to their receipts. Where they stop the run, all that follows goes too.
     fn set_aside(&self, chunks: &mut Vec<Chunk>, receipts: &mut [Receipt]) {
-        for (index, receipt) in receipts.iter_mut().enumerate().filter(|(_, receipt)| !receipt.is_empty()) {
+        for (index, receipt) in receipts
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, receipt)| !receipt.is_empty())
+        {
             receipt.sort_by_key(|(record, _)| *record);
             if self.stops_at_refusal {
                 chunks[index].retain(|_, record| record < receipt[0].0);
                 return chunks.truncate(index + 1);
             }
-            chunks[index].retain(|_, record| receipt.binary_search_by_key(&record, |(refused, _)| *refused).is_err());
+            chunks[index].retain(|_, record| {
+                receipt
+                    .binary_search_by_key(&record, |(refused, _)| *refused)
+                    .is_err()
+            });
         }
     }
 }

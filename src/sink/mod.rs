@@ -75,7 +75,8 @@ pub trait Writer {
 
     /// Writes the chunks' rows in their order. After an outage it is called again with the same rows, and reconnects by itself.
     /// Its thread is its own, so it may block.
-    fn write<'a>(&'a mut self, chunks: &'a [Chunk]) -> LocalBoxFuture<'a, Result<Outcome, Failure>>;
+    fn write<'a>(&'a mut self, chunks: &'a [Chunk])
+    -> LocalBoxFuture<'a, Result<Outcome, Failure>>;
 }
 
 #[derive(Debug)]

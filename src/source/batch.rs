@@ -31,7 +31,10 @@ impl Lease {
     }
 
     pub(super) fn durable(&self, offsets: Range<i64>) {
-        self.ledger.lock().unwrap().durable(&self.partition, self.generation, offsets);
+        self.ledger
+            .lock()
+            .unwrap()
+            .durable(&self.partition, self.generation, offsets);
     }
 }
 
@@ -70,7 +73,11 @@ impl Batch {
     /// An empty batch with room for as much as `self` holds.
     pub(super) fn successor(&self) -> Self {
         let bytes = Vec::with_capacity(self.bytes.len() + self.bytes.len() / 8);
-        Self { bytes, records: Vec::with_capacity(self.records.len()), ..Self::default() }
+        Self {
+            bytes,
+            records: Vec::with_capacity(self.records.len()),
+            ..Self::default()
+        }
     }
 
     /// Adds a record that was read at position `from`, which is its offset or the start of a gap before it.
@@ -79,7 +86,11 @@ impl Batch {
         let index = self.len();
         match self.runs.last_mut() {
             Some(run) if Arc::ptr_eq(&run.lease, lease) => run.records.end += 1,
-            _ => self.runs.push(Run { lease: Arc::clone(lease), records: index..index + 1, from }),
+            _ => self.runs.push(Run {
+                lease: Arc::clone(lease),
+                records: index..index + 1,
+                from,
+            }),
         }
         let mut keep = |bytes: &[u8]| {
             self.bytes.extend_from_slice(bytes);
@@ -88,12 +99,27 @@ impl Batch {
         let (key, payload) = (record.key.map(&mut keep), record.payload.map(&mut keep));
         let first_header = self.headers.len() as u32;
         for header @ (name, value) in record.headers {
-            self.header_bytes += size_of::<Header>() + name.len() + value.as_ref().map_or(0, Vec::len);
+            self.header_bytes +=
+                size_of::<Header>() + name.len() + value.as_ref().map_or(0, Vec::len);
             self.headers.push(header.clone());
         }
-        let Record { offset, timestamp, leader_epoch, log_append_time, .. } = *record;
+        let Record {
+            offset,
+            timestamp,
+            leader_epoch,
+            log_append_time,
+            ..
+        } = *record;
         let headers = first_header..self.headers.len() as u32;
-        self.records.push(Stored { offset, timestamp, key, payload, headers, leader_epoch, log_append_time });
+        self.records.push(Stored {
+            offset,
+            timestamp,
+            key,
+            payload,
+            headers,
+            leader_epoch,
+            log_append_time,
+        });
     }
 
     /// Takes in the batch that came next.
@@ -117,8 +143,11 @@ impl Batch {
 
     fn extend(&mut self, other: &Self, records: Range<u32>) {
         for (run, part) in other.overlaps(records) {
-            let mut from =
-                if part.start == run.records.start { run.from } else { other.record(part.start - 1).offset + 1 };
+            let mut from = if part.start == run.records.start {
+                run.from
+            } else {
+                other.record(part.start - 1).offset + 1
+            };
             for record in part.map(|index| other.record(index)) {
                 self.push(&run.lease, from, &record);
                 from = record.offset + 1;
@@ -167,14 +196,19 @@ impl Batch {
 
     /// The parts of `records` that each belong to one partition.
     pub fn runs(&self, records: Range<u32>) -> impl Iterator<Item = (&Lease, Range<u32>)> {
-        self.overlaps(records).map(|(run, part)| (&*run.lease, part))
+        self.overlaps(records)
+            .map(|(run, part)| (&*run.lease, part))
     }
 
     /// Tells the ledger that every row and dead letter of `records` is durable.
     pub fn acknowledge(&self, records: Range<u32>) {
         for (run, part) in self.overlaps(records) {
             let after = |record: u32| self.records[record as usize].offset + 1;
-            let from = if part.start == run.records.start { run.from } else { after(part.start - 1) };
+            let from = if part.start == run.records.start {
+                run.from
+            } else {
+                after(part.start - 1)
+            };
             // Rows of a partition that is no longer held were dropped, not written.
             if run.lease.is_held() {
                 run.lease.durable(from..after(part.end - 1));
@@ -184,7 +218,12 @@ impl Batch {
 
     fn overlaps(&self, records: Range<u32>) -> impl Iterator<Item = (&Run, Range<u32>)> {
         (self.runs.iter())
-            .map(move |run| (run, run.records.start.max(records.start)..run.records.end.min(records.end)))
+            .map(move |run| {
+                (
+                    run,
+                    run.records.start.max(records.start)..run.records.end.min(records.end),
+                )
+            })
             .filter(|(_, part)| !part.is_empty())
     }
 }

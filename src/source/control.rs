@@ -61,7 +61,10 @@ impl Control {
 
     pub fn permit(self: &Arc<Self>, bytes: usize) -> Permit {
         *self.in_flight.lock().unwrap() += bytes;
-        Permit { control: Arc::clone(self), bytes }
+        Permit {
+            control: Arc::clone(self),
+            bytes,
+        }
     }
 
     /// Forces a flush if more than `bytes` are in flight, and waits until that is over. False if `patience` ran out first.
@@ -71,7 +74,12 @@ impl Control {
             return true;
         }
         let _hurry = self.hurry();
-        *self.released.wait_timeout_while(in_flight, patience, |in_flight| *in_flight > bytes).unwrap().0 <= bytes
+        *self
+            .released
+            .wait_timeout_while(in_flight, patience, |in_flight| *in_flight > bytes)
+            .unwrap()
+            .0
+            <= bytes
     }
 
     pub fn hurry(&self) -> Hurry<'_> {
@@ -81,12 +89,17 @@ impl Control {
 
     /// Returns once someone waits for the sinks.
     pub async fn hurried(&self) {
-        let _ = self.hurry.subscribe().wait_for(|waiting| *waiting > 0).await;
+        let _ = self
+            .hurry
+            .subscribe()
+            .wait_for(|waiting| *waiting > 0)
+            .await;
     }
 
     /// Asks the sources to drain, commit and return. A fifth of the shutdown timeout is kept for the commit.
     pub fn stop(&self) {
-        self.deadline.get_or_init(|| Instant::now() + self.shutdown_timeout.mul_f64(0.8));
+        self.deadline
+            .get_or_init(|| Instant::now() + self.shutdown_timeout.mul_f64(0.8));
     }
 
     /// When the last drain must end, once the run is stopping.
@@ -96,17 +109,23 @@ impl Control {
 
     /// When the last commit must end, which leaves a little of the shutdown timeout for the exit.
     pub fn commit_deadline(&self) -> Option<Instant> {
-        self.deadline().map(|deadline| deadline + self.shutdown_timeout.mul_f64(0.15))
+        self.deadline()
+            .map(|deadline| deadline + self.shutdown_timeout.mul_f64(0.15))
     }
 
     /// Called by a source on each turn of its loop.
     pub fn note_turn(&self) {
-        self.last_turn_millis.store(self.started.elapsed().as_millis() as u64, Ordering::Relaxed);
+        self.last_turn_millis
+            .store(self.started.elapsed().as_millis() as u64, Ordering::Relaxed);
     }
 
     /// How long ago a source's loop last turned, if one has started.
     pub fn since_last_turn(&self) -> Option<Duration> {
         let last_turn = self.last_turn_millis.load(Ordering::Relaxed);
-        (last_turn > 0).then(|| self.started.elapsed().saturating_sub(Duration::from_millis(last_turn)))
+        (last_turn > 0).then(|| {
+            self.started
+                .elapsed()
+                .saturating_sub(Duration::from_millis(last_turn))
+        })
     }
 }

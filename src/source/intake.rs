@@ -37,8 +37,22 @@ pub struct Slot(usize);
 
 impl Intake {
     pub fn new(control: Arc<Control>, routes: Routes, queues: Vec<UnboundedSender<Batch>>) -> Self {
-        let workers = queues.into_iter().map(|queue| Worker { queue, open: Batch::default(), partitions: 0 }).collect();
-        Self { control, ledger: Arc::default(), routes, workers, readings: Vec::new(), pulse: None }
+        let workers = queues
+            .into_iter()
+            .map(|queue| Worker {
+                queue,
+                open: Batch::default(),
+                partitions: 0,
+            })
+            .collect();
+        Self {
+            control,
+            ledger: Arc::default(),
+            routes,
+            workers,
+            readings: Vec::new(),
+            pulse: None,
+        }
     }
 
     pub fn control(&self) -> &Arc<Control> {
@@ -51,7 +65,8 @@ impl Intake {
 
     /// Partitions assigned from now on are no longer held once the process has stood still for `limit`.
     pub fn fence(&mut self, limit: Duration) -> Result<(), Failure> {
-        let pulse = Pulse::start(limit).map_err(|error| Failure::Fatal(format!("cannot start a thread: {error}")))?;
+        let pulse = Pulse::start(limit)
+            .map_err(|error| Failure::Fatal(format!("cannot start a thread: {error}")))?;
         self.pulse = Some(pulse);
         Ok(())
     }
@@ -61,20 +76,35 @@ impl Intake {
     }
 
     pub fn assign(&mut self, partition: Partition, start: i64) -> Slot {
-        let worker = (0..self.workers.len()).min_by_key(|worker| self.workers[*worker].partitions).unwrap_or(0);
+        let worker = (0..self.workers.len())
+            .min_by_key(|worker| self.workers[*worker].partitions)
+            .unwrap_or(0);
         self.workers[worker].partitions += 1;
         let lease = Arc::new(Lease {
             tables: (self.routes)(&partition.topic),
-            generation: self.ledger.lock().unwrap().assigned(partition.clone(), start),
+            generation: self
+                .ledger
+                .lock()
+                .unwrap()
+                .assigned(partition.clone(), start),
             ledger: Arc::clone(&self.ledger),
             held: AtomicBool::new(true),
             paused: AtomicBool::new(false),
             pulse: self.pulse.clone(),
             partition,
         });
-        let slot = self.readings.iter().position(Option::is_none).unwrap_or(self.readings.len());
-        self.readings.resize_with(self.readings.len().max(slot + 1), || None);
-        self.readings[slot] = Some(Reading { lease, worker, position: start });
+        let slot = self
+            .readings
+            .iter()
+            .position(Option::is_none)
+            .unwrap_or(self.readings.len());
+        self.readings
+            .resize_with(self.readings.len().max(slot + 1), || None);
+        self.readings[slot] = Some(Reading {
+            lease,
+            worker,
+            position: start,
+        });
         Slot(slot)
     }
 
@@ -90,7 +120,9 @@ impl Intake {
     /// Takes a record. True if that filled a batch, which is the time to ask [`Self::has_room`].
     #[inline]
     pub fn push(&mut self, slot: Slot, record: &Record<'_>) -> bool {
-        let Some(reading) = &mut self.readings[slot.0] else { return false };
+        let Some(reading) = &mut self.readings[slot.0] else {
+            return false;
+        };
         // librdkafka goes back a little when a rebalance interrupts a batch.
         if record.offset < reading.position {
             return false;
@@ -107,7 +139,10 @@ impl Intake {
 
     /// Moves past offsets that hold no record, such as a transaction's marker.
     pub fn skip_to(&mut self, slot: Slot, position: i64) {
-        if let Some(reading) = self.readings[slot.0].as_mut().filter(|reading| reading.position < position) {
+        if let Some(reading) = self.readings[slot.0]
+            .as_mut()
+            .filter(|reading| reading.position < position)
+        {
             reading.lease.durable(reading.position..position);
             reading.position = position;
         }
@@ -121,17 +156,22 @@ impl Intake {
 
     /// The next offset to read.
     pub fn position(&self, slot: Slot) -> Option<i64> {
-        self.readings[slot.0].as_ref().map(|reading| reading.position)
+        self.readings[slot.0]
+            .as_ref()
+            .map(|reading| reading.position)
     }
 
     /// Sends the batches that are not full yet. Call it whenever no record is waiting.
     pub fn dispatch(&mut self) {
-        self.workers.iter_mut().for_each(|worker| worker.dispatch(&self.control));
+        self.workers
+            .iter_mut()
+            .for_each(|worker| worker.dispatch(&self.control));
     }
 
     /// Whether the byte budget allows more records, after waiting for that no longer than `patience`.
     pub fn has_room(&self, patience: Duration) -> bool {
-        self.control.wait_for_at_most(self.control.budget(), patience)
+        self.control
+            .wait_for_at_most(self.control.budget(), patience)
     }
 
     /// Forces a flush, and waits until every record taken so far is durable or given up. False past the deadline.

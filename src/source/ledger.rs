@@ -25,19 +25,33 @@ struct Account {
 impl Ledger {
     pub fn assigned(&mut self, partition: Partition, start: i64) -> Generation {
         self.generations += 1;
-        self.accounts
-            .insert(partition, Account { generation: self.generations, durable_to: start, ahead: BTreeMap::new() });
+        self.accounts.insert(
+            partition,
+            Account {
+                generation: self.generations,
+                durable_to: start,
+                ahead: BTreeMap::new(),
+            },
+        );
         self.generations
     }
 
     /// `offsets` includes the gap before each of its records, so that ranges meet.
     pub fn durable(&mut self, partition: &Partition, generation: Generation, offsets: Range<i64>) {
-        let Some(account) = self.accounts.get_mut(partition).filter(|account| account.generation == generation) else {
+        let Some(account) = self
+            .accounts
+            .get_mut(partition)
+            .filter(|account| account.generation == generation)
+        else {
             return;
         };
         let end = account.ahead.entry(offsets.start).or_insert(offsets.end);
         *end = offsets.end.max(*end);
-        while let Some(next) = account.ahead.first_entry().filter(|next| *next.key() <= account.durable_to) {
+        while let Some(next) = account
+            .ahead
+            .first_entry()
+            .filter(|next| *next.key() <= account.durable_to)
+        {
             account.durable_to = account.durable_to.max(next.remove());
         }
     }
@@ -48,11 +62,15 @@ impl Ledger {
     }
 
     pub fn durable_to(&self, partition: &Partition) -> Option<i64> {
-        self.accounts.get(partition).map(|account| account.durable_to)
+        self.accounts
+            .get(partition)
+            .map(|account| account.durable_to)
     }
 
     /// Offsets that are safe to commit: per partition, the end of the unbroken run of durable records.
     pub fn committable(&self) -> impl Iterator<Item = (&Partition, i64)> {
-        self.accounts.iter().map(|(partition, account)| (partition, account.durable_to))
+        self.accounts
+            .iter()
+            .map(|(partition, account)| (partition, account.durable_to))
     }
 }

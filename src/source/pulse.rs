@@ -15,7 +15,11 @@ pub struct Pulse {
 impl Pulse {
     /// Beats on a thread of its own, until it is dropped or has missed `limit`.
     pub fn start(limit: Duration) -> io::Result<Arc<Self>> {
-        let pulse = Arc::new(Self { started: Instant::now(), limit, last_beat_millis: AtomicU64::new(0) });
+        let pulse = Arc::new(Self {
+            started: Instant::now(),
+            limit,
+            last_beat_millis: AtomicU64::new(0),
+        });
         let weak = Arc::downgrade(&pulse);
         thread::Builder::new().name("pulse".into()).spawn(move || {
             while weak.upgrade().is_some_and(|pulse| pulse.beat()) {
@@ -39,7 +43,8 @@ impl Pulse {
         // A little early, so that no beat revives a pulse that another thread has just seen stopped.
         let in_time = !self.had_stopped_at(age + self.limit / 20);
         if in_time {
-            self.last_beat_millis.store(age.as_millis() as u64, Ordering::Release);
+            self.last_beat_millis
+                .store(age.as_millis() as u64, Ordering::Release);
         }
         in_time
     }

@@ -15,20 +15,39 @@ const SCHEDULES: u64 = 3000;
 const STEPS: usize = 120;
 
 fn partition(number: i32) -> Partition {
-    Partition { topic: "t".into(), number }
+    Partition {
+        topic: "t".into(),
+        number,
+    }
 }
 
 fn intake() -> (Intake, UnboundedReceiver<Batch>) {
     let (queue, batches) = unbounded_channel();
-    (Intake::new(Control::new(1 << 20, Duration::from_secs(1)), Arc::new(|_| vec![0]), vec![queue]), batches)
+    (
+        Intake::new(
+            Control::new(1 << 20, Duration::from_secs(1)),
+            Arc::new(|_| vec![0]),
+            vec![queue],
+        ),
+        batches,
+    )
 }
 
 fn record(offset: i64) -> Record<'static> {
-    Record { offset, ..Record::default() }
+    Record {
+        offset,
+        ..Record::default()
+    }
 }
 
 fn committable(intake: &Intake) -> BTreeMap<i32, i64> {
-    intake.ledger().lock().unwrap().committable().map(|(partition, offset)| (partition.number, offset)).collect()
+    intake
+        .ledger()
+        .lock()
+        .unwrap()
+        .committable()
+        .map(|(partition, offset)| (partition.number, offset))
+        .collect()
 }
 
 /// One assignment of a partition, as the model sees it.
@@ -57,7 +76,9 @@ struct Simulation {
 impl Simulation {
     /// The log is the same for every owner. Two offsets in five hold no record.
     fn next_record(number: i32, from: i64) -> i64 {
-        (from..).find(|offset| Rng::with_seed((offset * 3 + i64::from(number)) as u64).u8(..5) >= 2).unwrap()
+        (from..)
+            .find(|offset| Rng::with_seed((offset * 3 + i64::from(number)) as u64).u8(..5) >= 2)
+            .unwrap()
     }
 
     fn step(&mut self) {
@@ -84,18 +105,30 @@ impl Simulation {
                 if !is_lost {
                     self.commit();
                 }
-                self.intake.release(self.tenures.remove(&number).unwrap().slot);
+                self.intake
+                    .release(self.tenures.remove(&number).unwrap().slot);
             }
             (10..13, _) => self.dispatch(),
             (13, _) => self.commit(),
             _ if self.batches.is_empty() => {}
             // The batch fails, and is never acknowledged.
-            (14, _) => drop(self.batches.swap_remove(self.rng.usize(..self.batches.len()))),
+            (14, _) => drop(
+                self.batches
+                    .swap_remove(self.rng.usize(..self.batches.len())),
+            ),
             _ => {
                 let index = self.rng.usize(..self.batches.len());
                 let length = self.batches[index].len();
-                let start = if self.rng.bool() { 0 } else { self.rng.u32(..length) };
-                let end = if self.rng.bool() { length } else { self.rng.u32(start..=length) };
+                let start = if self.rng.bool() {
+                    0
+                } else {
+                    self.rng.u32(..length)
+                };
+                let end = if self.rng.bool() {
+                    length
+                } else {
+                    self.rng.u32(start..=length)
+                };
                 self.acknowledge(index, start..end);
             }
         }
@@ -105,8 +138,13 @@ impl Simulation {
         let position = self.committed[number as usize];
         let slot = self.intake.assign(partition(number), position);
         self.generations += 1;
-        let tenure =
-            Tenure { slot, generation: self.generations, position, waiting: BTreeSet::new(), steps: vec![position] };
+        let tenure = Tenure {
+            slot,
+            generation: self.generations,
+            position,
+            waiting: BTreeSet::new(),
+            steps: vec![position],
+        };
         self.tenures.insert(number, tenure);
     }
 
@@ -121,9 +159,15 @@ impl Simulation {
     fn acknowledge(&mut self, index: usize, records: Range<u32>) {
         let batch = &self.batches[index];
         batch.acknowledge(records.clone());
-        for (lease, offset) in records.map(|record| (batch.lease(record), batch.record(record).offset)) {
+        for (lease, offset) in
+            records.map(|record| (batch.lease(record), batch.record(record).offset))
+        {
             let number = lease.partition.number;
-            match self.tenures.get_mut(&number).filter(|tenure| tenure.generation == lease.generation) {
+            match self
+                .tenures
+                .get_mut(&number)
+                .filter(|tenure| tenure.generation == lease.generation)
+            {
                 Some(tenure) => {
                     tenure.waiting.remove(&offset);
                     self.written.insert((number, offset));
@@ -136,11 +180,20 @@ impl Simulation {
 
     fn commit(&mut self) {
         for (number, offset) in committable(&self.intake) {
-            assert!(offset >= self.committed[number as usize], "a commit goes backwards");
+            assert!(
+                offset >= self.committed[number as usize],
+                "a commit goes backwards"
+            );
             self.committed[number as usize] = offset;
         }
         let is_passed = |(number, offset): &&(i32, i64)| *offset < self.committed[*number as usize];
-        assert!(self.read.iter().filter(is_passed).all(|record| self.written.contains(record)), "a record is lost");
+        assert!(
+            self.read
+                .iter()
+                .filter(is_passed)
+                .all(|record| self.written.contains(record)),
+            "a record is lost"
+        );
     }
 
     fn expected(&self) -> BTreeMap<i32, i64> {
@@ -148,7 +201,10 @@ impl Simulation {
             let limit = tenure.waiting.first().copied().unwrap_or(i64::MAX);
             *tenure.steps.iter().rfind(|step| **step <= limit).unwrap()
         };
-        self.tenures.iter().map(|(number, tenure)| (*number, last_safe_step(tenure))).collect()
+        self.tenures
+            .iter()
+            .map(|(number, tenure)| (*number, last_safe_step(tenure)))
+            .collect()
     }
 }
 
@@ -170,11 +226,18 @@ fn under_any_schedule_exactly_the_durable_prefix_is_committable() {
         };
         for step in 0..STEPS {
             simulation.step();
-            assert_eq!(committable(&simulation.intake), simulation.expected(), "seed {seed}, step {step}");
+            assert_eq!(
+                committable(&simulation.intake),
+                simulation.expected(),
+                "seed {seed}, step {step}"
+            );
         }
         committed += simulation.committed.iter().sum::<i64>();
     }
-    assert!(committed > SCHEDULES as i64 * 10, "the schedules must get somewhere: {committed}");
+    assert!(
+        committed > SCHEDULES as i64 * 10,
+        "the schedules must get somewhere: {committed}"
+    );
 }
 
 #[test]
@@ -213,7 +276,10 @@ fn once_the_pulse_has_stopped_a_lease_is_not_held_even_before_the_source_release
         intake.dispatch();
         let batch = queue.try_recv().unwrap();
         batch.acknowledge(0..1);
-        assert_eq!((batch.lease(0).is_held(), intake.is_fenced()), (is_held, !is_held));
+        assert_eq!(
+            (batch.lease(0).is_held(), intake.is_fenced()),
+            (is_held, !is_held)
+        );
         assert_eq!(committable(&intake)[&0], i64::from(is_held));
     }
 }

@@ -28,7 +28,10 @@ impl Script {
     pub fn parse(text: &str, parameter: &dyn Fn(&str) -> Option<String>) -> Result<Self, Mistake> {
         let expanded = syntax::expand(text, parameter)?;
         let script = on_deep_stack(|| syntax::parse(&expanded))?;
-        Ok(Self { parameters: expanded.parameters.into_iter().collect(), ..script })
+        Ok(Self {
+            parameters: expanded.parameters.into_iter().collect(),
+            ..script
+        })
     }
 
     pub fn plan(&self, zone: Zone) -> Result<Plan, Mistake> {
@@ -38,8 +41,14 @@ impl Script {
 
 fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, Mistake> + Send) -> Result<T, Mistake> {
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(limits::STACK_BYTES).spawn_scoped(scope, work);
-        let thread = thread.map_err(|error| Mistake::new(format!("cannot start a thread to read the job: {error}")))?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        let thread = std::thread::Builder::new()
+            .stack_size(limits::STACK_BYTES)
+            .spawn_scoped(scope, work);
+        let thread = thread.map_err(|error| {
+            Mistake::new(format!("cannot start a thread to read the job: {error}"))
+        })?;
+        thread
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }

@@ -15,7 +15,11 @@ use super::{PROGRESS, secrets};
 const REPEAT_AFTER: Duration = Duration::from_secs(30);
 
 pub fn start_log(json: bool, level: Level) {
-    let log = Log { json, level, recent: Mutex::default() };
+    let log = Log {
+        json,
+        level,
+        recent: Mutex::default(),
+    };
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(log));
 }
 
@@ -30,20 +34,32 @@ impl Log {
     /// How many times the message was held back before, unless it is to be held back now.
     fn admit(&self, message: &str) -> Option<u64> {
         let mut recent = self.recent.lock().unwrap();
-        if let Some((_, held)) = recent.get_mut(message).filter(|(shown, _)| shown.elapsed() < REPEAT_AFTER) {
+        if let Some((_, held)) = recent
+            .get_mut(message)
+            .filter(|(shown, _)| shown.elapsed() < REPEAT_AFTER)
+        {
             *held += 1;
             return None;
         }
         if recent.len() > 1000 {
             recent.clear();
         }
-        Some(recent.insert(message.to_owned(), (Instant::now(), 0)).map_or(0, |(_, held)| held))
+        Some(
+            recent
+                .insert(message.to_owned(), (Instant::now(), 0))
+                .map_or(0, |(_, held)| held),
+        )
     }
 }
 
 impl<S: Subscriber> Layer<S> for Log {
     fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
-        *metadata.level() <= if metadata.target().starts_with("enrichd") { self.level } else { Level::WARN }
+        *metadata.level()
+            <= if metadata.target().starts_with("enrichd") {
+                self.level
+            } else {
+                Level::WARN
+            }
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
@@ -55,11 +71,20 @@ impl<S: Subscriber> Layer<S> for Log {
                 write!(message, " {field}={value:?}")
             };
         });
-        let Some(held) = (if level <= Level::WARN { self.admit(&message) } else { Some(0) }) else { return };
+        let Some(held) = (if level <= Level::WARN {
+            self.admit(&message)
+        } else {
+            Some(0)
+        }) else {
+            return;
+        };
         if held > 0 {
             let _ = write!(message, " (and {held} times before)");
         }
-        let (time, message) = (chrono::Utc::now().format("%Y-%m-%dT%H:%M:%S%.3fZ"), secrets::mask(&message));
+        let (time, message) = (
+            chrono::Utc::now().format("%Y-%m-%dT%H:%M:%S%.3fZ"),
+            secrets::mask(&message),
+        );
         let line = if self.json {
             serde_json::json!({ "time": time.to_string(), "level": level.as_str(), "message": message }).to_string()
         } else {
@@ -79,12 +104,15 @@ pub fn printable(text: &str) -> String {
 /// Rewrites the control and direction characters in `text[start..]` as `\n`, `\u{1b}` and the like.
 pub fn escape_controls(text: &mut Vec<u8>, start: usize) {
     // Every such character starts with one of these bytes. No early exit, so that the test is vectorised.
-    if !text[start..].iter().fold(false, |found, &byte| found | (byte < 0x20) | (byte == 0x7f) | (byte & 0xdf == 0xc2))
-    {
+    if !text[start..].iter().fold(false, |found, &byte| {
+        found | (byte < 0x20) | (byte == 0x7f) | (byte & 0xdf == 0xc2)
+    }) {
         return;
     }
     for character in String::from_utf8_lossy(&text.split_off(start)).chars() {
-        if character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        if character.is_control()
+            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        {
             text.extend(character.escape_default().map(|ascii| ascii as u8));
         } else {
             text.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());

@@ -18,7 +18,8 @@ pub type Gauge = prometheus_client::metrics::gauge::Gauge<f64, AtomicU64>;
 type Labels = Vec<(&'static str, String)>;
 type Families<M> = LazyLock<Mutex<HashMap<&'static str, Family<Labels, M>>>>;
 
-static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(|| Mutex::new(Registry::with_prefix("enrichd")));
+static REGISTRY: LazyLock<Mutex<Registry>> =
+    LazyLock::new(|| Mutex::new(Registry::with_prefix("enrichd")));
 static COUNTERS: Families<Counter> = LazyLock::new(Mutex::default);
 static GAUGES: Families<Gauge> = LazyLock::new(Mutex::default);
 static HISTOGRAMS: Families<Histogram> = LazyLock::new(Mutex::default);
@@ -33,7 +34,13 @@ pub fn gauge(name: &'static str, help: &str, labels: &[(&'static str, &str)]) ->
 
 /// For durations in seconds, from a millisecond to a minute.
 pub fn histogram(name: &'static str, help: &str, labels: &[(&'static str, &str)]) -> Histogram {
-    member(&HISTOGRAMS, || Histogram::new(exponential_buckets(0.001, 4.0, 9)), name, help, labels)
+    member(
+        &HISTOGRAMS,
+        || Histogram::new(exponential_buckets(0.001, 4.0, 9)),
+        name,
+        help,
+        labels,
+    )
 }
 
 /// Drops a series that no longer applies, such as the lag of a partition that moved away.
@@ -51,7 +58,11 @@ pub fn exposition() -> String {
     // The library writes OpenMetrics, where a counter is described without its `_total`.
     for name in COUNTERS.lock().unwrap().keys() {
         for note in ["# HELP", "# TYPE"] {
-            text = text.replacen(&format!("{note} enrichd_{name} "), &format!("{note} enrichd_{name}_total "), 1);
+            text = text.replacen(
+                &format!("{note} enrichd_{name} "),
+                &format!("{note} enrichd_{name}_total "),
+                1,
+            );
         }
     }
     text
@@ -59,12 +70,15 @@ pub fn exposition() -> String {
 
 /// The sum of a metric's series in an [`exposition`], leaving out those that have the label value `except`.
 pub fn total(exposition: &str, name: &str, except: Option<&str>) -> Option<f64> {
-    (exposition.lines().filter_map(|line| line.strip_prefix("enrichd_")?.strip_prefix(name)))
-        .filter(|rest| {
-            rest.starts_with(['{', ' ']) && except.is_none_or(|value| !rest.contains(&format!("=\"{value}\"")))
-        })
-        .filter_map(|rest| rest.rsplit(' ').next()?.parse::<f64>().ok())
-        .reduce(|sum, value| sum + value)
+    (exposition
+        .lines()
+        .filter_map(|line| line.strip_prefix("enrichd_")?.strip_prefix(name)))
+    .filter(|rest| {
+        rest.starts_with(['{', ' '])
+            && except.is_none_or(|value| !rest.contains(&format!("=\"{value}\"")))
+    })
+    .filter_map(|rest| rest.rsplit(' ').next()?.parse::<f64>().ok())
+    .reduce(|sum, value| sum + value)
 }
 
 fn member<M>(
@@ -80,12 +94,18 @@ where
     let mut families = families.lock().unwrap();
     let family = families.entry(name).or_insert_with(|| {
         let family = Family::new_with_constructor(new);
-        REGISTRY.lock().unwrap().register(name, help, family.clone());
+        REGISTRY
+            .lock()
+            .unwrap()
+            .register(name, help, family.clone());
         family
     });
     family.get_or_create(&owned(labels)).clone()
 }
 
 fn owned(labels: &[(&'static str, &str)]) -> Labels {
-    labels.iter().map(|(name, value)| (*name, (*value).to_owned())).collect()
+    labels
+        .iter()
+        .map(|(name, value)| (*name, (*value).to_owned()))
+        .collect()
 }

@@ -9,7 +9,9 @@ use std::sync::LazyLock;
 
 use indicatif::ProgressBar;
 pub use log::{escape_controls, printable, start_log};
-pub use metrics::{Counter, Gauge, Histogram, counter, exposition, forget_gauge, gauge, histogram, total};
+pub use metrics::{
+    Counter, Gauge, Histogram, counter, exposition, forget_gauge, gauge, histogram, total,
+};
 pub use stalls::{Stall, stalls};
 
 /// The live line on a terminal, which the log makes way for. Hidden until a command shows it.

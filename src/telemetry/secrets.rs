@@ -28,12 +28,17 @@ pub fn register_within(text: &str) {
 
 /// Registers what follows `password:`, as it is spelled and to the end of its line, since an error may quote that line.
 pub fn register_within_yaml(text: &str) {
-    let spelled = Regex::new(r#"(?i)password['"]?[ \t]*:[ \t]*([^\w\n]*\w[^\r\n]*)"#).expect("the pattern is fixed");
-    spelled.captures_iter(text).for_each(|found| register(&found[1]));
+    let spelled = Regex::new(r#"(?i)password['"]?[ \t]*:[ \t]*([^\w\n]*\w[^\r\n]*)"#)
+        .expect("the pattern is fixed");
+    spelled
+        .captures_iter(text)
+        .for_each(|found| register(&found[1]));
 }
 
 fn written(text: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
-    WRITTEN.captures_iter(text).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()))
+    WRITTEN
+        .captures_iter(text)
+        .filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()))
 }
 
 /// Overwrites each secret with as many `*` as it has bytes, so that places in the text stay where they are.
@@ -44,8 +49,8 @@ pub fn mask(text: &str) -> String {
         for (start, _) in text.match_indices(secret.as_str()) {
             let end = start + secret.len();
             // A short password is part of many an ordinary word, and masking those would spell it out.
-            let in_word =
-                text[..start].ends_with(char::is_alphanumeric) || text[end..].starts_with(char::is_alphanumeric);
+            let in_word = text[..start].ends_with(char::is_alphanumeric)
+                || text[end..].starts_with(char::is_alphanumeric);
             if secret.len() >= 8 || !in_word {
                 masked[start..end].fill(b'*');
             }

@@ -16,7 +16,11 @@ pub struct Stall {
 
 impl Stall {
     pub fn new(component: &str) -> Self {
-        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), component: component.to_owned(), logged: None }
+        Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            component: component.to_owned(),
+            logged: None,
+        }
     }
 
     /// A wait that is expected, such as a first load: shown, but not logged as trouble.
@@ -29,14 +33,20 @@ impl Stall {
     /// Sets the reason, and logs it twice a minute at most.
     pub fn because(&mut self, reason: &str) {
         self.show(reason);
-        if self.logged.is_none_or(|logged| logged.elapsed() > Duration::from_secs(30)) {
+        if self
+            .logged
+            .is_none_or(|logged| logged.elapsed() > Duration::from_secs(30))
+        {
             self.logged = Some(Instant::now());
             tracing::warn!("{} is stalled, and keeps trying: {reason}", self.component);
         }
     }
 
     fn show(&self, reason: &str) {
-        STALLS.lock().unwrap().insert(self.id, (self.component.clone(), reason.to_owned()));
+        STALLS
+            .lock()
+            .unwrap()
+            .insert(self.id, (self.component.clone(), reason.to_owned()));
     }
 }
 

@@ -13,7 +13,10 @@ pub struct Span {
 impl Span {
     #[inline]
     fn new(range: Range<usize>) -> Self {
-        Self { start: range.start as u32, len: range.len() as u32 }
+        Self {
+            start: range.start as u32,
+            len: range.len() as u32,
+        }
     }
 
     #[inline]
@@ -53,7 +56,10 @@ impl Arena {
     pub const MAX_VALUE_BYTES: usize = 64 << 20;
 
     pub fn with_capacity(text_bytes: usize) -> Self {
-        Self { text: String::with_capacity(text_bytes), ..Self::default() }
+        Self {
+            text: String::with_capacity(text_bytes),
+            ..Self::default()
+        }
     }
 
     #[inline]
@@ -104,14 +110,22 @@ impl Arena {
     }
 
     /// Adds the text that `write` makes, which may read the arena meanwhile. What is not UTF-8 becomes U+FFFD.
-    pub fn build_text(&mut self, write: impl FnOnce(&Self, &mut Vec<u8>) -> Result<(), Fault>) -> Result<Cell, Fault> {
-        self.build(write, |arena, built| match simdutf8::basic::from_utf8(built) {
-            Ok(text) => arena.add_text(text),
-            Err(_) => arena.add_text(&String::from_utf8_lossy(built)),
+    pub fn build_text(
+        &mut self,
+        write: impl FnOnce(&Self, &mut Vec<u8>) -> Result<(), Fault>,
+    ) -> Result<Cell, Fault> {
+        self.build(write, |arena, built| {
+            match simdutf8::basic::from_utf8(built) {
+                Ok(text) => arena.add_text(text),
+                Err(_) => arena.add_text(&String::from_utf8_lossy(built)),
+            }
         })
     }
 
-    pub fn build_bytes(&mut self, write: impl FnOnce(&Self, &mut Vec<u8>) -> Result<(), Fault>) -> Result<Cell, Fault> {
+    pub fn build_bytes(
+        &mut self,
+        write: impl FnOnce(&Self, &mut Vec<u8>) -> Result<(), Fault>,
+    ) -> Result<Cell, Fault> {
         self.build(write, Self::add_bytes)
     }
 
@@ -131,7 +145,9 @@ impl Arena {
     /// Refuses a value that is too large. Call it before making one whose size the input decides.
     pub fn make_room(&self, bytes: usize) -> Result<(), Fault> {
         if bytes > Self::MAX_VALUE_BYTES || self.size() > 1 << 30 {
-            return Err(Fault::new("the value would be larger than the limit of 64 MiB"));
+            return Err(Fault::new(
+                "the value would be larger than the limit of 64 MiB",
+            ));
         }
         Ok(())
     }
@@ -167,7 +183,12 @@ impl Arena {
             (Cell::Text(a), Cell::Text(b)) => self.text(a) == self.text(b),
             (Cell::Bytes(a), Cell::Bytes(b)) => self.bytes(a) == self.bytes(b),
             (Cell::List(a), Cell::List(b)) => {
-                a.len() == b.len() && self.list(a).iter().zip(self.list(b)).all(|(a, b)| self.equal(*a, *b))
+                a.len() == b.len()
+                    && self
+                        .list(a)
+                        .iter()
+                        .zip(self.list(b))
+                        .all(|(a, b)| self.equal(*a, *b))
             }
             _ => false,
         }
@@ -176,7 +197,8 @@ impl Arena {
     /// Whether two rows are the same in the columns of `key`.
     #[inline]
     pub fn same_key(&self, key: &[usize], left: &[Cell], right: &[Cell]) -> bool {
-        key.iter().all(|column| self.equal(left[*column], right[*column]))
+        key.iter()
+            .all(|column| self.equal(left[*column], right[*column]))
     }
 
     /// The bytes in use.

@@ -55,6 +55,8 @@ impl Fault {
     pub fn in_column(self, name: &str, ty: &super::Type, value: &str) -> Self {
         let shown = &value[..value.floor_char_boundary(120)];
         let rest = if shown.len() < value.len() { "…" } else { "" };
-        self.within(format_args!("column `{name}` {ty} cannot hold {shown}{rest}"))
+        self.within(format_args!(
+            "column `{name}` {ty} cannot hold {shown}{rest}"
+        ))
     }
 }

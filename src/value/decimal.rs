@@ -51,17 +51,25 @@ impl Decimal {
     /// Reads plain or E notation of any length, rounding half away from zero.
     #[inline]
     pub fn parse(text: &str, precision: u8, scale: u8) -> Result<Self, Fault> {
-        let (unscaled, _) = Numeral::parse(text)?.at_scale(scale).ok_or_else(|| overflow(precision, scale))?;
+        let (unscaled, _) = Numeral::parse(text)?
+            .at_scale(scale)
+            .ok_or_else(|| overflow(precision, scale))?;
         Self::within(unscaled, precision, scale)
     }
 
     /// Converts to another type, rounding half away from zero.
     pub fn rescale(self, precision: u8, scale: u8) -> Result<Self, Fault> {
-        let (unscaled, factor) = (self.unscaled, POWERS[usize::from(scale.abs_diff(self.scale))]);
+        let (unscaled, factor) = (
+            self.unscaled,
+            POWERS[usize::from(scale.abs_diff(self.scale))],
+        );
         let rescaled = if scale >= self.scale {
-            unscaled.checked_mul(factor).ok_or_else(|| overflow(precision, scale))?
+            unscaled
+                .checked_mul(factor)
+                .ok_or_else(|| overflow(precision, scale))?
         } else {
-            unscaled / factor + unscaled.signum() * i128::from((unscaled % factor).abs() >= factor / 2)
+            unscaled / factor
+                + unscaled.signum() * i128::from((unscaled % factor).abs() >= factor / 2)
         };
         Self::within(rescaled, precision, scale)
     }
@@ -88,7 +96,9 @@ impl Decimal {
             out.push(b'-');
         }
         let scale = usize::from(self.scale);
-        let (whole, fraction) = digits.as_bytes().split_at(digits.len().saturating_sub(scale));
+        let (whole, fraction) = digits
+            .as_bytes()
+            .split_at(digits.len().saturating_sub(scale));
         out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
         if scale > 0 {
             out.push(b'.');
@@ -100,7 +110,10 @@ impl Decimal {
 
 #[cold]
 pub(super) fn overflow(precision: u8, scale: u8) -> Fault {
-    Fault::new(format!("it has more than {} digits before the point", precision.saturating_sub(scale)))
+    Fault::new(format!(
+        "it has more than {} digits before the point",
+        precision.saturating_sub(scale)
+    ))
 }
 
 /// A number as it is written.
@@ -114,7 +127,14 @@ pub struct Numeral<'a> {
 impl<'a> Numeral<'a> {
     #[inline]
     pub fn parse(text: &'a str) -> Result<Self, Fault> {
-        let digits = |bytes: &'a [u8]| bytes.split_at(bytes.iter().take_while(|byte| byte.is_ascii_digit()).count());
+        let digits = |bytes: &'a [u8]| {
+            bytes.split_at(
+                bytes
+                    .iter()
+                    .take_while(|byte| byte.is_ascii_digit())
+                    .count(),
+            )
+        };
         let (negative, rest) = match text.as_bytes() {
             [b'-', rest @ ..] => (true, rest),
             [b'+', rest @ ..] | rest => (false, rest),
@@ -127,9 +147,12 @@ impl<'a> Numeral<'a> {
             _ => None,
         };
         match exponent {
-            Some(exponent) if whole.len() + fraction.len() > 0 => {
-                Ok(Self { negative, whole, fraction, exponent: exponent.into() })
-            }
+            Some(exponent) if whole.len() + fraction.len() > 0 => Ok(Self {
+                negative,
+                whole,
+                fraction,
+                exponent: exponent.into(),
+            }),
             _ => Err(Fault::new("it is not a number")),
         }
     }
@@ -138,7 +161,11 @@ impl<'a> Numeral<'a> {
     #[inline]
     pub fn at_scale(&self, scale: u8) -> Option<(i128, bool)> {
         let kept = self.whole.len() as i64 + self.exponent + i64::from(scale);
-        let mut digits = self.whole.iter().chain(self.fraction).map(|digit| digit - b'0');
+        let mut digits = self
+            .whole
+            .iter()
+            .chain(self.fraction)
+            .map(|digit| digit - b'0');
         let mut unscaled: i128 = 0;
         let mut missing = usize::try_from(kept).unwrap_or(0);
         for digit in digits.by_ref().take(missing) {

@@ -29,16 +29,26 @@ fn divide(dividend: I256, divisor: I256, rounding: Rounding) -> I256 {
         Rounding::Floor => rest < 0,
         Rounding::Ceiling => rest > 0,
     };
-    if away { quotient + rest.signum() } else { quotient }
+    if away {
+        quotient + rest.signum()
+    } else {
+        quotient
+    }
 }
 
 fn narrow(exact: I256, exact_scale: u8, precision: u8, scale: u8) -> Result<Decimal, Fault> {
     let rounded = match exact_scale.cmp(&scale) {
         Ordering::Equal => Some(exact),
-        Ordering::Greater => Some(divide(exact, power(exact_scale - scale), Rounding::HalfAwayFromZero)),
+        Ordering::Greater => Some(divide(
+            exact,
+            power(exact_scale - scale),
+            Rounding::HalfAwayFromZero,
+        )),
         Ordering::Less => exact.checked_mul(power(scale - exact_scale)),
     };
-    let unscaled = rounded.and_then(|wide| wide.try_into().ok()).ok_or_else(|| overflow(precision, scale))?;
+    let unscaled = rounded
+        .and_then(|wide| wide.try_into().ok())
+        .ok_or_else(|| overflow(precision, scale))?;
     Decimal::within(unscaled, precision, scale)
 }
 
@@ -73,7 +83,12 @@ impl Decimal {
 
     #[inline]
     pub fn times(self, other: Self, precision: u8, scale: u8) -> Result<Self, Fault> {
-        narrow(I256::new(self.unscaled()) * I256::new(other.unscaled()), self.scale() + other.scale(), precision, scale)
+        narrow(
+            I256::new(self.unscaled()) * I256::new(other.unscaled()),
+            self.scale() + other.scale(),
+            precision,
+            scale,
+        )
     }
 
     /// As in Flink, the quotient is rounded twice: to 38 significant digits, and then to `scale`.
@@ -83,12 +98,19 @@ impl Decimal {
         }
         let shift = scale + other.scale();
         let divisor = I256::new(other.unscaled().abs()) * power(self.scale().saturating_sub(shift));
-        let dividend = I256::new(self.unscaled().abs()).checked_mul(power(shift.saturating_sub(self.scale())));
-        let (quotient, rest) = dividend.ok_or_else(|| overflow(precision, scale))?.div_rem(divisor);
-        let digits = u128::try_from(quotient).map_or(u32::MAX, |value| value.checked_ilog10().map_or(0, |log| log + 1));
+        let dividend =
+            I256::new(self.unscaled().abs()).checked_mul(power(shift.saturating_sub(self.scale())));
+        let (quotient, rest) = dividend
+            .ok_or_else(|| overflow(precision, scale))?
+            .div_rem(divisor);
+        let digits = u128::try_from(quotient).map_or(u32::MAX, |value| {
+            value.checked_ilog10().map_or(0, |log| log + 1)
+        });
         let short_of_half = divisor - rest * 2;
         let up = match u32::from(MAX_PRECISION).saturating_sub(digits) {
-            spare @ 1.. if short_of_half > 0 => short_of_half.saturating_mul(power(spare as u8)) <= divisor,
+            spare @ 1.. if short_of_half > 0 => {
+                short_of_half.saturating_mul(power(spare as u8)) <= divisor
+            }
             _ => short_of_half <= 0,
         };
         let sign = self.unscaled().signum() * other.unscaled().signum();
@@ -98,13 +120,30 @@ impl Decimal {
     /// Has the sign of `self`.
     pub fn remainder(self, other: Self, precision: u8, scale: u8) -> Result<Self, Fault> {
         let (left, right, exact_scale) = self.aligned(other);
-        narrow(left.checked_rem(right).ok_or_else(|| Fault::new("division by zero"))?, exact_scale, precision, scale)
+        narrow(
+            left.checked_rem(right)
+                .ok_or_else(|| Fault::new("division by zero"))?,
+            exact_scale,
+            precision,
+            scale,
+        )
     }
 
     /// Rounds to `digits` after the point, or before it if they are negative.
-    pub fn round(self, digits: i64, rounding: Rounding, precision: u8, scale: u8) -> Result<Self, Fault> {
+    pub fn round(
+        self,
+        digits: i64,
+        rounding: Rounding,
+        precision: u8,
+        scale: u8,
+    ) -> Result<Self, Fault> {
         let unit = power(i64::from(self.scale()).saturating_sub(digits).clamp(0, 76) as u8);
-        narrow(divide(I256::new(self.unscaled()), unit, rounding) * unit, self.scale(), precision, scale)
+        narrow(
+            divide(I256::new(self.unscaled()), unit, rounding) * unit,
+            self.scale(),
+            precision,
+            scale,
+        )
     }
 
     /// The nearest double.
@@ -113,7 +152,9 @@ impl Decimal {
         if self.unscaled().unsigned_abs() < 1 << 53 && self.scale() <= 22 {
             return self.unscaled() as i64 as f64 / POWERS[usize::from(self.scale())] as f64;
         }
-        format!("{}e-{}", self.unscaled(), self.scale()).parse().unwrap_or(f64::NAN)
+        format!("{}e-{}", self.unscaled(), self.scale())
+            .parse()
+            .unwrap_or(f64::NAN)
     }
 
     /// Starts from the double's shortest spelling, so that 2.675 rounds to 2.68.

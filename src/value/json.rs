@@ -25,7 +25,13 @@ pub enum NullKeys {
 
 impl Style {
     #[inline(always)]
-    pub fn write(&self, cell: Cell, ty: &Type, arena: &Arena, out: &mut Vec<u8>) -> Result<(), Fault> {
+    pub fn write(
+        &self,
+        cell: Cell,
+        ty: &Type,
+        arena: &Arena,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
         match cell {
             Cell::Null => out.extend_from_slice(b"null"),
             Cell::Bool(true) => out.extend_from_slice(b"true"),
@@ -41,7 +47,12 @@ impl Style {
             Cell::Date(day) => quoted(out, |out| write_date(day, out)),
             Cell::Time(time) => quoted(out, |out| write_time(time, Fraction::AtLeast(0), out)),
             Cell::Timestamp(time) => quoted(out, |out| {
-                write_timestamp(time, if self.iso_timestamps { b'T' } else { b' ' }, Fraction::AtLeast(0), out);
+                write_timestamp(
+                    time,
+                    if self.iso_timestamps { b'T' } else { b' ' },
+                    Fraction::AtLeast(0),
+                    out,
+                );
                 if matches!(ty, Type::TimestampLtz(_)) {
                     out.push(b'Z');
                 }
@@ -52,8 +63,18 @@ impl Style {
     }
 
     #[inline(never)]
-    fn write_nested(&self, items: &[Cell], ty: &Type, arena: &Arena, out: &mut Vec<u8>) -> Result<(), Fault> {
-        let (open, close) = if matches!(ty, Type::Array(_)) { (b'[', b']') } else { (b'{', b'}') };
+    fn write_nested(
+        &self,
+        items: &[Cell],
+        ty: &Type,
+        arena: &Arena,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
+        let (open, close) = if matches!(ty, Type::Array(_)) {
+            (b'[', b']')
+        } else {
+            (b'{', b'}')
+        };
         out.push(open);
         let mut member = |name: Option<&str>, value: Cell, ty: &Type| {
             if let Some(name) = name {
@@ -63,7 +84,9 @@ impl Style {
             self.write(value, ty, arena, out).map(|()| out.push(b','))
         };
         match ty {
-            Type::Array(element) => items.iter().try_for_each(|item| member(None, *item, element))?,
+            Type::Array(element) => items
+                .iter()
+                .try_for_each(|item| member(None, *item, element))?,
             Type::Row(fields) => (fields.iter().zip(items))
                 .filter(|(_, item)| !(self.omit_null_fields && item.is_null()))
                 .try_for_each(|(field, item)| member(Some(&field.name), *item, &field.ty))?,
@@ -72,14 +95,22 @@ impl Style {
                     match (key, &self.null_keys) {
                         (Cell::Text(span), _) => member(Some(arena.text(span)), value, value_type)?,
                         (Cell::Null, NullKeys::Fail) => {
-                            return Err(Fault::new("a map has a NULL key; see json.map-null-key.mode"));
+                            return Err(Fault::new(
+                                "a map has a NULL key; see json.map-null-key.mode",
+                            ));
                         }
                         (Cell::Null, NullKeys::Drop) => {}
-                        (Cell::Null, NullKeys::Literal(name)) => member(Some(name), value, value_type)?,
+                        (Cell::Null, NullKeys::Literal(name)) => {
+                            member(Some(name), value, value_type)?
+                        }
                         _ => {
                             let mut name = Vec::new();
                             self.write(key, key_type, arena, &mut name)?;
-                            member(Some(String::from_utf8_lossy(&name).trim_matches('"')), value, value_type)?;
+                            member(
+                                Some(String::from_utf8_lossy(&name).trim_matches('"')),
+                                value,
+                                value_type,
+                            )?;
                         }
                     }
                 }
@@ -107,7 +138,10 @@ fn needs_escape(byte: u8) -> bool {
 #[inline]
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
     // No early exit, so that the test is vectorised. Most text needs no escape.
-    if text.bytes().fold(false, |found, byte| found | needs_escape(byte)) {
+    if text
+        .bytes()
+        .fold(false, |found, byte| found | needs_escape(byte))
+    {
         quoted(out, |out| write_escaped(text.as_bytes(), out));
     } else {
         quoted(out, |out| out.extend_from_slice(text.as_bytes()));
@@ -124,9 +158,14 @@ fn write_escaped(mut text: &[u8], out: &mut Vec<u8>) {
             b'\t' => out.extend(*b"\\t"),
             0x08 => out.extend(*b"\\b"),
             0x0C => out.extend(*b"\\f"),
-            byte => {
-                out.extend([b'\\', b'u', b'0', b'0', b'0' + byte / 16, b"0123456789ABCDEF"[usize::from(byte % 16)]])
-            }
+            byte => out.extend([
+                b'\\',
+                b'u',
+                b'0',
+                b'0',
+                b'0' + byte / 16,
+                b"0123456789ABCDEF"[usize::from(byte % 16)],
+            ]),
         }
         text = &text[at + 1..];
     }
@@ -136,5 +175,7 @@ fn write_escaped(mut text: &[u8], out: &mut Vec<u8>) {
 pub fn write_base64(bytes: &[u8], out: &mut Vec<u8>) {
     let start = out.len();
     out.resize(start + bytes.len().div_ceil(3) * 4, 0);
-    STANDARD.encode_slice(bytes, &mut out[start..]).expect("the room was just made");
+    STANDARD
+        .encode_slice(bytes, &mut out[start..])
+        .expect("the room was just made");
 }

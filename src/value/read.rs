@@ -24,16 +24,23 @@ pub fn into_cell(text: &str, ty: &Type, arena: &mut Arena, cell: &mut Cell) -> R
         }
         _ if trimmed.is_empty() => *cell = Cell::Null,
         Type::Boolean => *cell = Cell::Bool(boolean(trimmed)?),
-        Type::TinyInt | Type::SmallInt | Type::Int | Type::BigInt | Type::IntervalMonths | Type::IntervalMillis => {
-            *cell = Cell::Int(integer(trimmed, ty)?)
-        }
+        Type::TinyInt
+        | Type::SmallInt
+        | Type::Int
+        | Type::BigInt
+        | Type::IntervalMonths
+        | Type::IntervalMillis => *cell = Cell::Int(integer(trimmed, ty)?),
         Type::Float => *cell = Cell::Float(float(trimmed, f32::is_infinite)?),
         Type::Double => *cell = Cell::Double(float(trimmed, f64::is_infinite)?),
-        Type::Decimal { precision, scale } => *cell = Cell::Decimal(Decimal::parse(trimmed, precision, scale)?),
+        Type::Decimal { precision, scale } => {
+            *cell = Cell::Decimal(Decimal::parse(trimmed, precision, scale)?)
+        }
         Type::Date => *cell = Cell::Date(date(trimmed)?),
         Type::Time(precision) => {
             let time = parse_time(trimmed)?;
-            *cell = Cell::Time(time - i64::from((time % NANOS_PER_SECOND) as u32 % fraction_unit(precision)))
+            *cell = Cell::Time(
+                time - i64::from((time % NANOS_PER_SECOND) as u32 % fraction_unit(precision)),
+            )
         }
         Type::Timestamp(_) => *cell = Cell::Timestamp(wall_clock(trimmed)?),
         Type::TimestampLtz(_) => *cell = Cell::Timestamp(instant(trimmed)?),
@@ -46,7 +53,10 @@ pub fn into_cell(text: &str, ty: &Type, arena: &mut Arena, cell: &mut Cell) -> R
 
 pub fn boolean(text: &str) -> Result<bool, Fault> {
     let is_any = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
-    match (is_any(["true", "1", "t", "yes", "y"]), is_any(["false", "0", "f", "no", "n"])) {
+    match (
+        is_any(["true", "1", "t", "yes", "y"]),
+        is_any(["false", "0", "f", "no", "n"]),
+    ) {
         (false, false) => Err(Fault::new("it is neither true nor false")),
         (value, _) => Ok(value),
     }
@@ -57,12 +67,22 @@ fn integer(text: &str, ty: &Type) -> Result<i64, Fault> {
     let value = match text.parse::<i64>() {
         Ok(value) => Some(value),
         Err(_) => match Numeral::parse(text)?.at_scale(0) {
-            Some((_, false)) => return Err(Fault::new("it has a fraction; declare the column DECIMAL or DOUBLE")),
+            Some((_, false)) => {
+                return Err(Fault::new(
+                    "it has a fraction; declare the column DECIMAL or DOUBLE",
+                ));
+            }
             whole => whole.and_then(|(value, _)| value.try_into().ok()),
         },
     };
     match value {
-        Some(value) if ty.integer_range().is_none_or(|range| range.contains(&value)) => Ok(value),
+        Some(value)
+            if ty
+                .integer_range()
+                .is_none_or(|range| range.contains(&value)) =>
+        {
+            Ok(value)
+        }
         _ => Err(Fault::new("it is out of range")),
     }
 }
@@ -79,15 +99,20 @@ fn float<F: std::str::FromStr + Copy>(text: &str, is_infinite: fn(F) -> bool) ->
 pub fn decode_base64(text: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
     const PADDING_OPTIONAL: GeneralPurposeConfig =
         GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
-    const BASE64: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, PADDING_OPTIONAL);
-    BASE64.decode_vec(text, out).map_err(|_| Fault::new("it is not base64"))
+    const BASE64: GeneralPurpose =
+        GeneralPurpose::new(&base64::alphabet::STANDARD, PADDING_OPTIONAL);
+    BASE64
+        .decode_vec(text, out)
+        .map_err(|_| Fault::new("it is not base64"))
 }
 
 #[inline]
 fn date(text: &str) -> Result<i32, Fault> {
     let midnight = wall_clock(text)?;
     if midnight.nanos_of_day() != 0 {
-        return Err(Fault::new("it has a time of day; declare the column TIMESTAMP and CAST it to DATE"));
+        return Err(Fault::new(
+            "it has a time of day; declare the column TIMESTAMP and CAST it to DATE",
+        ));
     }
     Ok(midnight.day())
 }
@@ -96,15 +121,17 @@ fn date(text: &str) -> Result<i32, Fault> {
 fn wall_clock(text: &str) -> Result<Timestamp, Fault> {
     match parse_timestamp(text)? {
         (wall_clock, None) => Ok(wall_clock),
-        _ => Err(Fault::new("it names a time zone; declare the column TIMESTAMP_LTZ")),
+        _ => Err(Fault::new(
+            "it names a time zone; declare the column TIMESTAMP_LTZ",
+        )),
     }
 }
 
 fn instant(text: &str) -> Result<Timestamp, Fault> {
     match parse_timestamp(text)? {
         (wall_clock, Some(offset)) => super::Zone::Fixed(offset).instant(wall_clock).checked(),
-        _ => {
-            Err(Fault::new("it names no time zone; declare the column TIMESTAMP, or end the value with Z or an offset"))
-        }
+        _ => Err(Fault::new(
+            "it names no time zone; declare the column TIMESTAMP, or end the value with Z or an offset",
+        )),
     }
 }

@@ -42,7 +42,11 @@ pub struct Rows {
 
 impl Rows {
     pub fn with_capacity(width: usize, rows: usize) -> Self {
-        Self { width, tags: Vec::with_capacity(rows), cells: Vec::with_capacity(width * rows) }
+        Self {
+            width,
+            tags: Vec::with_capacity(rows),
+            cells: Vec::with_capacity(width * rows),
+        }
     }
 
     pub fn width(&self) -> usize {
@@ -72,7 +76,8 @@ impl Rows {
     #[inline]
     pub fn repeat_last(&mut self, tag: RowTag) {
         self.tags.push(tag);
-        self.cells.extend_from_within(self.cells.len() - self.width..);
+        self.cells
+            .extend_from_within(self.cells.len() - self.width..);
     }
 
     #[inline]
@@ -83,7 +88,10 @@ impl Rows {
 
     #[inline]
     pub fn get(&self, index: usize) -> Row<'_> {
-        Row { tag: self.tags[index], cells: &self.cells[index * self.width..][..self.width] }
+        Row {
+            tag: self.tags[index],
+            cells: &self.cells[index * self.width..][..self.width],
+        }
     }
 
     #[inline]

@@ -11,7 +11,11 @@ use super::{Decimal, Fault, Rounding, Timestamp, Zone};
 
 /// The same cases on every run. `PROPTEST_CASES` asks for more.
 pub fn seeded() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 fn ten_to(exponent: impl Into<u32>) -> BigInt {
@@ -34,14 +38,20 @@ fn exact(value: Decimal) -> BigInt {
 }
 
 fn half_away(numerator: BigInt, denominator: &BigInt) -> BigInt {
-    let size = (numerator.magnitude() * 2_u8 + denominator.magnitude()) / (denominator.magnitude() * 2_u8);
+    let size =
+        (numerator.magnitude() * 2_u8 + denominator.magnitude()) / (denominator.magnitude() * 2_u8);
     BigInt::from_biguint(numerator.sign() * denominator.sign(), size)
 }
 
 /// The fraction as a decimal of the type, or `None` if it overflows.
-fn expected(numerator: BigInt, denominator: &BigInt, (precision, scale): (u8, u8)) -> Option<Decimal> {
+fn expected(
+    numerator: BigInt,
+    denominator: &BigInt,
+    (precision, scale): (u8, u8),
+) -> Option<Decimal> {
     let unscaled = i128::try_from(half_away(numerator * ten_to(scale), denominator)).ok()?;
-    (unscaled.unsigned_abs() < POWERS[usize::from(precision)].unsigned_abs()).then(|| Decimal::new(unscaled, scale))
+    (unscaled.unsigned_abs() < POWERS[usize::from(precision)].unsigned_abs())
+        .then(|| Decimal::new(unscaled, scale))
 }
 
 fn text_of(write: impl FnOnce(&mut Vec<u8>)) -> String {

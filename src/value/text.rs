@@ -33,26 +33,46 @@ pub fn write_float<F: ryu::Float + Into<f64>>(value: F, out: &mut Vec<u8>) {
     let mut whole = itoa::Buffer::new();
     let unsigned = match long_spelling(
         wide.abs(),
-        if size_of::<F>() == 4 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS },
+        if size_of::<F>() == 4 {
+            f32::MANTISSA_DIGITS
+        } else {
+            f64::MANTISSA_DIGITS
+        },
     ) {
         Some(number) => whole.format(number),
         None => shortest.trim_start_matches('-'),
     };
     let (mantissa, exponent) = unsigned.split_once('e').unwrap_or((unsigned, "0"));
     let significant = mantissa.trim_start_matches(['0', '.']);
-    let (point, first) =
-        (mantissa.find('.').unwrap_or(mantissa.len()) as i64, (mantissa.len() - significant.len()) as i64);
-    let mut digits = significant.trim_end_matches(['0', '.']).bytes().filter(u8::is_ascii_digit);
-    out.extend([digits.next().unwrap_or(b'0'), b'.', digits.next().unwrap_or(b'0')]);
+    let (point, first) = (
+        mantissa.find('.').unwrap_or(mantissa.len()) as i64,
+        (mantissa.len() - significant.len()) as i64,
+    );
+    let mut digits = significant
+        .trim_end_matches(['0', '.'])
+        .bytes()
+        .filter(u8::is_ascii_digit);
+    out.extend([
+        digits.next().unwrap_or(b'0'),
+        b'.',
+        digits.next().unwrap_or(b'0'),
+    ]);
     out.extend(digits);
     out.push(b'E');
-    write_integer(exponent.parse().unwrap_or(0) + point - first - i64::from(first < point), out);
+    write_integer(
+        exponent.parse().unwrap_or(0) + point - first - i64::from(first < point),
+        out,
+    );
 }
 
 /// Java 17 prints a large whole number from its exact digits, with more of them than it needs: 2.68999987E9 for 2.69E9.
 fn long_spelling(size: f64, mantissa_bits: u32) -> Option<u64> {
     let whole = size as u64;
-    let spare_bits = whole.checked_ilog2().filter(|log| *log < 63)?.checked_sub(mantissa_bits)?.saturating_sub(1);
+    let spare_bits = whole
+        .checked_ilog2()
+        .filter(|log| *log < 63)?
+        .checked_sub(mantissa_bits)?
+        .saturating_sub(1);
     let unit = 10_u64.pow((1_u64 << spare_bits).ilog10());
     Some((whole + unit / 2) / unit * unit)
 }
@@ -71,18 +91,29 @@ fn three_pairs(numbers: [u32; 3], separator: u8) -> [u8; 8] {
 #[inline]
 pub fn write_date(day: i32, out: &mut Vec<u8>) {
     let (year, month, day) = calendar_parts(day);
-    out.extend_from_slice(&[b'0' + (year / 1000 % 10) as u8, b'0' + (year / 100 % 10) as u8]);
+    out.extend_from_slice(&[
+        b'0' + (year / 1000 % 10) as u8,
+        b'0' + (year / 100 % 10) as u8,
+    ]);
     out.extend_from_slice(&three_pairs([year % 100, month, day], b'-'));
 }
 
 #[inline]
 pub fn write_time(nanos_of_day: i64, fraction: Fraction, out: &mut Vec<u8>) {
-    write_clock((nanos_of_day / NANOS_PER_SECOND) as u32, (nanos_of_day % NANOS_PER_SECOND) as u32, fraction, out);
+    write_clock(
+        (nanos_of_day / NANOS_PER_SECOND) as u32,
+        (nanos_of_day % NANOS_PER_SECOND) as u32,
+        fraction,
+        out,
+    );
 }
 
 #[inline(always)]
 fn write_clock(second: u32, nanos: u32, fraction: Fraction, out: &mut Vec<u8>) {
-    out.extend_from_slice(&three_pairs([second / 3600 % 100, second / 60 % 60, second % 60], b':'));
+    out.extend_from_slice(&three_pairs(
+        [second / 3600 % 100, second / 60 % 60, second % 60],
+        b':',
+    ));
     if nanos == 0 && matches!(fraction, Fraction::Exactly(0) | Fraction::AtLeast(0)) {
         return;
     }
@@ -107,5 +138,10 @@ fn write_clock(second: u32, nanos: u32, fraction: Fraction, out: &mut Vec<u8>) {
 pub fn write_timestamp(time: Timestamp, separator: u8, fraction: Fraction, out: &mut Vec<u8>) {
     write_date(time.day(), out);
     out.push(separator);
-    write_clock(time.seconds.rem_euclid(SECONDS_PER_DAY) as u32, time.nanos, fraction, out);
+    write_clock(
+        time.seconds.rem_euclid(SECONDS_PER_DAY) as u32,
+        time.nanos,
+        fraction,
+        out,
+    );
 }

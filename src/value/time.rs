@@ -28,18 +28,28 @@ impl Timestamp {
     }
 
     pub fn from_millis(millis: i64) -> Self {
-        Self { seconds: millis.div_euclid(1000), nanos: millis.rem_euclid(1000) as u32 * 1_000_000 }
+        Self {
+            seconds: millis.div_euclid(1000),
+            nanos: millis.rem_euclid(1000) as u32 * 1_000_000,
+        }
     }
 
     /// Whatever computes a timestamp passes it through here, so that all others may rely on the range.
     #[inline]
     pub fn checked(self) -> Result<Self, Fault> {
-        let is_inside = (FIRST_DAY * SECONDS_PER_DAY..(LAST_DAY + 1) * SECONDS_PER_DAY).contains(&self.seconds);
-        if is_inside { Ok(self) } else { Err(no_such_year()) }
+        let is_inside =
+            (FIRST_DAY * SECONDS_PER_DAY..(LAST_DAY + 1) * SECONDS_PER_DAY).contains(&self.seconds);
+        if is_inside {
+            Ok(self)
+        } else {
+            Err(no_such_year())
+        }
     }
 
     pub fn naive(self) -> NaiveDateTime {
-        DateTime::from_timestamp(self.seconds, self.nanos).unwrap_or_default().naive_utc()
+        DateTime::from_timestamp(self.seconds, self.nanos)
+            .unwrap_or_default()
+            .naive_utc()
     }
 
     pub fn millis(self) -> i64 {
@@ -58,14 +68,28 @@ impl Timestamp {
 
     /// Cuts the fraction to `precision` digits.
     pub fn truncated(self, precision: u8) -> Self {
-        Self { nanos: self.nanos - self.nanos % fraction_unit(precision), ..self }
+        Self {
+            nanos: self.nanos - self.nanos % fraction_unit(precision),
+            ..self
+        }
     }
 }
 
 /// The nanoseconds in the last digit of a fraction of `precision` digits.
 #[inline]
 pub fn fraction_unit(precision: u8) -> u32 {
-    const UNITS: [u32; 10] = [1_000_000_000, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1];
+    const UNITS: [u32; 10] = [
+        1_000_000_000,
+        100_000_000,
+        10_000_000,
+        1_000_000,
+        100_000,
+        10_000,
+        1000,
+        100,
+        10,
+        1,
+    ];
     UNITS[usize::from(precision.min(9))]
 }
 
@@ -95,8 +119,15 @@ pub fn calendar_parts(day: i32) -> (u32, u32, u32) {
     let (century, in_century) = (quarters / 146_097, (quarters % 146_097) | 3);
     let (year, day_of_year) = (century * 100 + in_century / 1461, in_century % 1461 / 4);
     // From March on, every five months have 153 days.
-    let (month, day) = ((5 * day_of_year + 461) / 153, (5 * day_of_year + 461) % 153 / 5 + 1);
-    if day_of_year < 306 { (year, month, day) } else { (year + 1, month - 12, day) }
+    let (month, day) = (
+        (5 * day_of_year + 461) / 153,
+        (5 * day_of_year + 461) % 153 / 5 + 1,
+    );
+    if day_of_year < 306 {
+        (year, month, day)
+    } else {
+        (year + 1, month - 12, day)
+    }
 }
 
 /// A date with an optional time and UTC offset, as `2020-07-30 10:08:22.123+08:00`. The date may use `/` or `.`,
@@ -105,9 +136,24 @@ pub fn calendar_parts(day: i32) -> (u32, u32, u32) {
 pub fn parse_timestamp(text: &str) -> Result<(Timestamp, Option<i32>), Fault> {
     let mut rest = Cursor(text.as_bytes());
     let day = rest.date()?;
-    let (second, nanos) = if rest.skip(b" Tt-") { rest.time()? } else { (0, 0) };
-    let offset = if rest.0.is_empty() { None } else { Some(rest.offset().ok_or_else(unknown_time)?) };
-    Ok((Timestamp { seconds: i64::from(day) * SECONDS_PER_DAY + i64::from(second), nanos }.checked()?, offset))
+    let (second, nanos) = if rest.skip(b" Tt-") {
+        rest.time()?
+    } else {
+        (0, 0)
+    };
+    let offset = if rest.0.is_empty() {
+        None
+    } else {
+        Some(rest.offset().ok_or_else(unknown_time)?)
+    };
+    Ok((
+        Timestamp {
+            seconds: i64::from(day) * SECONDS_PER_DAY + i64::from(second),
+            nanos,
+        }
+        .checked()?,
+        offset,
+    ))
 }
 
 /// Nanoseconds since midnight. Db2's `24:00:00` is midnight.
@@ -142,7 +188,9 @@ impl Cursor<'_> {
 
     #[inline(always)]
     fn digit(&mut self) -> Option<u32> {
-        let [digit @ b'0'..=b'9', rest @ ..] = self.0 else { return None };
+        let [digit @ b'0'..=b'9', rest @ ..] = self.0 else {
+            return None;
+        };
         self.0 = rest;
         Some(u32::from(digit - b'0'))
     }
@@ -162,8 +210,8 @@ impl Cursor<'_> {
     #[inline(always)]
     fn three_pairs(&mut self, separator: u8) -> Option<(u32, u32, u32)> {
         let (head, rest) = self.0.split_first_chunk()?;
-        let digits =
-            u64::from_le_bytes(*head) ^ u64::from_le_bytes([b'0', b'0', separator, b'0', b'0', separator, b'0', b'0']);
+        let digits = u64::from_le_bytes(*head)
+            ^ u64::from_le_bytes([b'0', b'0', separator, b'0', b'0', separator, b'0', b'0']);
         // Adding 6 carries a digit past 9 into its high half. A separator's byte must be zero.
         if (digits | digits.wrapping_add(0x0606_0006_0600_0606)) & 0xf0f0_fff0_f0ff_f0f0 != 0 {
             return None;
@@ -188,7 +236,11 @@ impl Cursor<'_> {
         let century = self.digit()? * 1000 + self.digit()? * 100;
         let (year, month, day) = match self.three_pairs(b'-') {
             Some(parts) => parts,
-            None => (self.digit()? * 10 + self.digit()?, self.part_after(b"-/.")?, self.part_after(b"-/.")?),
+            None => (
+                self.digit()? * 10 + self.digit()?,
+                self.part_after(b"-/.")?,
+                self.part_after(b"-/.")?,
+            ),
         };
         Some((century + year, month, day))
     }
@@ -200,8 +252,14 @@ impl Cursor<'_> {
             Some(parts) => parts,
             None => self.loose_time().ok_or_else(unknown_time)?,
         };
-        match (hour, minute, second, if self.skip(b".,") { self.fraction() } else { 0 }) {
-            (hour @ 0..24, minute @ 0..60, second @ 0..60, nanos) | (hour @ 24, minute @ 0, second @ 0, nanos @ 0) => {
+        match (
+            hour,
+            minute,
+            second,
+            if self.skip(b".,") { self.fraction() } else { 0 },
+        ) {
+            (hour @ 0..24, minute @ 0..60, second @ 0..60, nanos)
+            | (hour @ 24, minute @ 0, second @ 0, nanos @ 0) => {
                 Ok((hour * 3600 + minute * 60 + second, nanos))
             }
             _ => Err(Fault::new("there is no such time of day")),
@@ -211,9 +269,17 @@ impl Cursor<'_> {
     #[inline(always)]
     fn loose_time(&mut self) -> Option<(u32, u32, u32)> {
         let (hour, minute) = (self.one_or_two_digits()?, self.part_after(b":.")?);
-        let second = if self.skip(b":.") { Some(self.one_or_two_digits()?) } else { None };
+        let second = if self.skip(b":.") {
+            Some(self.one_or_two_digits()?)
+        } else {
+            None
+        };
         // A fraction belongs to the seconds.
-        (second.is_some() || !self.0.starts_with(b",")).then_some((hour, minute, second.unwrap_or(0)))
+        (second.is_some() || !self.0.starts_with(b",")).then_some((
+            hour,
+            minute,
+            second.unwrap_or(0),
+        ))
     }
 
     /// Digits past the ninth are dropped: Db2 has twelve.
@@ -236,15 +302,22 @@ impl Cursor<'_> {
         let sign = if self.0.starts_with(b"-") { -1 } else { 1 };
         let hours = self.part_after(b"+-")?;
         self.skip(b":");
-        let minutes = if self.0.is_empty() { 0 } else { self.digit()? * 10 + self.digit()? };
-        (self.0.is_empty() && hours <= 18 && minutes < 60).then(|| sign * (hours * 3600 + minutes * 60) as i32)
+        let minutes = if self.0.is_empty() {
+            0
+        } else {
+            self.digit()? * 10 + self.digit()?
+        };
+        (self.0.is_empty() && hours <= 18 && minutes < 60)
+            .then(|| sign * (hours * 3600 + minutes * 60) as i32)
     }
 }
 
 #[cold]
 fn unknown_date(text: &[u8]) -> Fault {
     Fault::new(
-        if text.iter().all(|byte| byte.is_ascii_digit() || matches!(byte, b'-' | b'.'))
+        if text
+            .iter()
+            .all(|byte| byte.is_ascii_digit() || matches!(byte, b'-' | b'.'))
             && !text[1.min(text.len())..].contains(&b'-')
         {
             "a number may count days, seconds or milliseconds; declare the column BIGINT and convert it with TO_TIMESTAMP_LTZ(column, 3)"

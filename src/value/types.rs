@@ -39,7 +39,10 @@ pub struct Field {
 
 impl Field {
     pub fn new(name: impl Into<String>, ty: Type) -> Self {
-        Self { name: name.into(), ty }
+        Self {
+            name: name.into(),
+            ty,
+        }
     }
 }
 
@@ -108,7 +111,10 @@ impl fmt::Display for Type {
             Self::Array(element) => write!(f, "ARRAY<{element}>"),
             Self::Map(key, value) => write!(f, "MAP<{key}, {value}>"),
             Self::Row(fields) => {
-                let fields: Vec<_> = fields.iter().map(|field| format!("{} {}", field.name, field.ty)).collect();
+                let fields: Vec<_> = fields
+                    .iter()
+                    .map(|field| format!("{} {}", field.name, field.ty))
+                    .collect();
                 write!(f, "ROW<{}>", fields.join(", "))
             }
         }

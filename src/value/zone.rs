@@ -22,20 +22,32 @@ impl Zone {
     pub fn offset_at(self, instant: Timestamp) -> i32 {
         match self {
             Self::Fixed(seconds) => seconds,
-            Self::Region(region) => region.offset_from_utc_datetime(&instant.naive()).fix().local_minus_utc(),
+            Self::Region(region) => region
+                .offset_from_utc_datetime(&instant.naive())
+                .fix()
+                .local_minus_utc(),
         }
     }
 
     pub fn wall_clock(self, instant: Timestamp) -> Timestamp {
-        Timestamp { seconds: instant.seconds + i64::from(self.offset_at(instant)), ..instant }
+        Timestamp {
+            seconds: instant.seconds + i64::from(self.offset_at(instant)),
+            ..instant
+        }
     }
 
     /// As in Java, a wall clock that is skipped or repeated takes the offset from before the change.
     pub fn instant(self, wall_clock: Timestamp) -> Timestamp {
-        let earlier = |seconds: i64| Timestamp { seconds: wall_clock.seconds - seconds, ..wall_clock };
+        let earlier = |seconds: i64| Timestamp {
+            seconds: wall_clock.seconds - seconds,
+            ..wall_clock
+        };
         let offset = match self {
             Self::Fixed(seconds) => seconds,
-            Self::Region(region) => match region.offset_from_local_datetime(&wall_clock.naive()).earliest() {
+            Self::Region(region) => match region
+                .offset_from_local_datetime(&wall_clock.naive())
+                .earliest()
+            {
                 Some(offset) => offset.fix().local_minus_utc(),
                 None => self.offset_at(earlier(SECONDS_PER_DAY)),
             },
@@ -48,13 +60,18 @@ impl FromStr for Zone {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let offset = name.strip_prefix("GMT").or_else(|| name.strip_prefix("UTC")).unwrap_or(name);
+        let offset = name
+            .strip_prefix("GMT")
+            .or_else(|| name.strip_prefix("UTC"))
+            .unwrap_or(name);
         if matches!(name, "UTC" | "GMT" | "Etc/UTC") {
             return Ok(Self::UTC);
         }
         (parse_offset(offset).map(Self::Fixed))
             .or_else(|| name.parse().ok().map(Self::Region))
-            .ok_or_else(|| format!("`{name}` is not a time zone such as Asia/Shanghai, UTC or GMT+8"))
+            .ok_or_else(|| {
+                format!("`{name}` is not a time zone such as Asia/Shanghai, UTC or GMT+8")
+            })
     }
 }
 

@@ -14,9 +14,13 @@ pub fn demo(output: OutputArgs) -> Result<(), Exit> {
     let started = Instant::now();
     let broker = kafka::demo::Broker::start("orders", 1, include_str!("orders.jsonl").lines())?;
     let mut layers = Layers::default();
-    layers.set("table.orders.properties.bootstrap.servers", broker.bootstrap_servers());
+    layers.set(
+        "table.orders.properties.bootstrap.servers",
+        broker.bootstrap_servers(),
+    );
     output.apply(&mut layers);
-    let mut job = Job::from_script(include_str!("job.sql"), &layers, &|_| None).inspect(start_log)?;
+    let mut job =
+        Job::from_script(include_str!("job.sql"), &layers, &|_| None).inspect(start_log)?;
     let ends = Ends {
         lookups: job
             .plan

@@ -34,7 +34,11 @@ impl Line {
         let start = self.text.len();
         write(&mut self.text)?;
         let mut width = self.text.len() - start;
-        if may_be_any_text && !self.text[start..].iter().all(|byte| matches!(byte, b' '..=b'~')) {
+        if may_be_any_text
+            && !self.text[start..]
+                .iter()
+                .all(|byte| matches!(byte, b' '..=b'~'))
+        {
             escape_controls(&mut self.text, start);
             width = String::from_utf8_lossy(&self.text[start..]).width();
         }
@@ -46,15 +50,25 @@ impl Line {
 impl Boxes {
     pub fn new(fields: &[Field]) -> Self {
         let mut names = Line::default();
-        for name in std::iter::once("rowKind").chain(fields.iter().map(|field| field.name.as_str())) {
+        for name in std::iter::once("rowKind").chain(fields.iter().map(|field| field.name.as_str()))
+        {
             let _ = names.add(true, |out| write_text(name, out));
         }
-        Self { names, types: fields.iter().map(|field| field.ty.clone()).collect() }
+        Self {
+            names,
+            types: fields.iter().map(|field| field.ty.clone()).collect(),
+        }
     }
 
     /// Fills the five lines with dashes or blanks first, and then puts the rest in its place.
     fn draw(&self, values: &Line, out: &mut Vec<u8>) {
-        let widths = || self.names.cells.iter().zip(&values.cells).map(|((_, name), (_, value))| *name.max(value));
+        let widths = || {
+            self.names
+                .cells
+                .iter()
+                .zip(&values.cells)
+                .map(|((_, name), (_, value))| *name.max(value))
+        };
         let rule_length = widths().map(|width| width + 3).sum::<usize>() + 2;
         let rule = out.len()..out.len() + rule_length;
         out.resize(rule.end, b'-');
@@ -88,7 +102,9 @@ impl Encoder for Boxes {
             values.cells.clear();
             values.add(false, |out| write_text(kind_name(row.tag.kind), out))?;
             for (cell, ty) in row.cells.iter().zip(&self.types) {
-                values.add(matches!(cell, Cell::Text(_) | Cell::List(_)), |out| write_value(*cell, ty, arena, out))?;
+                values.add(matches!(cell, Cell::Text(_) | Cell::List(_)), |out| {
+                    write_value(*cell, ty, arena, out)
+                })?;
             }
             self.draw(values, out);
             Ok(0)

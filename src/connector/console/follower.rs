@@ -36,8 +36,15 @@ impl Follower for Console {
             Form::Nothing => (Vec::new(), 0),
         };
         let fields = shape.columns.iter().map(Column::field).collect();
-        let row = Self { fields, form: self.form.clone(), to_stderr: self.to_stderr }.encoder();
-        Box::pin(std::future::ready(Ok(Placement::Ready(Box::new(Labelled { row, label, at })))))
+        let row = Self {
+            fields,
+            form: self.form.clone(),
+            to_stderr: self.to_stderr,
+        }
+        .encoder();
+        Box::pin(std::future::ready(Ok(Placement::Ready(Box::new(
+            Labelled { row, label, at },
+        )))))
     }
 
     fn alter<'a>(

@@ -21,8 +21,13 @@ use crate::value::json::Style;
 use crate::value::{Arena, Fault, Field, Row, RowKind};
 
 const PRINT: Opt = Opt::new("print", Kind::Flag, "`false` discards the rows.").default("true");
-const IDENTIFIER: Opt = Opt::new("print-identifier", Kind::Text, "Printed in front of each row.");
-const STANDARD_ERROR: Opt = Opt::new("standard-error", Kind::Flag, "Prints to stderr.").default("false");
+const IDENTIFIER: Opt = Opt::new(
+    "print-identifier",
+    Kind::Text,
+    "Printed in front of each row.",
+);
+const STANDARD_ERROR: Opt =
+    Opt::new("standard-error", Kind::Flag, "Prints to stderr.").default("false");
 
 pub const STREAM: SinkConnector = Connector {
     names: &["stream-x"],
@@ -31,16 +36,29 @@ pub const STREAM: SinkConnector = Connector {
         no_effect: &["sink.parallelism", "number-of-rows", "rows-per-second"],
     },
     configure: |table, options, environment| {
-        Ok(Box::new(Console::new(table, if options.get(&PRINT)? { Form::Boxes } else { Form::Nothing }, environment)))
+        Ok(Box::new(Console::new(
+            table,
+            if options.get(&PRINT)? {
+                Form::Boxes
+            } else {
+                Form::Nothing
+            },
+            environment,
+        )))
     },
 };
 
 pub const FLINK_PRINT: SinkConnector = Connector {
     names: &["print"],
-    vocabulary: Vocabulary { options: &[&[IDENTIFIER, STANDARD_ERROR]], no_effect: &["sink.parallelism"] },
+    vocabulary: Vocabulary {
+        options: &[&[IDENTIFIER, STANDARD_ERROR]],
+        no_effect: &["sink.parallelism"],
+    },
     configure: |table, options, environment| {
-        let prefix =
-            options.maybe::<String>(&IDENTIFIER)?.map(|identifier| format!("{identifier}> ")).unwrap_or_default();
+        let prefix = options
+            .maybe::<String>(&IDENTIFIER)?
+            .map(|identifier| format!("{identifier}> "))
+            .unwrap_or_default();
         Ok(Box::new(Console {
             to_stderr: options.get(&STANDARD_ERROR)?,
             ..Console::new(table, Form::Flink(prefix), environment)
@@ -50,8 +68,13 @@ pub const FLINK_PRINT: SinkConnector = Connector {
 
 pub const BLACKHOLE: SinkConnector = Connector {
     names: &["blackhole"],
-    vocabulary: Vocabulary { options: &[], no_effect: &["sink.parallelism"] },
-    configure: |table, _, environment| Ok(Box::new(Console::new(table, Form::Nothing, environment))),
+    vocabulary: Vocabulary {
+        options: &[],
+        no_effect: &["sink.parallelism"],
+    },
+    configure: |table, _, environment| {
+        Ok(Box::new(Console::new(table, Form::Nothing, environment)))
+    },
 };
 
 /// Prints a table's rows, whatever its own connector is.
@@ -77,7 +100,11 @@ impl Console {
     fn new(table: &Table, form: Form, environment: &Environment) -> Self {
         Self {
             fields: table.columns.iter().map(Column::field).collect(),
-            form: if environment.prints_json && form != Form::Nothing { Form::Json } else { form },
+            form: if environment.prints_json && form != Form::Nothing {
+                Form::Json
+            } else {
+                form
+            },
             to_stderr: false,
         }
     }
@@ -99,14 +126,24 @@ impl Sink for Console {
     }
 
     fn buffering(&self) -> Buffering {
-        Buffering { rows: 0, interval: None, max_retries: 0 }
+        Buffering {
+            rows: 0,
+            interval: None,
+            max_retries: 0,
+        }
     }
 
     fn encoder(&self) -> Box<dyn Encoder> {
         match &self.form {
             Form::Boxes => Box::new(Boxes::new(&self.fields)),
-            Form::Flink(prefix) => Box::new(FlinkLines { prefix: prefix.clone(), fields: self.fields.clone() }),
-            Form::Json => Box::new(JsonLines(JsonWriter::new(self.fields.iter().cloned().zip(0..), Style::default()))),
+            Form::Flink(prefix) => Box::new(FlinkLines {
+                prefix: prefix.clone(),
+                fields: self.fields.clone(),
+            }),
+            Form::Json => Box::new(JsonLines(JsonWriter::new(
+                self.fields.iter().cloned().zip(0..),
+                Style::default(),
+            ))),
             Form::Nothing => Box::new(Discard),
         }
     }
@@ -132,16 +169,33 @@ struct Stream {
 }
 
 impl Writer for Stream {
-    fn write<'a>(&'a mut self, chunks: &'a [Chunk]) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
+    fn write<'a>(
+        &'a mut self,
+        chunks: &'a [Chunk],
+    ) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
         // The lock keeps the rows of several sinks whole.
         let write = || {
-            let mut stream: Box<dyn Write> =
-                if self.to_stderr { Box::new(std::io::stderr().lock()) } else { Box::new(std::io::stdout().lock()) };
-            chunks.iter().try_for_each(|chunk| stream.write_all(chunk.bytes())).and_then(|()| stream.flush())
+            let mut stream: Box<dyn Write> = if self.to_stderr {
+                Box::new(std::io::stderr().lock())
+            } else {
+                Box::new(std::io::stdout().lock())
+            };
+            chunks
+                .iter()
+                .try_for_each(|chunk| stream.write_all(chunk.bytes()))
+                .and_then(|()| stream.flush())
         };
-        let written = if self.shares_terminal { PROGRESS.suspend(write) } else { write() };
+        let written = if self.shares_terminal {
+            PROGRESS.suspend(write)
+        } else {
+            write()
+        };
         let failure = |error| Failure::Fatal(format!("its output is closed or full: {error}"));
-        Box::pin(std::future::ready(written.map(|()| Outcome::Durable(Vec::new())).map_err(failure)))
+        Box::pin(std::future::ready(
+            written
+                .map(|()| Outcome::Durable(Vec::new()))
+                .map_err(failure),
+        ))
     }
 }
 
@@ -164,7 +218,12 @@ impl Encoder for JsonLines {
         if row.tag.kind != RowKind::Insert {
             out.splice(
                 first_member..first_member,
-                [br#""rowKind":""#, kind_name(row.tag.kind).as_bytes(), b"\","].concat(),
+                [
+                    br#""rowKind":""#,
+                    kind_name(row.tag.kind).as_bytes(),
+                    b"\",",
+                ]
+                .concat(),
             );
         }
         out.push(b'\n');

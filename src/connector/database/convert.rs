@@ -9,26 +9,40 @@ use crate::value::{Arena, Cell, Fault, Field, Type, text};
 
 /// The fault names the column and the value.
 #[inline]
-pub fn read_column(value: Value, stored: Stored, field: &Field, arena: &mut Arena) -> Result<Cell, Fault> {
+pub fn read_column(
+    value: Value,
+    stored: Stored,
+    field: &Field,
+    arena: &mut Arena,
+) -> Result<Cell, Fault> {
     let value = match (value, stored) {
         (Value::Text(bytes), Stored::Text { padded: true, .. }) => Value::Text(unpadded(bytes)),
         _ => value,
     };
-    read(value, stored, &field.ty, arena).map_err(|fault| fault.in_column(&field.name, &field.ty, &shown(value)))
+    read(value, stored, &field.ty, arena)
+        .map_err(|fault| fault.in_column(&field.name, &field.ty, &shown(value)))
 }
 
 #[inline]
 pub fn read(value: Value, stored: Stored, ty: &Type, arena: &mut Arena) -> Result<Cell, Fault> {
     match (value, ty) {
         (Value::Null, _) => Ok(Cell::Null),
-        (Value::Int(value), _) if ty.integer_range().is_some_and(|range| range.contains(&value)) => {
+        (Value::Int(value), _)
+            if ty
+                .integer_range()
+                .is_some_and(|range| range.contains(&value)) =>
+        {
             Ok(Cell::Int(value))
         }
         (Value::Float(value), Type::Float) => Ok(Cell::Float(value)),
         (Value::Float(value), Type::Double) => Ok(Cell::Double(value.into())),
         (Value::Double(value), Type::Double) => Ok(Cell::Double(value)),
-        (Value::Text(bytes) | Value::Bytes(bytes), _) if ty.is_binary() => Ok(arena.add_bytes(bytes)),
-        (Value::Int(_) | Value::Float(_) | Value::Double(_), _) if ty.is_binary() => Err(Fault::new("it is a number")),
+        (Value::Text(bytes) | Value::Bytes(bytes), _) if ty.is_binary() => {
+            Ok(arena.add_bytes(bytes))
+        }
+        (Value::Int(_) | Value::Float(_) | Value::Double(_), _) if ty.is_binary() => {
+            Err(Fault::new("it is a number"))
+        }
         _ => from_text(&as_text(value, stored)?, ty, arena),
     }
 }
@@ -38,18 +52,28 @@ pub fn as_text<'a>(value: Value<'a>, stored: Stored) -> Result<Cow<'a, str>, Fau
     let mut written = Vec::new();
     match value {
         Value::Text(bytes) | Value::Bytes(bytes) => {
-            let text =
-                std::str::from_utf8(bytes).map_err(|_| Fault::new("it is not UTF-8; declare the column BYTES"))?;
+            let text = std::str::from_utf8(bytes)
+                .map_err(|_| Fault::new("it is not UTF-8; declare the column BYTES"))?;
             return Ok(match stored {
                 // IBM's driver writes a decimal comma in some territories.
-                Stored::Decimal { .. } | Stored::Number if text.contains(',') => text.replace(',', ".").into(),
+                Stored::Decimal { .. } | Stored::Number if text.contains(',') => {
+                    text.replace(',', ".").into()
+                }
                 // DECFLOAT's signalling NaN.
-                Stored::Number if text.trim_start_matches(['+', '-']).eq_ignore_ascii_case("sNaN") => "NaN".into(),
+                Stored::Number
+                    if text
+                        .trim_start_matches(['+', '-'])
+                        .eq_ignore_ascii_case("sNaN") =>
+                {
+                    "NaN".into()
+                }
                 _ => text.into(),
             });
         }
         Value::TooLong(limit) => {
-            return Err(Fault::new(format!("it is longer than lookup.max-value-size ({limit} bytes)")));
+            return Err(Fault::new(format!(
+                "it is longer than lookup.max-value-size ({limit} bytes)"
+            )));
         }
         Value::Null => {}
         Value::Int(value) => text::write_integer(value, &mut written),
@@ -62,10 +86,15 @@ pub fn as_text<'a>(value: Value<'a>, stored: Stored) -> Result<Cow<'a, str>, Fau
 #[cold]
 fn shown(value: Value) -> String {
     match value {
-        Value::Text(bytes) => format!("{:?}", String::from_utf8_lossy(&bytes[..bytes.len().min(200)])),
+        Value::Text(bytes) => format!(
+            "{:?}",
+            String::from_utf8_lossy(&bytes[..bytes.len().min(200)])
+        ),
         Value::Bytes(bytes) => format!("x'{}'", hex::encode(&bytes[..bytes.len().min(100)])),
         Value::TooLong(_) => "a value of the lookup table".to_owned(),
-        number => as_text(number, Stored::Other).unwrap_or_default().into_owned(),
+        number => as_text(number, Stored::Other)
+            .unwrap_or_default()
+            .into_owned(),
     }
 }
 
@@ -75,7 +104,9 @@ pub fn narrowing(ty: &Type, stored: Stored) -> Option<&'static str> {
     const TOO_LARGE: &str = "a value that does not fit makes its records bad";
     let fits = |digits: u8| match ty {
         Type::Decimal { precision, scale } => digits <= precision - scale,
-        _ => ty.integer_range().is_some_and(|range| u32::from(digits) <= range.end().ilog10()),
+        _ => ty
+            .integer_range()
+            .is_some_and(|range| u32::from(digits) <= range.end().ilog10()),
     };
     match (ty, stored) {
         _ if ty.is_text() => None,
@@ -83,20 +114,43 @@ pub fn narrowing(ty: &Type, stored: Stored) -> Option<&'static str> {
         (Type::Boolean, Stored::Boolean | Stored::Integer { bits: ..=16 }) => None,
         (Type::Double, Stored::Real | Stored::Double | Stored::Integer { bits: ..=32 })
         | (Type::Float, Stored::Real) => None,
-        (Type::Double, Stored::Decimal { precision: ..=15, .. }) => None,
+        (
+            Type::Double,
+            Stored::Decimal {
+                precision: ..=15, ..
+            },
+        ) => None,
         (Type::Float | Type::Double, _) if stored.is_numeric() => Some(ROUNDED),
-        (Type::Decimal { scale: declared, .. }, Stored::Decimal { scale, .. }) if scale > *declared => Some(ROUNDED),
+        (
+            Type::Decimal {
+                scale: declared, ..
+            },
+            Stored::Decimal { scale, .. },
+        ) if scale > *declared => Some(ROUNDED),
         (Type::Decimal { .. }, Stored::Number | Stored::Real | Stored::Double) => Some(ROUNDED),
-        (Type::Decimal { .. }, Stored::Decimal { precision, scale }) if fits(precision.saturating_sub(scale)) => None,
-        (_, Stored::Decimal { precision, scale: 0 }) if fits(precision) => None,
+        (Type::Decimal { .. }, Stored::Decimal { precision, scale })
+            if fits(precision.saturating_sub(scale)) =>
+        {
+            None
+        }
+        (
+            _,
+            Stored::Decimal {
+                precision,
+                scale: 0,
+            },
+        ) if fits(precision) => None,
         (_, Stored::Integer { bits })
-            if ty.integer_range().is_some_and(|range| range.end().count_ones() + 1 >= bits.into()) =>
+            if ty
+                .integer_range()
+                .is_some_and(|range| range.end().count_ones() + 1 >= bits.into()) =>
         {
             None
         }
         (_, Stored::Integer { bits }) if fits(bits / 3) => None,
         (_, Stored::Boolean) if ty.is_numeric() => None,
-        (Type::Date | Type::Timestamp(_), Stored::Date) | (Type::Timestamp(_), Stored::Timestamp(..=9)) => None,
+        (Type::Date | Type::Timestamp(_), Stored::Date)
+        | (Type::Timestamp(_), Stored::Timestamp(..=9)) => None,
         (Type::Time(declared), Stored::Time(precision)) if precision <= *declared => None,
         (Type::Time(_), Stored::Time(_)) | (Type::Timestamp(_), Stored::Timestamp(_)) => {
             Some("the last digits of a second are dropped")
@@ -114,8 +168,12 @@ mod tests {
     fn json(text: &str, stored: Stored, ty: Type) -> String {
         let (mut arena, mut out, field) = (Arena::default(), Vec::new(), Field::new("C", ty));
         let cell = read_column(Value::Text(text.as_bytes()), stored, &field, &mut arena);
-        let written = cell.and_then(|cell| Style::default().write(cell, &field.ty, &arena, &mut out));
-        written.map_or_else(|fault| fault.to_string(), |()| String::from_utf8(out).unwrap())
+        let written =
+            cell.and_then(|cell| Style::default().write(cell, &field.ty, &arena, &mut out));
+        written.map_or_else(
+            |fault| fault.to_string(),
+            |()| String::from_utf8(out).unwrap(),
+        )
     }
 
     fn decimal(precision: u8, scale: u8) -> Type {
@@ -126,7 +184,14 @@ mod tests {
     fn decfloat_keeps_all_of_its_34_digits() {
         let digits = "1234567890123456789012345678901234";
         assert_eq!(json(digits, Stored::Number, decimal(38, 0)), digits);
-        assert_eq!(json("1.234567890123456789012345678901234E+33", Stored::Number, decimal(38, 0)), digits);
+        assert_eq!(
+            json(
+                "1.234567890123456789012345678901234E+33",
+                Stored::Number,
+                decimal(38, 0)
+            ),
+            digits
+        );
         assert_eq!(json("-1,5E-1", Stored::Number, decimal(5, 2)), "-0.15");
         assert_eq!(json("1E-6143", Stored::Number, decimal(5, 0)), "0");
         assert!(json("9.9E+6144", Stored::Number, decimal(38, 0)).contains("cannot hold"));
@@ -134,38 +199,95 @@ mod tests {
 
     #[test]
     fn special_decfloats_are_doubles_and_never_decimals() {
-        let double =
-            |text: &str| match read(Value::Text(text.as_bytes()), Stored::Number, &Type::Double, &mut Arena::default())
-            {
-                Ok(Cell::Double(value)) => value,
-                other => panic!("{text} gave {other:?}"),
-            };
-        assert_eq!([double("INFINITY"), double("-Inf")], [f64::INFINITY, f64::NEG_INFINITY]);
-        assert!(["NAN", "-NaN", "SNAN", "-sNaN"].into_iter().all(|text| double(text).is_nan()));
-        assert!(json("INFINITY", Stored::Number, decimal(38, 0)).contains("cannot hold \"INFINITY\""));
+        let double = |text: &str| match read(
+            Value::Text(text.as_bytes()),
+            Stored::Number,
+            &Type::Double,
+            &mut Arena::default(),
+        ) {
+            Ok(Cell::Double(value)) => value,
+            other => panic!("{text} gave {other:?}"),
+        };
+        assert_eq!(
+            [double("INFINITY"), double("-Inf")],
+            [f64::INFINITY, f64::NEG_INFINITY]
+        );
+        assert!(
+            ["NAN", "-NaN", "SNAN", "-sNaN"]
+                .into_iter()
+                .all(|text| double(text).is_nan())
+        );
+        assert!(
+            json("INFINITY", Stored::Number, decimal(38, 0)).contains("cannot hold \"INFINITY\"")
+        );
     }
 
     #[test]
     fn db2s_timestamps_are_read_to_the_nanosecond() {
         let timestamp = |text| json(text, Stored::Timestamp(12), Type::Timestamp(9));
-        assert_eq!(timestamp("2020-07-30 10:08:22.123456789012"), r#""2020-07-30 10:08:22.123456789""#);
-        assert_eq!(timestamp("2020-07-30-10.08.22.123456789012"), r#""2020-07-30 10:08:22.123456789""#);
-        assert_eq!(timestamp("2020-07-30 24:00:00.000000000000"), r#""2020-07-31 00:00:00""#);
+        assert_eq!(
+            timestamp("2020-07-30 10:08:22.123456789012"),
+            r#""2020-07-30 10:08:22.123456789""#
+        );
+        assert_eq!(
+            timestamp("2020-07-30-10.08.22.123456789012"),
+            r#""2020-07-30 10:08:22.123456789""#
+        );
+        assert_eq!(
+            timestamp("2020-07-30 24:00:00.000000000000"),
+            r#""2020-07-31 00:00:00""#
+        );
     }
 
     #[test]
     fn only_a_padded_column_loses_its_trailing_blanks() {
-        assert_eq!(json(" 图 ", Stored::Text { length: None, padded: true }, Type::Char(1)), r#"" 图""#);
-        assert_eq!(json(" 图 ", Stored::Text { length: None, padded: false }, Type::Char(1)), r#"" 图 ""#);
+        assert_eq!(
+            json(
+                " 图 ",
+                Stored::Text {
+                    length: None,
+                    padded: true
+                },
+                Type::Char(1)
+            ),
+            r#"" 图""#
+        );
+        assert_eq!(
+            json(
+                " 图 ",
+                Stored::Text {
+                    length: None,
+                    padded: false
+                },
+                Type::Char(1)
+            ),
+            r#"" 图 ""#
+        );
     }
 
     #[test]
     fn a_narrower_declared_type_is_told_from_one_that_holds_every_value() {
-        let (int, money) = (Stored::Integer { bits: 32 }, Stored::Decimal { precision: 12, scale: 2 });
-        for (ty, stored) in [(Type::Int, int), (decimal(10, 0), int), (decimal(12, 2), money), (Type::STRING, money)] {
+        let (int, money) = (
+            Stored::Integer { bits: 32 },
+            Stored::Decimal {
+                precision: 12,
+                scale: 2,
+            },
+        );
+        for (ty, stored) in [
+            (Type::Int, int),
+            (decimal(10, 0), int),
+            (decimal(12, 2), money),
+            (Type::STRING, money),
+        ] {
             assert_eq!(narrowing(&ty, stored), None, "{ty} over {stored}");
         }
-        for (ty, stored) in [(Type::SmallInt, int), (decimal(9, 0), int), (decimal(10, 0), money), (Type::Date, int)] {
+        for (ty, stored) in [
+            (Type::SmallInt, int),
+            (decimal(9, 0), int),
+            (decimal(10, 0), money),
+            (Type::Date, int),
+        ] {
             assert!(narrowing(&ty, stored).is_some(), "{ty} over {stored}");
         }
     }

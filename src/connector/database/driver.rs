@@ -28,9 +28,19 @@ pub trait Connection {
     fn columns(&mut self, sql: &str) -> Result<Vec<Column>, Error>;
 
     /// How the database compares a text or binary column. Both names are quoted.
-    fn comparison(&mut self, table: &str, column: &str, stored: Stored) -> Result<Comparison, Error>;
+    fn comparison(
+        &mut self,
+        table: &str,
+        column: &str,
+        stored: Stored,
+    ) -> Result<Comparison, Error>;
 
-    fn query(&mut self, sql: &str, parameters: &[Parameter], visit: &mut VisitRow) -> Result<(), Error>;
+    fn query(
+        &mut self,
+        sql: &str,
+        parameters: &[Parameter],
+        visit: &mut VisitRow,
+    ) -> Result<(), Error>;
 }
 
 pub type VisitRow<'a> = dyn FnMut(&[Value]) -> Result<(), Failure> + 'a;
@@ -95,7 +105,10 @@ pub enum Stored {
 
 impl Stored {
     pub fn is_numeric(self) -> bool {
-        matches!(self, Self::Integer { .. } | Self::Decimal { .. } | Self::Number | Self::Real | Self::Double)
+        matches!(
+            self,
+            Self::Integer { .. } | Self::Decimal { .. } | Self::Number | Self::Real | Self::Double
+        )
     }
 }
 

@@ -36,24 +36,49 @@ struct Declared {
 
 impl DatabaseTable {
     pub fn new(lookup: &plan::Lookup, driver: Box<dyn Driver>) -> Result<Self, Mistake> {
-        let mut in_use = lookup.keys.iter().chain(&lookup.columns).map(|index| &lookup.table.columns[*index]);
+        let mut in_use = lookup
+            .keys
+            .iter()
+            .chain(&lookup.columns)
+            .map(|index| &lookup.table.columns[*index]);
         if let Some(column) = in_use.find(|column| column.ty.is_nested()) {
-            return Err(Mistake::new(format!("a database cannot fill the column `{}` {}", column.name, column.ty))
-                .help("declare it STRING, and take it apart with JSON_VALUE or JSON_QUERY")
-                .at(column.place.clone()));
+            return Err(Mistake::new(format!(
+                "a database cannot fill the column `{}` {}",
+                column.name, column.ty
+            ))
+            .help("declare it STRING, and take it apart with JSON_VALUE or JSON_QUERY")
+            .at(column.place.clone()));
         }
-        let declared = Declared { keys: lookup.fields(&lookup.keys), columns: lookup.fields(&lookup.columns) };
-        Ok(Self { driver, declared: Arc::new(declared) })
+        let declared = Declared {
+            keys: lookup.fields(&lookup.keys),
+            columns: lookup.fields(&lookup.columns),
+        };
+        Ok(Self {
+            driver,
+            declared: Arc::new(declared),
+        })
     }
 }
 
 impl Table for DatabaseTable {
     fn describe(&self, mode: Mode) -> Vec<String> {
         let dialect = self.driver.dialect();
-        let names = |fields: &[Field]| fields.iter().map(|field| dialect.usual_name(&field.name)).collect::<Vec<_>>();
+        let names = |fields: &[Field]| {
+            fields
+                .iter()
+                .map(|field| dialect.usual_name(&field.name))
+                .collect::<Vec<_>>()
+        };
         let (keys, columns) = (names(&self.declared.keys), names(&self.declared.columns));
         let queries = Queries::new(&dialect, self.driver.table(), &keys, &columns);
-        vec![self.driver.describe(), if mode == Mode::All { queries.scan() } else { queries.example() }]
+        vec![
+            self.driver.describe(),
+            if mode == Mode::All {
+                queries.scan()
+            } else {
+                queries.example()
+            },
+        ]
     }
 
     fn account(&self) -> Option<String> {
@@ -61,6 +86,9 @@ impl Table for DatabaseTable {
     }
 
     fn connect(&self) -> Result<Box<dyn Session>, Trouble> {
-        Ok(Box::new(DatabaseSession::open(&*self.driver, self.declared.clone())?))
+        Ok(Box::new(DatabaseSession::open(
+            &*self.driver,
+            self.declared.clone(),
+        )?))
     }
 }

@@ -15,14 +15,23 @@ enum Part {
 impl TableName {
     pub fn read(options: &Options) -> Result<Self, Mistake> {
         let mut name = Self::parse(&options.get::<String>(&TABLE_NAME)?);
-        if let Some(schema) = options.maybe::<String>(&SCHEMA)?.filter(|schema| !schema.trim().is_empty()) {
+        if let Some(schema) = options
+            .maybe::<String>(&SCHEMA)?
+            .filter(|schema| !schema.trim().is_empty())
+        {
             if name.has_schema() {
                 return Err(options.mistake(&SCHEMA, "`table-name` names a schema already"));
             }
             name.0.splice(..0, Self::parse(&schema).0);
         }
-        if name.0.iter().any(|(Part::Plain(part) | Part::Quoted(part))| part.is_empty() || part.contains('\0')) {
-            return Err(options.mistake(&TABLE_NAME, "`table-name` must be `NAME` or `SCHEMA.NAME`"));
+        if name
+            .0
+            .iter()
+            .any(|(Part::Plain(part) | Part::Quoted(part))| part.is_empty() || part.contains('\0'))
+        {
+            return Err(
+                options.mistake(&TABLE_NAME, "`table-name` must be `NAME` or `SCHEMA.NAME`")
+            );
         }
         Ok(name)
     }
@@ -38,9 +47,16 @@ impl TableName {
             c == '.' && open_quote.is_none()
         });
         let part = |part: &str| {
-            let inside =
-                |quote: &str| Some(part.strip_prefix(quote)?.strip_suffix(quote)?.replace(&quote.repeat(2), quote));
-            inside("\"").or_else(|| inside("`")).map_or_else(|| Part::Plain(part.to_owned()), Part::Quoted)
+            let inside = |quote: &str| {
+                Some(
+                    part.strip_prefix(quote)?
+                        .strip_suffix(quote)?
+                        .replace(&quote.repeat(2), quote),
+                )
+            };
+            inside("\"")
+                .or_else(|| inside("`"))
+                .map_or_else(|| Part::Plain(part.to_owned()), Part::Quoted)
         };
         Self(parts.map(str::trim).map(part).collect())
     }
@@ -65,8 +81,13 @@ mod tests {
 
     #[test]
     fn only_plain_parts_are_folded_and_nothing_ends_the_quotes() {
-        let dialect = Dialect { quote: '"', folds_to_upper: true, suffix: String::new() };
-        let spelled = |written| TableName::parse(written).spelled(&dialect, str::to_ascii_uppercase);
+        let dialect = Dialect {
+            quote: '"',
+            folds_to_upper: true,
+            suffix: String::new(),
+        };
+        let spelled =
+            |written| TableName::parse(written).spelled(&dialect, str::to_ascii_uppercase);
         assert_eq!(spelled("app.dim"), r#""APP"."DIM""#);
         assert_eq!(spelled(r#"app."a.""b""#), r#""APP"."a.""b""#);
         assert_eq!(spelled(r#"t" WHERE 1=1 --"#), r#""T"" WHERE 1=1 --""#);

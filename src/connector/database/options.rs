@@ -14,7 +14,11 @@ pub const TABLE_NAME: Opt = Opt::new(
     Kind::Text,
     "The table or view, as `NAME` or `SCHEMA.NAME`. A part in quotes keeps its letter case.",
 );
-pub const SCHEMA: Opt = Opt::new("schema", Kind::Text, "The table's schema, or in MySQL its database.");
+pub const SCHEMA: Opt = Opt::new(
+    "schema",
+    Kind::Text,
+    "The table's schema, or in MySQL its database.",
+);
 pub const FETCH_SIZE: Opt = Opt::new(
     "lookup.fetch-size",
     Kind::Integer,
@@ -28,11 +32,22 @@ const MAX_VALUE_SIZE: Opt = Opt::new(
 )
 .default("4mb");
 
-pub const OPTIONS: &[Opt] = &[URL, TABLE_NAME, SCHEMA, USERNAME, PASSWORD, FETCH_SIZE, MAX_VALUE_SIZE];
+pub const OPTIONS: &[Opt] = &[
+    URL,
+    TABLE_NAME,
+    SCHEMA,
+    USERNAME,
+    PASSWORD,
+    FETCH_SIZE,
+    MAX_VALUE_SIZE,
+];
 
 pub fn max_value_size(options: &Options) -> Result<usize, Mistake> {
     match options.get(&MAX_VALUE_SIZE)? {
         size @ 1024..=crate::value::Arena::MAX_VALUE_BYTES => Ok(size),
-        _ => Err(options.mistake(&MAX_VALUE_SIZE, "`lookup.max-value-size` must be from 1kb to 64mb")),
+        _ => Err(options.mistake(
+            &MAX_VALUE_SIZE,
+            "`lookup.max-value-size` must be from 1kb to 64mb",
+        )),
     }
 }

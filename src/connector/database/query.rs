@@ -16,12 +16,19 @@ pub struct Dialect {
 impl Dialect {
     pub fn quoted(&self, name: &str) -> String {
         let quote = self.quote;
-        format!("{quote}{}{quote}", name.replace(quote, &format!("{quote}{quote}")))
+        format!(
+            "{quote}{}{quote}",
+            name.replace(quote, &format!("{quote}{quote}"))
+        )
     }
 
     /// How the database would most likely spell a name.
     pub fn usual_name(&self, name: &str) -> String {
-        if self.folds_to_upper { name.to_ascii_uppercase() } else { name.to_owned() }
+        if self.folds_to_upper {
+            name.to_ascii_uppercase()
+        } else {
+            name.to_owned()
+        }
     }
 }
 
@@ -42,8 +49,19 @@ impl Queries {
                 selected.push(name.clone());
             }
         }
-        let quoted = |names: &[String]| names.iter().map(|name| dialect.quoted(name)).collect::<Vec<_>>();
-        Self { list: quoted(&selected).join(", "), selected, keys: quoted(keys), table, suffix: dialect.suffix.clone() }
+        let quoted = |names: &[String]| {
+            names
+                .iter()
+                .map(|name| dialect.quoted(name))
+                .collect::<Vec<_>>()
+        };
+        Self {
+            list: quoted(&selected).join(", "),
+            selected,
+            keys: quoted(keys),
+            table,
+            suffix: dialect.suffix.clone(),
+        }
     }
 
     pub fn scan(&self) -> String {
@@ -60,7 +78,11 @@ impl Queries {
     /// Unlike `(a = ? AND b = ?) OR ...`, this uses a composite index on every database, and lets the database say
     /// which key a row has matched.
     pub fn by_union(&self, size: usize) -> String {
-        (0..size).map(|number| self.branch(number)).collect::<Vec<_>>().join(" UNION ALL ") + &self.suffix
+        (0..size)
+            .map(|number| self.branch(number))
+            .collect::<Vec<_>>()
+            .join(" UNION ALL ")
+            + &self.suffix
     }
 
     /// The query for keys, shortened for `check`.
@@ -72,10 +94,21 @@ impl Queries {
     }
 
     fn within(&self, markers: &str) -> String {
-        format!("SELECT {} FROM {} WHERE {} IN ({markers}){}", self.list, self.table, self.keys.concat(), self.suffix)
+        format!(
+            "SELECT {} FROM {} WHERE {} IN ({markers}){}",
+            self.list,
+            self.table,
+            self.keys.concat(),
+            self.suffix
+        )
     }
 
     fn branch(&self, number: usize) -> String {
-        format!("SELECT {}, {number} FROM {} WHERE {} = ?", self.list, self.table, self.keys.join(" = ? AND "))
+        format!(
+            "SELECT {}, {number} FROM {} WHERE {} = ?",
+            self.list,
+            self.table,
+            self.keys.join(" = ? AND ")
+        )
     }
 }

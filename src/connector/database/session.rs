@@ -29,43 +29,78 @@ impl DatabaseSession {
         let mut connection = driver.connect()?;
         let (table, present) = find_table(&mut *connection)?;
         let find = |fields: &[Field]| {
-            fields.iter().map(|field| find_column(field, &present, &table)).collect::<Result<Vec<_>, _>>()
+            fields
+                .iter()
+                .map(|field| find_column(field, &present, &table))
+                .collect::<Result<Vec<_>, _>>()
         };
         let (keys, columns) = (find(&declared.keys)?, find(&declared.columns)?);
         let dialect = connection.dialect();
-        let mut findings = Findings { facts: vec![format!("{table} has every column in use")], ..Findings::default() };
-        for (Field { name, ty }, &Column { name: ref found, stored }) in declared.keys.iter().zip(keys.iter().copied())
+        let mut findings = Findings {
+            facts: vec![format!("{table} has every column in use")],
+            ..Findings::default()
+        };
+        for (
+            Field { name, ty },
+            &Column {
+                name: ref found,
+                stored,
+            },
+        ) in declared.keys.iter().zip(keys.iter().copied())
         {
-            let difference = format!("the key `{name}` is declared {ty}, and is {stored} in the database");
+            let difference =
+                format!("the key `{name}` is declared {ty}, and is {stored} in the database");
             findings.comparisons.push(match keys::rule(ty, stored) {
                 Rule::Fixed(comparison) => comparison,
-                Rule::AskDatabase => connection.comparison(&table, &dialect.quoted(found), stored)?,
+                Rule::AskDatabase => {
+                    connection.comparison(&table, &dialect.quoted(found), stored)?
+                }
                 Rule::Unfit if stored == Stored::Other => {
-                    return Err(Trouble::Refused(format!("{difference}; join to a view that casts it to text")));
+                    return Err(Trouble::Refused(format!(
+                        "{difference}; join to a view that casts it to text"
+                    )));
                 }
                 Rule::Unfit => {
-                    let way_out = "declare it as the database has it, and CAST the other side of the join";
+                    let way_out =
+                        "declare it as the database has it, and CAST the other side of the join";
                     return Err(Trouble::Refused(format!("{difference}; {way_out}")));
                 }
             });
             if narrowing(ty, stored).is_some() {
-                findings
-                    .warnings
-                    .push(format!("{difference}: a row whose key is not exactly such a value matches nothing"));
+                findings.warnings.push(format!(
+                    "{difference}: a row whose key is not exactly such a value matches nothing"
+                ));
             }
         }
-        for (Field { name, ty }, Column { stored, .. }) in declared.columns.iter().zip(columns.iter().copied()) {
-            if let Some(effect) = narrowing(ty, *stored).filter(|_| declared.keys.iter().all(|key| key.name != *name)) {
+        for (Field { name, ty }, Column { stored, .. }) in
+            declared.columns.iter().zip(columns.iter().copied())
+        {
+            if let Some(effect) =
+                narrowing(ty, *stored).filter(|_| declared.keys.iter().all(|key| key.name != *name))
+            {
                 findings.facts.push(format!(
                     "`{name}` is declared {ty}, narrower than the database's column, which is {stored}: {effect}"
                 ));
             }
         }
-        let names = |columns: &[&Column]| columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
+        let names = |columns: &[&Column]| {
+            columns
+                .iter()
+                .map(|column| column.name.clone())
+                .collect::<Vec<_>>()
+        };
         let queries = Queries::new(&dialect, table, &names(&keys), &names(&columns));
         let places = |columns: &[&Column]| {
-            let place = |column: &Column| queries.selected.iter().position(|name| *name == column.name);
-            columns.iter().filter_map(|column| Some((place(column)?, column.stored))).collect()
+            let place = |column: &Column| {
+                queries
+                    .selected
+                    .iter()
+                    .position(|name| *name == column.name)
+            };
+            columns
+                .iter()
+                .filter_map(|column| Some((place(column)?, column.stored)))
+                .collect()
         };
         let reader = RowReader {
             key_places: places(&keys),
@@ -75,7 +110,12 @@ impl DatabaseSession {
             arena: Arena::default(),
             declared,
         };
-        Ok(Self { connection, queries, reader, findings })
+        Ok(Self {
+            connection,
+            queries,
+            reader,
+            findings,
+        })
     }
 
     fn uses_list(&self) -> bool {
@@ -83,20 +123,47 @@ impl DatabaseSession {
     }
 
     /// One statement. If the database refuses a key's text, the halves are asked for apart, until that key is alone.
-    fn ask(&mut self, asked: &[Asked], size: usize, arena: &Arena, visit: &mut Visit) -> Result<(), Trouble> {
+    fn ask(
+        &mut self,
+        asked: &[Asked],
+        size: usize,
+        arena: &Arena,
+        visit: &mut Visit,
+    ) -> Result<(), Trouble> {
         let uses_list = self.uses_list();
-        let Self { connection, queries, reader, findings } = self;
-        let sql = if uses_list { queries.by_list(size) } else { queries.by_union(size) };
-        let filled = asked.iter().chain(asked.last().into_iter().cycle()).take(size);
-        let parameters: Vec<_> = filled.flat_map(|key| key.parameters.iter().cloned()).collect();
+        let Self {
+            connection,
+            queries,
+            reader,
+            findings,
+        } = self;
+        let sql = if uses_list {
+            queries.by_list(size)
+        } else {
+            queries.by_union(size)
+        };
+        let filled = asked
+            .iter()
+            .chain(asked.last().into_iter().cycle())
+            .take(size);
+        let parameters: Vec<_> = filled
+            .flat_map(|key| key.parameters.iter().cloned())
+            .collect();
         let mut any_row = false;
         let outcome = connection.query(&sql, &parameters, &mut |row| {
             any_row = true;
             reader.read_key(row);
             if !uses_list {
                 // The rest are the repeats that fill the statement up.
-                let Some(key) = asked.get(branch_of(row)?) else { return Ok(()) };
-                for ((cell, asked), comparison) in reader.key.iter_mut().zip(key.cells).zip(&findings.comparisons) {
+                let Some(key) = asked.get(branch_of(row)?) else {
+                    return Ok(());
+                };
+                for ((cell, asked), comparison) in reader
+                    .key
+                    .iter_mut()
+                    .zip(key.cells)
+                    .zip(&findings.comparisons)
+                {
                     if let Comparison::Opaque(_) = comparison {
                         *cell = reader.arena.import(*asked, arena);
                     }
@@ -107,18 +174,35 @@ impl DatabaseSession {
         // A plain ASCII key has been checked already, so then the error is about something else.
         let is_suspect = |parameter: &Parameter| matches!(parameter, Parameter::Text(text) if !text.is_ascii() || text.contains('\0'));
         match outcome {
-            Err(Error::Parameter(_)) if !any_row && parameters.iter().any(is_suspect) => match asked.len() {
-                1 => Ok(()),
-                count => asked.chunks(count.div_ceil(2)).try_for_each(|half| self.ask_all(half, arena, visit)),
-            },
+            Err(Error::Parameter(_)) if !any_row && parameters.iter().any(is_suspect) => {
+                match asked.len() {
+                    1 => Ok(()),
+                    count => asked
+                        .chunks(count.div_ceil(2))
+                        .try_for_each(|half| self.ask_all(half, arena, visit)),
+                }
+            }
             outcome => Ok(outcome?),
         }
     }
 
-    fn ask_all(&mut self, mut asked: &[Asked], arena: &Arena, visit: &mut Visit) -> Result<(), Trouble> {
-        let sizes = if self.uses_list() { LIST_SIZES } else { UNION_SIZES };
+    fn ask_all(
+        &mut self,
+        mut asked: &[Asked],
+        arena: &Arena,
+        visit: &mut Visit,
+    ) -> Result<(), Trouble> {
+        let sizes = if self.uses_list() {
+            LIST_SIZES
+        } else {
+            UNION_SIZES
+        };
         while !asked.is_empty() {
-            let size = sizes.iter().copied().find(|size| *size >= asked.len()).unwrap_or(sizes[sizes.len() - 1]);
+            let size = sizes
+                .iter()
+                .copied()
+                .find(|size| *size >= asked.len())
+                .unwrap_or(sizes[sizes.len() - 1]);
             let (now, later) = asked.split_at(size.min(asked.len()));
             self.ask(now, size, arena, visit)?;
             asked = later;
@@ -133,7 +217,12 @@ impl Session for DatabaseSession {
     }
 
     fn scan(&mut self, visit: &mut Visit) -> Result<(), Trouble> {
-        let Self { connection, queries, reader, .. } = self;
+        let Self {
+            connection,
+            queries,
+            reader,
+            ..
+        } = self;
         Ok(connection.query(&queries.scan(), &[], &mut |row| {
             reader.read_key(row);
             visit(reader.read_columns(row))
@@ -141,15 +230,31 @@ impl Session for DatabaseSession {
     }
 
     fn try_fetch(&mut self) -> Result<(), Trouble> {
-        let parameters = self.reader.key_places.iter().map(|(_, stored)| keys::any_parameter(*stored)).collect();
-        self.ask_all(&[Asked { cells: &[], parameters }], &Arena::default(), &mut |_| Ok(()))
+        let parameters = self
+            .reader
+            .key_places
+            .iter()
+            .map(|(_, stored)| keys::any_parameter(*stored))
+            .collect();
+        self.ask_all(
+            &[Asked {
+                cells: &[],
+                parameters,
+            }],
+            &Arena::default(),
+            &mut |_| Ok(()),
+        )
     }
 
     fn fetch(&mut self, keys: &Rows, arena: &Arena, visit: &mut Visit) -> Result<(), Trouble> {
         let possible = keys.iter().filter_map(|key| {
             let parts = key.cells.iter().zip(&self.reader.key_places);
-            let parameters = parts.map(|(cell, (_, stored))| keys::parameter(*cell, *stored, arena));
-            Some(Asked { cells: key.cells, parameters: parameters.collect::<Option<_>>()? })
+            let parameters =
+                parts.map(|(cell, (_, stored))| keys::parameter(*cell, *stored, arena));
+            Some(Asked {
+                cells: key.cells,
+                parameters: parameters.collect::<Option<_>>()?,
+            })
         });
         self.ask_all(&possible.collect::<Vec<_>>(), arena, visit)
     }
@@ -168,9 +273,14 @@ fn branch_of(row: &[Value]) -> Result<usize, Failure> {
 fn find_table(connection: &mut dyn Connection) -> Result<(String, Vec<Column>), Trouble> {
     let mut refusal = None;
     for table in connection.spellings() {
-        match connection.columns(&format!("SELECT * FROM {table} WHERE 1 = 0")).map_err(Trouble::from) {
+        match connection
+            .columns(&format!("SELECT * FROM {table} WHERE 1 = 0"))
+            .map_err(Trouble::from)
+        {
             Ok(columns) => return Ok((table, columns)),
-            Err(Trouble::Refused(cause)) => drop(refusal.get_or_insert(format!("cannot read {table}: {cause}"))),
+            Err(Trouble::Refused(cause)) => {
+                drop(refusal.get_or_insert(format!("cannot read {table}: {cause}")))
+            }
             Err(other) => return Err(other),
         }
     }
@@ -178,15 +288,29 @@ fn find_table(connection: &mut dyn Connection) -> Result<(String, Vec<Column>), 
 }
 
 /// The column of that name, or else the only one that differs from it in letter case alone.
-fn find_column<'a>(field: &Field, columns: &'a [Column], table: &str) -> Result<&'a Column, Trouble> {
-    let alike: Vec<_> =
-        columns.iter().filter(|column| column.name.to_lowercase() == field.name.to_lowercase()).collect();
-    match (alike.iter().find(|column| column.name == field.name), alike.as_slice()) {
+fn find_column<'a>(
+    field: &Field,
+    columns: &'a [Column],
+    table: &str,
+) -> Result<&'a Column, Trouble> {
+    let alike: Vec<_> = columns
+        .iter()
+        .filter(|column| column.name.to_lowercase() == field.name.to_lowercase())
+        .collect();
+    match (
+        alike.iter().find(|column| column.name == field.name),
+        alike.as_slice(),
+    ) {
         (Some(column), _) | (None, [column]) => Ok(column),
         _ => {
             let near = nearest(&field.name, columns.iter().map(|column| &column.name));
-            let hint = near.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
-            Err(Trouble::Refused(format!("{table} has no column `{}`{hint}", field.name)))
+            let hint = near
+                .map(|name| format!("; did you mean `{name}`?"))
+                .unwrap_or_default();
+            Err(Trouble::Refused(format!(
+                "{table} has no column `{}`{hint}",
+                field.name
+            )))
         }
     }
 }
@@ -206,18 +330,34 @@ impl RowReader {
     /// Starts on a row.
     fn read_key(&mut self, row: &[Value]) {
         self.arena.clear();
-        for ((cell, field), (place, stored)) in self.key.iter_mut().zip(&self.declared.keys).zip(&self.key_places) {
-            *cell =
-                row.get(*place).map_or(Cell::Null, |value| keys::read_key(*value, *stored, &field.ty, &mut self.arena));
+        for ((cell, field), (place, stored)) in self
+            .key
+            .iter_mut()
+            .zip(&self.declared.keys)
+            .zip(&self.key_places)
+        {
+            *cell = row.get(*place).map_or(Cell::Null, |value| {
+                keys::read_key(*value, *stored, &field.ty, &mut self.arena)
+            });
         }
     }
 
     fn read_columns(&mut self, row: &[Value]) -> Found<'_> {
-        let mut columns = self.cells.iter_mut().zip(&self.declared.columns).zip(&self.column_places);
+        let mut columns = self
+            .cells
+            .iter_mut()
+            .zip(&self.declared.columns)
+            .zip(&self.column_places);
         let read = columns.try_for_each(|((cell, field), (place, stored))| {
-            let value = row.get(*place).ok_or_else(|| Fault::new("the database left out a column"))?;
+            let value = row
+                .get(*place)
+                .ok_or_else(|| Fault::new("the database left out a column"))?;
             read_column(*value, *stored, field, &mut self.arena).map(|read| *cell = read)
         });
-        Found { key: &self.key, cells: read.map(|()| self.cells.as_slice()), arena: &self.arena }
+        Found {
+            key: &self.key,
+            cells: read.map(|()| self.cells.as_slice()),
+            arena: &self.arena,
+        }
     }
 }

@@ -14,7 +14,11 @@ impl Driver for FourBytes {
     }
 
     fn dialect(&self) -> Dialect {
-        Dialect { quote: '"', folds_to_upper: true, suffix: String::new() }
+        Dialect {
+            quote: '"',
+            folds_to_upper: true,
+            suffix: String::new(),
+        }
     }
 
     fn table(&self) -> String {
@@ -36,32 +40,65 @@ impl Connection for FourBytes {
     }
 
     fn columns(&mut self, _: &str) -> Result<Vec<Column>, Error> {
-        Ok(vec![Column { name: "K".into(), stored: Stored::Text { length: Some(4), padded: false } }])
+        Ok(vec![Column {
+            name: "K".into(),
+            stored: Stored::Text {
+                length: Some(4),
+                padded: false,
+            },
+        }])
     }
 
     fn comparison(&mut self, _: &str, _: &str, _: Stored) -> Result<Comparison, Error> {
         Ok(Comparison::Unpadded)
     }
 
-    fn query(&mut self, _: &str, parameters: &[Parameter], visit: &mut VisitRow) -> Result<(), Error> {
-        let mut keys: Vec<_> =
-            parameters.iter().map(|key| if let Parameter::Text(key) = key { key } else { "" }).collect();
+    fn query(
+        &mut self,
+        _: &str,
+        parameters: &[Parameter],
+        visit: &mut VisitRow,
+    ) -> Result<(), Error> {
+        let mut keys: Vec<_> = parameters
+            .iter()
+            .map(|key| {
+                if let Parameter::Text(key) = key {
+                    key
+                } else {
+                    ""
+                }
+            })
+            .collect();
         keys.dedup();
         if keys.iter().any(|key| key.len() > 4 || *key == "view") {
             return Err(Error::Parameter("SQLSTATE 22001".into()));
         }
-        Ok(keys.iter().try_for_each(|key| visit(&[Value::Text(key.as_bytes())]))?)
+        Ok(keys
+            .iter()
+            .try_for_each(|key| visit(&[Value::Text(key.as_bytes())]))?)
     }
 }
 
 fn found(asked: &[&str]) -> Result<Vec<String>, Trouble> {
-    let (mut keys, mut arena, mut found) = (Rows::with_capacity(1, 0), Arena::default(), Vec::new());
+    let (mut keys, mut arena, mut found) =
+        (Rows::with_capacity(1, 0), Arena::default(), Vec::new());
     for key in asked {
-        keys.push(RowTag { record: 0, kind: RowKind::Insert }, &[arena.add_text(key)]);
+        keys.push(
+            RowTag {
+                record: 0,
+                kind: RowKind::Insert,
+            },
+            &[arena.add_text(key)],
+        );
     }
-    let declared = Declared { keys: vec![Field::new("K", Type::STRING)], columns: Vec::new() };
+    let declared = Declared {
+        keys: vec![Field::new("K", Type::STRING)],
+        columns: Vec::new(),
+    };
     DatabaseSession::open(&FourBytes, Arc::new(declared))?.fetch(&keys, &arena, &mut |row| {
-        let [Cell::Text(key)] = row.key else { return Err(Failure::Fatal("no key".into())) };
+        let [Cell::Text(key)] = row.key else {
+            return Err(Failure::Fatal("no key".into()));
+        };
         found.push(row.arena.text(*key).to_owned());
         Ok(())
     })?;
@@ -70,7 +107,10 @@ fn found(asked: &[&str]) -> Result<Vec<String>, Trouble> {
 
 #[test]
 fn a_key_that_the_database_refuses_is_a_miss_and_spares_its_neighbours() {
-    assert_eq!(found(&["a", "阿道", "阿", "abcde", "b", "道夫", "c"]).unwrap(), ["a", "阿", "b", "c"]);
+    assert_eq!(
+        found(&["a", "阿道", "阿", "abcde", "b", "道夫", "c"]).unwrap(),
+        ["a", "阿", "b", "c"]
+    );
 }
 
 #[test]

@@ -31,17 +31,26 @@ impl Source for Inputs {
     fn routes(&self) -> Routes {
         let inputs = self.0.clone();
         Arc::new(move |topic| {
-            inputs.iter().find(|input| input.topic == topic).map(|input| input.tables.clone()).unwrap_or_default()
+            inputs
+                .iter()
+                .find(|input| input.topic == topic)
+                .map(|input| input.tables.clone())
+                .unwrap_or_default()
         })
     }
 
     fn run(self: Box<Self>, mut intake: Intake) -> Result<(), Failure> {
         let read = self.0.iter().try_for_each(|input| {
-            let failure = |error| Failure::Misconfigured(format!("cannot read {}: {error}", input.path.display()));
+            let failure = |error| {
+                Failure::Misconfigured(format!("cannot read {}: {error}", input.path.display()))
+            };
             input.feed(&mut intake).map_err(failure)
         });
         while !intake.drain(Instant::now() + TURN)
-            && intake.control().deadline().is_none_or(|deadline| Instant::now() < deadline)
+            && intake
+                .control()
+                .deadline()
+                .is_none_or(|deadline| Instant::now() < deadline)
         {}
         read
     }
@@ -49,12 +58,21 @@ impl Source for Inputs {
 
 impl Input {
     fn feed(&self, intake: &mut Intake) -> io::Result<()> {
-        let file: Box<dyn Read + Send> =
-            if self.path.as_os_str() == "-" { Box::new(io::stdin()) } else { Box::new(File::open(&self.path)?) };
+        let file: Box<dyn Read + Send> = if self.path.as_os_str() == "-" {
+            Box::new(io::stdin())
+        } else {
+            Box::new(File::open(&self.path)?)
+        };
         // A read from a terminal or a pipe can block for good, and must not keep the run from stopping.
         let (sender, blocks) = sync_channel(1);
         let reader = std::thread::spawn(move || read_lines(file, &sender));
-        let slot = intake.assign(Partition { topic: self.topic.as_str().into(), number: 0 }, 0);
+        let slot = intake.assign(
+            Partition {
+                topic: self.topic.as_str().into(),
+                number: 0,
+            },
+            0,
+        );
         let mut offset = 0;
         while intake.control().deadline().is_none() {
             match intake.has_room(TURN).then(|| blocks.recv_timeout(TURN)) {
@@ -64,12 +82,22 @@ impl Input {
                         let line = &block[start..end];
                         let line = line.strip_suffix(b"\r").unwrap_or(line);
                         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-                        intake.push(slot, &Record { offset, payload: Some(line), timestamp, ..Record::default() });
+                        intake.push(
+                            slot,
+                            &Record {
+                                offset,
+                                payload: Some(line),
+                                timestamp,
+                                ..Record::default()
+                            },
+                        );
                         (offset, start) = (offset + 1, end + 1);
                     }
                     intake.dispatch();
                 }
-                Some(Err(RecvTimeoutError::Disconnected)) => return reader.join().unwrap_or(Ok(())),
+                Some(Err(RecvTimeoutError::Disconnected)) => {
+                    return reader.join().unwrap_or(Ok(()));
+                }
                 Some(Err(RecvTimeoutError::Timeout)) | None => {}
             }
         }
@@ -84,7 +112,9 @@ fn read_lines(file: impl Read, blocks: &SyncSender<Vec<u8>>) -> io::Result<()> {
         let mut block = file.fill_buf()?.to_vec();
         file.consume(block.len());
         if block.last().is_some_and(|last| *last != b'\n') {
-            (&mut file).take(MAX_PAYLOAD_BYTES as u64 + 8).read_until(b'\n', &mut block)?;
+            (&mut file)
+                .take(MAX_PAYLOAD_BYTES as u64 + 8)
+                .read_until(b'\n', &mut block)?;
         }
         if block.last().is_some_and(|last| *last != b'\n') {
             file.skip_until(b'\n')?;

@@ -20,7 +20,9 @@ impl Sink for LetterFile {
         vec![
             self.0
                 .as_ref()
-                .map_or("are written to stderr".to_owned(), |path| format!("are appended to {}", path.display())),
+                .map_or("are written to stderr".to_owned(), |path| {
+                    format!("are appended to {}", path.display())
+                }),
         ]
     }
 
@@ -29,7 +31,11 @@ impl Sink for LetterFile {
     }
 
     fn buffering(&self) -> Buffering {
-        Buffering { rows: 0, interval: None, max_retries: 0 }
+        Buffering {
+            rows: 0,
+            interval: None,
+            max_retries: 0,
+        }
     }
 
     fn encoder(&self) -> Box<dyn Encoder> {
@@ -37,12 +43,20 @@ impl Sink for LetterFile {
     }
 
     fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>> {
-        let file =
-            self.0.as_deref().map_or_else(|| io::stderr().as_fd().try_clone_to_owned().map(File::from), open_to_append);
+        let file = self.0.as_deref().map_or_else(
+            || io::stderr().as_fd().try_clone_to_owned().map(File::from),
+            open_to_append,
+        );
         let failure = |error| {
-            Failure::Misconfigured(format!("cannot open {}: {error}", self.0.clone().unwrap_or_default().display()))
+            Failure::Misconfigured(format!(
+                "cannot open {}: {error}",
+                self.0.clone().unwrap_or_default().display()
+            ))
         };
-        Box::pin(std::future::ready(file.map(|file| Box::new(Appender(file)) as Box<dyn Writer>).map_err(failure)))
+        Box::pin(std::future::ready(
+            file.map(|file| Box::new(Appender(file)) as Box<dyn Writer>)
+                .map_err(failure),
+        ))
     }
 }
 
@@ -53,7 +67,11 @@ impl Encoder for LetterFile {
 }
 
 fn open_to_append(path: &Path) -> io::Result<File> {
-    let mut file = File::options().read(true).append(true).create(true).open(path)?;
+    let mut file = File::options()
+        .read(true)
+        .append(true)
+        .create(true)
+        .open(path)?;
     let metadata = file.metadata()?;
     if metadata.is_file() {
         // A crash may have left half a line, which must not swallow the next letter.
@@ -73,15 +91,30 @@ struct Appender(File);
 impl Appender {
     fn append(&mut self, chunks: &[Chunk]) -> io::Result<()> {
         // One write, so that copies which share the file do not mix their lines.
-        let lines: Vec<&[u8]> = chunks.iter().flat_map(Chunk::rows).flat_map(|letter| [letter.body, b"\n"]).collect();
+        let lines: Vec<&[u8]> = chunks
+            .iter()
+            .flat_map(Chunk::rows)
+            .flat_map(|letter| [letter.body, b"\n"])
+            .collect();
         self.0.write_all(&lines.concat())?;
-        if self.0.metadata()?.is_file() { self.0.sync_data() } else { Ok(()) }
+        if self.0.metadata()?.is_file() {
+            self.0.sync_data()
+        } else {
+            Ok(())
+        }
     }
 }
 
 impl Writer for Appender {
-    fn write<'a>(&'a mut self, chunks: &'a [Chunk]) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
-        let written = self.append(chunks).map_err(|error| Failure::Fatal(format!("cannot write: {error}")));
-        Box::pin(std::future::ready(written.map(|()| Outcome::Durable(Vec::new()))))
+    fn write<'a>(
+        &'a mut self,
+        chunks: &'a [Chunk],
+    ) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
+        let written = self
+            .append(chunks)
+            .map_err(|error| Failure::Fatal(format!("cannot write: {error}")));
+        Box::pin(std::future::ready(
+            written.map(|()| Outcome::Durable(Vec::new())),
+        ))
     }
 }

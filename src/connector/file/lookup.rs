@@ -7,20 +7,30 @@ use std::path::{Path, PathBuf};
 use crate::connector::LookupConnector;
 use crate::failure::Failure;
 use crate::format::{JsonReader, Leniency, objects};
-use crate::lookup::{Comparison, Findings, Found, Lookup, Mode, Policy, Session, Table, Trouble, Visit, policy};
+use crate::lookup::{
+    Comparison, Findings, Found, Lookup, Mode, Policy, Session, Table, Trouble, Visit, policy,
+};
 use crate::plan;
 use crate::settings::{Kind, Opt, Vocabulary};
 use crate::value::{Arena, Cell, Fault, Field, Rows};
 
-const PATH: Opt = Opt::new("path", Kind::Text, "The file, with one JSON object a line. It may start with `file://`.");
-const FORMAT: Opt = Opt::new("format", Kind::Choice(&["json"]), "The file's format.").default("json");
+const PATH: Opt = Opt::new(
+    "path",
+    Kind::Text,
+    "The file, with one JSON object a line. It may start with `file://`.",
+);
+const FORMAT: Opt =
+    Opt::new("format", Kind::Choice(&["json"]), "The file's format.").default("json");
 
 const MAX_LINE_BYTES: u64 = 64 << 20;
 
 pub const FILESYSTEM: LookupConnector = LookupConnector {
     names: &["filesystem"],
     vocabulary: Vocabulary {
-        options: &[&[PATH, FORMAT, policy::CACHE_TYPE.default("ALL")], policy::OPTIONS],
+        options: &[
+            &[PATH, FORMAT, policy::CACHE_TYPE.default("ALL")],
+            policy::OPTIONS,
+        ],
         no_effect: &["json.timestamp-format.standard"],
     },
     configure: |lookup, options, environment| {
@@ -30,7 +40,11 @@ pub const FILESYSTEM: LookupConnector = LookupConnector {
             return Err(options.mistake(&PATH, "`path` must name a local file"));
         }
         let table = JsonLines::new(lookup, Content::File(path.into()), &Comparison::Exact);
-        Ok(Lookup::new(lookup, table, Policy::read(options, environment)?))
+        Ok(Lookup::new(
+            lookup,
+            table,
+            Policy::read(options, environment)?,
+        ))
     },
 };
 
@@ -45,10 +59,23 @@ pub fn from_text(lookup: &plan::Lookup, text: &'static str) -> Lookup {
 }
 
 fn stand_in(lookup: &plan::Lookup, content: Content) -> Lookup {
-    let names_db2 = |value: &str| value.eq_ignore_ascii_case("db2-x") || value.starts_with("jdbc:db2:");
-    let is_db2 = lookup.table.options.iter().any(|setting| names_db2(&setting.value));
-    let text = if is_db2 { Comparison::Unpadded } else { Comparison::Exact };
-    Lookup::new(lookup, JsonLines::new(lookup, content, &text), Policy::load_once())
+    let names_db2 =
+        |value: &str| value.eq_ignore_ascii_case("db2-x") || value.starts_with("jdbc:db2:");
+    let is_db2 = lookup
+        .table
+        .options
+        .iter()
+        .any(|setting| names_db2(&setting.value));
+    let text = if is_db2 {
+        Comparison::Unpadded
+    } else {
+        Comparison::Exact
+    };
+    Lookup::new(
+        lookup,
+        JsonLines::new(lookup, content, &text),
+        Policy::load_once(),
+    )
 }
 
 #[derive(Clone)]
@@ -70,14 +97,30 @@ impl JsonLines {
     /// `text` is how text keys are compared.
     fn new(lookup: &plan::Lookup, content: Content, text: &Comparison) -> Self {
         let keys = lookup.fields(&lookup.keys);
-        let comparison = |key: &Field| if key.ty.is_text() { text.clone() } else { Comparison::Exact };
+        let comparison = |key: &Field| {
+            if key.ty.is_text() {
+                text.clone()
+            } else {
+                Comparison::Exact
+            }
+        };
         let name = match &content {
             Content::File(path) => path.display().to_string(),
             Content::BuiltIn(_) => "the built-in table".to_owned(),
         };
         let facts = vec![format!("{name} can be read")];
-        let findings = Findings { comparisons: keys.iter().map(comparison).collect(), facts, warnings: Vec::new() };
-        Self { content, name, keys, columns: lookup.fields(&lookup.columns), findings }
+        let findings = Findings {
+            comparisons: keys.iter().map(comparison).collect(),
+            facts,
+            warnings: Vec::new(),
+        };
+        Self {
+            content,
+            name,
+            keys,
+            columns: lookup.fields(&lookup.columns),
+            findings,
+        }
     }
 
     fn open(&self) -> io::Result<Box<dyn BufRead>> {
@@ -106,19 +149,35 @@ impl Session for JsonLines {
     /// Broken JSON fails the whole scan, since it may be a file that is half written.
     fn scan(&mut self, visit: &mut Visit) -> Result<(), Trouble> {
         let unreadable = |error| Trouble::Refused(format!("cannot read {}: {error}", self.name));
-        let [syntax, keys, columns] =
-            [&[][..], &self.keys, &self.columns].map(|fields| JsonReader::new(fields, Leniency::default()));
-        let (mut key, mut cells) = (vec![Cell::Null; self.keys.len()], vec![Cell::Null; self.columns.len()]);
-        let (mut lines, mut line, mut arena) = (self.open().map_err(unreadable)?, Vec::new(), Arena::default());
+        let [syntax, keys, columns] = [&[][..], &self.keys, &self.columns]
+            .map(|fields| JsonReader::new(fields, Leniency::default()));
+        let (mut key, mut cells) = (
+            vec![Cell::Null; self.keys.len()],
+            vec![Cell::Null; self.columns.len()],
+        );
+        let (mut lines, mut line, mut arena) = (
+            self.open().map_err(unreadable)?,
+            Vec::new(),
+            Arena::default(),
+        );
         let (mut bad_keys, mut first_bad_key) = (0, None);
         for number in 1_u64.. {
             line.clear();
-            let length = io::Read::take(&mut lines, MAX_LINE_BYTES).read_until(b'\n', &mut line).map_err(unreadable)?;
+            let length = io::Read::take(&mut lines, MAX_LINE_BYTES)
+                .read_until(b'\n', &mut line)
+                .map_err(unreadable)?;
             let located = |fault: Fault| fault.within(format_args!("{} line {number}", self.name));
-            let broken = |fault| Trouble::Refused(format!("{}; each line must hold one JSON object", located(fault)));
+            let broken = |fault| {
+                Trouble::Refused(format!(
+                    "{}; each line must hold one JSON object",
+                    located(fault)
+                ))
+            };
             match length as u64 {
                 0 => break,
-                MAX_LINE_BYTES => return Err(broken(Fault::new("it is longer than the limit of 64 MiB"))),
+                MAX_LINE_BYTES => {
+                    return Err(broken(Fault::new("it is longer than the limit of 64 MiB")));
+                }
                 _ => {}
             }
             let text = JsonReader::text(&line).map_err(broken)?;
@@ -132,8 +191,14 @@ impl Session for JsonLines {
                     bad_keys += 1;
                     first_bad_key.get_or_insert_with(|| located(fault));
                 } else if visited.is_ok() {
-                    let cells = columns.read_object(object, &mut cells, &mut arena).map(|()| cells.as_slice());
-                    visited = visit(Found { key: &key, cells: cells.map_err(located), arena: &arena });
+                    let cells = columns
+                        .read_object(object, &mut cells, &mut arena)
+                        .map(|()| cells.as_slice());
+                    visited = visit(Found {
+                        key: &key,
+                        cells: cells.map_err(located),
+                        arena: &arena,
+                    });
                 }
                 Ok(())
             };
@@ -143,7 +208,9 @@ impl Session for JsonLines {
             visited?;
         }
         if let Some(fault) = first_bad_key {
-            tracing::warn!("rows whose key cannot be read match nothing ({bad_keys} in all): {fault}");
+            tracing::warn!(
+                "rows whose key cannot be read match nothing ({bad_keys} in all): {fault}"
+            );
         }
         Ok(())
     }

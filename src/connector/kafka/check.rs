@@ -9,16 +9,37 @@ impl Group {
     /// Lines for `check`.
     pub fn describe(&self) -> Vec<String> {
         let servers = self.properties.servers();
-        let protocol = if self.policy.kip_848 { "the KIP-848 protocol" } else { "cooperative rebalancing" };
+        let protocol = if self.policy.kip_848 {
+            "the KIP-848 protocol"
+        } else {
+            "cooperative rebalancing"
+        };
         let mut lines = vec![match &self.id {
             Ok(id) => format!("consumer group `{id}` at {servers}, with {protocol}"),
-            Err(_) => format!("Kafka at {servers}, with no `{}`, which `run` needs", GROUP_ID.name),
+            Err(_) => format!(
+                "Kafka at {servers}, with no `{}`, which `run` needs",
+                GROUP_ID.name
+            ),
         }];
-        for subscription @ Subscription { table, topics, end, .. } in &self.subscriptions {
-            let start = self.start_of(subscription).map_or("is refused".into(), |start| format!("starts at {start}"));
-            let end = end.as_ref().map_or(String::new(), |end| format!(", up to {end}"));
-            lines.push(format!("`{table}` reads {topics} from the committed offsets{end}; a new group {start}"));
-            lines.extend(subscription.unused.iter().map(|name| format!("`{name}` has no effect in this mode")));
+        for subscription @ Subscription {
+            table, topics, end, ..
+        } in &self.subscriptions
+        {
+            let start = self
+                .start_of(subscription)
+                .map_or("is refused".into(), |start| format!("starts at {start}"));
+            let end = end
+                .as_ref()
+                .map_or(String::new(), |end| format!(", up to {end}"));
+            lines.push(format!(
+                "`{table}` reads {topics} from the committed offsets{end}; a new group {start}"
+            ));
+            lines.extend(
+                subscription
+                    .unused
+                    .iter()
+                    .map(|name| format!("`{name}` has no effect in this mode")),
+            );
         }
         lines.extend(self.properties.notes.iter().cloned());
         lines
@@ -30,14 +51,24 @@ impl Group {
         let partitions = cluster.briefly(|timeout| self.partitions(&cluster, timeout))?;
         let mut lines = Vec::new();
         for Subscription { table, topics, .. } in &self.subscriptions {
-            let count = partitions.iter().filter(|partition| topics.contains(&partition.topic)).count();
+            let count = partitions
+                .iter()
+                .filter(|partition| topics.contains(&partition.topic))
+                .count();
             lines.push(format!("`{table}`: {count} partition(s) in {topics}"));
         }
         if let Ok(id) = &self.id {
-            lines.push(match cluster.briefly(|timeout| cluster.committed(&partitions, timeout))?.len() {
-                0 => format!("group `{id}` has no offsets, so `scan.startup.mode` applies"),
-                count => format!("group `{id}` has offsets for {count} partition(s), and resumes there"),
-            });
+            lines.push(
+                match cluster
+                    .briefly(|timeout| cluster.committed(&partitions, timeout))?
+                    .len()
+                {
+                    0 => format!("group `{id}` has no offsets, so `scan.startup.mode` applies"),
+                    count => format!(
+                        "group `{id}` has offsets for {count} partition(s), and resumes there"
+                    ),
+                },
+            );
         }
         Ok(lines)
     }

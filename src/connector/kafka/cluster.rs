@@ -31,10 +31,15 @@ pub struct Cluster {
 impl Cluster {
     /// An event unparks the calling thread.
     pub fn connect(config: &ClientConfig) -> Result<Self, Failure> {
-        let mut consumer: BaseConsumer<_> = config.create_with_context(Listener::new(config)).map_err(not_created)?;
+        let mut consumer: BaseConsumer<_> = config
+            .create_with_context(Listener::new(config))
+            .map_err(not_created)?;
         let owner = thread::current();
         consumer.set_nonempty_callback(move || owner.unpark());
-        Ok(Self { consumer: Arc::new(consumer), has_group: config.get("group.id").is_some() })
+        Ok(Self {
+            consumer: Arc::new(consumer),
+            has_group: config.get("group.id").is_some(),
+        })
     }
 
     pub fn listener(&self) -> &Listener {
@@ -46,7 +51,9 @@ impl Cluster {
         // Bounded, since a consumer that has closed leaves its last events where they are.
         for _ in 0..1000 {
             if let Some(Ok(_)) = self.consumer.poll(Duration::ZERO) {
-                return Err(Failure::Fatal("a record came outside the record queue".into()));
+                return Err(Failure::Fatal(
+                    "a record came outside the record queue".into(),
+                ));
             }
             if !native::has_events(self.consumer.client()) {
                 break;
@@ -67,17 +74,26 @@ impl Cluster {
 
     pub fn all_partitions(&self, timeout: Duration) -> Result<Partitions, Failure> {
         let metadata = self.consumer.fetch_metadata(None, timeout);
-        let metadata = metadata.map_err(|error| self.listener().explain("list the topics", &error))?;
+        let metadata =
+            metadata.map_err(|error| self.listener().explain("list the topics", &error))?;
         Ok(metadata.topics().iter().flat_map(listed).collect())
     }
 
     /// The group's offsets, for those of `partitions` that have one.
-    pub fn committed(&self, partitions: &Partitions, timeout: Duration) -> Result<Offsets, Failure> {
+    pub fn committed(
+        &self,
+        partitions: &Partitions,
+        timeout: Duration,
+    ) -> Result<Offsets, Failure> {
         if partitions.is_empty() {
             return Ok(Offsets::new());
         }
-        let answer = self.consumer.committed_offsets(list_at(partitions, Offset::Invalid), timeout);
-        answer.and_then(|list| offsets_in(&list)).map_err(|error| self.listener().explain("read the offsets", &error))
+        let answer = self
+            .consumer
+            .committed_offsets(list_at(partitions, Offset::Invalid), timeout);
+        answer
+            .and_then(|list| offsets_in(&list))
+            .map_err(|error| self.listener().explain("read the offsets", &error))
     }
 
     /// The offset at `position` in each of `partitions`. A specific position leaves out those that it does not name.
@@ -99,18 +115,29 @@ impl Cluster {
             Position::Time(_) => self.offsets_at(partitions, &Position::Latest, timeout)?,
             _ => Offsets::new(),
         };
-        let answer = self.consumer.offsets_for_times(list_at(partitions, wanted), timeout);
+        let answer = self
+            .consumer
+            .offsets_for_times(list_at(partitions, wanted), timeout);
         let found = answer.and_then(|list| offsets_in(&list));
         let found = found.map_err(|error| self.listener().explain("list the offsets", &error))?;
         offsets.extend(found);
-        match partitions.iter().find(|partition| !offsets.contains_key(partition)) {
-            Some(partition) => Err(Failure::Outage(format!("the brokers give no offset for {partition}"))),
+        match partitions
+            .iter()
+            .find(|partition| !offsets.contains_key(partition))
+        {
+            Some(partition) => Err(Failure::Outage(format!(
+                "the brokers give no offset for {partition}"
+            ))),
             None => Ok(offsets),
         }
     }
 
     /// Commits without being a member, which the broker allows while the group has none. False if it has.
-    pub fn commit_from_outside(&self, offsets: &Offsets, give_up: impl Fn() -> bool) -> Result<bool, Failure> {
+    pub fn commit_from_outside(
+        &self,
+        offsets: &Offsets,
+        give_up: impl Fn() -> bool,
+    ) -> Result<bool, Failure> {
         let explain = |error| self.listener().explain("commit the offsets", &error);
         native::start_commit(self.consumer.client(), &list_of(offsets)).map_err(explain)?;
         while !give_up() {
@@ -119,7 +146,11 @@ impl Cluster {
                 Some(Ok(_)) => return Ok(true),
                 Some(Err(error)) => {
                     return match error.rdkafka_error_code() {
-                        Some(Code::UnknownMemberId | Code::IllegalGeneration | Code::StaleMemberEpoch) => Ok(false),
+                        Some(
+                            Code::UnknownMemberId
+                            | Code::IllegalGeneration
+                            | Code::StaleMemberEpoch,
+                        ) => Ok(false),
                         Some(Code::RebalanceInProgress) => Ok(false),
                         _ => Err(explain(error)),
                     };
@@ -139,9 +170,14 @@ impl Cluster {
                 let _ = self.serve();
                 let rebalance = self.listener().rebalances.lock().unwrap().pop_front();
                 match rebalance {
-                    Some(Rebalance::Assign(_)) => drop(self.consumer.incremental_assign(&TopicPartitionList::new())),
+                    Some(Rebalance::Assign(_)) => {
+                        drop(self.consumer.incremental_assign(&TopicPartitionList::new()))
+                    }
                     Some(Rebalance::Revoke(all)) => {
-                        drop(self.consumer.incremental_unassign(&list_at(&all, Offset::Invalid)));
+                        drop(
+                            self.consumer
+                                .incremental_unassign(&list_at(&all, Offset::Invalid)),
+                        );
                     }
                     None => thread::park_timeout(NAP.min(started.elapsed())),
                 }
@@ -155,7 +191,10 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         self.close(Instant::now() + Duration::from_millis(500));
         if self.has_group && !self.consumer.closed() {
-            let rest = Self { consumer: Arc::clone(&self.consumer), has_group: true };
+            let rest = Self {
+                consumer: Arc::clone(&self.consumer),
+                has_group: true,
+            };
             thread::spawn(move || {
                 rest.close(Instant::now() + Duration::from_secs(3600));
                 // After a fatal error it never closes.
@@ -170,13 +209,17 @@ impl Drop for Cluster {
 pub fn not_created(error: KafkaError) -> Failure {
     Failure::Misconfigured(match error {
         // The error's own text would show the value.
-        KafkaError::ClientConfig(_, why, ..) | KafkaError::ClientCreation(why) => format!("Kafka's client: {why}"),
+        KafkaError::ClientConfig(_, why, ..) | KafkaError::ClientCreation(why) => {
+            format!("Kafka's client: {why}")
+        }
         error => format!("Kafka's client: {error}"),
     })
 }
 
 pub fn fatal_error(client: &Client<impl ClientContext>) -> Result<(), Failure> {
-    client.fatal_error().map_or(Ok(()), |(code, reason)| Err(Failure::Fatal(format!("{code}: {reason}"))))
+    client.fatal_error().map_or(Ok(()), |(code, reason)| {
+        Err(Failure::Fatal(format!("{code}: {reason}")))
+    })
 }
 
 /// Short at first, since a refused login is only seen between attempts.
@@ -201,14 +244,24 @@ pub fn partitions_of(
     timeout: Duration,
 ) -> Result<Partitions, Failure> {
     let explain = |error| listener.explain(&format!("find topic `{topic}`"), &error);
-    let metadata = client.fetch_metadata(Some(topic), timeout).map_err(explain)?;
-    match metadata.topics().iter().find_map(MetadataTopic::error).map(Code::from) {
+    let metadata = client
+        .fetch_metadata(Some(topic), timeout)
+        .map_err(explain)?;
+    match metadata
+        .topics()
+        .iter()
+        .find_map(MetadataTopic::error)
+        .map(Code::from)
+    {
         None => Ok(metadata.topics().iter().flat_map(listed).collect()),
         Some(Code::UnknownTopicOrPartition) => {
             let all = client.fetch_metadata(None, timeout).map_err(explain)?;
-            let near = crate::settings::nearest(topic, all.topics().iter().map(MetadataTopic::name));
+            let near =
+                crate::settings::nearest(topic, all.topics().iter().map(MetadataTopic::name));
             let hint = near.map_or(String::new(), |near| format!("; did you mean `{near}`?"));
-            Err(Failure::Misconfigured(format!("topic `{topic}` does not exist{hint}")))
+            Err(Failure::Misconfigured(format!(
+                "topic `{topic}` does not exist{hint}"
+            )))
         }
         Some(code) => Err(explain(KafkaError::MetadataFetch(code))),
     }
@@ -216,35 +269,58 @@ pub fn partitions_of(
 
 fn listed(topic: &MetadataTopic) -> impl Iterator<Item = Partition> {
     let name: Arc<str> = topic.name().into();
-    topic.partitions().iter().map(move |partition| Partition { topic: Arc::clone(&name), number: partition.id() })
+    topic.partitions().iter().map(move |partition| Partition {
+        topic: Arc::clone(&name),
+        number: partition.id(),
+    })
 }
 
 fn specific(partitions: &Partitions, offsets: &BTreeMap<i32, i64>) -> Result<Offsets, Failure> {
-    let find = |(number, offset): (&i32, &i64)| match partitions.iter().find(|partition| partition.number == *number) {
+    let find = |(number, offset): (&i32, &i64)| match partitions
+        .iter()
+        .find(|partition| partition.number == *number)
+    {
         Some(partition) => Ok((partition.clone(), *offset)),
-        None => Err(Failure::Misconfigured(format!("an offset is given for partition {number}, which does not exist"))),
+        None => Err(Failure::Misconfigured(format!(
+            "an offset is given for partition {number}, which does not exist"
+        ))),
     };
     offsets.iter().map(find).collect()
 }
 
 pub fn list_of(offsets: &Offsets) -> TopicPartitionList {
-    list(offsets.iter().map(|(partition, offset)| (partition, Offset::Offset(*offset))))
+    list(
+        offsets
+            .iter()
+            .map(|(partition, offset)| (partition, Offset::Offset(*offset))),
+    )
 }
 
-pub fn list_at<'a>(partitions: impl IntoIterator<Item = &'a Partition>, offset: Offset) -> TopicPartitionList {
+pub fn list_at<'a>(
+    partitions: impl IntoIterator<Item = &'a Partition>,
+    offset: Offset,
+) -> TopicPartitionList {
     list(partitions.into_iter().map(|partition| (partition, offset)))
 }
 
 fn list<'a>(entries: impl Iterator<Item = (&'a Partition, Offset)>) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();
     for (partition, offset) in entries {
-        list.add_partition(&partition.topic, partition.number).set_offset(offset).expect("no offset is negative");
+        list.add_partition(&partition.topic, partition.number)
+            .set_offset(offset)
+            .expect("no offset is negative");
     }
     list
 }
 
 pub fn partitions_in(list: &TopicPartitionList) -> Partitions {
-    list.elements().iter().map(|entry| Partition { topic: entry.topic().into(), number: entry.partition() }).collect()
+    list.elements()
+        .iter()
+        .map(|entry| Partition {
+            topic: entry.topic().into(),
+            number: entry.partition(),
+        })
+        .collect()
 }
 
 /// The entries that have an offset, unless one has an error.
@@ -253,7 +329,13 @@ pub fn offsets_in(list: &TopicPartitionList) -> KafkaResult<Offsets> {
     for entry in list.elements() {
         entry.error()?;
         if let Offset::Offset(offset @ 0..) = entry.offset() {
-            offsets.insert(Partition { topic: entry.topic().into(), number: entry.partition() }, offset);
+            offsets.insert(
+                Partition {
+                    topic: entry.topic().into(),
+                    number: entry.partition(),
+                },
+                offset,
+            );
         }
     }
     Ok(offsets)

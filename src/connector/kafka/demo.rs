@@ -17,31 +17,50 @@ pub struct Broker {
 
 impl Broker {
     /// The records go to the partitions in turn.
-    pub fn start<'a>(topic: &str, partitions: i32, records: impl Iterator<Item = &'a str>) -> Result<Self, Failure> {
-        Self::fill(topic, partitions, records).map_err(|error| Failure::Fatal(format!("the demo's broker: {error}")))
+    pub fn start<'a>(
+        topic: &str,
+        partitions: i32,
+        records: impl Iterator<Item = &'a str>,
+    ) -> Result<Self, Failure> {
+        Self::fill(topic, partitions, records)
+            .map_err(|error| Failure::Fatal(format!("the demo's broker: {error}")))
     }
 
-    fn fill<'a>(topic: &str, partitions: i32, records: impl Iterator<Item = &'a str>) -> KafkaResult<Self> {
+    fn fill<'a>(
+        topic: &str,
+        partitions: i32,
+        records: impl Iterator<Item = &'a str>,
+    ) -> KafkaResult<Self> {
         let owner: BaseProducer = (ClientConfig::new().set("test.mock.num.brokers", "1"))
             .set("delivery.report.only.error", "true")
             .set("queue.buffering.max.messages", "0")
             .create()?;
         native::skip_mock_join_delay(owner.client());
         let address = {
-            let mock = owner.client().mock_cluster().ok_or(KafkaError::ClientCreation("it did not start".into()))?;
+            let mock = owner
+                .client()
+                .mock_cluster()
+                .ok_or(KafkaError::ClientCreation("it did not start".into()))?;
             mock.create_topic(topic, partitions, 1)?;
             mock.bootstrap_servers()
         };
         for (record, partition) in records.zip((0..partitions).cycle()) {
-            let record = BaseRecord::<(), _>::to(topic).partition(partition).payload(record);
+            let record = BaseRecord::<(), _>::to(topic)
+                .partition(partition)
+                .payload(record);
             owner.send(record).map_err(|(error, _)| error)?;
         }
         // Otherwise the producer may not look for the topic until its next scan, a second later.
-        owner.client().fetch_metadata(Some(topic), Duration::from_secs(30))?;
+        owner
+            .client()
+            .fetch_metadata(Some(topic), Duration::from_secs(30))?;
         if !(0..300).any(|_| native::flush(owner.client(), Duration::from_millis(100))) {
             owner.flush(Duration::ZERO)?;
         }
-        Ok(Self { _owner: owner, address })
+        Ok(Self {
+            _owner: owner,
+            address,
+        })
     }
 
     pub fn bootstrap_servers(&self) -> &str {

@@ -26,12 +26,36 @@ const CONSUMER: Role = Role {
         ("check.crcs", "true"),
     ],
     fixed: &[
-        ("enable.auto.commit", "false", "offsets are committed only after the flush"),
-        ("auto.commit.enable", "false", "offsets are committed only after the flush"),
-        ("enable.auto.offset.store", "false", "offsets are committed only after the flush"),
-        ("enable.partition.eof", "true", "it moves the offset past a transaction's marker"),
-        ("allow.auto.create.topics", "false", "a source topic that does not exist is reported"),
-        ("partition.assignment.strategy", "cooperative-sticky", "rebalancing is always cooperative"),
+        (
+            "enable.auto.commit",
+            "false",
+            "offsets are committed only after the flush",
+        ),
+        (
+            "auto.commit.enable",
+            "false",
+            "offsets are committed only after the flush",
+        ),
+        (
+            "enable.auto.offset.store",
+            "false",
+            "offsets are committed only after the flush",
+        ),
+        (
+            "enable.partition.eof",
+            "true",
+            "it moves the offset past a transaction's marker",
+        ),
+        (
+            "allow.auto.create.topics",
+            "false",
+            "a source topic that does not exist is reported",
+        ),
+        (
+            "partition.assignment.strategy",
+            "cooperative-sticky",
+            "rebalancing is always cooperative",
+        ),
     ],
     declared: &[
         "bootstrap.servers",
@@ -66,17 +90,26 @@ pub(super) struct Policy {
 }
 
 /// `tables` are the plan's sources, in their order.
-pub fn configure_groups(tables: &[(&Table, &Options)], workers: usize) -> Result<Vec<Group>, Mistake> {
+pub fn configure_groups(
+    tables: &[(&Table, &Options)],
+    workers: usize,
+) -> Result<Vec<Group>, Mistake> {
     let mut groups: Vec<Group> = Vec::new();
     for (source, (table, options)) in tables.iter().enumerate() {
-        let new = Group::configure(Subscription::configure(source, table, options)?, options, workers)?;
+        let new = Group::configure(
+            Subscription::configure(source, table, options)?,
+            options,
+            workers,
+        )?;
         let is_same = |old: &&mut Group| {
             matches!((&old.id, &new.id), (Ok(old), Ok(new)) if old == new)
                 && old.properties.servers() == new.properties.servers()
         };
         match groups.iter_mut().find(is_same) {
             Some(group) => group.merge(new).map_err(|why| {
-                options.mistake(&GROUP_ID, why).help("make them agree, or give each table a group of its own")
+                options
+                    .mistake(&GROUP_ID, why)
+                    .help("make them agree, or give each table a group of its own")
             })?,
             None => groups.push(new),
         }
@@ -85,39 +118,69 @@ pub fn configure_groups(tables: &[(&Table, &Options)], workers: usize) -> Result
 }
 
 impl Group {
-    fn configure(subscription: Subscription, options: &Options, workers: usize) -> Result<Self, Mistake> {
-        let id = options.get::<String>(&GROUP_ID).and_then(|id| match id.trim() {
-            "" => Err(options.mistake(&GROUP_ID, format!("`{}` is empty", GROUP_ID.name)).help(GROUP_ID.doc)),
-            _ => Ok(id),
-        });
+    fn configure(
+        subscription: Subscription,
+        options: &Options,
+        workers: usize,
+    ) -> Result<Self, Mistake> {
+        let id = options
+            .get::<String>(&GROUP_ID)
+            .and_then(|id| match id.trim() {
+                "" => Err(options
+                    .mistake(&GROUP_ID, format!("`{}` is empty", GROUP_ID.name))
+                    .help(GROUP_ID.doc)),
+                _ => Ok(id),
+            });
         let policy = Policy {
             kip_848: options.get::<String>(&GROUP_PROTOCOL)? == "consumer",
             session_timeout: options.get(&SESSION_TIMEOUT)?,
             commit_interval: options.get(&COMMIT_INTERVAL)?,
-            discovery_interval: Some(options.get::<Duration>(&DISCOVERY_INTERVAL)?).filter(|every| !every.is_zero()),
-            reset: options.maybe::<String>(&OFFSET_RESET)?.map(|reset| match reset.as_str() {
-                "earliest" => Some(Position::Earliest),
-                "latest" => Some(Position::Latest),
-                _ => None,
-            }),
+            discovery_interval: Some(options.get::<Duration>(&DISCOVERY_INTERVAL)?)
+                .filter(|every| !every.is_zero()),
+            reset: options
+                .maybe::<String>(&OFFSET_RESET)?
+                .map(|reset| match reset.as_str() {
+                    "earliest" => Some(Position::Earliest),
+                    "latest" => Some(Position::Latest),
+                    _ => None,
+                }),
         };
         if !(1..=3600).contains(&policy.session_timeout.as_secs()) {
-            return Err(options.mistake(&SESSION_TIMEOUT, "the session timeout must be from a second to an hour"));
+            return Err(options.mistake(
+                &SESSION_TIMEOUT,
+                "the session timeout must be from a second to an hour",
+            ));
         }
         let mut properties = Properties::translate(options, &CONSUMER)?;
         // A fetch is small, since it may grow twentyfold when unpacked. But under a backlog librdkafka keeps asking for
         // the same partitions first, at 1 MiB each, so a fetch must reach as many for every worker.
         if properties.get("fetch.max.bytes").is_none() {
-            properties.set("fetch.max.bytes", if workers == 1 { 512 << 10 } else { workers.min(16) * (2 << 20) });
+            properties.set(
+                "fetch.max.bytes",
+                if workers == 1 {
+                    512 << 10
+                } else {
+                    workers.min(16) * (2 << 20)
+                },
+            );
         }
         let producer = Properties::translate(options, &PRODUCER)?;
-        Ok(Self { id, properties, producer, policy, subscriptions: vec![subscription] })
+        Ok(Self {
+            id,
+            properties,
+            producer,
+            policy,
+            subscriptions: vec![subscription],
+        })
     }
 
     fn merge(&mut self, mut other: Self) -> Result<(), String> {
         let new = other.subscriptions.remove(0);
         let differ = |old: &Subscription, what: &str| {
-            Err(format!("tables `{}` and `{}` share a consumer group, and differ in {what}", old.table, new.table))
+            Err(format!(
+                "tables `{}` and `{}` share a consumer group, and differ in {what}",
+                old.table, new.table
+            ))
         };
         if let Some(name) = self.properties.difference(&other.properties) {
             return differ(&self.subscriptions[0], &format!("`properties.{name}`"));
@@ -126,12 +189,19 @@ impl Group {
             let what = "the group protocol, session timeout, offset reset, commit interval or discovery interval";
             return differ(&self.subscriptions[0], what);
         }
-        for old in self.subscriptions.iter().filter(|old| old.topics.may_overlap(&new.topics)) {
+        for old in self
+            .subscriptions
+            .iter()
+            .filter(|old| old.topics.may_overlap(&new.topics))
+        {
             if self.start_of(old) != self.start_of(&new) || old.end != new.end {
                 return differ(old, "where they start or end on a topic that both read");
             }
         }
-        other.properties.notes.retain(|note| !self.properties.notes.contains(note));
+        other
+            .properties
+            .notes
+            .retain(|note| !self.properties.notes.contains(note));
         self.properties.notes.append(&mut other.properties.notes);
         self.subscriptions.push(new);
         Ok(())
@@ -139,11 +209,18 @@ impl Group {
 
     /// Where a group without offsets starts, unless it must not.
     pub(super) fn start_of(&self, subscription: &Subscription) -> Option<Position> {
-        subscription.start.clone().or_else(|| self.policy.reset.clone().unwrap_or(Some(Position::Earliest)))
+        subscription.start.clone().or_else(|| {
+            self.policy
+                .reset
+                .clone()
+                .unwrap_or(Some(Position::Earliest))
+        })
     }
 
     pub(super) fn subscription_to(&self, topic: &str) -> Option<&Subscription> {
-        self.subscriptions.iter().find(|subscription| subscription.topics.contains(topic))
+        self.subscriptions
+            .iter()
+            .find(|subscription| subscription.topics.contains(topic))
     }
 
     pub(super) fn name(&self) -> &str {
@@ -151,9 +228,14 @@ impl Group {
     }
 
     pub(super) fn heartbeat_interval(&self) -> Duration {
-        let given = self.properties.number("heartbeat.interval.ms").map(|millis| Duration::from_millis(millis as u64));
+        let given = self
+            .properties
+            .number("heartbeat.interval.ms")
+            .map(|millis| Duration::from_millis(millis as u64));
         // A member hears of a rebalance with its next heartbeat.
-        given.unwrap_or(Duration::from_secs(1)).min(self.policy.session_timeout / 3)
+        given
+            .unwrap_or(Duration::from_secs(1))
+            .min(self.policy.session_timeout / 3)
     }
 
     /// How long a revoked partition may take to drain. The group waits for no longer than `max.poll.interval.ms`.
@@ -162,12 +244,20 @@ impl Group {
     }
 
     fn poll_interval(&self) -> Duration {
-        let millis = self.properties.number("max.poll.interval.ms").unwrap_or(300_000);
+        let millis = self
+            .properties
+            .number("max.poll.interval.ms")
+            .unwrap_or(300_000);
         Duration::from_millis(millis as u64).max(self.policy.session_timeout)
     }
 
     pub(super) fn connect(&self) -> Result<Cluster, Failure> {
-        let Policy { kip_848, session_timeout, discovery_interval, .. } = self.policy;
+        let Policy {
+            kip_848,
+            session_timeout,
+            discovery_interval,
+            ..
+        } = self.policy;
         let mut config = self.properties.client_config()?;
         if let Ok(id) = &self.id {
             config.set("group.id", id);
@@ -176,26 +266,48 @@ impl Group {
         config.set("auto.offset.reset", "error");
         if kip_848 {
             config.set("group.protocol", "consumer");
-            config.remove("partition.assignment.strategy").remove("heartbeat.interval.ms");
+            config
+                .remove("partition.assignment.strategy")
+                .remove("heartbeat.interval.ms");
         } else {
             config.set("group.protocol", "classic");
-            config.set("session.timeout.ms", session_timeout.as_millis().to_string());
-            config.set("heartbeat.interval.ms", self.heartbeat_interval().as_millis().to_string());
-            config.set("max.poll.interval.ms", self.poll_interval().as_millis().to_string());
+            config.set(
+                "session.timeout.ms",
+                session_timeout.as_millis().to_string(),
+            );
+            config.set(
+                "heartbeat.interval.ms",
+                self.heartbeat_interval().as_millis().to_string(),
+            );
+            config.set(
+                "max.poll.interval.ms",
+                self.poll_interval().as_millis().to_string(),
+            );
         }
         if config.get("topic.metadata.refresh.interval.ms").is_none() {
-            let millis = discovery_interval.map_or(3_600_000, |every| every.as_millis().clamp(100, 3_600_000));
+            let millis = discovery_interval
+                .map_or(3_600_000, |every| every.as_millis().clamp(100, 3_600_000));
             config.set("topic.metadata.refresh.interval.ms", millis.to_string());
         }
         // librdkafka wants these in order, and Java does not.
         let number = |name| self.properties.number(name).unwrap_or_default();
-        config.set("message.max.bytes", number("fetch.max.bytes").clamp(1000, 1_000_000).to_string());
-        config.set("fetch.max.bytes", number("fetch.max.bytes").max(1000).to_string());
+        config.set(
+            "message.max.bytes",
+            number("fetch.max.bytes").clamp(1000, 1_000_000).to_string(),
+        );
+        config.set(
+            "fetch.max.bytes",
+            number("fetch.max.bytes").max(1000).to_string(),
+        );
         Cluster::connect(&config)
     }
 
     /// The partitions that the tables read. A topic that is named must exist.
-    pub(super) fn partitions(&self, cluster: &Cluster, timeout: Duration) -> Result<Partitions, Failure> {
+    pub(super) fn partitions(
+        &self,
+        cluster: &Cluster,
+        timeout: Duration,
+    ) -> Result<Partitions, Failure> {
         let mut partitions = Partitions::new();
         for subscription in &self.subscriptions {
             if let Topics::Named(names) = &subscription.topics {
@@ -208,12 +320,23 @@ impl Group {
         Ok(partitions)
     }
 
-    pub(super) fn matching_partitions(&self, cluster: &Cluster, timeout: Duration) -> Result<Partitions, Failure> {
-        if self.subscriptions.iter().all(|subscription| matches!(subscription.topics, Topics::Named(_))) {
+    pub(super) fn matching_partitions(
+        &self,
+        cluster: &Cluster,
+        timeout: Duration,
+    ) -> Result<Partitions, Failure> {
+        if self
+            .subscriptions
+            .iter()
+            .all(|subscription| matches!(subscription.topics, Topics::Named(_)))
+        {
             return Ok(Partitions::new());
         }
         let all = cluster.all_partitions(timeout)?;
-        Ok(all.into_iter().filter(|partition| self.subscription_to(&partition.topic).is_some()).collect())
+        Ok(all
+            .into_iter()
+            .filter(|partition| self.subscription_to(&partition.topic).is_some())
+            .collect())
     }
 
     pub fn session_timeout(&self) -> Duration {
@@ -222,10 +345,15 @@ impl Group {
 
     /// Dead letters that the job read again would pass for records.
     pub fn check_dead_letter_topic(&self, topic: &str) -> Result<(), Mistake> {
-        let topic = topic_name(topic).map_err(|why| Mistake::new(format!("dead-letter.topic: {why}")))?;
-        let Some(Subscription { table, .. }) = self.subscription_to(&topic) else { return Ok(()) };
-        Err(Mistake::new(format!("table `{table}` reads `{topic}`, which is also dead-letter.topic"))
-            .help("choose a topic that the job does not read"))
+        let topic =
+            topic_name(topic).map_err(|why| Mistake::new(format!("dead-letter.topic: {why}")))?;
+        let Some(Subscription { table, .. }) = self.subscription_to(&topic) else {
+            return Ok(());
+        };
+        Err(Mistake::new(format!(
+            "table `{table}` reads `{topic}`, which is also dead-letter.topic"
+        ))
+        .help("choose a topic that the job does not read"))
     }
 
     /// On the same cluster, with the same login. It takes rows with an empty key, whose body is the payload.
@@ -233,9 +361,19 @@ impl Group {
         Box::new(TopicSink::for_dead_letters(topic, self.producer.clone()))
     }
 
-    pub fn into_source(self, until_end: bool, environment: &Environment) -> Result<Box<dyn Source>, Mistake> {
+    pub fn into_source(
+        self,
+        until_end: bool,
+        environment: &Environment,
+    ) -> Result<Box<dyn Source>, Mistake> {
         self.id()?;
-        let keeps_headers = environment.has_dead_letters || self.subscriptions.iter().any(|table| table.reads_headers);
-        Ok(Box::new(GroupSource { group: self, until_end, keeps_headers, outage_timeout: environment.outage_timeout }))
+        let keeps_headers = environment.has_dead_letters
+            || self.subscriptions.iter().any(|table| table.reads_headers);
+        Ok(Box::new(GroupSource {
+            group: self,
+            until_end,
+            keeps_headers,
+            outage_timeout: environment.outage_timeout,
+        }))
     }
 }

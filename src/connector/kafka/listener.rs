@@ -34,7 +34,10 @@ pub struct Listener {
 impl Listener {
     pub fn new(config: &ClientConfig) -> Self {
         Self {
-            servers: config.get("bootstrap.servers").unwrap_or_default().to_owned(),
+            servers: config
+                .get("bootstrap.servers")
+                .unwrap_or_default()
+                .to_owned(),
             verbose: config.get("debug").is_some(),
             last_error: Mutex::default(),
             failure: OnceLock::new(),
@@ -62,13 +65,18 @@ impl Listener {
     pub fn explain(&self, doing: &str, error: &KafkaError) -> Failure {
         let code = error.rdkafka_error_code();
         let what = code.map_or(error.to_string(), |code| code.to_string());
-        match classify(code.unwrap_or(Code::Fail), &format!("cannot {doing} at {}: {what}", self.servers)) {
-            Failure::Outage(what) => self.check().err().unwrap_or_else(|| match self.recent_error() {
-                Some(cause) if cause.contains("closed by peer") => {
-                    Failure::Outage(format!("{what}: {cause}; if that goes on, check `properties.security.protocol`"))
+        match classify(
+            code.unwrap_or(Code::Fail),
+            &format!("cannot {doing} at {}: {what}", self.servers),
+        ) {
+            Failure::Outage(what) => self.check().err().unwrap_or_else(|| {
+                match self.recent_error() {
+                    Some(cause) if cause.contains("closed by peer") => Failure::Outage(format!(
+                        "{what}: {cause}; if that goes on, check `properties.security.protocol`"
+                    )),
+                    Some(cause) => Failure::Outage(format!("{what}: {cause}")),
+                    None => Failure::Outage(what),
                 }
-                Some(cause) => Failure::Outage(format!("{what}: {cause}")),
-                None => Failure::Outage(what),
             }),
             failure => failure,
         }
@@ -80,7 +88,8 @@ pub fn classify(code: Code, reason: &str) -> Failure {
         // These also come when a connection breaks during its handshake.
         Code::Authentication => !reason.contains("Local: "),
         Code::SSL | Code::BrokerTransportFailure => {
-            reason.contains("SSL routines") && (reason.contains("certificate") || reason.contains("alert unknown ca"))
+            reason.contains("SSL routines")
+                && (reason.contains("certificate") || reason.contains("alert unknown ca"))
         }
         Code::SaslAuthenticationFailed
         | Code::UnsupportedSASLMechanism
@@ -93,17 +102,25 @@ pub fn classify(code: Code, reason: &str) -> Failure {
         | Code::UnsupportedAssignor
         | Code::UnsupportedVersion
         | Code::InvalidTopic => true,
-        Code::Fatal | Code::FencedInstanceId | Code::UnreleasedInstanceId => return Failure::Fatal(reason.to_owned()),
+        Code::Fatal | Code::FencedInstanceId | Code::UnreleasedInstanceId => {
+            return Failure::Fatal(reason.to_owned());
+        }
         _ => false,
     };
-    if is_misconfigured { Failure::Misconfigured(reason.to_owned()) } else { Failure::Outage(reason.to_owned()) }
+    if is_misconfigured {
+        Failure::Misconfigured(reason.to_owned())
+    } else {
+        Failure::Outage(reason.to_owned())
+    }
 }
 
 impl ClientContext for Listener {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         // A broker that hangs up, as one that wants another security.protocol does, is only logged.
         if facility == "FAIL" {
-            *self.last_error.lock().unwrap() = message.split_once("]: ").map(|(_thread, cause)| cause.to_owned());
+            *self.last_error.lock().unwrap() = message
+                .split_once("]: ")
+                .map(|(_thread, cause)| cause.to_owned());
         }
         if self.verbose || level as i32 <= RDKafkaLogLevel::Critical as i32 {
             tracing::info!("librdkafka {facility}: {message}");
@@ -128,15 +145,25 @@ impl ClientContext for Listener {
 
 impl ConsumerContext for Listener {
     /// The group waits until the poller answers with an assign or unassign call.
-    fn rebalance(&self, _: &BaseConsumer<Self>, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
+    fn rebalance(
+        &self,
+        _: &BaseConsumer<Self>,
+        kind: RDKafkaRespErr,
+        list: &mut TopicPartitionList,
+    ) {
         self.rebalances.lock().unwrap().push_back(match kind {
-            RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => Rebalance::Assign(partitions_in(list)),
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => {
+                Rebalance::Assign(partitions_in(list))
+            }
             _ => Rebalance::Revoke(partitions_in(list)),
         });
     }
 
     fn commit_callback(&self, result: KafkaResult<()>, list: &TopicPartitionList) {
-        self.commits.lock().unwrap().push_back(result.and_then(|()| offsets_in(list)));
+        self.commits
+            .lock()
+            .unwrap()
+            .push_back(result.and_then(|()| offsets_in(list)));
     }
 }
 
@@ -145,7 +172,10 @@ impl ProducerContext for Listener {
 
     fn delivery(&self, result: &DeliveryResult<'_>, index: usize) {
         if let Err((error, _)) = result {
-            self.undelivered.lock().unwrap().push((index, error.rdkafka_error_code().unwrap_or(Code::Fail)));
+            self.undelivered
+                .lock()
+                .unwrap()
+                .push((index, error.rdkafka_error_code().unwrap_or(Code::Fail)));
         }
     }
 }

@@ -22,7 +22,8 @@ pub struct Standing {
 impl Standing {
     /// The offsets that are still there to read.
     pub fn lag(&self) -> Option<i64> {
-        self.committed.map(|committed| (self.latest - committed.max(self.earliest)).max(0))
+        self.committed
+            .map(|committed| (self.latest - committed.max(self.earliest)).max(0))
     }
 }
 
@@ -43,7 +44,11 @@ impl Group {
         group.policy.kip_848 = false;
         let cluster = group.connect()?;
         let partitions = cluster.briefly(|timeout| group.partitions(&cluster, timeout))?;
-        Ok(GroupOffsets { group, cluster, partitions })
+        Ok(GroupOffsets {
+            group,
+            cluster,
+            partitions,
+        })
     }
 }
 
@@ -53,23 +58,37 @@ impl GroupOffsets {
     }
 
     pub fn standings(&self) -> Result<BTreeMap<Partition, Standing>, Failure> {
-        let committed = self.cluster.briefly(|timeout| self.cluster.committed(&self.partitions, timeout))?;
+        let committed = self
+            .cluster
+            .briefly(|timeout| self.cluster.committed(&self.partitions, timeout))?;
         let (earliest, latest) = (self.at(&Position::Earliest)?, self.at(&Position::Latest)?);
         let standing = |partition: &Partition| {
             let committed = committed.get(partition).copied();
-            (partition.clone(), Standing { committed, earliest: earliest[partition], latest: latest[partition] })
+            (
+                partition.clone(),
+                Standing {
+                    committed,
+                    earliest: earliest[partition],
+                    latest: latest[partition],
+                },
+            )
         };
         Ok(self.partitions.iter().map(standing).collect())
     }
 
     pub fn at(&self, position: &Position) -> Result<Offsets, Failure> {
-        self.cluster.briefly(|timeout| self.cluster.offsets_at(&self.partitions, position, timeout))
+        self.cluster
+            .briefly(|timeout| self.cluster.offsets_at(&self.partitions, position, timeout))
     }
 
     /// The broker refuses this while the group has members.
     pub fn move_to(&self, offsets: &Offsets) -> Result<(), Failure> {
         let deadline = Instant::now() + COMMIT_TIMEOUT;
-        if offsets.is_empty() || self.cluster.commit_from_outside(offsets, || Instant::now() > deadline)? {
+        if offsets.is_empty()
+            || self
+                .cluster
+                .commit_from_outside(offsets, || Instant::now() > deadline)?
+        {
             return Ok(());
         }
         Err(Failure::Fatal(format!(

@@ -5,23 +5,53 @@ pub const SOURCE_NAMES: &[&str] = &["kafka", "kafka-x"];
 
 pub const SOURCE_VOCABULARY: Vocabulary = Vocabulary {
     options: &[
-        &[TOPIC, TOPIC_PATTERN, SERVERS, GROUP_ID, STARTUP_MODE, STARTUP_OFFSETS, STARTUP_TIMESTAMP],
-        &[BOUNDED_MODE, BOUNDED_OFFSETS, BOUNDED_TIMESTAMP, DISCOVERY_INTERVAL],
-        &[GROUP_PROTOCOL, SESSION_TIMEOUT, OFFSET_RESET, COMMIT_INTERVAL, PROPERTIES],
+        &[
+            TOPIC,
+            TOPIC_PATTERN,
+            SERVERS,
+            GROUP_ID,
+            STARTUP_MODE,
+            STARTUP_OFFSETS,
+            STARTUP_TIMESTAMP,
+        ],
+        &[
+            BOUNDED_MODE,
+            BOUNDED_OFFSETS,
+            BOUNDED_TIMESTAMP,
+            DISCOVERY_INTERVAL,
+        ],
+        &[
+            GROUP_PROTOCOL,
+            SESSION_TIMEOUT,
+            OFFSET_RESET,
+            COMMIT_INTERVAL,
+            PROPERTIES,
+        ],
         format::SOURCE_OPTIONS,
         format::CHANGE_OPTIONS,
     ],
-    no_effect: &["scan.parallelism", "scan.watermark.*", "sink.*", "properties.zookeeper.connect"],
+    no_effect: &[
+        "scan.parallelism",
+        "scan.watermark.*",
+        "sink.*",
+        "properties.zookeeper.connect",
+    ],
 };
 
 pub const SINK_VOCABULARY: Vocabulary = Vocabulary {
-    options: &[&[SINK_TOPIC, SERVERS, PARTITIONER, SEMANTIC, PROPERTIES], format::SINK_OPTIONS],
+    options: &[
+        &[SINK_TOPIC, SERVERS, PARTITIONER, SEMANTIC, PROPERTIES],
+        format::SINK_OPTIONS,
+    ],
     no_effect: SINK_NO_EFFECT,
 };
 
 /// A key decides its partition, so there is no partitioner.
 pub const UPSERT_VOCABULARY: Vocabulary = Vocabulary {
-    options: &[&[SINK_TOPIC, SERVERS, SEMANTIC, PROPERTIES], format::SINK_OPTIONS],
+    options: &[
+        &[SINK_TOPIC, SERVERS, SEMANTIC, PROPERTIES],
+        format::SINK_OPTIONS,
+    ],
     no_effect: SINK_NO_EFFECT,
 };
 
@@ -51,14 +81,21 @@ pub const SEMANTIC: Opt = Opt::new(
 .aliases(&["sink.semantic"])
 .default("at-least-once");
 
-pub const TOPIC: Opt = Opt::new("topic", Kind::Text, "The topic to read, or several with `;` between them.");
+pub const TOPIC: Opt = Opt::new(
+    "topic",
+    Kind::Text,
+    "The topic to read, or several with `;` between them.",
+);
 pub const TOPIC_PATTERN: Opt = Opt::new(
     "topic-pattern",
     Kind::Text,
     "In place of `topic`: a regular expression that a topic's whole name must match. Topics that appear later are read too.",
 );
-pub const SERVERS: Opt =
-    Opt::new("properties.bootstrap.servers", Kind::Text, "Brokers to ask first, as `host:port,host:port`.");
+pub const SERVERS: Opt = Opt::new(
+    "properties.bootstrap.servers",
+    Kind::Text,
+    "Brokers to ask first, as `host:port,host:port`.",
+);
 pub const GROUP_ID: Opt = Opt::new(
     "properties.group.id",
     Kind::Text,

@@ -106,58 +106,103 @@ impl Properties {
                 .contains(&properties.get("sasl.mechanism").unwrap_or_default())
         {
             let message = "SASL needs `properties.sasl.mechanism` to be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512";
-            return Err(protocol.mistake(message).help("Kerberos (GSSAPI) and OAuth are not supported"));
+            return Err(protocol
+                .mistake(message)
+                .help("Kerberos (GSSAPI) and OAuth are not supported"));
         }
 
         let servers: String = options.get(&SERVERS)?;
-        let mut servers: Vec<_> = servers.split([',', ' ', '\t', '\r', '\n']).filter(|at| !at.is_empty()).collect();
+        let mut servers: Vec<_> = servers
+            .split([',', ' ', '\t', '\r', '\n'])
+            .filter(|at| !at.is_empty())
+            .collect();
         if servers.is_empty() {
-            return Err(options.mistake(&SERVERS, format!("`{}` is empty", SERVERS.name)).help(SERVERS.doc));
+            return Err(options
+                .mistake(&SERVERS, format!("`{}` is empty", SERVERS.name))
+                .help(SERVERS.doc));
         }
         servers.sort_unstable();
         properties.set("bootstrap.servers", servers.join(","));
         Ok(properties)
     }
 
-    fn add(&mut self, name: &str, setting: &Setting, given: &Given<'_>, role: &Role) -> Result<(), Mistake> {
-        let value = if name.ends_with("password") { &setting.value } else { setting.value.trim() };
-        let is_among = |names: &[&str]| {
-            names.iter().any(|known| *known == name || (known.ends_with('.') && name.starts_with(known)))
+    fn add(
+        &mut self,
+        name: &str,
+        setting: &Setting,
+        given: &Given<'_>,
+        role: &Role,
+    ) -> Result<(), Mistake> {
+        let value = if name.ends_with("password") {
+            &setting.value
+        } else {
+            setting.value.trim()
         };
-        let own_name = RENAMED.iter().chain(role.renamed).find(|(other, _)| *other == name).map_or(name, |to| to.1);
+        let is_among = |names: &[&str]| {
+            names
+                .iter()
+                .any(|known| *known == name || (known.ends_with('.') && name.starts_with(known)))
+        };
+        let own_name = RENAMED
+            .iter()
+            .chain(role.renamed)
+            .find(|(other, _)| *other == name)
+            .map_or(name, |to| to.1);
         if let Some((_, needed, why)) = role.fixed.iter().find(|(fixed, ..)| *fixed == own_name) {
             if !value.eq_ignore_ascii_case(needed) {
-                self.notes.push(format!("`properties.{name}` is overruled: {why}"));
+                self.notes
+                    .push(format!("`properties.{name}` is overruled: {why}"));
             }
             return Ok(());
         }
         match name {
             _ if is_among(role.declared) => {}
-            _ if is_among(NO_EFFECT) || is_among(role.no_effect) || (is_among(JAVA_CODE) && value.is_empty()) => {
-                self.notes.push(format!("`properties.{name}` has no effect"));
+            _ if is_among(NO_EFFECT)
+                || is_among(role.no_effect)
+                || (is_among(JAVA_CODE) && value.is_empty()) =>
+            {
+                self.notes
+                    .push(format!("`properties.{name}` has no effect"));
             }
             _ if is_among(JAVA_CODE) => {
-                let mistake = setting.mistake(format!("`properties.{name}` names Java code, which cannot run here"));
+                let mistake = setting.mistake(format!(
+                    "`properties.{name}` names Java code, which cannot run here"
+                ));
                 return Err(mistake.help("remove it"));
             }
             "sasl.jaas.config" => self.add_login(setting)?,
             _ if own_name == "sasl.mechanism" => self.set(own_name, value.to_ascii_uppercase()),
             "ssl.truststore.type" | "ssl.keystore.type" => {}
-            "ssl.truststore.location" | "ssl.keystore.location" => self.add_store(name, setting, given)?,
+            "ssl.truststore.location" | "ssl.keystore.location" => {
+                self.add_store(name, setting, given)?
+            }
             "ssl.endpoint.identification.algorithm" if value.is_empty() => self.set(name, "none"),
             // Java's -1 leaves a buffer to the operating system, as librdkafka does by default.
             "receive.buffer.bytes" | "send.buffer.bytes" if value == "-1" => {}
             _ => {
-                let value = if own_name.ends_with(".pem") { pem_in_lines(value) } else { value.to_owned() };
+                let value = if own_name.ends_with(".pem") {
+                    pem_in_lines(value)
+                } else {
+                    value.to_owned()
+                };
                 if own_name == "ssl.key.pem" {
                     secrets::register(&setting.value);
                 }
-                match ClientConfig::new().set(own_name, &value).create_native_config() {
+                match ClientConfig::new()
+                    .set(own_name, &value)
+                    .create_native_config()
+                {
                     Ok(_) => self.set(own_name, value),
                     Err(KafkaError::ClientConfig(_, why, ..)) => {
-                        return Err(setting.mistake(format!("Kafka's client refuses `properties.{name}`: {why}")));
+                        return Err(setting.mistake(format!(
+                            "Kafka's client refuses `properties.{name}`: {why}"
+                        )));
                     }
-                    Err(_) => return Err(setting.mistake(format!("`properties.{name}` holds a NUL character"))),
+                    Err(_) => {
+                        return Err(
+                            setting.mistake(format!("`properties.{name}` holds a NUL character"))
+                        );
+                    }
                 }
             }
         }
@@ -166,9 +211,11 @@ impl Properties {
 
     fn add_login(&mut self, setting: &Setting) -> Result<(), Mistake> {
         static OPTION: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"(\w+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;]+))"#).expect("it is fixed")
+            Regex::new(r#"(\w+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;]+))"#)
+                .expect("it is fixed")
         });
-        static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\\(.)").expect("it is fixed"));
+        static ESCAPE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\\(.)").expect("it is fixed"));
         let module = setting.value.split_whitespace().next().unwrap_or_default();
         let mistake = |what: &str| {
             setting.mistake(format!("`properties.sasl.jaas.config` {what}")).help(
@@ -176,14 +223,25 @@ impl Properties {
             )
         };
         if module.ends_with("PlainLoginModule") {
-            self.values.entry("sasl.mechanism".into()).or_insert("PLAIN".into());
+            self.values
+                .entry("sasl.mechanism".into())
+                .or_insert("PLAIN".into());
         } else if !module.ends_with("ScramLoginModule") {
-            return Err(mistake("must use PlainLoginModule or ScramLoginModule: Kerberos and OAuth are not supported"));
+            return Err(mistake(
+                "must use PlainLoginModule or ScramLoginModule: Kerberos and OAuth are not supported",
+            ));
         }
         for name in ["username", "password"] {
-            let option = OPTION.captures_iter(&setting.value).find(|option| &option[1] == name);
+            let option = OPTION
+                .captures_iter(&setting.value)
+                .find(|option| &option[1] == name);
             let value = option.and_then(|option| option.iter().skip(2).flatten().next());
-            let value = ESCAPE.replace_all(value.ok_or_else(|| mistake(&format!("has no {name}")))?.as_str(), "$1");
+            let value = ESCAPE.replace_all(
+                value
+                    .ok_or_else(|| mistake(&format!("has no {name}")))?
+                    .as_str(),
+                "$1",
+            );
             if name == "password" {
                 secrets::register(&value);
             }
@@ -192,10 +250,20 @@ impl Properties {
         Ok(())
     }
 
-    fn add_store(&mut self, name: &str, setting: &Setting, given: &Given<'_>) -> Result<(), Mistake> {
+    fn add_store(
+        &mut self,
+        name: &str,
+        setting: &Setting,
+        given: &Given<'_>,
+    ) -> Result<(), Mistake> {
         let path = setting.value.trim();
-        let declared = given.get(name.replace("location", "type").as_str()).map(|kind| kind.value.trim());
-        let kind = declared.or(path.rsplit('.').next()).unwrap_or_default().to_ascii_lowercase();
+        let declared = given
+            .get(name.replace("location", "type").as_str())
+            .map(|kind| kind.value.trim());
+        let kind = declared
+            .or(path.rsplit('.').next())
+            .unwrap_or_default()
+            .to_ascii_lowercase();
         match (name, kind.as_str()) {
             ("ssl.truststore.location", "pem" | "crt" | "cer") => self.set("ssl.ca.location", path),
             ("ssl.truststore.location", _) => {
@@ -203,7 +271,9 @@ impl Properties {
                     "convert it with `keytool -list -rfc -keystore {path} > ca.pem`, and name ca.pem here"
                 )));
             }
-            (_, "pem") => ["ssl.key.location", "ssl.certificate.location"].iter().for_each(|to| self.set(to, path)),
+            (_, "pem") => ["ssl.key.location", "ssl.certificate.location"]
+                .iter()
+                .for_each(|to| self.set(to, path)),
             (_, "pkcs12" | "p12" | "pfx") => self.set(name, path),
             _ => {
                 return Err(setting.mistake("a JKS key store cannot be read, only PKCS#12 or PEM").help(format!(
@@ -234,16 +304,26 @@ impl Properties {
     /// A property that the two do not agree on.
     pub fn difference<'a>(&'a self, other: &'a Self) -> Option<&'a str> {
         let mut names = self.values.keys().chain(other.values.keys());
-        names.find(|name| self.get(name) != other.get(name)).map(String::as_str)
+        names
+            .find(|name| self.get(name) != other.get(name))
+            .map(String::as_str)
     }
 
     /// Also opens the files that it names, since OpenSSL's error would not say which, or why.
     pub fn client_config(&self) -> Result<ClientConfig, Failure> {
-        for (_, path) in self.values.iter().filter(|(name, path)| name.ends_with(".location") && *path != "probe") {
-            File::open(path).map_err(|error| Failure::Misconfigured(format!("cannot read {path}: {error}")))?;
+        for (_, path) in self
+            .values
+            .iter()
+            .filter(|(name, path)| name.ends_with(".location") && *path != "probe")
+        {
+            File::open(path)
+                .map_err(|error| Failure::Misconfigured(format!("cannot read {path}: {error}")))?;
         }
         let mut config: ClientConfig = self.values.clone().into_iter().collect();
-        config.set_log_level(self.get("debug").map_or(RDKafkaLogLevel::Info, |_| RDKafkaLogLevel::Debug));
+        config.set_log_level(
+            self.get("debug")
+                .map_or(RDKafkaLogLevel::Info, |_| RDKafkaLogLevel::Debug),
+        );
         Ok(config)
     }
 }
@@ -252,9 +332,12 @@ type Given<'a> = BTreeMap<&'a str, &'a Setting>;
 
 /// Java takes PEM text on one line, and OpenSSL does not.
 fn pem_in_lines(text: &str) -> String {
-    let lines = text.split("-----").enumerate().flat_map(|(index, part)| match index % 2 {
-        0 => part.split_whitespace().map(str::to_owned).collect(),
-        _ => vec![format!("-----{part}-----")],
-    });
+    let lines = text
+        .split("-----")
+        .enumerate()
+        .flat_map(|(index, part)| match index % 2 {
+            0 => part.split_whitespace().map(str::to_owned).collect(),
+            _ => vec![format!("-----{part}-----")],
+        });
     lines.map(|line| line + "\n").collect()
 }

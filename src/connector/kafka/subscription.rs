@@ -26,7 +26,10 @@ pub struct Subscription {
 #[derive(Clone, Debug)]
 pub enum Topics {
     Named(BTreeSet<String>),
-    Matching { written: String, whole_name: Box<Regex> },
+    Matching {
+        written: String,
+        whole_name: Box<Regex>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,8 +46,13 @@ impl Subscription {
     pub fn configure(source: usize, table: &Table, options: &Options) -> Result<Self, Mistake> {
         let topics = Topics::configure(options)?;
         if options.get::<String>(&BOUNDED_MODE)? == "group-offsets" {
-            let mistake = options.mistake(&BOUNDED_MODE, "a run starts at the group's offsets, so it cannot end there");
-            return Err(mistake.help("`enrichd offsets` shows them: give them in `scan.bounded.specific-offsets`"));
+            let mistake = options.mistake(
+                &BOUNDED_MODE,
+                "a run starts at the group's offsets, so it cannot end there",
+            );
+            return Err(mistake.help(
+                "`enrichd offsets` shows them: give them in `scan.bounded.specific-offsets`",
+            ));
         }
         let mut unused = Vec::new();
         let mut position = |opts| Position::configure(options, &topics, opts, &mut unused);
@@ -53,7 +61,10 @@ impl Subscription {
             table: table.name.clone(),
             start: position([&STARTUP_MODE, &STARTUP_OFFSETS, &STARTUP_TIMESTAMP])?,
             end: position([&BOUNDED_MODE, &BOUNDED_OFFSETS, &BOUNDED_TIMESTAMP])?,
-            reads_headers: table.columns.iter().any(|column| column.metadata.as_deref() == Some("headers")),
+            reads_headers: table
+                .columns
+                .iter()
+                .any(|column| column.metadata.as_deref() == Some("headers")),
             topics,
             unused,
         })
@@ -64,16 +75,33 @@ impl Topics {
     fn configure(options: &Options) -> Result<Self, Mistake> {
         let Some(written) = options.maybe::<String>(&TOPIC_PATTERN)? else {
             let list: String = options.get(&TOPIC)?;
-            let names = list.trim().trim_end_matches(';').split(';').map(topic_name).collect::<Result<_, _>>();
-            return names.map(Self::Named).map_err(|why| options.mistake(&TOPIC, why).help(TOPIC.doc));
+            let names = list
+                .trim()
+                .trim_end_matches(';')
+                .split(';')
+                .map(topic_name)
+                .collect::<Result<_, _>>();
+            return names
+                .map(Self::Named)
+                .map_err(|why| options.mistake(&TOPIC, why).help(TOPIC.doc));
         };
         if options.is_set(&TOPIC) {
-            return Err(options.mistake(&TOPIC_PATTERN, "give `topic` or `topic-pattern`, not both"));
+            return Err(
+                options.mistake(&TOPIC_PATTERN, "give `topic` or `topic-pattern`, not both")
+            );
         }
-        let whole_name = Regex::new(&written).and_then(|_| Regex::new(&format!("^(?:{written})$"))).map_err(|why| {
-            options.mistake(&TOPIC_PATTERN, format!("`topic-pattern` is not a regular expression: {why}"))
-        })?;
-        Ok(Self::Matching { written, whole_name: Box::new(whole_name) })
+        let whole_name = Regex::new(&written)
+            .and_then(|_| Regex::new(&format!("^(?:{written})$")))
+            .map_err(|why| {
+                options.mistake(
+                    &TOPIC_PATTERN,
+                    format!("`topic-pattern` is not a regular expression: {why}"),
+                )
+            })?;
+        Ok(Self::Matching {
+            written,
+            whole_name: Box::new(whole_name),
+        })
     }
 
     pub fn contains(&self, topic: &str) -> bool {
@@ -88,7 +116,9 @@ impl Topics {
 
     pub fn may_overlap(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Named(names), other) | (other, Self::Named(names)) => names.iter().any(|name| other.contains(name)),
+            (Self::Named(names), other) | (other, Self::Named(names)) => {
+                names.iter().any(|name| other.contains(name))
+            }
             _ => true,
         }
     }
@@ -101,7 +131,9 @@ pub fn topic_name(name: &str) -> Result<String, String> {
     if (1..250).contains(&name.len()) && name.chars().all(is_legal) {
         return Ok(name.to_owned());
     }
-    Err(format!("`{name}` is not a topic's name, which has 1 to 249 letters, digits, dots, underscores and hyphens"))
+    Err(format!(
+        "`{name}` is not a topic's name, which has 1 to 249 letters, digits, dots, underscores and hyphens"
+    ))
 }
 
 impl Position {
@@ -116,7 +148,10 @@ impl Position {
             if options.is_set(opt) && chosen != needed {
                 // With no mode at all, that is surely not what was meant.
                 if !options.is_set(mode) {
-                    return Err(options.mistake(opt, format!("`{}` needs '{}' = '{needed}'", opt.name, mode.name)));
+                    return Err(options.mistake(
+                        opt,
+                        format!("`{}` needs '{}' = '{needed}'", opt.name, mode.name),
+                    ));
                 }
                 unused.push(opt.name);
             }
@@ -129,18 +164,28 @@ impl Position {
                 let parsed = specific_offsets(&options.get::<String>(offsets)?);
                 Self::Specific(parsed.ok_or_else(|| {
                     let example = "partition:0,offset:42;partition:1,offset:300";
-                    options
-                        .mistake(offsets, format!("`{}` must be like `{example}`, each partition once", offsets.name))
+                    options.mistake(
+                        offsets,
+                        format!(
+                            "`{}` must be like `{example}`, each partition once",
+                            offsets.name
+                        ),
+                    )
                 })?)
             }
-            "specific-offsets" => return Err(options.mistake(mode, "`specific-offsets` needs exactly one topic")),
+            "specific-offsets" => {
+                return Err(options.mistake(mode, "`specific-offsets` needs exactly one topic"));
+            }
             _ => return Ok(None),
         }))
     }
 }
 
 fn specific_offsets(text: &str) -> Option<BTreeMap<i32, i64>> {
-    let text = text.split_whitespace().collect::<String>().to_ascii_lowercase();
+    let text = text
+        .split_whitespace()
+        .collect::<String>()
+        .to_ascii_lowercase();
     let mut offsets = BTreeMap::new();
     for pair in text.trim_end_matches(';').split(';') {
         let (partition, offset) = pair.strip_prefix("partition:")?.split_once(",offset:")?;
@@ -155,7 +200,13 @@ fn specific_offsets(text: &str) -> Option<BTreeMap<i32, i64>> {
 impl fmt::Display for Topics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Named(names) => f.write_str(&names.iter().map(String::as_str).collect::<Vec<_>>().join(", ")),
+            Self::Named(names) => f.write_str(
+                &names
+                    .iter()
+                    .map(String::as_str)
+                    .collect::<Vec<_>>()
+                    .join(", "),
+            ),
             Self::Matching { written, .. } => write!(f, "the topics that match `{written}`"),
         }
     }
@@ -171,7 +222,10 @@ impl fmt::Display for Position {
                 None => write!(f, "timestamp {millis}"),
             },
             Self::Specific(offsets) => {
-                let pairs: Vec<_> = offsets.iter().map(|(partition, offset)| format!("{partition}:{offset}")).collect();
+                let pairs: Vec<_> = offsets
+                    .iter()
+                    .map(|(partition, offset)| format!("{partition}:{offset}"))
+                    .collect();
                 write!(f, "offsets {}", pairs.join(", "))
             }
         }

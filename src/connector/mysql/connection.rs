@@ -10,9 +10,16 @@ use super::url::{ORACLE_MODE, Url};
 use crate::failure::Failure;
 use crate::settings::{Kind, Mistake, Opt, Options};
 
-pub const URL: Opt = Opt::new("url", Kind::Text, "The JDBC URL, such as jdbc:mysql://host:2881/database.");
-pub const USERNAME: Opt =
-    Opt::new("username", Kind::Text, "The login, as `user`, `user@tenant` or `user@tenant#cluster`.");
+pub const URL: Opt = Opt::new(
+    "url",
+    Kind::Text,
+    "The JDBC URL, such as jdbc:mysql://host:2881/database.",
+);
+pub const USERNAME: Opt = Opt::new(
+    "username",
+    Kind::Text,
+    "The login, as `user`, `user@tenant` or `user@tenant#cluster`.",
+);
 pub const PASSWORD: Opt = Opt::new("password", Kind::Secret, "The login's password.");
 
 /// Whatever the server's defaults: a value that does not fit is an error, 0 is a key like any other, and `\` escapes.
@@ -26,24 +33,42 @@ pub struct Server {
 impl Server {
     /// From the options `url`, `username` and `password`.
     pub fn configure(options: &Options) -> Result<Self, Mistake> {
-        let mut url = Url::parse(&options.get::<String>(&URL)?)
-            .map_err(|mistake| Mistake { help: mistake.help, ..options.mistake(&URL, mistake.message) })?;
-        url.user =
-            if url.user.is_some() { options.maybe(&USERNAME)?.or(url.user) } else { Some(options.get(&USERNAME)?) };
+        let mut url = Url::parse(&options.get::<String>(&URL)?).map_err(|mistake| Mistake {
+            help: mistake.help,
+            ..options.mistake(&URL, mistake.message)
+        })?;
+        url.user = if url.user.is_some() {
+            options.maybe(&USERNAME)?.or(url.user)
+        } else {
+            Some(options.get(&USERNAME)?)
+        };
         url.password = options.maybe(&PASSWORD)?.or(url.password);
         Ok(Self { url })
     }
 
     /// A line for `check`.
     pub fn describe(&self) -> String {
-        let Url { hosts, user, tls, no_effect, .. } = &self.url;
-        let hosts: Vec<_> = hosts.iter().map(|(host, port)| format!("{host}:{port}")).collect();
+        let Url {
+            hosts,
+            user,
+            tls,
+            no_effect,
+            ..
+        } = &self.url;
+        let hosts: Vec<_> = hosts
+            .iter()
+            .map(|(host, port)| format!("{host}:{port}"))
+            .collect();
         let security = match tls {
             None => "without TLS",
             Some(tls) if tls.accept_invalid_certs() => "with TLS, and any certificate",
             Some(_) => "with TLS",
         };
-        let mut line = format!("{} as {}, {security}", hosts.join(" or "), user.as_deref().unwrap_or_default());
+        let mut line = format!(
+            "{} as {}, {security}",
+            hosts.join(" or "),
+            user.as_deref().unwrap_or_default()
+        );
         if !no_effect.is_empty() {
             line += &format!("; no effect in the URL: {}", no_effect.join(", "));
         }
@@ -55,8 +80,13 @@ impl Server {
     pub async fn connect(&self) -> Result<Connection, Failure> {
         let mut causes = Vec::new();
         for (host, port) in &self.url.hosts {
-            match within(self.url.connect_timeout, self.log_in(host, *port)).await.map_err(Failure::from) {
-                Err(Failure::Outage(cause)) => causes.push(format!("cannot reach {host}:{port}: {cause}")),
+            match within(self.url.connect_timeout, self.log_in(host, *port))
+                .await
+                .map_err(Failure::from)
+            {
+                Err(Failure::Outage(cause)) => {
+                    causes.push(format!("cannot reach {host}:{port}: {cause}"))
+                }
                 other => return other,
             }
         }
@@ -77,7 +107,9 @@ impl Server {
             .max_allowed_packet(Some(1 << 30))
             .wait_timeout(Some(28_800));
         let raw = match Conn::new(plain.clone().ssl_opts(url.tls.clone())).await {
-            Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer)) if url.tls_is_optional => {
+            Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer))
+                if url.tls_is_optional =>
+            {
                 Conn::new(plain).await
             }
             other => other,
@@ -90,13 +122,24 @@ impl Server {
             }
             _ => Error::from(error),
         });
-        let mut connection = Connection { raw: raw?, timeout, is_oceanbase: false };
-        let variables: Vec<(String, String)> = connection.query("SHOW VARIABLES LIKE 'ob_compatibility_mode'").await?;
-        if variables.iter().any(|(_, mode)| mode.eq_ignore_ascii_case("oracle")) {
+        let mut connection = Connection {
+            raw: raw?,
+            timeout,
+            is_oceanbase: false,
+        };
+        let variables: Vec<(String, String)> = connection
+            .query("SHOW VARIABLES LIKE 'ob_compatibility_mode'")
+            .await?;
+        if variables
+            .iter()
+            .any(|(_, mode)| mode.eq_ignore_ascii_case("oracle"))
+        {
             return Err(Failure::Misconfigured(ORACLE_MODE.into()).into());
         }
-        connection.is_oceanbase =
-            !connection.query::<(String, String)>("SHOW VARIABLES LIKE 'ob_query_timeout'").await?.is_empty();
+        connection.is_oceanbase = !connection
+            .query::<(String, String)>("SHOW VARIABLES LIKE 'ob_query_timeout'")
+            .await?
+            .is_empty();
         if let Some(variables) = &url.session_variables {
             connection.execute(format!("SET {variables}")).await?;
         }
@@ -122,14 +165,24 @@ impl Connection {
 
     pub async fn query<T: FromRow>(&mut self, statement: &str) -> Result<Vec<T>, Error> {
         let rows: Vec<Row> = within(self.timeout, self.raw.query(statement)).await?;
-        let unexpected =
-            |_| Failure::Fatal(format!("the server's answer to `{statement}` has an unexpected form")).into();
-        rows.into_iter().map(T::from_row_opt).collect::<Result<_, _>>().map_err(unexpected)
+        let unexpected = |_| {
+            Failure::Fatal(format!(
+                "the server's answer to `{statement}` has an unexpected form"
+            ))
+            .into()
+        };
+        rows.into_iter()
+            .map(T::from_row_opt)
+            .collect::<Result<_, _>>()
+            .map_err(unexpected)
     }
 }
 
 /// Makes an outage of a wait that is too long. The connection must then be dropped.
-pub async fn within<T, E: Into<Error>>(limit: Duration, work: impl Future<Output = Result<T, E>>) -> Result<T, Error> {
+pub async fn within<T, E: Into<Error>>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<T, Error> {
     match tokio::time::timeout(limit, work).await {
         Ok(done) => done.map_err(Into::into),
         Err(_) => Err(Failure::Outage(format!("no answer in {limit:.1?}")).into()),

@@ -37,7 +37,11 @@ impl From<Error> for Failure {
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        Self { code: None, failure, refuses_a_row: false }
+        Self {
+            code: None,
+            failure,
+            refuses_a_row: false,
+        }
     }
 }
 
@@ -46,17 +50,31 @@ impl From<mysql_async::Error> for Error {
         use mysql_async::Error::{Driver, Io, Server};
         let failure = match error {
             Server(error) => {
-                let failure = class_of(error.code)(format!("{} (error {})", error.message.trim(), error.code));
+                let failure = class_of(error.code)(format!(
+                    "{} (error {})",
+                    error.message.trim(),
+                    error.code
+                ));
                 let refuses_a_row = refuses_a_row(&error) && !matches!(failure, Failure::Outage(_));
-                return Self { code: Some(error.code), failure, refuses_a_row };
+                return Self {
+                    code: Some(error.code),
+                    failure,
+                    refuses_a_row,
+                };
             }
             // Only a certificate's file can be missing.
             Io(IoError::Io(error)) if error.kind() == ErrorKind::NotFound => {
-                Failure::Misconfigured(format!("cannot read a certificate that the URL names: {error}"))
+                Failure::Misconfigured(format!(
+                    "cannot read a certificate that the URL names: {error}"
+                ))
             }
             Io(IoError::Io(error)) => Failure::Outage(error.to_string()),
             Io(IoError::Tls(error)) => match error.to_string() {
-                cause if ["certificate", "PKCS12", "PEM"].iter().any(|word| cause.contains(word)) => {
+                cause
+                    if ["certificate", "PKCS12", "PEM"]
+                        .iter()
+                        .any(|word| cause.contains(word)) =>
+                {
                     Failure::Misconfigured(format!("TLS: {cause}"))
                 }
                 cause => Failure::Outage(format!("TLS: {cause}")),
@@ -66,9 +84,9 @@ impl From<mysql_async::Error> for Error {
                 | DriverError::PacketOutOfOrder
                 | DriverError::UnexpectedPacket { .. }),
             ) => Failure::Outage(error.to_string()),
-            Driver(DriverError::NoClientSslFlagFromServer) => {
-                Failure::Misconfigured("the URL asks for TLS, which the server does not offer".into())
-            }
+            Driver(DriverError::NoClientSslFlagFromServer) => Failure::Misconfigured(
+                "the URL asks for TLS, which the server does not offer".into(),
+            ),
             other => Failure::Fatal(other.to_string()),
         };
         failure.into()
@@ -85,22 +103,51 @@ fn refuses_a_row(error: &ServerError) -> bool {
 fn class_of(code: u16) -> fn(String) -> Failure {
     match code {
         // A login, a privilege, or something that is not there.
-        1044 | 1045 | 1049 | 1054 | 1130 | 1142 | 1143 | 1146 | 1227 | 1251 | 1698 | 1820 | 1862 | 3118 | 3159 => {
-            Failure::Misconfigured
-        }
+        1044 | 1045 | 1049 | 1054 | 1130 | 1142 | 1143 | 1146 | 1227 | 1251 | 1698 | 1820
+        | 1862 | 3118 | 3159 => Failure::Misconfigured,
         // A name or definition that the server does not take.
-        1059 | 1060 | 1063 | 1071 | 1074 | 1102 | 1103 | 1117 | 1118 | 1166 | 1167 | 1170 | 1193 | 1231 => {
-            Failure::Misconfigured
-        }
+        1059 | 1060 | 1063 | 1071 | 1074 | 1102 | 1103 | 1117 | 1118 | 1166 | 1167 | 1170
+        | 1193 | 1231 => Failure::Misconfigured,
         // MySQL's: full, shutting down, the network, locks, read-only after a failover, killed, timed out.
-        1021 | 1037..=1043 | 1053 | 1094 | 1114 | 1135 | 1152 | 1154..=1161 | 1180 | 1181 | 1203 | 1205 | 1206 => {
-            Failure::Outage
-        }
-        1213 | 1226 | 1290 | 1317 | 1412 | 1792 | 1836 | 1927 | 1969 | 2002..=2013 | 3024 | 4031 => Failure::Outage,
+        1021
+        | 1037..=1043
+        | 1053
+        | 1094
+        | 1114
+        | 1135
+        | 1152
+        | 1154..=1161
+        | 1180
+        | 1181
+        | 1203
+        | 1205
+        | 1206 => Failure::Outage,
+        1213
+        | 1226
+        | 1290
+        | 1317
+        | 1412
+        | 1792
+        | 1836
+        | 1927
+        | 1969
+        | 2002..=2013
+        | 3024
+        | 4031 => Failure::Outage,
         // OceanBase's: a timeout, memory or disk, a moving leader or replica, a schema that is still spreading.
-        4009 | 4012 | 4013 | 4019 | 4023 | 4030 | 4038 | 4119..=4124 | 4138 | 4184 | 4225 | 4264 | 4392 => {
-            Failure::Outage
-        }
+        4009
+        | 4012
+        | 4013
+        | 4019
+        | 4023
+        | 4030
+        | 4038
+        | 4119..=4124
+        | 4138
+        | 4184
+        | 4225
+        | 4264
+        | 4392 => Failure::Outage,
         4650..=4670 | 4688 | 4719..=4725 | 5065 | 5066 | 5150 | 5627 | 5833 => Failure::Outage,
         // Its transactions, and a server that is starting or stopping.
         4283 | 4383 | 6001..=6005 | 6201..=6299 | 8001..=8004 => Failure::Outage,

@@ -35,21 +35,40 @@ impl MySql {
     /// `timeout` is the watchdog's.
     pub fn configure(options: &Options, timeout: Duration) -> Result<Self, Mistake> {
         let (server, name) = (Server::configure(options)?, TableName::read(options)?);
-        let table = match (name.spelled(&dialect(), str::to_owned), &server.url.database) {
+        let table = match (
+            name.spelled(&dialect(), str::to_owned),
+            &server.url.database,
+        ) {
             (table, _) if name.has_schema() => table,
             (table, Some(database)) => format!("{}.{table}", quote::name(database)),
             _ => {
-                return Err(options.mistake(&TABLE_NAME, "neither the URL, `schema` nor `table-name` names a database"));
+                return Err(options.mistake(
+                    &TABLE_NAME,
+                    "neither the URL, `schema` nor `table-name` names a database",
+                ));
             }
         };
         // It ends a thread that the watchdog has left behind, so it comes a little later.
-        let timeout = server.url.socket_timeout.unwrap_or(timeout + Duration::from_secs(1));
-        Ok(Self { server, table, timeout, max_value_size: max_value_size(options)?, weights: Arc::default() })
+        let timeout = server
+            .url
+            .socket_timeout
+            .unwrap_or(timeout + Duration::from_secs(1));
+        Ok(Self {
+            server,
+            table,
+            timeout,
+            max_value_size: max_value_size(options)?,
+            weights: Arc::default(),
+        })
     }
 }
 
 fn dialect() -> Dialect {
-    Dialect { quote: '`', folds_to_upper: false, suffix: String::new() }
+    Dialect {
+        quote: '`',
+        folds_to_upper: false,
+        suffix: String::new(),
+    }
 }
 
 impl Driver for MySql {
@@ -66,15 +85,24 @@ impl Driver for MySql {
     }
 
     fn connect(&self) -> Result<Box<dyn Connection>, Trouble> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|error| Failure::Outage(format!("cannot start a connection: {error}")))?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build();
+        let runtime = runtime
+            .map_err(|error| Failure::Outage(format!("cannot start a connection: {error}")))?;
         let mut connection = runtime.block_on(self.server.connect())?;
         connection.timeout = self.timeout;
         if connection.is_oceanbase {
             // The default of 10 seconds covers a whole scan, however well it gets on.
-            runtime.block_on(connection.execute("SET ob_query_timeout = 86400000000")).map_err(Failure::from)?;
+            runtime
+                .block_on(connection.execute("SET ob_query_timeout = 86400000000"))
+                .map_err(Failure::from)?;
         }
-        Ok(Box::new(MySqlConnection { connection, runtime, settings: self.clone() }))
+        Ok(Box::new(MySqlConnection {
+            connection,
+            runtime,
+            settings: self.clone(),
+        }))
     }
 }
 
@@ -90,24 +118,42 @@ impl MySqlConnection {
         if let Some(known) = self.settings.weights.get() {
             return Ok(Some(known.clone()));
         }
-        let (mut weights, characters): (_, Vec<_>) =
-            (Vec::new(), (0..=0xFFFF).map(|code| char::from_u32(code).unwrap_or('?')).collect());
+        let (mut weights, characters): (_, Vec<_>) = (
+            Vec::new(),
+            (0..=0xFFFF)
+                .map(|code| char::from_u32(code).unwrap_or('?'))
+                .collect(),
+        );
         for piece in characters.chunks(8192) {
             // The last character keeps a blank from counting as padding.
             let text = hex::encode(piece.iter().chain(&['.']).collect::<String>());
-            let sql = format!("SELECT WEIGHT_STRING(CONVERT(x'{text}' USING utf8mb4) COLLATE utf8mb4_general_ci)");
-            match self.runtime.block_on(self.connection.query::<Option<Vec<u8>>>(&sql)) {
+            let sql = format!(
+                "SELECT WEIGHT_STRING(CONVERT(x'{text}' USING utf8mb4) COLLATE utf8mb4_general_ci)"
+            );
+            match self
+                .runtime
+                .block_on(self.connection.query::<Option<Vec<u8>>>(&sql))
+            {
                 Ok(ref rows)
                     if let [Some(bytes)] = rows.as_slice()
                         && bytes.len() == 2 * (piece.len() + 1) =>
                 {
-                    weights.extend(bytes.as_chunks().0.iter().take(piece.len()).map(|pair| u16::from_be_bytes(*pair)));
+                    weights.extend(
+                        bytes
+                            .as_chunks()
+                            .0
+                            .iter()
+                            .take(piece.len())
+                            .map(|pair| u16::from_be_bytes(*pair)),
+                    );
                 }
                 Err(error) if error.is_outage() => return Err(error.into()),
                 _ => return Ok(None),
             }
         }
-        Ok(Some(self.settings.weights.get_or_init(|| weights.into()).clone()))
+        Ok(Some(
+            self.settings.weights.get_or_init(|| weights.into()).clone(),
+        ))
     }
 }
 
@@ -124,22 +170,34 @@ impl Connection for MySqlConnection {
         let connection = &mut self.connection;
         Ok(self.runtime.block_on(within(connection.timeout, async {
             let result = connection.raw.query_iter(sql).await?;
-            let column =
-                |column: &mysql_async::Column| Column { name: column.name_str().into_owned(), stored: stored(column) };
+            let column = |column: &mysql_async::Column| Column {
+                name: column.name_str().into_owned(),
+                stored: stored(column),
+            };
             let columns = result.columns_ref().iter().map(column).collect();
             result.drop_result().await.map(|()| columns)
         }))?)
     }
 
-    fn comparison(&mut self, table: &str, column: &str, stored: Stored) -> Result<Comparison, Error> {
+    fn comparison(
+        &mut self,
+        table: &str,
+        column: &str,
+        stored: Stored,
+    ) -> Result<Comparison, Error> {
         if let Stored::Bytes { .. } = stored {
             return Ok(Comparison::Exact);
         }
         let sql = format!("SELECT COLLATION(MAX({column})) FROM {table} WHERE 1 = 0");
-        let collation = self.runtime.block_on(self.connection.query::<String>(&sql))?.concat();
+        let collation = self
+            .runtime
+            .block_on(self.connection.query::<String>(&sql))?
+            .concat();
         let opaque = || Comparison::Opaque(format!("{column} has the collation {collation}"));
         Ok(match collation.as_str() {
-            name if name.ends_with("_0900_bin") || name.ends_with("_nopad_bin") => Comparison::Exact,
+            name if name.ends_with("_0900_bin") || name.ends_with("_nopad_bin") => {
+                Comparison::Exact
+            }
             name if name.ends_with("_bin") => Comparison::Unpadded,
             "utf8mb4_general_ci" | "utf8mb3_general_ci" | "utf8_general_ci" => {
                 self.weights()?.map_or_else(opaque, Comparison::Weighted)
@@ -148,8 +206,17 @@ impl Connection for MySqlConnection {
         })
     }
 
-    fn query(&mut self, sql: &str, parameters: &[Parameter], visit: &mut VisitRow) -> Result<(), Error> {
-        let Self { connection, runtime, settings } = self;
+    fn query(
+        &mut self,
+        sql: &str,
+        parameters: &[Parameter],
+        visit: &mut VisitRow,
+    ) -> Result<(), Error> {
+        let Self {
+            connection,
+            runtime,
+            settings,
+        } = self;
         let parameters = parameters.iter().map(|parameter| match parameter.clone() {
             Parameter::Int(value) => Raw::Int(value),
             Parameter::Float(value) => Raw::Double(value.into()),
@@ -159,9 +226,13 @@ impl Connection for MySqlConnection {
         });
         let parameters = Params::from(parameters.collect::<Vec<_>>());
         runtime.block_on(async {
-            let mut result = within(settings.timeout, connection.raw.exec_iter(sql, parameters)).await?;
-            let columns: Vec<_> =
-                result.columns_ref().iter().map(|column| (stored(column), column.column_type())).collect();
+            let mut result =
+                within(settings.timeout, connection.raw.exec_iter(sql, parameters)).await?;
+            let columns: Vec<_> = result
+                .columns_ref()
+                .iter()
+                .map(|column| (stored(column), column.column_type()))
+                .collect();
             let mut texts = vec![Vec::new(); columns.len()];
             while let Some(row) = within(settings.timeout, result.next()).await? {
                 let values = texts.iter_mut().zip(&columns).enumerate();
@@ -177,19 +248,33 @@ impl Connection for MySqlConnection {
 
 impl MySql {
     /// `text` is where a date or time is written.
-    fn value<'a>(&self, raw: &'a Raw, (stored, ty): (Stored, ColumnType), text: &'a mut Vec<u8>) -> Value<'a> {
+    fn value<'a>(
+        &self,
+        raw: &'a Raw,
+        (stored, ty): (Stored, ColumnType),
+        text: &'a mut Vec<u8>,
+    ) -> Value<'a> {
         text.clear();
         let micros = match *raw {
             Raw::NULL => return Value::Null,
             Raw::Int(value) => return Value::Int(value),
             Raw::Float(value) => return Value::Float(value),
             Raw::Double(value) => return Value::Double(value),
-            Raw::Bytes(ref bytes) if bytes.len() > self.max_value_size => return Value::TooLong(self.max_value_size),
+            Raw::Bytes(ref bytes) if bytes.len() > self.max_value_size => {
+                return Value::TooLong(self.max_value_size);
+            }
             Raw::Bytes(ref bits) if ty == ColumnType::MYSQL_TYPE_BIT => {
-                let _ = write!(text, "{}", bits.iter().fold(0, |value, byte| value << 8 | u64::from(*byte)));
+                let _ = write!(
+                    text,
+                    "{}",
+                    bits.iter()
+                        .fold(0, |value, byte| value << 8 | u64::from(*byte))
+                );
                 0
             }
-            Raw::Bytes(ref bytes) if matches!(stored, Stored::Bytes { .. }) => return Value::Bytes(bytes),
+            Raw::Bytes(ref bytes) if matches!(stored, Stored::Bytes { .. }) => {
+                return Value::Bytes(bytes);
+            }
             Raw::Bytes(ref bytes) => return Value::Text(bytes),
             Raw::UInt(value) => {
                 let _ = write!(text, "{value}");
@@ -204,13 +289,21 @@ impl MySql {
                 micros
             }
             Raw::Time(is_negative, days, hours, minute, second, micros) => {
-                let (sign, hours) = (if is_negative { "-" } else { "" }, u64::from(days) * 24 + u64::from(hours));
+                let (sign, hours) = (
+                    if is_negative { "-" } else { "" },
+                    u64::from(days) * 24 + u64::from(hours),
+                );
                 let _ = write!(text, "{sign}{hours:02}:{minute:02}:{second:02}");
                 micros
             }
         };
         if let Stored::Time(digits @ 1..) | Stored::Timestamp(digits @ 1..) = stored {
-            let _ = write!(text, ".{:0width$}", micros / 10_u32.pow(6 - u32::from(digits)), width = digits.into());
+            let _ = write!(
+                text,
+                ".{:0width$}",
+                micros / 10_u32.pow(6 - u32::from(digits)),
+                width = digits.into()
+            );
         }
         Value::Text(text)
     }
@@ -218,31 +311,48 @@ impl MySql {
 
 fn stored(column: &mysql_async::Column) -> Stored {
     use ColumnType::*;
-    let (is_unsigned, digits) = (column.flags().contains(ColumnFlags::UNSIGNED_FLAG), column.decimals());
-    let integer = |bits: u8| Stored::Integer { bits: bits + u8::from(is_unsigned) };
+    let (is_unsigned, digits) = (
+        column.flags().contains(ColumnFlags::UNSIGNED_FLAG),
+        column.decimals(),
+    );
+    let integer = |bits: u8| Stored::Integer {
+        bits: bits + u8::from(is_unsigned),
+    };
     match column.column_type() {
         MYSQL_TYPE_BIT if column.column_length() == 1 => Stored::Boolean,
         MYSQL_TYPE_TINY => integer(8),
         MYSQL_TYPE_SHORT | MYSQL_TYPE_YEAR => integer(16),
         MYSQL_TYPE_INT24 => integer(24),
         MYSQL_TYPE_LONG => integer(32),
-        MYSQL_TYPE_LONGLONG if is_unsigned => Stored::Decimal { precision: 20, scale: 0 },
+        MYSQL_TYPE_LONGLONG if is_unsigned => Stored::Decimal {
+            precision: 20,
+            scale: 0,
+        },
         MYSQL_TYPE_LONGLONG | MYSQL_TYPE_BIT => Stored::Integer { bits: 64 },
         MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
             // The length counts the point and the sign.
-            let precision = column.column_length().saturating_sub(u32::from(digits > 0) + u32::from(!is_unsigned));
-            Stored::Decimal { precision: precision.min(255) as u8, scale: digits }
+            let precision = column
+                .column_length()
+                .saturating_sub(u32::from(digits > 0) + u32::from(!is_unsigned));
+            Stored::Decimal {
+                precision: precision.min(255) as u8,
+                scale: digits,
+            }
         }
         MYSQL_TYPE_FLOAT => Stored::Real,
         MYSQL_TYPE_DOUBLE => Stored::Double,
         MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => Stored::Date,
         MYSQL_TYPE_TIME | MYSQL_TYPE_TIME2 => Stored::Time(digits.min(6)),
-        MYSQL_TYPE_DATETIME | MYSQL_TYPE_DATETIME2 | MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIMESTAMP2 => {
-            Stored::Timestamp(digits.min(6))
-        }
+        MYSQL_TYPE_DATETIME
+        | MYSQL_TYPE_DATETIME2
+        | MYSQL_TYPE_TIMESTAMP
+        | MYSQL_TYPE_TIMESTAMP2 => Stored::Timestamp(digits.min(6)),
         MYSQL_TYPE_JSON => Stored::Other,
         _ if column.character_set() == BINARY_CHARSET => Stored::Bytes { length: None },
-        _ => Stored::Text { length: None, padded: false },
+        _ => Stored::Text {
+            length: None,
+            padded: false,
+        },
     }
 }
 
@@ -250,8 +360,12 @@ impl From<error::Error> for Error {
     fn from(error: error::Error) -> Self {
         match (error.code, error.failure) {
             // Text that the column's character set lacks.
-            (Some(1267 | 1270 | 1271 | 1300 | 1366 | 3854 | 3988), failure) => Self::Parameter(failure.to_string()),
-            (Some(_), Failure::Misconfigured(cause) | Failure::Fatal(cause)) => Self::Other(Trouble::Refused(cause)),
+            (Some(1267 | 1270 | 1271 | 1300 | 1366 | 3854 | 3988), failure) => {
+                Self::Parameter(failure.to_string())
+            }
+            (Some(_), Failure::Misconfigured(cause) | Failure::Fatal(cause)) => {
+                Self::Other(Trouble::Refused(cause))
+            }
             (_, failure) => failure.into(),
         }
     }

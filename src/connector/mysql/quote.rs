@@ -32,7 +32,9 @@ pub fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
 #[inline]
 pub fn write_escaped(bytes: &[u8], out: &mut Vec<u8>) {
     // No early exit, so that the test is vectorised. Most text needs no escape.
-    if !bytes.iter().fold(false, |found, &byte| found | (byte < 0x20) | (byte == b'\'') | (byte == b'\\')) {
+    if !bytes.iter().fold(false, |found, &byte| {
+        found | (byte < 0x20) | (byte == b'\'') | (byte == b'\\')
+    }) {
         return out.extend_from_slice(bytes);
     }
     for &byte in bytes {
@@ -62,14 +64,23 @@ impl TableName {
             c == '.' && !quoted
         });
         Some(match dot {
-            Some(dot) => Self { database: unquote(&written[..dot]), table: unquote(&written[dot + 1..]) },
-            None => Self { database: default_database?.to_owned(), table: unquote(written) },
+            Some(dot) => Self {
+                database: unquote(&written[..dot]),
+                table: unquote(&written[dot + 1..]),
+            },
+            None => Self {
+                database: default_database?.to_owned(),
+                table: unquote(written),
+            },
         })
     }
 }
 
 pub fn unquote(name: &str) -> String {
-    match name.strip_prefix('`').and_then(|name| name.strip_suffix('`')) {
+    match name
+        .strip_prefix('`')
+        .and_then(|name| name.strip_suffix('`'))
+    {
         Some(inside) => inside.replace("``", "`"),
         None => name.to_owned(),
     }

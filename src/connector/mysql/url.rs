@@ -55,7 +55,9 @@ pub struct Url {
 impl Url {
     /// Whether the URL is meant for this driver.
     pub fn is_mysql(text: &str) -> bool {
-        SCHEMES.iter().any(|scheme| text.trim().to_ascii_lowercase().starts_with(scheme))
+        SCHEMES
+            .iter()
+            .any(|scheme| text.trim().to_ascii_lowercase().starts_with(scheme))
     }
 
     pub fn parse(text: &str) -> Result<Self, Mistake> {
@@ -71,15 +73,30 @@ impl Url {
         let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, database) = address.split_once('/').unwrap_or((address, ""));
         if address.contains('@') {
-            return Err(Mistake::new("the URL has a login before its host").help("set `username` and `password`"));
+            return Err(Mistake::new("the URL has a login before its host")
+                .help("set `username` and `password`"));
         }
-        let default_port = if scheme == "jdbc:oceanbase:" { 2881 } else { 3306 };
+        let default_port = if scheme == "jdbc:oceanbase:" {
+            2881
+        } else {
+            3306
+        };
         let parameters = Parameters::parse(query)?;
-        let timeout = |name| Ok(parameters.get::<Duration>(name)?.filter(|timeout| !timeout.is_zero()));
+        let timeout = |name| {
+            Ok(parameters
+                .get::<Duration>(name)?
+                .filter(|timeout| !timeout.is_zero()))
+        };
         let mode = parameters.tls_mode(scheme != "jdbc:mysql:")?;
-        let zero_dates = parameters.text("zeroDateTimeBehavior").unwrap_or_default().replace('_', "");
+        let zero_dates = parameters
+            .text("zeroDateTimeBehavior")
+            .unwrap_or_default()
+            .replace('_', "");
         Ok(Self {
-            hosts: authority.split(',').map(|host| host_and_port(host, default_port)).collect::<Result<_, _>>()?,
+            hosts: authority
+                .split(',')
+                .map(|host| host_and_port(host, default_port))
+                .collect::<Result<_, _>>()?,
             database: Some(decoded(database)).filter(|database| !database.is_empty()),
             user: parameters.text("user"),
             password: parameters.text("password"),
@@ -90,12 +107,16 @@ impl Url {
             session_variables: parameters.text("sessionVariables"),
             compress: parameters.get("useCompression")?.unwrap_or(false),
             zero_dates_are_null: zero_dates.eq_ignore_ascii_case("convertToNull"),
-            no_effect: NO_EFFECT.split(' ').filter(|name| parameters.0.contains_key(name)).collect(),
+            no_effect: NO_EFFECT
+                .split(' ')
+                .filter(|name| parameters.0.contains_key(name))
+                .collect(),
         })
     }
 }
 
-pub const ORACLE_MODE: &str = "an Oracle-mode tenant of OceanBase is not supported; use a MySQL-mode tenant";
+pub const ORACLE_MODE: &str =
+    "an Oracle-mode tenant of OceanBase is not supported; use a MySQL-mode tenant";
 
 fn host_and_port(text: &str, default_port: u16) -> Result<(String, u16), Mistake> {
     let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
@@ -104,7 +125,9 @@ fn host_and_port(text: &str, default_port: u16) -> Result<(String, u16), Mistake
     };
     match (host.trim().trim_matches(['[', ']']), port) {
         ("", _) => Err(Mistake::new("the URL names no host")),
-        (host, None) => Err(Mistake::new(format!("the port of `{host}` in the URL is not a number up to 65535"))),
+        (host, None) => Err(Mistake::new(format!(
+            "the port of `{host}` in the URL is not a number up to 65535"
+        ))),
         (host, Some(port)) => Ok((host.to_owned(), port)),
     }
 }
@@ -131,9 +154,12 @@ impl Parameters {
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').unwrap_or((pair, "true"));
             let name = name.trim().trim_start_matches("amp;");
-            let name = known().find(|known| known.eq_ignore_ascii_case(name)).ok_or_else(|| {
-                Mistake::new(format!("the URL parameter `{name}` is not supported")).suggest(name, known())
-            })?;
+            let name = known()
+                .find(|known| known.eq_ignore_ascii_case(name))
+                .ok_or_else(|| {
+                    Mistake::new(format!("the URL parameter `{name}` is not supported"))
+                        .suggest(name, known())
+                })?;
             if name.ends_with("assword") {
                 secrets::register(&decoded(value));
             }
@@ -147,8 +173,14 @@ impl Parameters {
     }
 
     fn get<T: FromOption>(&self, name: &str) -> Result<Option<T>, Mistake> {
-        let value = self.0.get(name).map(|value| T::from_option(value)).transpose();
-        value.map_err(|expected| Mistake::new(format!("the URL parameter `{name}` must be {expected}")))
+        let value = self
+            .0
+            .get(name)
+            .map(|value| T::from_option(value))
+            .transpose();
+        value.map_err(|expected| {
+            Mistake::new(format!("the URL parameter `{name}` must be {expected}"))
+        })
     }
 
     /// Asked only for `useSSL`, OceanBase's driver verifies the server and MySQL's does not.
@@ -167,25 +199,37 @@ impl Parameters {
         }
         let is_on = |name| Ok::<_, Mistake>(self.get(name)?.unwrap_or(false));
         let verify = is_on("verifyServerCertificate")? || self.authority().is_some();
-        Ok(if !self.get("useSSL")?.unwrap_or(verify || is_on("requireSSL")?) {
-            TlsMode::Disabled
-        } else if is_on("trustServerCertificate")?
-            || !self.get("verifyServerCertificate")?.unwrap_or(verify || verifies_by_default)
-        {
-            TlsMode::Required
-        } else if verifies_by_default && !is_on("disableSslHostnameVerification")? {
-            TlsMode::VerifyIdentity
-        } else {
-            TlsMode::VerifyCa
-        })
+        Ok(
+            if !self
+                .get("useSSL")?
+                .unwrap_or(verify || is_on("requireSSL")?)
+            {
+                TlsMode::Disabled
+            } else if is_on("trustServerCertificate")?
+                || !self
+                    .get("verifyServerCertificate")?
+                    .unwrap_or(verify || verifies_by_default)
+            {
+                TlsMode::Required
+            } else if verifies_by_default && !is_on("disableSslHostnameVerification")? {
+                TlsMode::VerifyIdentity
+            } else {
+                TlsMode::VerifyCa
+            },
+        )
     }
 
     fn authority(&self) -> Option<PathBuf> {
-        self.file("serverSslCert").or_else(|| self.file("trustCertificateKeyStoreUrl"))
+        self.file("serverSslCert")
+            .or_else(|| self.file("trustCertificateKeyStoreUrl"))
     }
 
     fn file(&self, name: &str) -> Option<PathBuf> {
-        self.0.get(name).map(|url| url.trim_start_matches("file://").trim_start_matches("file:").into())
+        self.0.get(name).map(|url| {
+            url.trim_start_matches("file://")
+                .trim_start_matches("file:")
+                .into()
+        })
     }
 
     fn tls(&self, mode: TlsMode) -> Result<Option<SslOpts>, Mistake> {
@@ -195,7 +239,11 @@ impl Parameters {
         let (authority, identity) = (self.authority(), self.file("clientCertificateKeyStoreUrl"));
         let has_ending = |path: &Option<PathBuf>, endings: &[&str]| {
             let ending = path.as_ref().and_then(|path| path.extension());
-            ending.is_some_and(|ending| endings.iter().any(|known| ending.eq_ignore_ascii_case(known)))
+            ending.is_some_and(|ending| {
+                endings
+                    .iter()
+                    .any(|known| ending.eq_ignore_ascii_case(known))
+            })
         };
         if has_ending(&authority, &["jks", "p12", "pfx"]) || has_ending(&identity, &["jks"]) {
             return Err(Mistake::new("the URL names a Java key store, which cannot be read").help(
@@ -203,13 +251,17 @@ impl Parameters {
                  (keytool -importkeystore -deststoretype pkcs12)",
             ));
         }
-        let password = self.text("clientCertificateKeyStorePassword").unwrap_or_default();
+        let password = self
+            .text("clientCertificateKeyStorePassword")
+            .unwrap_or_default();
         let tls = SslOpts::default()
             .with_danger_accept_invalid_certs(mode < TlsMode::VerifyCa)
             .with_danger_skip_domain_validation(mode < TlsMode::VerifyIdentity)
             .with_disable_built_in_roots(authority.is_some())
             .with_root_certs(authority.into_iter().map(Into::into).collect())
-            .with_client_identity(identity.map(|path| ClientIdentity::new(path.into()).with_password(password)));
+            .with_client_identity(
+                identity.map(|path| ClientIdentity::new(path.into()).with_password(password)),
+            );
         Ok(Some(tls))
     }
 }
@@ -224,32 +276,73 @@ mod tests {
 
     #[test]
     fn a_url_gives_its_hosts_database_and_parameters() {
-        let url = Url::parse("jdbc:oceanbase://a,[::1]:2883/my%20db?useUnicode=true&connectTimeout=500").unwrap();
-        assert_eq!(url.hosts, [("a".to_owned(), 2881), ("::1".to_owned(), 2883)]);
+        let url =
+            Url::parse("jdbc:oceanbase://a,[::1]:2883/my%20db?useUnicode=true&connectTimeout=500")
+                .unwrap();
+        assert_eq!(
+            url.hosts,
+            [("a".to_owned(), 2881), ("::1".to_owned(), 2883)]
+        );
         assert_eq!(url.database.as_deref(), Some("my db"));
-        assert_eq!((url.connect_timeout, url.no_effect), (Duration::from_millis(500), vec!["useUnicode"]));
+        assert_eq!(
+            (url.connect_timeout, url.no_effect),
+            (Duration::from_millis(500), vec!["useUnicode"])
+        );
     }
 
     #[test]
     fn tls_is_as_strict_as_the_java_driver_of_that_scheme() {
         let checks = |url: &str| {
-            Url::parse(url).unwrap().tls.map(|tls| (!tls.accept_invalid_certs(), !tls.skip_domain_validation()))
+            Url::parse(url)
+                .unwrap()
+                .tls
+                .map(|tls| (!tls.accept_invalid_certs(), !tls.skip_domain_validation()))
         };
         assert_eq!(checks("jdbc:mysql://h/d"), None);
-        assert_eq!(checks("jdbc:mysql://h/d?useSSL=false&verifyServerCertificate=true"), None);
+        assert_eq!(
+            checks("jdbc:mysql://h/d?useSSL=false&verifyServerCertificate=true"),
+            None
+        );
         assert_eq!(checks("jdbc:mysql://h/d?useSSL=true"), Some((false, false)));
-        assert_eq!(checks("jdbc:mysql://h/d?useSSL=true&verifyServerCertificate=true"), Some((true, false)));
-        assert_eq!(checks("jdbc:mysql://h/d?sslMode=VERIFY_IDENTITY"), Some((true, true)));
-        assert_eq!(checks("jdbc:oceanbase://h/d?useSSL=true"), Some((true, true)));
-        assert_eq!(checks("jdbc:oceanbase://h/d?useSSL=true&trustServerCertificate=true"), Some((false, false)));
+        assert_eq!(
+            checks("jdbc:mysql://h/d?useSSL=true&verifyServerCertificate=true"),
+            Some((true, false))
+        );
+        assert_eq!(
+            checks("jdbc:mysql://h/d?sslMode=VERIFY_IDENTITY"),
+            Some((true, true))
+        );
+        assert_eq!(
+            checks("jdbc:oceanbase://h/d?useSSL=true"),
+            Some((true, true))
+        );
+        assert_eq!(
+            checks("jdbc:oceanbase://h/d?useSSL=true&trustServerCertificate=true"),
+            Some((false, false))
+        );
     }
 
     #[test]
     fn what_cannot_be_followed_is_refused_by_name() {
-        assert_eq!(refusal("jdbc:mysql://h/d?useSLL=true").help.unwrap(), "did you mean `useSSL`?");
-        assert!(refusal("jdbc:oceanbase:oracle://h/d").message.contains("Oracle-mode"));
-        assert!(refusal("jdbc:mysql://h:port/d").message.contains("not a number"));
-        assert!(refusal("jdbc:mysql://h/d?trustCertificateKeyStoreUrl=file:ca.jks").message.contains("key store"));
+        assert_eq!(
+            refusal("jdbc:mysql://h/d?useSLL=true").help.unwrap(),
+            "did you mean `useSSL`?"
+        );
+        assert!(
+            refusal("jdbc:oceanbase:oracle://h/d")
+                .message
+                .contains("Oracle-mode")
+        );
+        assert!(
+            refusal("jdbc:mysql://h:port/d")
+                .message
+                .contains("not a number")
+        );
+        assert!(
+            refusal("jdbc:mysql://h/d?trustCertificateKeyStoreUrl=file:ca.jks")
+                .message
+                .contains("key store")
+        );
         assert!(refusal("mysql").message.contains("must start with"));
     }
 }

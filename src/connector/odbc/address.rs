@@ -45,20 +45,31 @@ pub struct Address {
 
 impl Address {
     pub fn parse(url: &str) -> Result<Self, Mistake> {
-        let after =
-            |scheme: &str| url.split_at_checked(scheme.len()).filter(|(start, _)| start.eq_ignore_ascii_case(scheme));
+        let after = |scheme: &str| {
+            url.split_at_checked(scheme.len())
+                .filter(|(start, _)| start.eq_ignore_ascii_case(scheme))
+        };
         match after(DB2_SCHEME) {
             Some((_, rest)) => Self::db2(rest),
             None => {
-                let raw = after(ODBC_SCHEME).unwrap_or_default().1.trim_end_matches([';', ' ']).to_owned();
-                Ok(Self { is_db2: raw.contains("libdb2"), raw, ..Self::default() })
+                let raw = after(ODBC_SCHEME)
+                    .unwrap_or_default()
+                    .1
+                    .trim_end_matches([';', ' '])
+                    .to_owned();
+                Ok(Self {
+                    is_db2: raw.contains("libdb2"),
+                    raw,
+                    ..Self::default()
+                })
             }
         }
     }
 
     fn db2(rest: &str) -> Result<Self, Mistake> {
         let malformed = |what| {
-            Mistake::new(format!("the URL {what}")).help("write it as jdbc:db2://host:50000/DATABASE:name=value;")
+            Mistake::new(format!("the URL {what}"))
+                .help("write it as jdbc:db2://host:50000/DATABASE:name=value;")
         };
         let (server, rest) = rest
             .strip_prefix("//")
@@ -69,10 +80,17 @@ impl Address {
             .filter(|(_, port)| port.parse::<u16>().is_ok())
             .ok_or_else(|| malformed("needs a port"))?;
         let (database, properties) = rest.split_once(':').unwrap_or((rest, ""));
-        if host.is_empty() || database.is_empty() || host.contains('@') || database.contains(['?', ';', '=']) {
+        if host.is_empty()
+            || database.is_empty()
+            || host.contains('@')
+            || database.contains(['?', ';', '='])
+        {
             return Err(malformed("is not one of Db2's"));
         }
-        let mut address = Self { is_db2: true, ..Self::default() };
+        let mut address = Self {
+            is_db2: true,
+            ..Self::default()
+        };
         // PATCH2=15 keeps the decimal point a point in every territory.
         let fixed = [
             ("DATABASE", database),
@@ -81,9 +99,16 @@ impl Address {
             ("PROTOCOL", "TCPIP"),
             ("PATCH2", "15"),
         ];
-        fixed.into_iter().try_for_each(|(keyword, value)| address.set(keyword, value))?;
-        for property in properties.split(';').filter(|property| !property.trim().is_empty()) {
-            let (name, value) = property.split_once('=').ok_or_else(|| malformed("has a property without a value"))?;
+        fixed
+            .into_iter()
+            .try_for_each(|(keyword, value)| address.set(keyword, value))?;
+        for property in properties
+            .split(';')
+            .filter(|property| !property.trim().is_empty())
+        {
+            let (name, value) = property
+                .split_once('=')
+                .ok_or_else(|| malformed("has a property without a value"))?;
             address.translate(name.trim(), value)?;
         }
         Ok(address)
@@ -91,16 +116,26 @@ impl Address {
 
     /// The driver ignores a keyword that it does not know, so an unknown property is refused here.
     fn translate(&mut self, written: &str, value: &str) -> Result<(), Mistake> {
-        let known = || RENAMED.iter().map(|(name, _)| *name).chain(TRANSLATED.split(' ')).chain(NO_EFFECT.split(' '));
+        let known = || {
+            RENAMED
+                .iter()
+                .map(|(name, _)| *name)
+                .chain(TRANSLATED.split(' '))
+                .chain(NO_EFFECT.split(' '))
+        };
         let Some(name) = known().find(|name| name.eq_ignore_ascii_case(written)) else {
             return Err(Mistake::new(format!("the URL property `{written}` is not supported"))
                 .help("a keyword of IBM's CLI driver can be given as the option `odbc.keyword.NAME`")
                 .suggest(written, known()));
         };
-        let wrong = |expected: String| Mistake::new(format!("the URL property `{name}` must be {expected}"));
+        let wrong = |expected: String| {
+            Mistake::new(format!("the URL property `{name}` must be {expected}"))
+        };
         let seconds = || u32::from_option(value).map_err(wrong);
         match name {
-            "sslConnection" if bool::from_option(value).map_err(wrong)? => self.set("Security", "SSL")?,
+            "sslConnection" if bool::from_option(value).map_err(wrong)? => {
+                self.set("Security", "SSL")?
+            }
             "sslConnection" => {}
             "securityMechanism" => self.set(
                 "AUTHENTICATION",
@@ -114,7 +149,9 @@ impl Address {
                     _ => return Err(wrong("3, 9, 11, 13, 15 or 18".into())),
                 },
             )?,
-            "loginTimeout" | "connectionTimeout" if seconds()? > 0 => self.set("ConnectTimeout", value)?,
+            "loginTimeout" | "connectionTimeout" if seconds()? > 0 => {
+                self.set("ConnectTimeout", value)?
+            }
             "blockingReadConnectionTimeout" | "commandTimeout" if seconds()? > 0 => {
                 self.receive_timeout = Some(Duration::from_secs(seconds()?.into()));
             }
@@ -133,22 +170,37 @@ impl Address {
 
     /// Replaces an earlier value.
     pub fn set(&mut self, keyword: &str, value: &str) -> Result<(), Mistake> {
-        if !keyword.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | ' ')) || value.contains('\0') {
-            return Err(Mistake::new(format!("`{keyword}` and its value cannot stand in a connection string")));
+        if !keyword
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | ' '))
+            || value.contains('\0')
+        {
+            return Err(Mistake::new(format!(
+                "`{keyword}` and its value cannot stand in a connection string"
+            )));
         }
         // It takes braces as part of the value, and has no other way to quote.
         if self.is_db2 && value.contains(';') {
-            return Err(Mistake::new(format!("IBM's driver cannot take a `;` in the value of {keyword}")));
+            return Err(Mistake::new(format!(
+                "IBM's driver cannot take a `;` in the value of {keyword}"
+            )));
         }
-        self.keywords.retain(|(earlier, _)| !earlier.eq_ignore_ascii_case(keyword));
+        self.keywords
+            .retain(|(earlier, _)| !earlier.eq_ignore_ascii_case(keyword));
         self.keywords.push((keyword.to_owned(), value.to_owned()));
         Ok(())
     }
 
     pub fn get(&self, keyword: &str) -> Option<&str> {
         let raw = self.raw.split(';').filter_map(|pair| pair.split_once('='));
-        let mut pairs = raw.chain(self.keywords.iter().map(|(keyword, value)| (keyword.as_str(), value.as_str())));
-        pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(keyword)).map(|(_, value)| value)
+        let mut pairs = raw.chain(
+            self.keywords
+                .iter()
+                .map(|(keyword, value)| (keyword.as_str(), value.as_str())),
+        );
+        pairs
+            .find(|(name, _)| name.trim().eq_ignore_ascii_case(keyword))
+            .map(|(_, value)| value)
     }
 
     /// Of a keyword that comes twice a driver takes the first, so the options come before the URL's own text.
@@ -157,17 +209,28 @@ impl Address {
             true if !self.is_db2 => format!("{{{}}}", value.replace('}', "}}")),
             _ => value.to_owned(),
         };
-        let keywords = self.keywords.iter().map(|(keyword, value)| (keyword.as_str(), value.as_str()));
-        let pairs = driver.map(|driver| ("DRIVER", driver)).into_iter().chain(keywords);
-        pairs.map(|(keyword, value)| format!("{keyword}={};", quoted(value))).collect::<String>() + &self.raw
+        let keywords = self
+            .keywords
+            .iter()
+            .map(|(keyword, value)| (keyword.as_str(), value.as_str()));
+        let pairs = driver
+            .map(|driver| ("DRIVER", driver))
+            .into_iter()
+            .chain(keywords);
+        pairs
+            .map(|(keyword, value)| format!("{keyword}={};", quoted(value)))
+            .collect::<String>()
+            + &self.raw
     }
 
     /// The connection string without its password.
     pub fn shown(&self) -> String {
         let mut public = self.clone();
-        public
-            .keywords
-            .retain(|(keyword, _)| !["PWD", "PASSWORD"].iter().any(|end| keyword.to_ascii_uppercase().ends_with(end)));
+        public.keywords.retain(|(keyword, _)| {
+            !["PWD", "PASSWORD"]
+                .iter()
+                .any(|end| keyword.to_ascii_uppercase().ends_with(end))
+        });
         crate::telemetry::secrets::mask(&public.connection_string(None))
     }
 }
@@ -190,16 +253,31 @@ mod tests {
             "DRIVER=/libdb2.so;DATABASE=SALES;HOSTNAME=db.example;PORT=50001;PROTOCOL=TCPIP;PATCH2=15;CurrentSchema=APP;\
              Security=SSL;SSLServerCertificate=/ca.pem;AUTHENTICATION=SERVER;ConnectTimeout=5;"
         );
-        assert_eq!((address.receive_timeout, address.no_effect), (Some(Duration::from_secs(7)), vec!["deferPrepares"]));
+        assert_eq!(
+            (address.receive_timeout, address.no_effect),
+            (Some(Duration::from_secs(7)), vec!["deferPrepares"])
+        );
     }
 
     #[test]
     fn what_the_driver_would_ignore_or_misread_is_refused() {
-        assert_eq!(refusal("jdbc:db2://h:1/D:sslConection=true;").help.unwrap(), "did you mean `sslConnection`?");
+        assert_eq!(
+            refusal("jdbc:db2://h:1/D:sslConection=true;").help.unwrap(),
+            "did you mean `sslConnection`?"
+        );
         assert!(refusal("jdbc:db2://h/D").message.contains("needs a port"));
         assert!(refusal("jdbc:db2:D").message.contains("needs a host"));
-        assert!(refusal("jdbc:db2://h:1/D?user=me").message.contains("not one of Db2's"));
-        assert!(Address::parse("jdbc:db2://h:1/D").unwrap().set("PWD", "a;Security=none").is_err());
+        assert!(
+            refusal("jdbc:db2://h:1/D?user=me")
+                .message
+                .contains("not one of Db2's")
+        );
+        assert!(
+            Address::parse("jdbc:db2://h:1/D")
+                .unwrap()
+                .set("PWD", "a;Security=none")
+                .is_err()
+        );
     }
 
     #[test]

@@ -18,7 +18,11 @@ pub struct Diagnosis {
 impl Diagnosis {
     /// For a failure that the driver does not explain.
     pub fn unusable(message: &str) -> Self {
-        Self { state: "08003".into(), code: 0, message: message.into() }
+        Self {
+            state: "08003".into(),
+            code: 0,
+            message: message.into(),
+        }
     }
 
     pub fn is_missing_driver(&self) -> bool {
@@ -28,13 +32,21 @@ impl Diagnosis {
     fn refuses_the_login(&self) -> bool {
         // Drivers other than IBM's may report a wrong password as a connection failure.
         let message = self.message.to_lowercase();
-        let words = ["authentication failed", "no password supplied", "access denied for user", "login failed"];
-        self.code == -30082 || self.state.starts_with("28") || words.iter().any(|words| message.contains(words))
+        let words = [
+            "authentication failed",
+            "no password supplied",
+            "access denied for user",
+            "login failed",
+        ];
+        self.code == -30082
+            || self.state.starts_with("28")
+            || words.iter().any(|words| message.contains(words))
     }
 
     /// A certificate for another host, one that is not trusted, or no Db2 Connect licence.
     fn refuses_this_client(&self) -> bool {
-        matches!(self.code, -20576 | -1598) || (self.code == -30081 && self.message.contains("\"414\""))
+        matches!(self.code, -20576 | -1598)
+            || (self.code == -30081 && self.message.contains("\"414\""))
     }
 
     fn is_outage(&self) -> bool {
@@ -49,7 +61,10 @@ impl Diagnosis {
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let message = self.message.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+        let message = self
+            .message
+            .split(|c: char| c.is_whitespace() || c.is_control())
+            .filter(|word| !word.is_empty());
         let message = message.collect::<Vec<_>>().join(" ");
         if message.contains(&self.state) {
             f.write_str(&message)
@@ -63,9 +78,10 @@ impl From<Diagnosis> for Error {
     fn from(diagnosis: Diagnosis) -> Self {
         let cause = diagnosis.to_string();
         match diagnosis.state.as_str() {
-            _ if diagnosis.refuses_the_login() => {
-                Failure::Misconfigured(format!("the login was refused, and is not tried again: {cause}")).into()
-            }
+            _ if diagnosis.refuses_the_login() => Failure::Misconfigured(format!(
+                "the login was refused, and is not tried again: {cause}"
+            ))
+            .into(),
             _ if diagnosis.refuses_this_client() => Failure::Misconfigured(cause).into(),
             // No such database.
             _ if diagnosis.code == -30061 => Self::Other(Trouble::Refused(cause)),
@@ -73,7 +89,9 @@ impl From<Diagnosis> for Error {
             // Text that is too long, or that the database's encoding lacks.
             "22001" | "22021" | "22P05" => Self::Parameter(cause),
             // IBM's driver has no words for a state that it does not know.
-            "42X05" => Self::Other(Trouble::Refused(format!("the table does not exist: {cause}"))),
+            "42X05" => Self::Other(Trouble::Refused(format!(
+                "the table does not exist: {cause}"
+            ))),
             _ => Self::Other(Trouble::Refused(cause)),
         }
     }
@@ -84,20 +102,50 @@ mod tests {
     use super::*;
 
     fn meaning(code: i32, state: &str) -> Error {
-        Diagnosis { state: state.into(), code, message: String::new() }.into()
+        Diagnosis {
+            state: state.into(),
+            code,
+            message: String::new(),
+        }
+        .into()
     }
 
     #[test]
     fn db2s_documented_errors_are_outages_refusals_or_the_end() {
-        for (code, state) in [(-30081, "08001"), (-99999, "40003"), (-1224, "55032"), (-911, "40001"), (-904, "57011")]
-        {
-            assert!(matches!(meaning(code, state), Error::Other(Trouble::Failed(Failure::Outage(_)))), "{code}");
+        for (code, state) in [
+            (-30081, "08001"),
+            (-99999, "40003"),
+            (-1224, "55032"),
+            (-911, "40001"),
+            (-904, "57011"),
+        ] {
+            assert!(
+                matches!(
+                    meaning(code, state),
+                    Error::Other(Trouble::Failed(Failure::Outage(_)))
+                ),
+                "{code}"
+            );
         }
         for (code, state) in [(-30082, "08001"), (-1598, "42968"), (-20576, "08001")] {
-            assert!(matches!(meaning(code, state), Error::Other(Trouble::Failed(Failure::Misconfigured(_)))), "{code}");
+            assert!(
+                matches!(
+                    meaning(code, state),
+                    Error::Other(Trouble::Failed(Failure::Misconfigured(_)))
+                ),
+                "{code}"
+            );
         }
-        for (code, state) in [(-204, "42704"), (-551, "42501"), (-30061, "08004"), (-802, "22012")] {
-            assert!(matches!(meaning(code, state), Error::Other(Trouble::Refused(_))), "{code}");
+        for (code, state) in [
+            (-204, "42704"),
+            (-551, "42501"),
+            (-30061, "08004"),
+            (-802, "22012"),
+        ] {
+            assert!(
+                matches!(meaning(code, state), Error::Other(Trouble::Refused(_))),
+                "{code}"
+            );
         }
         assert!(matches!(meaning(-302, "22001"), Error::Parameter(_)));
     }

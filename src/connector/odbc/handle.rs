@@ -6,13 +6,20 @@ use std::rc::Rc;
 use std::sync::OnceLock;
 
 use odbc_api::handles::{Environment, SqlResult};
-use odbc_api::sys::{self, AttrOdbcVersion, DriverConnectOption, HandleType, InfoType, Pointer, SqlReturn};
+use odbc_api::sys::{
+    self, AttrOdbcVersion, DriverConnectOption, HandleType, InfoType, Pointer, SqlReturn,
+};
 
 use super::diagnosis::Diagnosis;
 
 unsafe extern "system" {
     /// odbc-sys declares the attribute as an enum, which has none of IBM's.
-    fn SQLSetConnectAttr(connection: sys::HDbc, attribute: i32, value: Pointer, length: i32) -> SqlReturn;
+    fn SQLSetConnectAttr(
+        connection: sys::HDbc,
+        attribute: i32,
+        value: Pointer,
+        length: i32,
+    ) -> SqlReturn;
 }
 
 pub struct Handle {
@@ -43,16 +50,34 @@ impl Handle {
     /// The first error of the latest call, or else its first warning.
     pub fn diagnosis(&self) -> Diagnosis {
         let records: Vec<_> = (1..=16).map_while(|number| self.record(number)).collect();
-        let first = records.iter().find(|record| !record.state.starts_with("01")).or(records.first());
-        first.cloned().unwrap_or_else(|| Diagnosis::unusable("the driver has failed, and gives no reason"))
+        let first = records
+            .iter()
+            .find(|record| !record.state.starts_with("01"))
+            .or(records.first());
+        first
+            .cloned()
+            .unwrap_or_else(|| Diagnosis::unusable("the driver has failed, and gives no reason"))
     }
 
     fn record(&self, number: i16) -> Option<Diagnosis> {
         let (mut state, mut code, mut message, mut length) = ([0; 6], 0, [0; 2048], 0);
-        let (state_at, message_at, room) = (state.as_mut_ptr(), message.as_mut_ptr(), message.len() as i16);
+        let (state_at, message_at, room) = (
+            state.as_mut_ptr(),
+            message.as_mut_ptr(),
+            message.len() as i16,
+        );
         // SAFETY: the handle is live, a state has five characters and a NUL, and the message's size is given.
         let outcome = unsafe {
-            sys::SQLGetDiagRec(self.kind, self.raw, number, state_at, &mut code, message_at, room, &mut length)
+            sys::SQLGetDiagRec(
+                self.kind,
+                self.raw,
+                number,
+                state_at,
+                &mut code,
+                message_at,
+                room,
+                &mut length,
+            )
         };
         matches!(outcome, SqlReturn::SUCCESS | SqlReturn::SUCCESS_WITH_INFO).then(|| Diagnosis {
             state: until_nul(&state),
@@ -91,11 +116,14 @@ impl Link {
         unsafe impl Sync for Shared {}
 
         let environment = ENVIRONMENT.get_or_init(|| match Environment::new() {
-            SqlResult::Success(made) if !made.declare_version(AttrOdbcVersion::Odbc3).is_err() => Some(Shared(made)),
+            SqlResult::Success(made) if !made.declare_version(AttrOdbcVersion::Odbc3).is_err() => {
+                Some(Shared(made))
+            }
             _ => None,
         });
-        let environment =
-            environment.as_ref().ok_or_else(|| Diagnosis::unusable("the ODBC driver manager cannot start"))?;
+        let environment = environment
+            .as_ref()
+            .ok_or_else(|| Diagnosis::unusable("the ODBC driver manager cannot start"))?;
         // SAFETY: the environment lives as long as the process.
         unsafe { Handle::allocate(HandleType::Dbc, environment.0.as_raw().as_handle()) }
             .map(|handle| Self(Rc::new(handle)))
@@ -104,7 +132,12 @@ impl Link {
     pub fn set(&self, attribute: Attribute, value: usize) -> Result<(), Diagnosis> {
         // SAFETY: the handle is live, and each of these attributes takes a number in place of a pointer.
         self.0.check(unsafe {
-            SQLSetConnectAttr(self.0.raw.as_hdbc(), attribute as i32, without_provenance_mut(value), 0)
+            SQLSetConnectAttr(
+                self.0.raw.as_hdbc(),
+                attribute as i32,
+                without_provenance_mut(value),
+                0,
+            )
         })
     }
 
@@ -112,7 +145,11 @@ impl Link {
         let length = i16::try_from(text.len()).unwrap_or(i16::MAX);
         // Some drivers read up to a NUL whatever the length, and some write the completed string whatever its room.
         let (text, mut completed, mut completed_length) = (format!("{text}\0"), [0; 4096], 0);
-        let (raw, room, no_prompt) = (self.0.raw.as_hdbc(), completed.len() as i16, DriverConnectOption::NoPrompt);
+        let (raw, room, no_prompt) = (
+            self.0.raw.as_hdbc(),
+            completed.len() as i16,
+            DriverConnectOption::NoPrompt,
+        );
         // SAFETY: the handle is live, and both buffers are at least as long as is said.
         self.0.check(unsafe {
             sys::SQLDriverConnect(
@@ -136,7 +173,13 @@ impl Link {
         let (mut text, mut length) = ([0; 256], 0);
         // SAFETY: the handle is live, and the answer is text, for which the buffer's size is given.
         self.0.check(unsafe {
-            sys::SQLGetInfo(self.0.raw.as_hdbc(), which, text.as_mut_ptr().cast(), text.len() as i16, &mut length)
+            sys::SQLGetInfo(
+                self.0.raw.as_hdbc(),
+                which,
+                text.as_mut_ptr().cast(),
+                text.len() as i16,
+                &mut length,
+            )
         })?;
         Ok(until_nul(&text))
     }

@@ -28,7 +28,11 @@ const DRIVER: Opt = Opt::new(
     Kind::Text,
     "The ODBC driver's file, or its name in odbcinst.ini. For Db2 the default is the one in IBM_DB_HOME, or else in odbcinst.ini.",
 );
-const KEYWORDS: Opt = Opt::new("odbc.keyword.*", Kind::Text, "A keyword that is added to the ODBC connection string.");
+const KEYWORDS: Opt = Opt::new(
+    "odbc.keyword.*",
+    Kind::Text,
+    "A keyword that is added to the ODBC connection string.",
+);
 const ISOLATION: Opt = Opt::new(
     "lookup.isolation",
     Kind::Choice(&["CS", "UR"]),
@@ -54,32 +58,47 @@ pub struct Odbc {
 impl Odbc {
     /// `timeout` is the watchdog's.
     pub fn configure(options: &Options, timeout: Duration) -> Result<Self, Mistake> {
-        let at = |opt| move |mistake: Mistake| Mistake { help: mistake.help, ..options.mistake(opt, mistake.message) };
+        let at = |opt| {
+            move |mistake: Mistake| Mistake {
+                help: mistake.help,
+                ..options.mistake(opt, mistake.message)
+            }
+        };
         let url: String = options.get(&URL)?;
         let mut address = Address::parse(url.trim()).map_err(at(&URL))?;
         let driver = options.maybe::<String>(&DRIVER)?;
         let needs_login = address.is_db2
             && address.get("DRIVER").is_none()
-            && address.get("AUTHENTICATION").is_none_or(|way| way.contains("SERVER"));
-        address.is_db2 |= driver.as_ref().is_some_and(|driver| driver.contains("libdb2"));
+            && address
+                .get("AUTHENTICATION")
+                .is_none_or(|way| way.contains("SERVER"));
+        address.is_db2 |= driver
+            .as_ref()
+            .is_some_and(|driver| driver.contains("libdb2"));
         // The driver's own timeouts end a thread that the watchdog has left behind, so they come a little later.
         let later = Duration::from_secs(timeout.as_secs().min(32_000) + 2);
         if address.is_db2 && address.get("ConnectTimeout").is_none() {
             address.set("ConnectTimeout", &later.as_secs().to_string())?;
         }
         for (keyword, setting) in options.family(&KEYWORDS) {
-            address.set(keyword, &setting.value).map_err(|mistake| setting.mistake(mistake))?;
+            address
+                .set(keyword, &setting.value)
+                .map_err(|mistake| setting.mistake(mistake))?;
         }
         for (opt, keyword) in [(&USERNAME, "UID"), (&PASSWORD, "PWD")] {
             if options.is_set(opt) || (needs_login && address.get(keyword).is_none()) {
-                address.set(keyword, &options.get::<String>(opt)?).map_err(at(opt))?;
+                address
+                    .set(keyword, &options.get::<String>(opt)?)
+                    .map_err(at(opt))?;
             }
         }
         let suffix = match (address.is_db2, options.maybe::<String>(&ISOLATION)?) {
             (true, None) => " FOR READ ONLY".to_owned(),
             (true, Some(level)) => format!(" FOR READ ONLY WITH {level}"),
             (false, None) => String::new(),
-            (false, Some(_)) => return Err(options.mistake(&ISOLATION, "`lookup.isolation` is for Db2 only")),
+            (false, Some(_)) => {
+                return Err(options.mistake(&ISOLATION, "`lookup.isolation` is for Db2 only"));
+            }
         };
         Ok(Self {
             receive_timeout: address.receive_timeout.unwrap_or(later),
@@ -98,15 +117,33 @@ impl Odbc {
             return Ok(self.driver.clone());
         }
         if let Some(home) = std::env::var_os("IBM_DB_HOME").filter(|home| !home.is_empty()) {
-            let files = ["lib", "lib64"].map(|folder| Path::new(&home).join(folder).join("libdb2.so"));
-            return Ok(Some(files.iter().find(|file| file.exists()).unwrap_or(&files[0]).display().to_string()));
+            let files =
+                ["lib", "lib64"].map(|folder| Path::new(&home).join(folder).join("libdb2.so"));
+            return Ok(Some(
+                files
+                    .iter()
+                    .find(|file| file.exists())
+                    .unwrap_or(&files[0])
+                    .display()
+                    .to_string(),
+            ));
         }
-        let installed = odbc_api::environment().and_then(|environment| environment.drivers()).unwrap_or_default();
-        let db2 = installed.into_iter().find(|driver| driver.attributes.values().any(|value| value.contains("libdb2")));
+        let installed = odbc_api::environment()
+            .and_then(|environment| environment.drivers())
+            .unwrap_or_default();
+        let db2 = installed.into_iter().find(|driver| {
+            driver
+                .attributes
+                .values()
+                .any(|value| value.contains("libdb2"))
+        });
         let missing = || {
-            Failure::Misconfigured(format!("neither IBM_DB_HOME nor odbcinst.ini has a Db2 driver. {HOW_TO_INSTALL}"))
+            Failure::Misconfigured(format!(
+                "neither IBM_DB_HOME nor odbcinst.ini has a Db2 driver. {HOW_TO_INSTALL}"
+            ))
         };
-        db2.map(|driver| Some(driver.description)).ok_or_else(missing)
+        db2.map(|driver| Some(driver.description))
+            .ok_or_else(missing)
     }
 
     fn open(&self, driver: Option<&str>) -> Result<OdbcConnection, Diagnosis> {
@@ -117,8 +154,15 @@ impl Odbc {
         }
         link.connect(&self.address.connection_string(driver))?;
         if self.address.is_db2 {
-            link.set(Attribute::ReceiveTimeout, self.receive_timeout.as_secs().min(32_767) as usize)?;
-        } else if link.info(TextInfo::DriverName)?.to_lowercase().contains("db2") {
+            link.set(
+                Attribute::ReceiveTimeout,
+                self.receive_timeout.as_secs().min(32_767) as usize,
+            )?;
+        } else if link
+            .info(TextInfo::DriverName)?
+            .to_lowercase()
+            .contains("db2")
+        {
             // A data source's name has hidden the driver, and the code page can only be set before connecting.
             drop(link);
             let mut db2 = self.clone();
@@ -133,25 +177,41 @@ impl Driver for Odbc {
     fn describe(&self) -> String {
         match self.address.no_effect.as_slice() {
             [] => format!("ODBC: {}", self.address.shown()),
-            names => format!("ODBC: {} no effect in the URL: {}", self.address.shown(), names.join(", ")),
+            names => format!(
+                "ODBC: {} no effect in the URL: {}",
+                self.address.shown(),
+                names.join(", ")
+            ),
         }
     }
 
     fn dialect(&self) -> Dialect {
-        Dialect { quote: '"', folds_to_upper: self.address.is_db2, suffix: self.suffix.clone() }
+        Dialect {
+            quote: '"',
+            folds_to_upper: self.address.is_db2,
+            suffix: self.suffix.clone(),
+        }
     }
 
     fn table(&self) -> String {
         let dialect = self.dialect();
-        self.table.spelled(&dialect, |name| dialect.usual_name(name))
+        self.table
+            .spelled(&dialect, |name| dialect.usual_name(name))
     }
 
     fn connect(&self) -> Result<Box<dyn Connection>, Trouble> {
         match self.open(self.find_driver()?.as_deref()) {
             Ok(connection) => Ok(Box::new(connection)),
             Err(diagnosis) if diagnosis.is_missing_driver() => {
-                let way_out = if self.address.is_db2 { HOW_TO_INSTALL } else { "Give the driver's absolute path" };
-                Err(Failure::Misconfigured(format!("cannot load the ODBC driver: {diagnosis}. {way_out}")).into())
+                let way_out = if self.address.is_db2 {
+                    HOW_TO_INSTALL
+                } else {
+                    "Give the driver's absolute path"
+                };
+                Err(Failure::Misconfigured(format!(
+                    "cannot load the ODBC driver: {diagnosis}. {way_out}"
+                ))
+                .into())
             }
             Err(diagnosis) => Err(Error::from(diagnosis).into()),
         }

@@ -8,7 +8,8 @@
 use std::ptr::{null_mut, without_provenance_mut};
 
 use odbc_api::sys::{
-    self, CDataType, Desc, FreeStmtOption, HandleType, ParamType, Pointer, SqlDataType, SqlReturn, StatementAttribute,
+    self, CDataType, Desc, FreeStmtOption, HandleType, ParamType, Pointer, SqlDataType, SqlReturn,
+    StatementAttribute,
 };
 
 use super::diagnosis::Diagnosis;
@@ -52,13 +53,18 @@ struct Buffer {
 impl Statement {
     pub fn new(link: &Link) -> Result<Self, Diagnosis> {
         // SAFETY: the statement keeps its connection alive.
-        Ok(Self { handle: unsafe { Handle::allocate(HandleType::Stmt, link.0.raw) }?, _link: link.clone() })
+        Ok(Self {
+            handle: unsafe { Handle::allocate(HandleType::Stmt, link.0.raw) }?,
+            _link: link.clone(),
+        })
     }
 
     pub fn prepare(link: &Link, sql: &str) -> Result<Self, Diagnosis> {
         let (statement, text) = (Self::new(link)?, format!("{sql}\0"));
         // SAFETY: the handle is live, and the text is as long as is said.
-        statement.handle.check(unsafe { sys::SQLPrepare(statement.raw(), text.as_ptr(), sql.len() as i32) })?;
+        statement
+            .handle
+            .check(unsafe { sys::SQLPrepare(statement.raw(), text.as_ptr(), sql.len() as i32) })?;
         Ok(statement)
     }
 
@@ -67,31 +73,63 @@ impl Statement {
         let mut answer = u64::MAX;
         let (asked, place) = (StatementAttribute::RowArraySize, (&raw mut answer).cast());
         // SAFETY: the handle is live, and the answer has at most 8 bytes.
-        self.handle.check(unsafe { sys::SQLGetStmtAttr(self.raw(), asked, place, 0, null_mut()) })?;
+        self.handle
+            .check(unsafe { sys::SQLGetStmtAttr(self.raw(), asked, place, 0, null_mut()) })?;
         match answer {
             1 => Ok(8),
             0xFFFF_FFFF_0000_0001 => Ok(4),
-            _ => Err(Diagnosis::unusable("the driver's lengths have neither 4 nor 8 bytes")),
+            _ => Err(Diagnosis::unusable(
+                "the driver's lengths have neither 4 nor 8 bytes",
+            )),
         }
     }
 
     pub fn execute<'a>(&'a mut self, parameters: &'a [Parameter]) -> Result<Cursor<'a>, Diagnosis> {
-        let mut cursor =
-            Cursor { statement: self, parameter_lengths: vec![0; parameters.len()], block: Block::default() };
+        let mut cursor = Cursor {
+            statement: self,
+            parameter_lengths: vec![0; parameters.len()],
+            block: Block::default(),
+        };
         let lengths = cursor.parameter_lengths.as_mut_ptr();
         for (index, parameter) in parameters.iter().enumerate() {
             let (form, ty, value, length): (_, _, *const u8, _) = match parameter {
-                Parameter::Int(value) => (CDataType::SBigInt, SqlDataType::EXT_BIG_INT, (&raw const *value).cast(), 8),
-                Parameter::Float(value) => (CDataType::Float, SqlDataType::REAL, (&raw const *value).cast(), 4),
-                Parameter::Double(value) => (CDataType::Double, SqlDataType::DOUBLE, (&raw const *value).cast(), 8),
+                Parameter::Int(value) => (
+                    CDataType::SBigInt,
+                    SqlDataType::EXT_BIG_INT,
+                    (&raw const *value).cast(),
+                    8,
+                ),
+                Parameter::Float(value) => (
+                    CDataType::Float,
+                    SqlDataType::REAL,
+                    (&raw const *value).cast(),
+                    4,
+                ),
+                Parameter::Double(value) => (
+                    CDataType::Double,
+                    SqlDataType::DOUBLE,
+                    (&raw const *value).cast(),
+                    8,
+                ),
                 // An empty string's pointer dangles, and a driver may peek at the first byte.
-                Parameter::Text(text) if text.is_empty() => {
-                    (CDataType::Char, SqlDataType::VARCHAR, c"".as_ptr().cast(), 0)
-                }
-                Parameter::Text(text) => (CDataType::Char, SqlDataType::VARCHAR, text.as_ptr(), text.len()),
-                Parameter::Bytes(bytes) => {
-                    (CDataType::Binary, SqlDataType::EXT_VAR_BINARY, bytes.as_ptr(), bytes.len())
-                }
+                Parameter::Text(text) if text.is_empty() => (
+                    CDataType::Char,
+                    SqlDataType::VARCHAR,
+                    c"".as_ptr().cast(),
+                    0,
+                ),
+                Parameter::Text(text) => (
+                    CDataType::Char,
+                    SqlDataType::VARCHAR,
+                    text.as_ptr(),
+                    text.len(),
+                ),
+                Parameter::Bytes(bytes) => (
+                    CDataType::Binary,
+                    SqlDataType::EXT_VAR_BINARY,
+                    bytes.as_ptr(),
+                    bytes.len(),
+                ),
             };
             let (raw, number, value) = (self.raw(), index as u16 + 1, value.cast_mut().cast());
             // SAFETY: the driver only reads an input. The cursor borrows the value and owns its length, and its drop
@@ -125,14 +163,17 @@ impl Statement {
     /// If the attribute takes a pointer, `value` stays valid until it is replaced.
     unsafe fn set(&self, attribute: StatementAttribute, value: Pointer) -> Result<(), Diagnosis> {
         // SAFETY: the handle is live, and the caller vouches for `value`.
-        self.handle.check(unsafe { sys::SQLSetStmtAttr(self.raw(), attribute, value, 0) })
+        self.handle
+            .check(unsafe { sys::SQLSetStmtAttr(self.raw(), attribute, value, 0) })
     }
 
     /// False at the end of the rows.
     fn fetch(&self) -> Result<bool, Diagnosis> {
         // SAFETY: the handle is live, and a cursor keeps all that is bound to it alive.
         let outcome = unsafe { sys::SQLFetch(self.raw()) };
-        self.handle.check(outcome).map(|()| outcome != SqlReturn::NO_DATA)
+        self.handle
+            .check(outcome)
+            .map(|()| outcome != SqlReturn::NO_DATA)
     }
 }
 
@@ -144,7 +185,8 @@ impl Cursor<'_> {
         let describe = |number| {
             const ROOM: i16 = 1024;
             let (mut name, mut type_name, mut length) = ([0; ROOM as usize], [0; ROOM as usize], 0);
-            let (mut ty, mut size, mut digits, mut nulls) = (SqlDataType(0), 0, 0, sys::Nullability::UNKNOWN);
+            let (mut ty, mut size, mut digits, mut nulls) =
+                (SqlDataType(0), 0, 0, sys::Nullability::UNKNOWN);
             // SAFETY: the handle is live, each result has its own place, and the buffers' size is given.
             unsafe {
                 handle.check(sys::SQLDescribeCol(
@@ -168,7 +210,13 @@ impl Cursor<'_> {
                     &mut 0,
                 ))?;
             }
-            Ok(Described { name: until_nul(&name), code: ty.0, type_name: until_nul(&type_name), size, digits })
+            Ok(Described {
+                name: until_nul(&name),
+                code: ty.0,
+                type_name: until_nul(&type_name),
+                size,
+                digits,
+            })
         };
         (1..=count.max(0) as u16).map(describe).collect()
     }
@@ -185,19 +233,50 @@ impl Cursor<'_> {
         let (statement, block) = (self.statement, &mut self.block);
         // The slack is for the NUL, and shows a value that was cut before a character of several bytes as too long.
         let stride = |(form, room): (Form, usize)| form.fixed_size().unwrap_or(room + 8);
-        let rows =
-            rows.min(BLOCK_BYTES / columns.iter().map(|column| stride(*column) + 8).sum::<usize>().max(1)).max(1);
+        let rows = rows
+            .min(
+                BLOCK_BYTES
+                    / columns
+                        .iter()
+                        .map(|column| stride(*column) + 8)
+                        .sum::<usize>()
+                        .max(1),
+            )
+            .max(1);
         (block.statuses, block.fetched) = (vec![0; rows], vec![0]);
         block.columns.extend(columns.iter().map(|&column| {
             let (form, stride) = (column.0, stride(column));
-            Buffer { form, stride, values: vec![0; (rows * stride).div_ceil(8)], lengths: vec![0; rows] }
+            Buffer {
+                form,
+                stride,
+                values: vec![0; (rows * stride).div_ceil(8)],
+                lengths: vec![0; rows],
+            }
         }));
         // SAFETY: each buffer has room for `rows` entries and belongs to the cursor, whose drop unbinds it.
         unsafe {
-            statement.set(StatementAttribute::RowArraySize, without_provenance_mut(rows))?;
-            statement.set(StatementAttribute::RowStatusPtr, block.statuses.as_mut_ptr().cast())?;
-            statement.set(StatementAttribute::RowsFetchedPtr, block.fetched.as_mut_ptr().cast())?;
-            for (number, Buffer { form, stride, values, lengths }) in (1..).zip(&mut block.columns) {
+            statement.set(
+                StatementAttribute::RowArraySize,
+                without_provenance_mut(rows),
+            )?;
+            statement.set(
+                StatementAttribute::RowStatusPtr,
+                block.statuses.as_mut_ptr().cast(),
+            )?;
+            statement.set(
+                StatementAttribute::RowsFetchedPtr,
+                block.fetched.as_mut_ptr().cast(),
+            )?;
+            for (
+                number,
+                Buffer {
+                    form,
+                    stride,
+                    values,
+                    lengths,
+                },
+            ) in (1..).zip(&mut block.columns)
+            {
                 let (values, lengths) = (values.as_mut_ptr().cast(), lengths.as_mut_ptr().cast());
                 statement.handle.check(sys::SQLBindCol(
                     statement.raw(),
@@ -232,24 +311,39 @@ impl Cursor<'_> {
     }
 
     /// Fetches each value by itself, in pieces, up to `limit` bytes. This works whatever sizes the driver describes.
-    pub fn fetch_values(self, forms: &[Form], limit: usize, visit: &mut VisitRow) -> Result<(), Error> {
+    pub fn fetch_values(
+        self,
+        forms: &[Form],
+        limit: usize,
+        visit: &mut VisitRow,
+    ) -> Result<(), Error> {
         let mut fetched: Vec<(bool, Vec<u8>)> = vec![(false, Vec::new()); forms.len()];
         while self.statement.fetch()? {
             for ((number, form), (is_null, bytes)) in (1..).zip(forms).zip(&mut fetched) {
                 *is_null = !self.get(number, *form, limit, bytes)?;
             }
-            let values = fetched.iter().zip(forms).map(|((is_null, bytes), form)| match form.fixed_size() {
-                _ if *is_null => Value::Null,
-                None if bytes.len() > limit => Value::TooLong(limit),
-                _ => form.value(bytes),
-            });
+            let values =
+                fetched
+                    .iter()
+                    .zip(forms)
+                    .map(|((is_null, bytes), form)| match form.fixed_size() {
+                        _ if *is_null => Value::Null,
+                        None if bytes.len() > limit => Value::TooLong(limit),
+                        _ => form.value(bytes),
+                    });
             visit(&values.collect::<Vec<_>>())?;
         }
         Ok(())
     }
 
     /// False for NULL.
-    fn get(&self, number: u16, form: Form, limit: usize, bytes: &mut Vec<u8>) -> Result<bool, Diagnosis> {
+    fn get(
+        &self,
+        number: u16,
+        form: Form,
+        limit: usize,
+        bytes: &mut Vec<u8>,
+    ) -> Result<bool, Diagnosis> {
         let (nul, mut room) = (usize::from(form == Form::Text), 256);
         bytes.clear();
         loop {
@@ -257,14 +351,25 @@ impl Cursor<'_> {
             bytes.resize(start + room + nul, 0);
             let (raw, place) = (self.statement.raw(), bytes[start..].as_mut_ptr().cast());
             // SAFETY: the handle is live, and the buffer has the room that is said, which is more than a number needs.
-            let outcome =
-                unsafe { sys::SQLGetData(raw, number, form.c_type(), place, (room + nul) as isize, &mut length) };
+            let outcome = unsafe {
+                sys::SQLGetData(
+                    raw,
+                    number,
+                    form.c_type(),
+                    place,
+                    (room + nul) as isize,
+                    &mut length,
+                )
+            };
             self.statement.handle.check(outcome)?;
             if length as i32 == sys::NULL_DATA as i32 {
                 return Ok(false);
             }
             // What is left, this piece included. A driver that cannot tell gives a negative number.
-            let left = form.fixed_size().or(usize::try_from(length as i32).ok()).unwrap_or(usize::MAX);
+            let left = form
+                .fixed_size()
+                .or(usize::try_from(length as i32).ok())
+                .unwrap_or(usize::MAX);
             bytes.truncate(start + left.min(room));
             if left <= room || bytes.len() > limit {
                 return Ok(true);
@@ -280,7 +385,11 @@ impl Drop for Cursor<'_> {
         // SAFETY: the handle is live, and a null pointer turns an attribute off. Closing fails on a broken connection;
         // the other calls never leave the process.
         unsafe {
-            for what in [FreeStmtOption::Close, FreeStmtOption::Unbind, FreeStmtOption::ResetParams] {
+            for what in [
+                FreeStmtOption::Close,
+                FreeStmtOption::Unbind,
+                FreeStmtOption::ResetParams,
+            ] {
                 let _ = sys::SQLFreeStmt(statement.raw(), what);
             }
             if !self.block.fetched.is_empty() {
@@ -295,11 +404,17 @@ impl Buffer {
     #[inline]
     fn value(&self, row: usize, length_width: usize, room: usize) -> Value<'_> {
         // The low half of a length is enough, and comes first.
-        let length =
-            bytes_of(&self.lengths)[row * length_width..].first_chunk().map_or(0, |low| i32::from_le_bytes(*low));
-        match self.form.fixed_size().or(usize::try_from(length).ok().filter(|length| *length <= room)) {
+        let length = bytes_of(&self.lengths)[row * length_width..]
+            .first_chunk()
+            .map_or(0, |low| i32::from_le_bytes(*low));
+        match self.form.fixed_size().or(usize::try_from(length)
+            .ok()
+            .filter(|length| *length <= room))
+        {
             _ if length == sys::NULL_DATA as i32 => Value::Null,
-            Some(length) => self.form.value(&bytes_of(&self.values)[row * self.stride..][..length]),
+            Some(length) => self
+                .form
+                .value(&bytes_of(&self.values)[row * self.stride..][..length]),
             None => Value::TooLong(room),
         }
     }

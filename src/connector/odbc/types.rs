@@ -27,7 +27,10 @@ pub enum Form {
 impl Described {
     /// Only Db2 is known to keep to the sizes that it describes, and to refuse a key beyond them.
     pub fn stored(&self, is_db2: bool) -> Stored {
-        let (length, digits) = (Some(self.size).filter(|size| is_db2 && *size > 0), self.digits.clamp(0, 255) as u8);
+        let (length, digits) = (
+            Some(self.size).filter(|size| is_db2 && *size > 0),
+            self.digits.clamp(0, 255) as u8,
+        );
         let is_named = |start: &str| self.type_name.to_ascii_lowercase().starts_with(start);
         match self.code {
             // BIT, and IBM's BOOLEAN
@@ -36,9 +39,14 @@ impl Described {
             -6 | 5 if is_db2 || matches!(self.type_name.as_str(), "int2" | "smallserial") => {
                 Stored::Integer { bits: 16 }
             }
-            4 if is_db2 || matches!(self.type_name.as_str(), "int4" | "serial") => Stored::Integer { bits: 32 },
+            4 if is_db2 || matches!(self.type_name.as_str(), "int4" | "serial") => {
+                Stored::Integer { bits: 32 }
+            }
             -6 | 5 | 4 | -5 => Stored::Integer { bits: 64 },
-            2 | 3 if is_db2 => Stored::Decimal { precision: self.size.min(255) as u8, scale: digits },
+            2 | 3 if is_db2 => Stored::Decimal {
+                precision: self.size.min(255) as u8,
+                scale: digits,
+            },
             // NUMERIC, DECIMAL, DECFLOAT
             2 | 3 | -360 => Stored::Number,
             // SQLite's driver describes a type that it does not know as text.
@@ -46,9 +54,15 @@ impl Described {
             7 => Stored::Real,
             6 | 8 => Stored::Double,
             // CHAR, WCHAR, GRAPHIC
-            1 | -8 | -95 => Stored::Text { length, padded: true },
+            1 | -8 | -95 => Stored::Text {
+                length,
+                padded: true,
+            },
             // VARCHAR, WVARCHAR and VARGRAPHIC, their LONG kinds, CLOB, DBCLOB
-            12 | -9 | -96 | -1 | -10 | -97 | -99 | -350 => Stored::Text { length, padded: false },
+            12 | -9 | -96 | -1 | -10 | -97 | -99 | -350 => Stored::Text {
+                length,
+                padded: false,
+            },
             // BINARY, VARBINARY, their LONG kind, BLOB
             -2 | -3 | -4 | -98 => Stored::Bytes { length },
             9 | 91 => Stored::Date,
@@ -60,7 +74,9 @@ impl Described {
 
     /// The form, and the most bytes that a value takes in it, up to `limit`.
     pub fn form(&self, is_db2: bool, limit: usize) -> (Form, usize) {
-        let sized = |length: Option<usize>, unit| length.map_or(limit, |length| length.saturating_mul(unit).min(limit));
+        let sized = |length: Option<usize>, unit| {
+            length.map_or(limit, |length| length.saturating_mul(unit).min(limit))
+        };
         match self.stored(is_db2) {
             // Elsewhere an integer may be unsigned, or in SQLite no number at all.
             Stored::Integer { .. } if is_db2 => (Form::Int, 8),
@@ -115,18 +131,62 @@ mod tests {
     #[test]
     fn ibms_own_type_codes_get_a_type_and_room_for_their_longest_value() {
         let column = |code, size, digits| {
-            let described = Described { code, size, digits, ..Described::default() };
+            let described = Described {
+                code,
+                size,
+                digits,
+                ..Described::default()
+            };
             (described.stored(true), described.form(true, 1000))
         };
-        let text = |length, padded| Stored::Text { length: Some(length), padded };
-        assert_eq!(column(-360, 34, 0), (Stored::Number, (Form::Text, 64)), "DECFLOAT");
-        assert_eq!(column(-95, 10, 0), (text(10, true), (Form::Text, 40)), "GRAPHIC");
-        assert_eq!(column(-96, 10, 0), (text(10, false), (Form::Text, 40)), "VARGRAPHIC");
-        assert_eq!(column(-97, 16350, 0), (text(16350, false), (Form::Text, 1000)), "LONG VARGRAPHIC");
-        assert_eq!(column(-350, 1 << 30, 0), (text(1 << 30, false), (Form::Text, 1000)), "DBCLOB");
-        assert_eq!(column(-98, 500, 0), (Stored::Bytes { length: Some(500) }, (Form::Bytes, 500)), "BLOB");
-        assert_eq!(column(16, 1, 0), (Stored::Boolean, (Form::Text, 64)), "BOOLEAN");
-        assert_eq!(column(93, 32, 12), (Stored::Timestamp(12), (Form::Text, 64)), "TIMESTAMP(12)");
-        assert_eq!(column(-370, 0, 0), (Stored::Other, (Form::Text, 1000)), "XML");
+        let text = |length, padded| Stored::Text {
+            length: Some(length),
+            padded,
+        };
+        assert_eq!(
+            column(-360, 34, 0),
+            (Stored::Number, (Form::Text, 64)),
+            "DECFLOAT"
+        );
+        assert_eq!(
+            column(-95, 10, 0),
+            (text(10, true), (Form::Text, 40)),
+            "GRAPHIC"
+        );
+        assert_eq!(
+            column(-96, 10, 0),
+            (text(10, false), (Form::Text, 40)),
+            "VARGRAPHIC"
+        );
+        assert_eq!(
+            column(-97, 16350, 0),
+            (text(16350, false), (Form::Text, 1000)),
+            "LONG VARGRAPHIC"
+        );
+        assert_eq!(
+            column(-350, 1 << 30, 0),
+            (text(1 << 30, false), (Form::Text, 1000)),
+            "DBCLOB"
+        );
+        assert_eq!(
+            column(-98, 500, 0),
+            (Stored::Bytes { length: Some(500) }, (Form::Bytes, 500)),
+            "BLOB"
+        );
+        assert_eq!(
+            column(16, 1, 0),
+            (Stored::Boolean, (Form::Text, 64)),
+            "BOOLEAN"
+        );
+        assert_eq!(
+            column(93, 32, 12),
+            (Stored::Timestamp(12), (Form::Text, 64)),
+            "TIMESTAMP(12)"
+        );
+        assert_eq!(
+            column(-370, 0, 0),
+            (Stored::Other, (Form::Text, 1000)),
+            "XML"
+        );
     }
 }

@@ -26,10 +26,17 @@ pub enum Conversion {
     Key,
 }
 
-pub fn convert(value: Expr, to: &Type, conversion: Conversion, context: &Context) -> Result<Expr, Mistake> {
+pub fn convert(
+    value: Expr,
+    to: &Type,
+    conversion: Conversion,
+    context: &Context,
+) -> Result<Expr, Mistake> {
     let (from, to) = (value.ty.clone(), to.clone());
-    let caster =
-        Caster { zone: context.zone, fits_length: matches!(conversion, Conversion::Cast | Conversion::TryCast) };
+    let caster = Caster {
+        zone: context.zone,
+        fits_length: matches!(conversion, Conversion::Cast | Conversion::TryCast),
+    };
     if keeps_cells(&from, &to, caster.fits_length) {
         return Ok(Expr { ty: to, ..value });
     }
@@ -37,45 +44,81 @@ pub fn convert(value: Expr, to: &Type, conversion: Conversion, context: &Context
         Conversion::Key => return key(value, to, caster, context),
         Conversion::Assign if !assignable(&from, &to) => {
             let mistake = Mistake::new(format!("a column of type {to} cannot take {from}"));
-            return Err(if castable(&from, &to) { mistake.help(format!("write CAST(… AS {to})")) } else { mistake });
+            return Err(if castable(&from, &to) {
+                mistake.help(format!("write CAST(… AS {to})"))
+            } else {
+                mistake
+            });
         }
         _ if !castable(&from, &to) => return Err(refusal(&from, &to)),
         _ => {}
     }
-    let value = if to.is_text() { in_flink_order(value) } else { value };
-    let name = if conversion == Conversion::TryCast { "TRY_CAST" } else { "CAST" };
-    Ok(Expr::computed(name, to.clone(), vec![value], move |args, row, arena| {
-        let cell = args[0].eval(row, arena)?;
-        caster.cast(cell, &from, &to, arena).or_else(|fault| match conversion {
-            Conversion::TryCast => Ok(Cell::Null),
-            _ => {
-                Err(fault
-                    .within(format_args!("cannot cast {} to {to}", render::shown(cell, &from, caster.zone, arena))))
-            }
-        })
-    }))
+    let value = if to.is_text() {
+        in_flink_order(value)
+    } else {
+        value
+    };
+    let name = if conversion == Conversion::TryCast {
+        "TRY_CAST"
+    } else {
+        "CAST"
+    };
+    Ok(Expr::computed(
+        name,
+        to.clone(),
+        vec![value],
+        move |args, row, arena| {
+            let cell = args[0].eval(row, arena)?;
+            caster
+                .cast(cell, &from, &to, arena)
+                .or_else(|fault| match conversion {
+                    Conversion::TryCast => Ok(Cell::Null),
+                    _ => Err(fault.within(format_args!(
+                        "cannot cast {} to {to}",
+                        render::shown(cell, &from, caster.zone, arena)
+                    ))),
+                })
+        },
+    ))
 }
 
 fn key(value: Expr, to: Type, caster: Caster, context: &Context) -> Result<Expr, Mistake> {
     if to.is_text() || to == Type::Null {
-        return Err(Mistake::new(format!("a key of type {to} cannot be compared with {}", value.ty))
-            .help("CAST the value to STRING"));
+        return Err(Mistake::new(format!(
+            "a key of type {to} cannot be compared with {}",
+            value.ty
+        ))
+        .help("CAST the value to STRING"));
     }
     let value = if value.ty.is_text() {
         // A CAST to an integer would drop a fraction, and 7.5 would find 7.
-        let exact =
-            digits(&to).map(|(precision, scale)| Type::Decimal { precision: 38, scale: 38 - precision + scale });
-        convert(value, exact.as_ref().unwrap_or(&to), Conversion::TryCast, context)?
+        let exact = digits(&to).map(|(precision, scale)| Type::Decimal {
+            precision: 38,
+            scale: 38 - precision + scale,
+        });
+        convert(
+            value,
+            exact.as_ref().unwrap_or(&to),
+            Conversion::TryCast,
+            context,
+        )?
     } else {
         comparable(vec![value, Expr::literal(Cell::Null, to.clone())], context)?.swap_remove(0)
     };
     let from = value.ty.clone();
-    Ok(Expr::computed("CAST", to.clone(), vec![value], move |args, row, arena| {
-        let cell = args[0].eval(row, arena)?;
-        let key = caster.cast(cell, &from, &to, arena).unwrap_or_default();
-        let unchanged = caster.cast(key, &to, &from, arena).is_ok_and(|back| same(cell, back, &from, arena));
-        Ok(if unchanged { key } else { Cell::Null })
-    }))
+    Ok(Expr::computed(
+        "CAST",
+        to.clone(),
+        vec![value],
+        move |args, row, arena| {
+            let cell = args[0].eval(row, arena)?;
+            let key = caster.cast(cell, &from, &to, arena).unwrap_or_default();
+            let unchanged = caster
+                .cast(key, &to, &from, arena)
+                .is_ok_and(|back| same(cell, back, &from, arena));
+            Ok(if unchanged { key } else { Cell::Null })
+        },
+    ))
 }
 
 fn refusal(from: &Type, to: &Type) -> Mistake {
@@ -96,7 +139,9 @@ fn all_parts(from: &Type, to: &Type, test: impl Fn(&Type, &Type) -> bool) -> boo
     match (from, to) {
         (Type::Array(a), Type::Array(b)) => test(a, b),
         (Type::Map(key_a, a), Type::Map(key_b, b)) => test(key_a, key_b) && test(a, b),
-        (Type::Row(a), Type::Row(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| test(&a.ty, &b.ty)),
+        (Type::Row(a), Type::Row(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| test(&a.ty, &b.ty))
+        }
         _ => false,
     }
 }
@@ -106,14 +151,26 @@ fn keeps_cells(from: &Type, to: &Type, fits_length: bool) -> bool {
     use Type::*;
     match (from, to) {
         (Null, _) => true,
-        (Char(_) | Varchar(_), Char(_) | Varchar(_)) | (Binary(_) | Varbinary(_), Binary(_) | Varbinary(_))
+        (Char(_) | Varchar(_), Char(_) | Varchar(_))
+        | (Binary(_) | Varbinary(_), Binary(_) | Varbinary(_))
             if !fits_length =>
         {
             true
         }
         (Char(a) | Varchar(a), Varchar(b)) | (Binary(a) | Varbinary(a), Varbinary(b)) => a <= b,
-        (Time(a), Time(b)) | (Timestamp(a), Timestamp(b)) | (TimestampLtz(a), TimestampLtz(b)) => a <= b,
-        (Decimal { precision: p1, scale: s1 }, Decimal { precision: p2, scale: s2 }) => s1 == s2 && p1 <= p2,
+        (Time(a), Time(b)) | (Timestamp(a), Timestamp(b)) | (TimestampLtz(a), TimestampLtz(b)) => {
+            a <= b
+        }
+        (
+            Decimal {
+                precision: p1,
+                scale: s1,
+            },
+            Decimal {
+                precision: p2,
+                scale: s2,
+            },
+        ) => s1 == s2 && p1 <= p2,
         _ if from.is_integer() && to.is_integer() => digits(from) <= digits(to),
         _ => from == to || all_parts(from, to, |from, to| keeps_cells(from, to, fits_length)),
     }

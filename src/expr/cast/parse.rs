@@ -11,11 +11,16 @@ pub fn from_text(text: &str, to: &Type, zone: Zone) -> Result<Cell, Fault> {
         Type::Boolean => read::boolean(text).map(Cell::Bool),
         Type::Float => float(text).map(Cell::Float),
         Type::Double => float(text).map(Cell::Double),
-        Type::Decimal { precision, scale } => Decimal::parse(trim(text), precision, scale).map(Cell::Decimal),
+        Type::Decimal { precision, scale } => {
+            Decimal::parse(trim(text), precision, scale).map(Cell::Decimal)
+        }
         Type::Date => parse_date(text).map(Cell::Date),
         Type::Time(_) => wall_clock(Timestamp::new(0, parse_time(text)?), to, zone),
         Type::Timestamp(_) | Type::TimestampLtz(_) => wall_clock(parse_timestamp(text)?, to, zone),
-        _ => integer(whole_part(text.trim_matches(' ')).ok_or_else(not_a_number)?, to),
+        _ => integer(
+            whole_part(text.trim_matches(' ')).ok_or_else(not_a_number)?,
+            to,
+        ),
     }
 }
 
@@ -61,9 +66,15 @@ fn numbers(text: &str, separator: char, mut parts: [u32; 3]) -> Option<[u32; 3]>
 
 /// `2020-07-30`, `2020-7` or `2020`. Whatever follows a space is ignored.
 pub fn parse_date(text: &str) -> Result<i32, Fault> {
-    let date = text.find(' ').filter(|space| *space > 0).map_or(text, |space| &text[..space]);
-    let [year, month, day] = numbers(date, '-', [1; 3]).ok_or_else(|| Fault::new("it is not written as 2020-07-30"))?;
-    let date = i32::try_from(year).ok().and_then(|year| NaiveDate::from_ymd_opt(year, month, day));
+    let date = text
+        .find(' ')
+        .filter(|space| *space > 0)
+        .map_or(text, |space| &text[..space]);
+    let [year, month, day] =
+        numbers(date, '-', [1; 3]).ok_or_else(|| Fault::new("it is not written as 2020-07-30"))?;
+    let date = i32::try_from(year)
+        .ok()
+        .and_then(|year| NaiveDate::from_ymd_opt(year, month, day));
     checked_day(day_of(date.ok_or_else(|| Fault::new("there is no such date"))?).into())
 }
 
@@ -91,7 +102,12 @@ pub fn parse_timestamp(text: &str) -> Result<Timestamp, Fault> {
 pub fn timestamp_parts(text: &str) -> Option<([u32; 3], [u32; 3])> {
     let (date, time) = text.split_once(' ').unwrap_or((text, "0:0:0"));
     let (time, fraction) = time.split_once('.').unwrap_or((time, ""));
-    let three = |text: &str, separator| numbers(text, separator, [u32::MAX; 3]).filter(|parts| parts[2] != u32::MAX);
-    let plain = date.find('-') == Some(4) && !time.contains(' ') && is_digits(fraction) && fraction.len() <= 9;
+    let three = |text: &str, separator| {
+        numbers(text, separator, [u32::MAX; 3]).filter(|parts| parts[2] != u32::MAX)
+    };
+    let plain = date.find('-') == Some(4)
+        && !time.contains(' ')
+        && is_digits(fraction)
+        && fraction.len() <= 9;
     plain.then_some((three(date, '-')?, three(time, ':')?))
 }

@@ -3,7 +3,9 @@
 use std::io::Write;
 
 use super::value::part;
-use crate::value::text::{Fraction, write_date, write_float, write_integer, write_time, write_timestamp};
+use crate::value::text::{
+    Fraction, write_date, write_float, write_integer, write_time, write_timestamp,
+};
 use crate::value::{Arena, Cell, Type, Zone};
 
 /// Writes a value as CAST to STRING does.
@@ -15,17 +17,25 @@ pub fn write_as_text(cell: Cell, ty: &Type, zone: Zone, arena: &Arena, out: &mut
     match cell {
         Cell::Null => out.extend_from_slice(b"NULL"),
         Cell::Bool(value) => out.extend_from_slice(if value { b"TRUE" } else { b"FALSE" }),
-        Cell::Int(value) if matches!(ty, Type::IntervalMonths | Type::IntervalMillis) => write_interval(value, ty, out),
+        Cell::Int(value) if matches!(ty, Type::IntervalMonths | Type::IntervalMillis) => {
+            write_interval(value, ty, out)
+        }
         Cell::Int(value) => write_integer(value, out),
         Cell::Float(value) => write_float(value, out),
         Cell::Double(value) => write_float(value, out),
         Cell::Decimal(value) => value.write(out),
         Cell::Text(span) => out.extend_from_slice(arena.text(span).as_bytes()),
-        Cell::Bytes(span) => out.extend_from_slice(String::from_utf8_lossy(arena.bytes(span)).as_bytes()),
+        Cell::Bytes(span) => {
+            out.extend_from_slice(String::from_utf8_lossy(arena.bytes(span)).as_bytes())
+        }
         Cell::Date(day) => write_date(day, out),
         Cell::Time(time) => write_time(time, Fraction::Exactly(0), out),
         Cell::Timestamp(time) => {
-            let time = if matches!(ty, Type::TimestampLtz(_)) { zone.wall_clock(time) } else { time };
+            let time = if matches!(ty, Type::TimestampLtz(_)) {
+                zone.wall_clock(time)
+            } else {
+                time
+            };
             write_timestamp(time, b' ', Fraction::AtLeast(precision), out);
         }
         Cell::List(span) => {
@@ -37,7 +47,11 @@ pub fn write_as_text(cell: Cell, ty: &Type, zone: Zone, arena: &Arena, out: &mut
             out.push(open);
             for (index, item) in arena.list(span).iter().enumerate() {
                 if index > 0 {
-                    out.extend_from_slice(if open == b'{' && index % 2 == 1 { b"=" } else { b", " });
+                    out.extend_from_slice(if open == b'{' && index % 2 == 1 {
+                        b"="
+                    } else {
+                        b", "
+                    });
                 }
                 write_as_text(*item, part(ty, index), zone, arena, out);
             }
@@ -52,7 +66,11 @@ fn write_interval(value: i64, ty: &Type, out: &mut Vec<u8>) {
         write!(out, "{sign}{}-{:02}", size / 12, size % 12).expect("a Vec takes any bytes");
     } else {
         write!(out, "{sign}{} ", size / 86_400_000).expect("a Vec takes any bytes");
-        write_time((size % 86_400_000) as i64 * 1_000_000, Fraction::Exactly(3), out);
+        write_time(
+            (size % 86_400_000) as i64 * 1_000_000,
+            Fraction::Exactly(3),
+            out,
+        );
     }
 }
 
@@ -62,12 +80,19 @@ pub fn shown(cell: Cell, ty: &Type, zone: Zone, arena: &Arena) -> String {
     let mut text = Vec::new();
     write_as_text(cell, ty, zone, arena, &mut text);
     let text = String::from_utf8_lossy(&text);
-    if ty.is_numeric() { text.into() } else { quoted(&text) }
+    if ty.is_numeric() {
+        text.into()
+    } else {
+        quoted(&text)
+    }
 }
 
 /// Text for an error message: quoted, escaped, and cut if it is long.
 #[cold]
 pub fn quoted(text: &str) -> String {
     let shown = &text[..text.floor_char_boundary(120)];
-    format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
+    format!(
+        "{shown:?}{}",
+        if shown.len() < text.len() { "…" } else { "" }
+    )
 }

@@ -13,13 +13,21 @@ pub struct Caster {
 }
 
 impl Caster {
-    pub fn cast(self, cell: Cell, from: &Type, to: &Type, arena: &mut Arena) -> Result<Cell, Fault> {
+    pub fn cast(
+        self,
+        cell: Cell,
+        from: &Type,
+        to: &Type,
+        arena: &mut Arena,
+    ) -> Result<Cell, Fault> {
         match (cell, to) {
             (Cell::Null, _) => Ok(Cell::Null),
             (Cell::Text(_), Type::Char(_) | Type::Varchar(_))
             | (Cell::Bytes(_), Type::Binary(_) | Type::Varbinary(_)) => self.fit(cell, to, arena),
             (_, Type::Char(_) | Type::Varchar(_)) => {
-                let text = written(arena, |arena, out| write_as_text(cell, from, self.zone, arena, out))?;
+                let text = written(arena, |arena, out| {
+                    write_as_text(cell, from, self.zone, arena, out)
+                })?;
                 self.fit(text, to, arena)
             }
             (Cell::Text(span), Type::Binary(_) | Type::Varbinary(_)) => {
@@ -40,9 +48,12 @@ impl Caster {
             (Cell::Date(day), _) => wall_clock(Timestamp::new(day, 0), to, self.zone),
             (Cell::Time(time), _) => wall_clock(Timestamp::new(0, time), to, self.zone),
             (Cell::Timestamp(time), _) => match (from, to) {
-                (Type::TimestampLtz(a), Type::TimestampLtz(b)) | (Type::Timestamp(a), Type::Timestamp(b)) => {
-                    Ok(Cell::Timestamp(if a <= b { time } else { time.truncated(*b) }))
-                }
+                (Type::TimestampLtz(a), Type::TimestampLtz(b))
+                | (Type::Timestamp(a), Type::Timestamp(b)) => Ok(Cell::Timestamp(if a <= b {
+                    time
+                } else {
+                    time.truncated(*b)
+                })),
                 (Type::TimestampLtz(_), _) => wall_clock(self.zone.wall_clock(time), to, self.zone),
                 _ => wall_clock(time, to, self.zone),
             },
@@ -62,13 +73,14 @@ impl Caster {
                     None if matches!(to, Type::Varchar(_)) => Ok(cell),
                     None => {
                         let size = span.len() + length - text.chars().count();
-                        arena.build_text(|arena, out| pad(arena.text(span).as_bytes(), size, b' ', arena, out))
+                        arena.build_text(|arena, out| {
+                            pad(arena.text(span).as_bytes(), size, b' ', arena, out)
+                        })
                     }
                 }
             }
-            (Cell::Bytes(span), Type::Binary(length)) if span.len() < *length as usize => {
-                arena.build_bytes(|arena, out| pad(arena.bytes(span), *length as usize, 0, arena, out))
-            }
+            (Cell::Bytes(span), Type::Binary(length)) if span.len() < *length as usize => arena
+                .build_bytes(|arena, out| pad(arena.bytes(span), *length as usize, 0, arena, out)),
             (Cell::Bytes(span), Type::Binary(length) | Type::Varbinary(length)) => {
                 Ok(Cell::Bytes(span.part(0..span.len().min(*length as usize))))
             }
@@ -79,7 +91,12 @@ impl Caster {
     fn nested(self, items: Span, from: &Type, to: &Type, arena: &mut Arena) -> Result<Cell, Fault> {
         let list = arena.add_nulls(items.len());
         for index in 0..items.len() {
-            let item = self.cast(arena.list(items)[index], part(from, index), part(to, index), arena)?;
+            let item = self.cast(
+                arena.list(items)[index],
+                part(from, index),
+                part(to, index),
+                arena,
+            )?;
             arena.set(list, index, item);
         }
         Ok(Cell::List(list))
@@ -97,7 +114,13 @@ pub fn part(ty: &Type, index: usize) -> &Type {
     }
 }
 
-fn pad(value: &[u8], size: usize, filler: u8, arena: &Arena, out: &mut Vec<u8>) -> Result<(), Fault> {
+fn pad(
+    value: &[u8],
+    size: usize,
+    filler: u8,
+    arena: &Arena,
+    out: &mut Vec<u8>,
+) -> Result<(), Fault> {
     arena.make_room(size)?;
     out.extend_from_slice(value);
     out.resize(size, filler);
@@ -106,7 +129,13 @@ fn pad(value: &[u8], size: usize, filler: u8, arena: &Arena, out: &mut Vec<u8>) 
 
 pub fn integer(value: i128, to: &Type) -> Result<Cell, Fault> {
     match i64::try_from(value) {
-        Ok(value) if to.integer_range().is_none_or(|range| range.contains(&value)) => Ok(Cell::Int(value)),
+        Ok(value)
+            if to
+                .integer_range()
+                .is_none_or(|range| range.contains(&value)) =>
+        {
+            Ok(Cell::Int(value))
+        }
         _ => Err(out_of_range()),
     }
 }
@@ -131,7 +160,9 @@ fn approximate(value: f64, to: &Type) -> Result<Cell, Fault> {
         Type::Double => Ok(Cell::Double(value)),
         Type::Float if value.is_finite() && (value as f32).is_infinite() => Err(out_of_range()),
         Type::Float => Ok(Cell::Float(value as f32)),
-        Type::Decimal { precision, scale } => Decimal::from_f64(value, precision, scale).map(Cell::Decimal),
+        Type::Decimal { precision, scale } => {
+            Decimal::from_f64(value, precision, scale).map(Cell::Decimal)
+        }
         _ if value.is_nan() => Err(Fault::new("it is not a number")),
         _ => integer(value as i128, to),
     }
@@ -139,9 +170,14 @@ fn approximate(value: f64, to: &Type) -> Result<Cell, Fault> {
 
 pub fn wall_clock(time: Timestamp, to: &Type, zone: Zone) -> Result<Cell, Fault> {
     match *to {
-        Type::Time(precision) => Ok(Cell::Time(time.nanos_of_day() - i64::from(time.nanos % fraction_unit(precision)))),
+        Type::Time(precision) => Ok(Cell::Time(
+            time.nanos_of_day() - i64::from(time.nanos % fraction_unit(precision)),
+        )),
         Type::Timestamp(precision) => time.truncated(precision).checked().map(Cell::Timestamp),
-        Type::TimestampLtz(precision) => zone.instant(time.truncated(precision)).checked().map(Cell::Timestamp),
+        Type::TimestampLtz(precision) => zone
+            .instant(time.truncated(precision))
+            .checked()
+            .map(Cell::Timestamp),
         _ => checked_day(time.day().into()).map(Cell::Date),
     }
 }

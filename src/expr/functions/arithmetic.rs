@@ -7,8 +7,20 @@ use crate::value::decimal::MAX_PRECISION;
 use crate::value::{Cell, Decimal, Fault, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
-    ("+", 1..=2, |call| if call.args.len() == 1 { signed(call, |_| false) } else { binary(call, Operator::Add) }),
-    ("-", 1..=2, |call| if call.args.len() == 1 { signed(call, |_| true) } else { binary(call, Operator::Subtract) }),
+    ("+", 1..=2, |call| {
+        if call.args.len() == 1 {
+            signed(call, |_| false)
+        } else {
+            binary(call, Operator::Add)
+        }
+    }),
+    ("-", 1..=2, |call| {
+        if call.args.len() == 1 {
+            signed(call, |_| true)
+        } else {
+            binary(call, Operator::Subtract)
+        }
+    }),
     ("*", 2..=2, |call| binary(call, Operator::Multiply)),
     ("/", 2..=2, |call| binary(call, Operator::Divide)),
     ("%", 2..=2, |call| binary(call, Operator::Remainder)),
@@ -51,7 +63,13 @@ impl Operator {
     }
 
     #[inline]
-    fn on_decimals(self, a: Decimal, b: Decimal, precision: u8, scale: u8) -> Result<Decimal, Fault> {
+    fn on_decimals(
+        self,
+        a: Decimal,
+        b: Decimal,
+        precision: u8,
+        scale: u8,
+    ) -> Result<Decimal, Fault> {
         match self {
             Self::Add => a.plus(b, precision, scale),
             Self::Subtract => a.plus(b.negated(), precision, scale),
@@ -72,7 +90,10 @@ impl Operator {
         if whole + scale <= MAX_PRECISION {
             return (whole + scale, scale);
         }
-        (MAX_PRECISION, MAX_PRECISION.saturating_sub(whole).max(scale.min(6)))
+        (
+            MAX_PRECISION,
+            MAX_PRECISION.saturating_sub(whole).max(scale.min(6)),
+        )
     }
 }
 
@@ -80,37 +101,67 @@ impl Operator {
 #[inline]
 pub fn fitting(result: Option<i64>, ty: &Type) -> Outcome {
     match result {
-        Some(value) if ty.integer_range().is_none_or(|range| range.contains(&value)) => Ok(Cell::Int(value)),
-        _ => Err(Fault::new(format!("the result does not fit {ty}; CAST an operand to a wider type"))),
+        Some(value)
+            if ty
+                .integer_range()
+                .is_none_or(|range| range.contains(&value)) =>
+        {
+            Ok(Cell::Int(value))
+        }
+        _ => Err(Fault::new(format!(
+            "the result does not fit {ty}; CAST an operand to a wider type"
+        ))),
     }
 }
 
 fn binary(call: Call, operator: Operator) -> Built {
     let (left, right) = (call.ty(0), call.ty(1));
-    let Some(common) = common_type([left, right]).filter(|ty| ty.is_numeric() || *ty == Type::Null) else {
+    let Some(common) = common_type([left, right]).filter(|ty| ty.is_numeric() || *ty == Type::Null)
+    else {
         return time_arithmetic::operator(call, operator);
     };
     let whole = |ty| digits(ty).is_some_and(|(_, scale)| scale == 0);
-    let ty = if operator == Operator::Remainder && whole(left) && whole(right) { right.clone() } else { common };
+    let ty = if operator == Operator::Remainder && whole(left) && whole(right) {
+        right.clone()
+    } else {
+        common
+    };
     match ty {
-        Type::Double => call.returns(ty, move |_, (a, b): (f64, f64)| Ok(Cell::Double(operator.on_doubles(a, b)))),
+        Type::Double => call.returns(ty, move |_, (a, b): (f64, f64)| {
+            Ok(Cell::Double(operator.on_doubles(a, b)))
+        }),
         // A double has over twice a float's digits, so rounding twice gives the same as rounding once.
         Type::Float => (call.cast(0, &ty)?.cast(1, &ty)?)
-            .returns(ty, move |_, (a, b): (f64, f64)| Ok(Cell::Float(operator.on_doubles(a, b) as f32))),
+            .returns(ty, move |_, (a, b): (f64, f64)| {
+                Ok(Cell::Float(operator.on_doubles(a, b) as f32))
+            }),
         Type::Decimal { precision, scale } => {
             let (precision, scale) = match (digits(left), digits(right)) {
-                (Some((_, 0)), Some((_, 0))) if operator == Operator::Remainder => (precision, scale),
+                (Some((_, 0)), Some((_, 0))) if operator == Operator::Remainder => {
+                    (precision, scale)
+                }
                 (Some(left), Some(right)) => operator.decimal_digits(left, right),
                 _ => (precision, scale),
             };
-            call.returns(Type::Decimal { precision, scale }, move |_, (a, b): (Decimal, Decimal)| {
-                operator.on_decimals(a, b, precision, scale).map(Cell::Decimal)
+            call.returns(
+                Type::Decimal { precision, scale },
+                move |_, (a, b): (Decimal, Decimal)| {
+                    operator
+                        .on_decimals(a, b, precision, scale)
+                        .map(Cell::Decimal)
+                },
+            )
+        }
+        _ if matches!(left, Type::Decimal { .. }) => {
+            call.returns(ty, |_, (a, b): (Decimal, Decimal)| {
+                Ok(Cell::Int(
+                    a.remainder(b, MAX_PRECISION, 0)?.unscaled() as i64
+                ))
             })
         }
-        _ if matches!(left, Type::Decimal { .. }) => call.returns(ty, |_, (a, b): (Decimal, Decimal)| {
-            Ok(Cell::Int(a.remainder(b, MAX_PRECISION, 0)?.unscaled() as i64))
+        _ => call.returns(ty.clone(), move |_, (a, b): (i64, i64)| {
+            operator.on_integers(a, b, &ty)
         }),
-        _ => call.returns(ty.clone(), move |_, (a, b): (i64, i64)| operator.on_integers(a, b, &ty)),
     }
 }
 

@@ -25,7 +25,13 @@ pub const FUNCTIONS: &[Definition] = &[
     ("ARRAY_JOIN", 2..=3, array_join),
     ("ARRAY_CONCAT", 1..=MANY, concat),
     ("ARRAY_DISTINCT", 1..=1, distinct),
-    ("ARRAY_UNION", 2..=2, |call| distinct(Call { name: call.name, context: call.context, args: vec![concat(call)?] })),
+    ("ARRAY_UNION", 2..=2, |call| {
+        distinct(Call {
+            name: call.name,
+            context: call.context,
+            args: vec![concat(call)?],
+        })
+    }),
     ("ARRAY_EXCEPT", 2..=2, |call| subtract(call, false)),
     ("ARRAY_INTERSECT", 2..=2, |call| subtract(call, true)),
 ];
@@ -43,12 +49,20 @@ fn array_of(element: &Type) -> Type {
 
 /// For a call with an array and a value: casts both to one type of element.
 fn with_element(call: Call) -> Result<(Call, Type), Mistake> {
-    let element = widest_type([&element_type(&call)?, call.ty(1)]).ok_or_else(|| call.mismatch())?;
-    Ok((call.cast(0, &array_of(&element))?.cast(1, &element)?, element))
+    let element =
+        widest_type([&element_type(&call)?, call.ty(1)]).ok_or_else(|| call.mismatch())?;
+    Ok((
+        call.cast(0, &array_of(&element))?.cast(1, &element)?,
+        element,
+    ))
 }
 
 /// A new list of up to `most` cells, each from `pick`, which skips a position by giving `None`.
-pub fn gather(most: usize, arena: &mut Arena, mut pick: impl FnMut(usize, &Arena) -> Option<Cell>) -> Outcome {
+pub fn gather(
+    most: usize,
+    arena: &mut Arena,
+    mut pick: impl FnMut(usize, &Arena) -> Option<Cell>,
+) -> Outcome {
     arena.make_room(most * size_of::<Cell>())?;
     let (list, mut length) = (arena.add_nulls(most), 0);
     for index in 0..most {
@@ -61,79 +75,138 @@ pub fn gather(most: usize, arena: &mut Arena, mut pick: impl FnMut(usize, &Arena
 }
 
 fn keep(array: Span, arena: &mut Arena, mut test: impl FnMut(Cell, &Arena) -> bool) -> Outcome {
-    gather(array.len(), arena, |index, arena| Some(arena.list(array)[index]).filter(|item| test(*item, arena)))
+    gather(array.len(), arena, |index, arena| {
+        Some(arena.list(array)[index]).filter(|item| test(*item, arena))
+    })
 }
 
 fn contains(call: Call) -> Built {
     let (call, element) = with_element(call)?;
-    call.returns(Type::Boolean, move |arena, (array, wanted): (List, Option<Cell>)| {
-        Ok(Cell::Bool(arena.list(array.0).iter().any(|item| same(*item, wanted.unwrap_or_default(), &element, arena))))
-    })
+    call.returns(
+        Type::Boolean,
+        move |arena, (array, wanted): (List, Option<Cell>)| {
+            Ok(Cell::Bool(arena.list(array.0).iter().any(|item| {
+                same(*item, wanted.unwrap_or_default(), &element, arena)
+            })))
+        },
+    )
 }
 
 fn position(call: Call) -> Built {
     let (call, element) = with_element(call)?;
     call.returns(Type::Int, move |arena, (array, wanted): (List, Cell)| {
-        let index = arena.list(array.0).iter().position(|item| same(*item, wanted, &element, arena));
+        let index = arena
+            .list(array.0)
+            .iter()
+            .position(|item| same(*item, wanted, &element, arena));
         Ok(Cell::Int(index.map_or(0, |index| index as i64 + 1)))
     })
 }
 
 fn extend(call: Call, in_front: bool) -> Built {
     let (call, element) = with_element(call)?;
-    call.returns(array_of(&element), move |arena, (array, new): (List, Option<Cell>)| {
-        gather(array.0.len() + 1, arena, |index, arena| {
-            let old = index.checked_sub(in_front.into()).and_then(|index| arena.list(array.0).get(index).copied());
-            old.or(new).or(Some(Cell::Null))
-        })
-    })
+    call.returns(
+        array_of(&element),
+        move |arena, (array, new): (List, Option<Cell>)| {
+            gather(array.0.len() + 1, arena, |index, arena| {
+                let old = index
+                    .checked_sub(in_front.into())
+                    .and_then(|index| arena.list(array.0).get(index).copied());
+                old.or(new).or(Some(Cell::Null))
+            })
+        },
+    )
 }
 
 fn remove(call: Call) -> Built {
     let (call, element) = with_element(call)?;
-    call.returns(array_of(&element), move |arena, (array, unwanted): (List, Option<Cell>)| {
-        keep(array.0, arena, |item, arena| !same(item, unwanted.unwrap_or_default(), &element, arena))
-    })
+    call.returns(
+        array_of(&element),
+        move |arena, (array, unwanted): (List, Option<Cell>)| {
+            keep(array.0, arena, |item, arena| {
+                !same(item, unwanted.unwrap_or_default(), &element, arena)
+            })
+        },
+    )
 }
 
 fn reverse(call: Call) -> Built {
     let ty = array_of(&element_type(&call)?);
     call.returns(ty, |arena, array: List| {
-        gather(array.0.len(), arena, |index, arena| arena.list(array.0).iter().nth_back(index).copied())
+        gather(array.0.len(), arena, |index, arena| {
+            arena.list(array.0).iter().nth_back(index).copied()
+        })
     })
 }
 
 /// Both ends are included. A negative one counts from the end, and 0 means 1.
 fn slice(call: Call) -> Built {
     let ty = array_of(&element_type(&call)?);
-    call.or_default(2, integer_literal(i32::MAX)).returns(ty, |_, (array, first, last): (List, i64, i64)| {
-        let length = array.0.len() as i64;
-        let absolute = |position: i64| if position < 0 { position + length + 1 } else { position };
-        let end = if absolute(last) == 0 { 1 } else { absolute(last) }.clamp(0, length);
-        Ok(Cell::List(array.0.part((absolute(first) - 1).clamp(0, end) as usize..end as usize)))
-    })
+    call.or_default(2, integer_literal(i32::MAX)).returns(
+        ty,
+        |_, (array, first, last): (List, i64, i64)| {
+            let length = array.0.len() as i64;
+            let absolute = |position: i64| {
+                if position < 0 {
+                    position + length + 1
+                } else {
+                    position
+                }
+            };
+            let end = if absolute(last) == 0 {
+                1
+            } else {
+                absolute(last)
+            }
+            .clamp(0, length);
+            Ok(Cell::List(array.0.part(
+                (absolute(first) - 1).clamp(0, end) as usize..end as usize,
+            )))
+        },
+    )
 }
 
 fn sort(call: Call) -> Built {
     let ty = array_of(&element_type(&call)?);
     let call = call.or_default(1, Expr::literal(Cell::Bool(true), Type::Boolean));
     let ascending = call.args[1].clone();
-    call.or_default(2, ascending).returns(ty, |arena, (array, ascending, nulls_first): (List, bool, bool)| {
-        let mut items = arena.list(array.0).to_vec();
-        items.sort_by(|a, b| {
-            let forwards = if a.is_null() || b.is_null() { nulls_first } else { ascending };
-            if forwards { sort_order(*a, *b, arena) } else { sort_order(*b, *a, arena) }
-        });
-        Ok(arena.add_list(items))
-    })
+    call.or_default(2, ascending).returns(
+        ty,
+        |arena, (array, ascending, nulls_first): (List, bool, bool)| {
+            let mut items = arena.list(array.0).to_vec();
+            items.sort_by(|a, b| {
+                let forwards = if a.is_null() || b.is_null() {
+                    nulls_first
+                } else {
+                    ascending
+                };
+                if forwards {
+                    sort_order(*a, *b, arena)
+                } else {
+                    sort_order(*b, *a, arena)
+                }
+            });
+            Ok(arena.add_list(items))
+        },
+    )
 }
 
 fn extreme(call: Call, wanted: Ordering) -> Built {
     let element = element_type(&call)?;
     call.returns(element, move |arena, array: List| {
-        let values = arena.list(array.0).iter().copied().filter(|item| !item.is_null());
+        let values = arena
+            .list(array.0)
+            .iter()
+            .copied()
+            .filter(|item| !item.is_null());
         Ok(values
-            .reduce(|best, next| if sort_order(next, best, arena) == wanted { next } else { best })
+            .reduce(|best, next| {
+                if sort_order(next, best, arena) == wanted {
+                    next
+                } else {
+                    best
+                }
+            })
             .unwrap_or_default())
     })
 }
@@ -141,34 +214,47 @@ fn extreme(call: Call, wanted: Ordering) -> Built {
 fn array_join(call: Call) -> Built {
     fn joined(array: List, separator: Text, for_null: Cell, arena: &mut Arena) -> Outcome {
         arena.build_text(|arena, out| {
-            let items = arena.list(array.0).iter().map(|item| if item.is_null() { for_null } else { *item });
+            let items = arena
+                .list(array.0)
+                .iter()
+                .map(|item| if item.is_null() { for_null } else { *item });
             join(items, arena.text(separator.0), arena, out)
         })
     }
     element_type(&call)?;
     let call = call.cast(0, &array_of(&Type::STRING))?;
     if call.args.len() == 2 {
-        return call.returns(Type::STRING, |arena, (array, separator)| joined(array, separator, Cell::Null, arena));
+        return call.returns(Type::STRING, |arena, (array, separator)| {
+            joined(array, separator, Cell::Null, arena)
+        });
     }
-    call.returns(Type::STRING, |arena, (array, separator, for_null): (List, Text, Text)| {
-        joined(array, separator, Cell::Text(for_null.0), arena)
-    })
+    call.returns(
+        Type::STRING,
+        |arena, (array, separator, for_null): (List, Text, Text)| {
+            joined(array, separator, Cell::Text(for_null.0), arena)
+        },
+    )
 }
 
 /// The cells of every list in `lists`, or `None` if one is NULL.
 pub fn flatten(lists: Span, arena: &Arena) -> Option<Vec<Cell>> {
-    arena.list(lists).iter().try_fold(Vec::new(), |mut all, list| {
-        let Cell::List(items) = list else { return None };
-        all.extend_from_slice(arena.list(*items));
-        Some(all)
-    })
+    arena
+        .list(lists)
+        .iter()
+        .try_fold(Vec::new(), |mut all, list| {
+            let Cell::List(items) = list else { return None };
+            all.extend_from_slice(arena.list(*items));
+            Some(all)
+        })
 }
 
 fn concat(call: Call) -> Built {
     element_type(&call)?;
     let (call, ty) = call.widen()?;
     call.lazy(ty, |args, row, arena| {
-        let Some(all) = flatten(eval_all(args, row, arena)?, arena) else { return Ok(Cell::Null) };
+        let Some(all) = flatten(eval_all(args, row, arena)?, arena) else {
+            return Ok(Cell::Null);
+        };
         gather(all.len(), arena, |index, _| Some(all[index]))
     })
 }
@@ -177,7 +263,9 @@ fn distinct(call: Call) -> Built {
     let element = element_type(&call)?;
     call.returns(array_of(&element), move |arena, array: List| {
         let mut seen = Positions::new(&element);
-        keep(array.0, arena, |item, arena| seen.add(item, arena).is_none())
+        keep(array.0, arena, |item, arena| {
+            seen.add(item, arena).is_none()
+        })
     })
 }
 
@@ -190,6 +278,8 @@ fn subtract(call: Call, shared: bool) -> Built {
         for item in arena.list(other.0) {
             others.add(*item, arena);
         }
-        keep(array.0, arena, |item, arena| others.contains(item, arena) == shared && seen.add(item, arena).is_none())
+        keep(array.0, arena, |item, arena| {
+            others.contains(item, arena) == shared && seen.add(item, arena).is_none()
+        })
     })
 }

@@ -11,7 +11,9 @@ use crate::value::time::{NANOS_PER_SECOND, SECONDS_PER_DAY, date_of, day_of};
 use crate::value::{Cell, Fault, Timestamp, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
-    ("EXTRACT", 2..=2, |mut call| extract(&call.keyword(0)?, call)),
+    ("EXTRACT", 2..=2, |mut call| {
+        extract(&call.keyword(0)?, call)
+    }),
     ("YEAR", 1..=1, |call| extract("YEAR", call)),
     ("QUARTER", 1..=1, |call| extract("QUARTER", call)),
     ("MONTH", 1..=1, |call| extract("MONTH", call)),
@@ -42,7 +44,9 @@ const DATE_PARTS: &[Part<NaiveDate>] = &[
 ];
 
 const TIME_PARTS: &[Part<Timestamp>] = &[
-    ("HOUR", |time| time.seconds.rem_euclid(SECONDS_PER_DAY) / 3600),
+    ("HOUR", |time| {
+        time.seconds.rem_euclid(SECONDS_PER_DAY) / 3600
+    }),
     ("MINUTE", |time| time.seconds.rem_euclid(3600) / 60),
     ("SECOND", |time| time.seconds.rem_euclid(60)),
     ("MILLISECOND", |time| i64::from(time.nanos) / 1_000_000),
@@ -64,14 +68,19 @@ const INTERVAL_PARTS: &[Part<i64>] = &[
 ];
 
 fn find<T>(parts: &[Part<T>], name: &str) -> Option<fn(T) -> i64> {
-    parts.iter().find(|(known, _)| *known == name.trim_end_matches('S')).map(|(_, part)| *part)
+    parts
+        .iter()
+        .find(|(known, _)| *known == name.trim_end_matches('S'))
+        .map(|(_, part)| *part)
 }
 
 fn on_wall_clock(call: Call) -> Result<Call, Mistake> {
     match *call.ty(0) {
         Type::TimestampLtz(precision) => call.cast(0, &Type::Timestamp(precision)),
         ref ty if is_temporal(ty) || *ty == Type::Null => Ok(call),
-        _ => Err(call.mismatch().help("CAST the value to DATE or TIMESTAMP, or read it with TO_TIMESTAMP")),
+        _ => Err(call
+            .mismatch()
+            .help("CAST the value to DATE or TIMESTAMP, or read it with TO_TIMESTAMP")),
     }
 }
 
@@ -79,18 +88,29 @@ fn extract(name: &str, call: Call) -> Built {
     let ty = call.ty(0).clone();
     let missing = || Mistake::new(format!("{ty} has no part `{name}`"));
     if is_interval(&ty) {
-        let part =
-            find(INTERVAL_PARTS, name).filter(|_| unit(name).is_ok_and(|(kind, _)| kind == ty)).ok_or_else(missing)?;
+        let part = find(INTERVAL_PARTS, name)
+            .filter(|_| unit(name).is_ok_and(|(kind, _)| kind == ty))
+            .ok_or_else(missing)?;
         return call.returns(Type::BigInt, move |_, size: Cell| {
-            Ok(if let Cell::Int(size) = size { Cell::Int(part(size)) } else { size })
+            Ok(if let Cell::Int(size) = size {
+                Cell::Int(part(size))
+            } else {
+                size
+            })
         });
     }
     let call = on_wall_clock(call)?;
     if let Some(part) = find(TIME_PARTS, name) {
-        return call.returns(Type::BigInt, move |_, time: Cell| Ok(Cell::Int(part(moment(time)))));
+        return call.returns(Type::BigInt, move |_, time: Cell| {
+            Ok(Cell::Int(part(moment(time))))
+        });
     }
-    let part = find(DATE_PARTS, name).filter(|_| !matches!(ty, Type::Time(_))).ok_or_else(missing)?;
-    call.returns(Type::BigInt, move |_, time: Cell| Ok(Cell::Int(part(date_of(moment(time).day())))))
+    let part = find(DATE_PARTS, name)
+        .filter(|_| !matches!(ty, Type::Time(_)))
+        .ok_or_else(missing)?;
+    call.returns(Type::BigInt, move |_, time: Cell| {
+        Ok(Cell::Int(part(date_of(moment(time).day()))))
+    })
 }
 
 /// FLOOR and CEIL of a time.
@@ -99,13 +119,17 @@ pub fn round(mut call: Call, up: bool) -> Built {
     let (ty, zone) = (call.ty(0).clone(), call.context.zone);
     on_wall_clock(call)?.returns(ty.clone(), move |_, time: Cell| {
         let rounded = match (&kind, moment(time)) {
-            (Type::IntervalMonths, time) => Timestamp::new(round_to_months(time.day(), size, up)?, 0),
+            (Type::IntervalMonths, time) => {
+                Timestamp::new(round_to_months(time.day(), size, up)?, 0)
+            }
             (_, time) => round_to_millis(time, size, up, ty == Type::Date),
         }
         .checked()?;
         Ok(match ty {
             Type::Date => Cell::Date(rounded.day()),
-            Type::Time(_) => Cell::Time(rounded.seconds.rem_euclid(SECONDS_PER_DAY) * NANOS_PER_SECOND),
+            Type::Time(_) => {
+                Cell::Time(rounded.seconds.rem_euclid(SECONDS_PER_DAY) * NANOS_PER_SECOND)
+            }
             Type::TimestampLtz(_) => Cell::Timestamp(zone.instant(rounded).checked()?),
             _ => Cell::Timestamp(rounded),
         })
@@ -118,14 +142,26 @@ fn round_to_months(day: i32, size: i64, up: bool) -> Result<i32, Fault> {
     // Centuries and millennia start with year 1, and decades with year 0.
     let months = i64::from(date.year() - i32::from(size > 120)) * 12 + i64::from(date.month0());
     let floor = add_months(day_of(date) - date.day0() as i32, -(months % size))?;
-    if up && floor != day { add_months(floor, size) } else { Ok(floor) }
+    if up && floor != day {
+        add_months(floor, size)
+    } else {
+        Ok(floor)
+    }
 }
 
 fn round_to_millis(time: Timestamp, size: i64, up: bool, is_date: bool) -> Timestamp {
     const DAY: i64 = SECONDS_PER_DAY * 1000;
     // Weeks start on Sunday, as 4 January 1970 was, and the time of day does not count towards one.
-    let millis = if size > DAY { i64::from(time.day()) * DAY } else { time.millis() };
+    let millis = if size > DAY {
+        i64::from(time.day()) * DAY
+    } else {
+        time.millis()
+    };
     let floor = millis - (millis - 3 * DAY).rem_euclid(size);
     // In Flink the ceiling of a date is the next day.
-    Timestamp::from_millis(if up && (floor != millis || (is_date && size == DAY)) { floor + size } else { floor })
+    Timestamp::from_millis(if up && (floor != millis || (is_date && size == DAY)) {
+        floor + size
+    } else {
+        floor
+    })
 }

@@ -12,9 +12,13 @@ pub const FUNCTIONS: &[Definition] = &[
     ("NOW", 0..=0, instant),
     ("CURRENT_TIMESTAMP", 0..=0, instant),
     ("CURRENT_ROW_TIMESTAMP", 0..=0, instant),
-    ("LOCALTIMESTAMP", 0..=0, |call| wall_clock(call, Type::Timestamp(3))),
+    ("LOCALTIMESTAMP", 0..=0, |call| {
+        wall_clock(call, Type::Timestamp(3))
+    }),
     ("CURRENT_DATE", 0..=0, |call| wall_clock(call, Type::Date)),
-    ("CURRENT_TIME", 0..=0, |call| wall_clock(call, Type::Time(0))),
+    ("CURRENT_TIME", 0..=0, |call| {
+        wall_clock(call, Type::Time(0))
+    }),
     ("LOCALTIME", 0..=0, |call| wall_clock(call, Type::Time(0))),
 ];
 

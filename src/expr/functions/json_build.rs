@@ -9,21 +9,29 @@ use crate::value::json::{Style, write_string};
 use crate::value::text::write_integer;
 use crate::value::{Arena, Cell, Decimal, Fault, Type};
 
-pub const FUNCTIONS: &[Definition] =
-    &[("JSON_STRING", 1..=1, json_string), ("JSON_OBJECT", 1..=MANY, object), ("JSON_ARRAY", 1..=MANY, array)];
+pub const FUNCTIONS: &[Definition] = &[
+    ("JSON_STRING", 1..=1, json_string),
+    ("JSON_OBJECT", 1..=MANY, object),
+    ("JSON_ARRAY", 1..=MANY, array),
+];
 
 /// A value and its type. Without a type it is text that is JSON already.
 type Typed<'a> = (Cell, Option<&'a Type>);
 
 fn typed(arg: &Expr, value: Cell) -> Typed<'_> {
-    let is_json = arg.args_of("JSON_OBJECT").or(arg.args_of("JSON_ARRAY")).is_some();
+    let is_json = arg
+        .args_of("JSON_OBJECT")
+        .or(arg.args_of("JSON_ARRAY"))
+        .is_some();
     (value, (!is_json).then_some(&arg.ty))
 }
 
 fn json_string(call: Call) -> Built {
-    call.lazy(Type::STRING, |args, row, arena| match args[0].eval(row, arena)? {
-        Cell::Null => Ok(Cell::Null),
-        value => arena.build_text(|arena, out| write_value(typed(&args[0], value), arena, out)),
+    call.lazy(Type::STRING, |args, row, arena| {
+        match args[0].eval(row, arena)? {
+            Cell::Null => Ok(Cell::Null),
+            value => arena.build_text(|arena, out| write_value(typed(&args[0], value), arena, out)),
+        }
     })
 }
 
@@ -32,7 +40,10 @@ fn array(mut call: Call) -> Built {
     call.unfolded(Type::STRING, move |args, row, arena| {
         let values = eval_all(args, row, arena)?;
         arena.build_text(|arena, out| {
-            let elements = args.iter().zip(arena.list(values)).filter(|(_, value)| keeps_null || !value.is_null());
+            let elements = args
+                .iter()
+                .zip(arena.list(values))
+                .filter(|(_, value)| keeps_null || !value.is_null());
             write_array(elements.map(|(arg, value)| typed(arg, *value)), arena, out)
         })
     })
@@ -43,24 +54,30 @@ fn object(mut call: Call) -> Built {
     if call.args.len() % 2 == 1 {
         return Err(Mistake::new("`JSON_OBJECT` takes a value after each key"));
     }
-    (0..call.args.len()).step_by(2).try_fold(call, Call::expect::<Text>)?.unfolded(
-        Type::STRING,
-        move |args, row, arena| {
+    (0..call.args.len())
+        .step_by(2)
+        .try_fold(call, Call::expect::<Text>)?
+        .unfolded(Type::STRING, move |args, row, arena| {
             let values = eval_all(args, row, arena)?;
             arena.build_text(|arena, out| {
-                let members = (args.as_chunks().0.iter().zip(arena.list(values).as_chunks().0))
-                    .filter(|(_, [_, value])| keeps_null || !value.is_null())
-                    .map(|([_, arg], [key, value])| Ok((name(*key, arena)?, typed(arg, *value))));
+                let members = (args
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .zip(arena.list(values).as_chunks().0))
+                .filter(|(_, [_, value])| keeps_null || !value.is_null())
+                .map(|([_, arg], [key, value])| Ok((name(*key, arena)?, typed(arg, *value))));
                 write_object(members.collect::<Result<_, Fault>>()?, arena, out)
             })
-        },
-    )
+        })
 }
 
 fn name(key: Cell, arena: &Arena) -> Result<&str, Fault> {
     match key {
         Cell::Text(span) => Ok(arena.text(span)),
-        _ => Err(Fault::new("the key of a JSON object must be text, and not NULL")),
+        _ => Err(Fault::new(
+            "the key of a JSON object must be text, and not NULL",
+        )),
     }
 }
 
@@ -75,20 +92,29 @@ fn write_value((value, ty): Typed, arena: &Arena, out: &mut Vec<u8>) -> Result<(
             match ty {
                 Type::Row(fields) => {
                     write_object(
-                        fields.iter().map(|field| &*field.name).zip((0..items.len()).map(item)).collect(),
+                        fields
+                            .iter()
+                            .map(|field| &*field.name)
+                            .zip((0..items.len()).map(item))
+                            .collect(),
                         arena,
                         out,
                     )?;
                 }
                 Type::Map(..) => {
-                    let members =
-                        (1..items.len()).step_by(2).map(|index| Ok((name(items[index - 1], arena)?, item(index))));
+                    let members = (1..items.len())
+                        .step_by(2)
+                        .map(|index| Ok((name(items[index - 1], arena)?, item(index))));
                     write_object(members.collect::<Result<_, Fault>>()?, arena, out)?;
                 }
                 _ => write_array((0..items.len()).map(item), arena, out)?,
             }
         }
-        _ => Style { iso_timestamps: true, ..Style::default() }.write(value, ty.unwrap_or(&Type::Null), arena, out)?,
+        _ => Style {
+            iso_timestamps: true,
+            ..Style::default()
+        }
+        .write(value, ty.unwrap_or(&Type::Null), arena, out)?,
     }
     Ok(())
 }
@@ -110,12 +136,22 @@ pub fn write_list<T>(
     Ok(())
 }
 
-fn write_array<'a>(elements: impl Iterator<Item = Typed<'a>>, arena: &Arena, out: &mut Vec<u8>) -> Result<(), Fault> {
-    write_list(b"[]", elements, out, |element, out| write_value(element, arena, out))
+fn write_array<'a>(
+    elements: impl Iterator<Item = Typed<'a>>,
+    arena: &Arena,
+    out: &mut Vec<u8>,
+) -> Result<(), Fault> {
+    write_list(b"[]", elements, out, |element, out| {
+        write_value(element, arena, out)
+    })
 }
 
 /// Of several members with one name, the last stays.
-fn write_object(mut members: Vec<(&str, Typed)>, arena: &Arena, out: &mut Vec<u8>) -> Result<(), Fault> {
+fn write_object(
+    mut members: Vec<(&str, Typed)>,
+    arena: &Arena,
+    out: &mut Vec<u8>,
+) -> Result<(), Fault> {
     members.reverse();
     members.sort_by_key(|(name, _)| *name);
     members.dedup_by_key(|(name, _)| *name);
@@ -129,7 +165,11 @@ fn write_object(mut members: Vec<(&str, Typed)>, arena: &Arena, out: &mut Vec<u8
 /// As Java prints a decimal without its trailing zeros: `1.5`, `1E+2`, `1.2E-8`.
 fn write_decimal(value: Decimal, out: &mut Vec<u8>) {
     let value = value.trimmed();
-    let digits = value.unscaled().unsigned_abs().checked_ilog10().unwrap_or(0) as u8;
+    let digits = value
+        .unscaled()
+        .unsigned_abs()
+        .checked_ilog10()
+        .unwrap_or(0) as u8;
     let exponent = i64::from(digits) - i64::from(value.scale());
     if value.unscaled() == 0 || (value.unscaled() % 10 != 0 && exponent >= -6) {
         return value.write(out);

@@ -38,11 +38,22 @@ struct Search {
 
 impl Search {
     /// Each fallback is a value, or `None` for ERROR.
-    fn new(mut call: Call, fallbacks: [Option<Expr>; 2], ty: &Type) -> Result<(Call, Self), Mistake> {
-        let search = Self { path: call.compile(1, JsonPath::new)?, fails: fallbacks.each_ref().map(Option::is_none) };
+    fn new(
+        mut call: Call,
+        fallbacks: [Option<Expr>; 2],
+        ty: &Type,
+    ) -> Result<(Call, Self), Mistake> {
+        let search = Self {
+            path: call.compile(1, JsonPath::new)?,
+            fails: fallbacks.each_ref().map(Option::is_none),
+        };
         call.args.truncate(2);
-        call.args.extend(fallbacks.map(|fallback| fallback.unwrap_or_else(null)));
-        Ok((<(Text, Text)>::check(call)?.cast(2, ty)?.cast(3, ty)?, search))
+        call.args
+            .extend(fallbacks.map(|fallback| fallback.unwrap_or_else(null)));
+        Ok((
+            <(Text, Text)>::check(call)?.cast(2, ty)?.cast(3, ty)?,
+            search,
+        ))
     }
 
     /// `answer` takes the JSON at the path, and gives `None` if it is of the wrong kind.
@@ -54,9 +65,15 @@ impl Search {
     ) -> Built {
         let name = call.name;
         call.lazy(ty, move |args, row, arena| {
-            let Some((json, source)) = <(Text, Text)>::eval(args, row, arena)? else { return Ok(Cell::Null) };
+            let Some((json, source)) = <(Text, Text)>::eval(args, row, arena)? else {
+                return Ok(Cell::Null);
+            };
             let outcome = self.path.with(source, arena, |path, arena| {
-                let nothing = if path.lax { Nothing::Empty } else { Nothing::Error };
+                let nothing = if path.lax {
+                    Nothing::Empty
+                } else {
+                    Nothing::Error
+                };
                 let found = match document(arena.text(json.0)) {
                     Some("null") => return Ok(Err(Nothing::Error)),
                     Some(json) => path.find(json)?.filter(|found| found != "null"),
@@ -67,13 +84,19 @@ impl Search {
                     Some(Cow::Owned(made)) => arena.add_text(&made),
                     None => Cell::Null,
                 };
-                Ok(Text::take(found).map(|found| answer(found, arena)).transpose()?.flatten().ok_or(nothing))
+                Ok(Text::take(found)
+                    .map(|found| answer(found, arena))
+                    .transpose()?
+                    .flatten()
+                    .ok_or(nothing))
             });
             match outcome.map_err(|fault| fault.within(format_args!("`{name}`")))? {
                 Ok(cell) => Ok(cell),
                 Err(clause) if self.fails[clause as usize] => {
                     let (path, json) = (quoted(arena.text(source.0)), quoted(arena.text(json.0)));
-                    Err(Fault::new(format!("`{name}` finds nothing that it can return at {path} in {json}")))
+                    Err(Fault::new(format!(
+                        "`{name}` finds nothing that it can return at {path} in {json}"
+                    )))
                 }
                 Err(clause) => args[2 + clause as usize].eval(row, arena),
             }
@@ -97,7 +120,10 @@ fn is_json(mut call: Call) -> Built {
         _ => |_| true,
     };
     call.returns(Type::Boolean, move |arena, text: Option<Text>| {
-        Ok(Cell::Bool(text.and_then(|text| document(arena.text(text.0))).is_some_and(test)))
+        Ok(Cell::Bool(
+            text.and_then(|text| document(arena.text(text.0)))
+                .is_some_and(test),
+        ))
     })
 }
 
@@ -113,15 +139,24 @@ fn exists(mut call: Call) -> Built {
 }
 
 fn value(call: Call) -> Built {
-    let ty = if call.ty(2).is_text() || *call.ty(2) == Type::Null { Type::STRING } else { call.ty(2).clone() };
+    let ty = if call.ty(2).is_text() || *call.ty(2) == Type::Null {
+        Type::STRING
+    } else {
+        call.ty(2).clone()
+    };
     if !(ty.is_text() || ty.is_numeric() || ty == Type::Boolean) {
-        return Err(Mistake::new(format!("`JSON_VALUE` cannot return {ty}")).help("return STRING, and CAST that"));
+        return Err(Mistake::new(format!("`JSON_VALUE` cannot return {ty}"))
+            .help("return STRING, and CAST that"));
     }
-    let fallback = |at: usize| (call.args[at].constant_text() != Some("ERROR")).then(|| call.args[at + 1].clone());
+    let fallback = |at: usize| {
+        (call.args[at].constant_text() != Some("ERROR")).then(|| call.args[at + 1].clone())
+    };
     let fallbacks = [fallback(3), fallback(5)];
     let (call, search) = Search::new(call, fallbacks, &ty)?;
     search.run(call, ty.clone(), move |json, arena| {
-        is_scalar(arena.text(json.0)).then(|| scalar(json, &ty, arena)).transpose()
+        is_scalar(arena.text(json.0))
+            .then(|| scalar(json, &ty, arena))
+            .transpose()
     })
 }
 
@@ -132,7 +167,9 @@ fn scalar(json: Text, ty: &Type, arena: &mut Arena) -> Outcome {
     let json = arena.text(json.0);
     let is_boolean = matches!(json, "true" | "false");
     let cell = if json.starts_with('"') || is_boolean != (*ty == Type::Boolean) {
-        Err(Fault::new("it is of another kind; return STRING, and CAST that"))
+        Err(Fault::new(
+            "it is of another kind; return STRING, and CAST that",
+        ))
     } else {
         read::from_text(json, ty, &mut Arena::default())
     };
@@ -143,9 +180,12 @@ fn scalar(json: Text, ty: &Type, arena: &mut Arena) -> Outcome {
 fn as_text(json: Text, arena: &mut Arena) -> Outcome {
     arena.build_text(|arena, out| {
         match arena.text(json.0) {
-            json if json.starts_with('"') => {
-                out.extend_from_slice(serde_json::from_str::<Unquoted>(json).map_err(unreadable)?.0.as_bytes())
-            }
+            json if json.starts_with('"') => out.extend_from_slice(
+                serde_json::from_str::<Unquoted>(json)
+                    .map_err(unreadable)?
+                    .0
+                    .as_bytes(),
+            ),
             json if is_scalar(json) => write_scalar(json, out),
             json => write_json(&json.parse().map_err(unreadable)?, out)?,
         }
@@ -160,7 +200,9 @@ fn unreadable(error: serde_json::Error) -> Fault {
 /// Flink reads a number with a fraction or an exponent as a double, so `1.50` comes out as `1.5`.
 fn write_scalar(json: &str, out: &mut Vec<u8>) {
     match json.parse::<f64>() {
-        Ok(number) if json.contains(['.', 'e', 'E']) && number.is_finite() => write_float(number, out),
+        Ok(number) if json.contains(['.', 'e', 'E']) && number.is_finite() => {
+            write_float(number, out)
+        }
         _ => out.extend_from_slice(json.as_bytes()),
     }
 }
@@ -181,13 +223,20 @@ fn write_json(value: &Value, out: &mut Vec<u8>) -> Result<(), Fault> {
 
 fn query(mut call: Call) -> Built {
     let as_array = matches!(call.ty(2), Type::Array(_));
-    let ty = if as_array { Type::Array(Type::STRING.into()) } else { Type::STRING };
+    let ty = if as_array {
+        Type::Array(Type::STRING.into())
+    } else {
+        Type::STRING
+    };
     let wrapper = call.keyword(3)?;
     let mut fallback = || match call.keyword(3)?.as_str() {
         "ERROR" => Ok(None),
-        "EMPTY ARRAY" if as_array => {
-            Ok(Some(Expr::computed("ARRAY", ty.clone(), Vec::new(), |_, _, arena| Ok(arena.add_list([])))))
-        }
+        "EMPTY ARRAY" if as_array => Ok(Some(Expr::computed(
+            "ARRAY",
+            ty.clone(),
+            Vec::new(),
+            |_, _, arena| Ok(arena.add_list([])),
+        ))),
         "EMPTY ARRAY" => Ok(Some(Expr::text("[]"))),
         "EMPTY OBJECT" => Ok(Some(Expr::text("{}"))),
         _ => Ok::<_, Mistake>(Some(null())),
@@ -195,9 +244,16 @@ fn query(mut call: Call) -> Built {
     let fallbacks = [fallback()?, fallback()?];
     let (call, search) = Search::new(call, fallbacks, &ty)?;
     search.run(call, ty, move |mut json, arena| {
-        if wrapper == "UNCONDITIONAL" || (wrapper == "CONDITIONAL" && !arena.text(json.0).starts_with('[')) {
+        if wrapper == "UNCONDITIONAL"
+            || (wrapper == "CONDITIONAL" && !arena.text(json.0).starts_with('['))
+        {
             let wrapped = written(arena, |arena, out| {
-                out.extend(["[", arena.text(json.0), "]"].map(str::as_bytes).into_iter().flatten())
+                out.extend(
+                    ["[", arena.text(json.0), "]"]
+                        .map(str::as_bytes)
+                        .into_iter()
+                        .flatten(),
+                )
             })?;
             json = Text::take(wrapped).unwrap_or(json);
         }
@@ -212,7 +268,11 @@ fn query(mut call: Call) -> Built {
 fn elements_as_text(array: Text, arena: &mut Arena) -> Outcome {
     let mut elements = Vec::new();
     children(arena.text(array.0), |_, json| {
-        elements.push(if json == "null" { Cell::Null } else { array.slice(json, arena) })
+        elements.push(if json == "null" {
+            Cell::Null
+        } else {
+            array.slice(json, arena)
+        })
     });
     for element in &mut elements {
         *element = Text::take(*element).map_or(Ok(Cell::Null), |json| as_text(json, arena))?;

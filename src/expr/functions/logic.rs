@@ -8,7 +8,9 @@ use crate::value::{Cell, Type};
 pub const FUNCTIONS: &[Definition] = &[
     ("AND", 1..=MANY, |call| connective(call, false)),
     ("OR", 1..=MANY, |call| connective(call, true)),
-    ("NOT", 1..=1, |call| call.returns(Type::Boolean, |_, value: bool| Ok(Cell::Bool(!value)))),
+    ("NOT", 1..=1, |call| {
+        call.returns(Type::Boolean, |_, value: bool| Ok(Cell::Bool(!value)))
+    }),
     ("IS TRUE", 1..=1, |call| is(call, true)),
     ("IS FALSE", 1..=1, |call| is(call, false)),
     ("CASE", 3..=MANY, case),
@@ -19,21 +21,24 @@ pub const FUNCTIONS: &[Definition] = &[
 
 /// One argument that is `decisive` settles the answer.
 fn connective(call: Call, decisive: bool) -> Built {
-    call.expect_all::<bool>()?.lazy(Type::Boolean, move |args, row, arena| {
-        let mut answer = Cell::Bool(!decisive);
-        for arg in args {
-            match arg.eval(row, arena)? {
-                Cell::Bool(value) if value == decisive => return Ok(Cell::Bool(decisive)),
-                Cell::Null => answer = Cell::Null,
-                _ => {}
+    call.expect_all::<bool>()?
+        .lazy(Type::Boolean, move |args, row, arena| {
+            let mut answer = Cell::Bool(!decisive);
+            for arg in args {
+                match arg.eval(row, arena)? {
+                    Cell::Bool(value) if value == decisive => return Ok(Cell::Bool(decisive)),
+                    Cell::Null => answer = Cell::Null,
+                    _ => {}
+                }
             }
-        }
-        Ok(answer)
-    })
+            Ok(answer)
+        })
 }
 
 fn is(call: Call, wanted: bool) -> Built {
-    call.returns(Type::Boolean, move |_, value: Option<bool>| Ok(Cell::Bool(value == Some(wanted))))
+    call.returns(Type::Boolean, move |_, value: Option<bool>| {
+        Ok(Cell::Bool(value == Some(wanted)))
+    })
 }
 
 fn case(call: Call) -> Built {
@@ -53,13 +58,19 @@ fn case(call: Call) -> Built {
 fn if_else(call: Call) -> Built {
     // Unlike CASE, IF gives two timestamps the type of the first.
     let first = call.ty(1).clone();
-    case(if is_timestamp(&first) && is_timestamp(call.ty(2)) { call.cast(2, &first)? } else { call })
+    case(if is_timestamp(&first) && is_timestamp(call.ty(2)) {
+        call.cast(2, &first)?
+    } else {
+        call
+    })
 }
 
 fn coalesce(call: Call) -> Built {
     let (call, ty) = call.widen()?;
     call.lazy(ty, |args, row, arena| {
         let mut values = args.iter().map(|arg| arg.eval(row, arena));
-        values.find(|value| !matches!(value, Ok(Cell::Null))).unwrap_or(Ok(Cell::Null))
+        values
+            .find(|value| !matches!(value, Ok(Cell::Null)))
+            .unwrap_or(Ok(Cell::Null))
     })
 }

@@ -9,8 +9,12 @@ use crate::settings::Mistake;
 use crate::value::{Arena, Cell, Fault, Field, Span, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
-    ("MAP_KEYS", 1..=1, |call| listing(call, |key, _| key, |entry, arena| arena.list(entry)[0])),
-    ("MAP_VALUES", 1..=1, |call| listing(call, |_, value| value, |entry, arena| arena.list(entry)[1])),
+    ("MAP_KEYS", 1..=1, |call| {
+        listing(call, |key, _| key, |entry, arena| arena.list(entry)[0])
+    }),
+    ("MAP_VALUES", 1..=1, |call| {
+        listing(call, |_, value| value, |entry, arena| arena.list(entry)[1])
+    }),
     ("MAP_ENTRIES", 1..=1, |call| {
         listing(
             call,
@@ -42,33 +46,58 @@ fn entry_types(call: &Call) -> Result<(Type, Type), Mistake> {
     }
 }
 
-fn listing(mut call: Call, element: fn(Type, Type) -> Type, pick: fn(Span, &Arena) -> Cell) -> Built {
+fn listing(
+    mut call: Call,
+    element: fn(Type, Type) -> Type,
+    pick: fn(Span, &Arena) -> Cell,
+) -> Built {
     let (key, value) = entry_types(&call)?;
     call.args = call.args.into_iter().map(in_flink_order).collect();
-    call.returns(Type::Array(element(key, value).into()), move |arena, map: List| {
-        gather(map.0.len() / 2, arena, |index, arena| Some(pick(map.0.part(index * 2..index * 2 + 2), arena)))
-    })
+    call.returns(
+        Type::Array(element(key, value).into()),
+        move |arena, map: List| {
+            gather(map.0.len() / 2, arena, |index, arena| {
+                Some(pick(map.0.part(index * 2..index * 2 + 2), arena))
+            })
+        },
+    )
 }
 
 fn union(call: Call) -> Built {
     let (call, ty) = call.widen()?;
     let (key, _) = entry_types(&call)?;
     call.lazy(ty, move |args, row, arena| {
-        let Some(all) = flatten(eval_all(args, row, arena)?, arena) else { return Ok(Cell::Null) };
+        let Some(all) = flatten(eval_all(args, row, arena)?, arena) else {
+            return Ok(Cell::Null);
+        };
         build_map(all.as_chunks().0.to_vec(), &key, arena)
     })
 }
 
 fn from_arrays(call: Call) -> Built {
-    let (key, Type::Array(value)) = (element_type(&call)?, call.ty(1).clone()) else { return Err(call.mismatch()) };
-    call.returns(Type::Map(key.clone().into(), value), move |arena, (keys, values): (List, List)| {
-        if keys.0.len() != values.0.len() {
-            return Err(Fault::new(format!("there are {} keys and {} values", keys.0.len(), values.0.len())));
-        }
-        build_map(
-            arena.list(keys.0).iter().zip(arena.list(values.0)).map(|(key, value)| [*key, *value]).collect(),
-            &key,
-            arena,
-        )
-    })
+    let (key, Type::Array(value)) = (element_type(&call)?, call.ty(1).clone()) else {
+        return Err(call.mismatch());
+    };
+    call.returns(
+        Type::Map(key.clone().into(), value),
+        move |arena, (keys, values): (List, List)| {
+            if keys.0.len() != values.0.len() {
+                return Err(Fault::new(format!(
+                    "there are {} keys and {} values",
+                    keys.0.len(),
+                    values.0.len()
+                )));
+            }
+            build_map(
+                arena
+                    .list(keys.0)
+                    .iter()
+                    .zip(arena.list(values.0))
+                    .map(|(key, value)| [*key, *value])
+                    .collect(),
+                &key,
+                arena,
+            )
+        },
+    )
 }

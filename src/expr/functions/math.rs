@@ -14,11 +14,13 @@ pub const FUNCTIONS: &[Definition] = &[
     ("SQRT", 1..=1, |call| of_one(call, f64::sqrt)),
     ("EXP", 1..=1, |call| of_one(call, f64::exp)),
     ("LN", 1..=1, |call| of_one(call, f64::ln)),
-    (
-        "LOG",
-        1..=2,
-        |call| if call.args.len() == 1 { of_one(call, f64::ln) } else { of_two(call, |base, x| x.log(base)) },
-    ),
+    ("LOG", 1..=2, |call| {
+        if call.args.len() == 1 {
+            of_one(call, f64::ln)
+        } else {
+            of_two(call, |base, x| x.log(base))
+        }
+    }),
     ("LOG2", 1..=1, |call| of_one(call, |x| x.ln() / LN_2)),
     ("LOG10", 1..=1, |call| of_one(call, libm::log10)),
     ("SIN", 1..=1, |call| of_one(call, f64::sin)),
@@ -34,11 +36,21 @@ pub const FUNCTIONS: &[Definition] = &[
     ("TANH", 1..=1, |call| of_one(call, f64::tanh)),
     ("DEGREES", 1..=1, |call| of_one(call, f64::to_degrees)),
     ("RADIANS", 1..=1, |call| of_one(call, f64::to_radians)),
-    ("PI", 0..=0, |_| Ok(Expr::literal(Cell::Double(PI), Type::Double))),
-    ("E", 0..=0, |_| Ok(Expr::literal(Cell::Double(E), Type::Double))),
-    ("RAND", 0..=1, |call| random(call, Type::Double, 0, |generator, _| Ok(Cell::Double(generator.fraction())))),
+    ("PI", 0..=0, |_| {
+        Ok(Expr::literal(Cell::Double(PI), Type::Double))
+    }),
+    ("E", 0..=0, |_| {
+        Ok(Expr::literal(Cell::Double(E), Type::Double))
+    }),
+    ("RAND", 0..=1, |call| {
+        random(call, Type::Double, 0, |generator, _| {
+            Ok(Cell::Double(generator.fraction()))
+        })
+    }),
     ("RAND_INTEGER", 1..=2, |call| {
-        random(call, Type::Int, 1, |generator, bound| generator.below(bound).map(Cell::Int))
+        random(call, Type::Int, 1, |generator, bound| {
+            generator.below(bound).map(Cell::Int)
+        })
     }),
     ("UUID", 0..=0, uuid),
 ];
@@ -48,7 +60,9 @@ fn of_one(call: Call, function: fn(f64) -> f64) -> Built {
 }
 
 fn of_two(call: Call, function: fn(f64, f64) -> f64) -> Built {
-    call.returns(Type::Double, move |_, (x, y): (f64, f64)| Ok(Cell::Double(function(x, y))))
+    call.returns(Type::Double, move |_, (x, y): (f64, f64)| {
+        Ok(Cell::Double(function(x, y)))
+    })
 }
 
 /// The generator that Java specifies, so that a seed gives Flink's numbers.
@@ -73,7 +87,9 @@ impl Generator {
     fn below(&mut self, bound: i64) -> Result<i64, Fault> {
         const RANGE: i64 = 1 << 31;
         if !(1..RANGE).contains(&bound) {
-            return Err(Fault::new(format!("`RAND_INTEGER`: the bound must be a positive INT, not {bound}")));
+            return Err(Fault::new(format!(
+                "`RAND_INTEGER`: the bound must be a positive INT, not {bound}"
+            )));
         }
         loop {
             match self.bits(31) {
@@ -86,26 +102,46 @@ impl Generator {
 }
 
 /// A seed may come before the `plain` arguments. A constant one starts a sequence, and any other decides its row's value.
-fn random(call: Call, ty: Type, plain: usize, draw: fn(&mut Generator, i64) -> Result<Cell, Fault>) -> Built {
+fn random(
+    call: Call,
+    ty: Type,
+    plain: usize,
+    draw: fn(&mut Generator, i64) -> Result<Cell, Fault>,
+) -> Built {
     let seeded = call.args.len() > plain;
-    let sequence =
-        call.args.first().and_then(Expr::constant_integer).filter(|_| seeded).map(Generator::new).map(Mutex::new);
-    call.expect_all::<i64>()?.volatile(ty, move |args, row, arena| {
-        let mut values = [fastrand::i64(..), 0];
-        for (value, arg) in values[usize::from(!seeded)..].iter_mut().zip(args) {
-            let Cell::Int(given) = arg.eval(row, arena)? else { return Ok(Cell::Null) };
-            *value = given;
-        }
-        let [seed, bound] = values;
-        match &sequence {
-            Some(sequence) => draw(&mut sequence.lock().unwrap_or_else(PoisonError::into_inner), bound),
-            None => draw(&mut Generator::new(seed), bound),
-        }
-    })
+    let sequence = call
+        .args
+        .first()
+        .and_then(Expr::constant_integer)
+        .filter(|_| seeded)
+        .map(Generator::new)
+        .map(Mutex::new);
+    call.expect_all::<i64>()?
+        .volatile(ty, move |args, row, arena| {
+            let mut values = [fastrand::i64(..), 0];
+            for (value, arg) in values[usize::from(!seeded)..].iter_mut().zip(args) {
+                let Cell::Int(given) = arg.eval(row, arena)? else {
+                    return Ok(Cell::Null);
+                };
+                *value = given;
+            }
+            let [seed, bound] = values;
+            match &sequence {
+                Some(sequence) => draw(
+                    &mut sequence.lock().unwrap_or_else(PoisonError::into_inner),
+                    bound,
+                ),
+                None => draw(&mut Generator::new(seed), bound),
+            }
+        })
 }
 
 fn uuid(call: Call) -> Built {
     call.volatile(Type::Char(36), |_, _, arena| {
-        Ok(arena.add_text(uuid::Uuid::new_v4().hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer())))
+        Ok(arena.add_text(
+            uuid::Uuid::new_v4()
+                .hyphenated()
+                .encode_lower(&mut uuid::Uuid::encode_buffer()),
+        ))
     })
 }

@@ -68,7 +68,11 @@ const OUT_OF_SCOPE: &[(&str, &str, &str)] = &[
          TUMBLE TUMBLE_START TUMBLE_END TUMBLE_ROWTIME TUMBLE_PROCTIME HOP HOP_START HOP_END HOP_ROWTIME HOP_PROCTIME \
          SESSION SESSION_START SESSION_END SESSION_ROWTIME SESSION_PROCTIME",
     ),
-    ("a table function", "write CROSS JOIN UNNEST(array), with SPLIT to make an array of text", "EXPLODE STRING_SPLIT"),
+    (
+        "a table function",
+        "write CROSS JOIN UNNEST(array), with SPLIT to make an array of text",
+        "EXPLODE STRING_SPLIT",
+    ),
 ];
 
 /// Habits from other databases whose nearest name would mislead.
@@ -96,7 +100,9 @@ pub fn signatures() -> impl Iterator<Item = (&'static str, &'static RangeInclusi
 }
 
 pub fn resolve(name: &str, args: Vec<Expr>, context: &Context) -> Built {
-    let (name, arity, build) = definitions().find(|(known, ..)| *known == name).ok_or_else(|| unknown(name))?;
+    let (name, arity, build) = definitions()
+        .find(|(known, ..)| *known == name)
+        .ok_or_else(|| unknown(name))?;
     if !arity.contains(&args.len()) {
         let wanted = match (*arity.start(), *arity.end()) {
             (1, 1) => "1 argument".into(),
@@ -104,9 +110,16 @@ pub fn resolve(name: &str, args: Vec<Expr>, context: &Context) -> Built {
             (least, most) if least == most => format!("{least} arguments"),
             (least, most) => format!("{least} to {most} arguments"),
         };
-        return Err(Mistake::new(format!("`{name}` takes {wanted}, not {}", args.len())));
+        return Err(Mistake::new(format!(
+            "`{name}` takes {wanted}, not {}",
+            args.len()
+        )));
     }
-    build(Call { name, args, context: *context })
+    build(Call {
+        name,
+        args,
+        context: *context,
+    })
 }
 
 fn unknown(name: &str) -> Mistake {
@@ -114,11 +127,14 @@ fn unknown(name: &str) -> Mistake {
     if let Some((_, instead)) = OTHER_DIALECTS.iter().find(|(foreign, _)| *foreign == name) {
         return mistake.help(format!("in Flink SQL, write {instead}"));
     }
-    match OUT_OF_SCOPE.iter().find(|(.., names)| names.split(' ').any(|known| known == name)) {
-        Some((kind, way_out, _)) => {
-            Mistake::new(format!("`{name}` is {kind}, which is out of scope: enrichd handles each record on its own"))
-                .help(*way_out)
-        }
+    match OUT_OF_SCOPE
+        .iter()
+        .find(|(.., names)| names.split(' ').any(|known| known == name))
+    {
+        Some((kind, way_out, _)) => Mistake::new(format!(
+            "`{name}` is {kind}, which is out of scope: enrichd handles each record on its own"
+        ))
+        .help(*way_out),
         None => mistake
             .help("docs/functions.md lists the built-in functions; Java functions are out of scope")
             .suggest(name, signatures().map(|(name, _)| name)),

@@ -16,7 +16,12 @@ pub const FUNCTIONS: &[Definition] = &[
     ("CARDINALITY", 1..=1, cardinality),
     ("ELEMENT", 1..=1, sole_element),
     ("TYPEOF", 1..=2, type_of),
-    ("CURRENT_DATABASE", 0..=0, |_| Ok(Expr { ty: Type::STRING, ..Expr::text("default_database") })),
+    ("CURRENT_DATABASE", 0..=0, |_| {
+        Ok(Expr {
+            ty: Type::STRING,
+            ..Expr::text("default_database")
+        })
+    }),
 ];
 
 fn listed(args: &[Expr], row: &[Cell], arena: &mut Arena) -> Outcome {
@@ -30,7 +35,11 @@ fn array(call: Call) -> Built {
 }
 
 fn row(call: Call) -> Built {
-    let fields = call.args.iter().enumerate().map(|(index, arg)| Field::new(format!("EXPR${index}"), arg.ty.clone()));
+    let fields = call
+        .args
+        .iter()
+        .enumerate()
+        .map(|(index, arg)| Field::new(format!("EXPR${index}"), arg.ty.clone()));
     let ty = Type::Row(fields.collect());
     call.unfolded(ty, listed)
 }
@@ -42,39 +51,64 @@ fn map(call: Call) -> Built {
     }
     let (call, key) = call.unify((0..count).step_by(2))?;
     let (call, value) = call.unify((1..count).step_by(2))?;
-    call.lazy(Type::Map(key.clone().into(), value.into()), move |args, row, arena| {
-        let entries = eval_all(args, row, arena)?;
-        build_map(arena.list(entries).as_chunks().0.to_vec(), &key, arena)
-    })
+    call.lazy(
+        Type::Map(key.clone().into(), value.into()),
+        move |args, row, arena| {
+            let entries = eval_all(args, row, arena)?;
+            build_map(arena.list(entries).as_chunks().0.to_vec(), &key, arena)
+        },
+    )
 }
 
 fn item(mut call: Call) -> Built {
     match call.ty(0).clone() {
         Type::Array(element) => {
-            if call.args[1].constant_integer().is_some_and(|position| position < 1) {
+            if call.args[1]
+                .constant_integer()
+                .is_some_and(|position| position < 1)
+            {
                 return Err(Mistake::new("an array's first element is [1]"));
             }
             call.returns(*element, |arena, (array, position): (List, i64)| {
                 let index = usize::try_from(position.saturating_sub(1)).ok();
-                Ok(index.and_then(|index| arena.list(array.0).get(index).copied()).unwrap_or_default())
+                Ok(index
+                    .and_then(|index| arena.list(array.0).get(index).copied())
+                    .unwrap_or_default())
             })
         }
         Type::Map(key_type, value) => {
-            call.args[1] = convert(call.args[1].clone(), &key_type, Conversion::Key, &call.context)?;
+            call.args[1] = convert(
+                call.args[1].clone(),
+                &key_type,
+                Conversion::Key,
+                &call.context,
+            )?;
             call.returns(*value, move |arena, (map, wanted): (List, Cell)| {
-                let entry =
-                    arena.list(map.0).as_chunks().0.iter().rfind(|[key, _]| same(*key, wanted, &key_type, arena));
+                let entry = arena
+                    .list(map.0)
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .rfind(|[key, _]| same(*key, wanted, &key_type, arena));
                 Ok(entry.map_or(Cell::Null, |[_, value]| *value))
             })
         }
         Type::Row(fields) => {
-            let (name, position) = (call.args[1].constant_text(), call.args[1].constant_integer());
-            let index =
-                (fields.iter().zip(1..)).position(|(field, at)| name == Some(&field.name) || position == Some(at));
-            let index = index.ok_or_else(|| call.mismatch().help("name one of the row's fields, as row.field"))?;
+            let (name, position) = (
+                call.args[1].constant_text(),
+                call.args[1].constant_integer(),
+            );
+            let index = (fields.iter().zip(1..))
+                .position(|(field, at)| name == Some(&field.name) || position == Some(at));
+            let index = index.ok_or_else(|| {
+                call.mismatch()
+                    .help("name one of the row's fields, as row.field")
+            })?;
             Ok(field(call.args.swap_remove(0), index))
         }
-        other => Err(Mistake::new(format!("only an ARRAY, MAP or ROW takes […], and this is {other}"))),
+        other => Err(Mistake::new(format!(
+            "only an ARRAY, MAP or ROW takes […], and this is {other}"
+        ))),
     }
 }
 
@@ -84,7 +118,9 @@ fn cardinality(call: Call) -> Built {
         Type::Map(..) => 2,
         _ => return Err(call.mismatch()),
     };
-    call.returns(Type::Int, move |_, list: List| Ok(Cell::Int((list.0.len() / cells_per_item) as i64)))
+    call.returns(Type::Int, move |_, list: List| {
+        Ok(Cell::Int((list.0.len() / cells_per_item) as i64))
+    })
 }
 
 fn sole_element(call: Call) -> Built {
@@ -92,12 +128,24 @@ fn sole_element(call: Call) -> Built {
     call.returns(element, |arena, array: List| match arena.list(array.0) {
         [] => Ok(Cell::Null),
         [only] => Ok(*only),
-        several => Err(Fault::new(format!("the array has {} elements, and may have one at most", several.len()))),
+        several => Err(Fault::new(format!(
+            "the array has {} elements, and may have one at most",
+            several.len()
+        ))),
     })
 }
 
 fn type_of(call: Call) -> Built {
-    let never_null = call.args[0].constant().is_some_and(|(cell, _)| !cell.is_null());
-    let name = format!("{}{}", call.ty(0), if never_null { " NOT NULL" } else { "" });
-    Ok(Expr { ty: Type::STRING, ..Expr::text(&name) })
+    let never_null = call.args[0]
+        .constant()
+        .is_some_and(|(cell, _)| !cell.is_null());
+    let name = format!(
+        "{}{}",
+        call.ty(0),
+        if never_null { " NOT NULL" } else { "" }
+    );
+    Ok(Expr {
+        ty: Type::STRING,
+        ..Expr::text(&name)
+    })
 }

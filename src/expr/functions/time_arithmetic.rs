@@ -46,7 +46,9 @@ pub fn unit(name: &str) -> Result<(Type, i64), Mistake> {
 /// An arithmetic operator whose operands are not both numbers.
 pub fn operator(mut call: Call, operator: Operator) -> Built {
     use Operator::{Add, Divide, Multiply, Subtract};
-    if (operator == Add && is_temporal(call.ty(1))) || (operator == Multiply && is_interval(call.ty(1))) {
+    if (operator == Add && is_temporal(call.ty(1)))
+        || (operator == Multiply && is_interval(call.ty(1)))
+    {
         call.args.swap(0, 1);
     }
     let (left, right) = (call.ty(0).clone(), call.ty(1).clone());
@@ -54,29 +56,49 @@ pub fn operator(mut call: Call, operator: Operator) -> Built {
         Add | Subtract if is_temporal(&left) && is_interval(&right) => {
             call.returns(left, move |_, (time, amount): (Cell, Cell)| {
                 let amount = size(amount);
-                shift(time, if operator == Add { amount } else { amount.saturating_neg() }, &right)
+                shift(
+                    time,
+                    if operator == Add {
+                        amount
+                    } else {
+                        amount.saturating_neg()
+                    },
+                    &right,
+                )
             })
         }
-        Add | Subtract if is_interval(&left) && left == right => {
-            call.returns(left, move |_, (a, b): (Cell, Cell)| operator.on_integers(size(a), size(b), &right))
-        }
+        Add | Subtract if is_interval(&left) && left == right => call
+            .returns(left, move |_, (a, b): (Cell, Cell)| {
+                operator.on_integers(size(a), size(b), &right)
+            }),
         Multiply | Divide if is_interval(&left) && right.is_numeric() => {
             call.returns(left.clone(), move |_, (interval, factor): (Cell, f64)| {
                 let scaled = operator.on_doubles(size(interval) as f64, factor);
-                fitting((scaled.abs() < i64::MAX as f64).then_some(scaled as i64), &left)
+                fitting(
+                    (scaled.abs() < i64::MAX as f64).then_some(scaled as i64),
+                    &left,
+                )
             })
         }
-        Subtract if is_temporal(&left) && is_temporal(&right) => {
-            Err(call.mismatch().help("write TIMESTAMPDIFF(unit, earlier, later)"))
+        Subtract if is_temporal(&left) && is_temporal(&right) => Err(call
+            .mismatch()
+            .help("write TIMESTAMPDIFF(unit, earlier, later)")),
+        Add if left.is_text() && right.is_text() => {
+            Err(call.mismatch().help("to join text, write || or CONCAT"))
         }
-        Add if left.is_text() && right.is_text() => Err(call.mismatch().help("to join text, write || or CONCAT")),
-        _ if left.is_text() || right.is_text() => Err(call.mismatch().help("CAST the text to a number or a time")),
+        _ if left.is_text() || right.is_text() => {
+            Err(call.mismatch().help("CAST the text to a number or a time"))
+        }
         _ => Err(call.mismatch()),
     }
 }
 
 fn size(interval: Cell) -> i64 {
-    if let Cell::Int(size) = interval { size } else { 0 }
+    if let Cell::Int(size) = interval {
+        size
+    } else {
+        0
+    }
 }
 
 /// A date or time as a point on the wall clock.
@@ -91,8 +113,15 @@ pub fn moment(cell: Cell) -> Timestamp {
 
 /// The 31st becomes the last day of a shorter month.
 pub fn add_months(day: i32, months: i64) -> Result<i32, Fault> {
-    let (date, count) = (date_of(day), Months::new(months.unsigned_abs().try_into().unwrap_or(u32::MAX)));
-    let moved = if months < 0 { date.checked_sub_months(count) } else { date.checked_add_months(count) };
+    let (date, count) = (
+        date_of(day),
+        Months::new(months.unsigned_abs().try_into().unwrap_or(u32::MAX)),
+    );
+    let moved = if months < 0 {
+        date.checked_sub_months(count)
+    } else {
+        date.checked_add_months(count)
+    };
     checked_day(moved.map_or(i64::MAX, |date| day_of(date).into()))
 }
 
@@ -101,16 +130,22 @@ fn shift(time: Cell, amount: i64, interval: &Type) -> Outcome {
     match time {
         Cell::Date(day) if months => add_months(day, amount).map(Cell::Date),
         Cell::Date(day) => checked_day(i64::from(day) + amount / MILLIS_PER_DAY).map(Cell::Date),
-        Cell::Time(nanos) if !months => {
-            Ok(Cell::Time((nanos + amount % MILLIS_PER_DAY * 1_000_000).rem_euclid(MILLIS_PER_DAY * 1_000_000)))
-        }
-        Cell::Timestamp(time) if months => {
-            Ok(Cell::Timestamp(Timestamp::new(add_months(time.day(), amount)?, time.nanos_of_day())))
-        }
+        Cell::Time(nanos) if !months => Ok(Cell::Time(
+            (nanos + amount % MILLIS_PER_DAY * 1_000_000).rem_euclid(MILLIS_PER_DAY * 1_000_000),
+        )),
+        Cell::Timestamp(time) if months => Ok(Cell::Timestamp(Timestamp::new(
+            add_months(time.day(), amount)?,
+            time.nanos_of_day(),
+        ))),
         Cell::Timestamp(time) => {
             let nanos = i64::from(time.nanos) + amount.rem_euclid(1000) * 1_000_000;
             let seconds = time.seconds + amount.div_euclid(1000) + nanos / NANOS_PER_SECOND;
-            Timestamp { seconds, nanos: (nanos % NANOS_PER_SECOND) as u32 }.checked().map(Cell::Timestamp)
+            Timestamp {
+                seconds,
+                nanos: (nanos % NANOS_PER_SECOND) as u32,
+            }
+            .checked()
+            .map(Cell::Timestamp)
         }
         _ => Ok(time),
     }
@@ -123,10 +158,16 @@ fn timestamp_add(mut call: Call) -> Built {
         Type::Timestamp(precision) if within_day && size == 1 => Type::Timestamp(precision.max(3)),
         Type::Date if within_day => Type::Timestamp(if size == 1 { 3 } else { 6 }),
         ref ty if is_temporal(ty) => ty.clone(),
-        _ => return Err(call.mismatch().help("the last argument must be a date, time or timestamp")),
+        _ => {
+            return Err(call
+                .mismatch()
+                .help("the last argument must be a date, time or timestamp"));
+        }
     };
     call.cast(1, &ty)?
-        .returns(ty, move |_, (count, time): (i64, Cell)| shift(time, count.saturating_mul(size), &interval))
+        .returns(ty, move |_, (count, time): (i64, Cell)| {
+            shift(time, count.saturating_mul(size), &interval)
+        })
 }
 
 fn timestamp_diff(mut call: Call) -> Built {
@@ -145,14 +186,22 @@ fn interval_between(mut call: Call) -> Built {
     let interval = call.args.remove(2).ty;
     let (call, ty) = call.widen()?;
     if !(is_temporal(&ty) && is_interval(&interval)) {
-        return Err(call.mismatch().help("a unit after `(a - b)` needs two dates or timestamps; for a name, write AS"));
+        return Err(call
+            .mismatch()
+            .help("a unit after `(a - b)` needs two dates or timestamps; for a name, write AS"));
     }
-    call.returns(interval.clone(), move |_, (from, to): (Cell, Cell)| distance(from, to, &interval).map(Cell::Int))
+    call.returns(interval.clone(), move |_, (from, to): (Cell, Cell)| {
+        distance(from, to, &interval).map(Cell::Int)
+    })
 }
 
 fn distance(from: Cell, to: Cell, interval: &Type) -> Result<i64, Fault> {
     let (from, to) = (moment(from), moment(to));
-    if *interval == Type::IntervalMonths { months_between(from, to) } else { Ok(to.millis() - from.millis()) }
+    if *interval == Type::IntervalMonths {
+        months_between(from, to)
+    } else {
+        Ok(to.millis() - from.millis())
+    }
 }
 
 /// Flink's count: the whole months between the dates, less one if they match and the time of day is earlier.
@@ -178,8 +227,11 @@ fn overlaps(mut call: Call) -> Built {
     if !is_temporal(&ty) {
         return Err(call.mismatch());
     }
-    call.returns(Type::Boolean, |_, (a, b, c, d): (Cell, Cell, Cell, Cell)| {
-        let [a, b, c, d] = [a, b, c, d].map(moment);
-        Ok(Cell::Bool(a.max(b) >= c.min(d) && c.max(d) >= a.min(b)))
-    })
+    call.returns(
+        Type::Boolean,
+        |_, (a, b, c, d): (Cell, Cell, Cell, Cell)| {
+            let [a, b, c, d] = [a, b, c, d].map(moment);
+            Ok(Cell::Bool(a.max(b) >= c.min(d) && c.max(d) >= a.min(b)))
+        },
+    )
 }

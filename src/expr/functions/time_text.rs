@@ -38,9 +38,16 @@ fn read_instant(pattern: &DatePattern, text: &str, zone: Zone) -> Result<Option<
     Ok(pattern.read(text)?.map(|(wall_clock, named)| {
         let zone = named.unwrap_or(zone);
         let first = zone.instant(wall_clock);
-        let later_offset = zone.offset_at(Timestamp { seconds: first.seconds + 3 * 3600, ..first });
+        let later_offset = zone.offset_at(Timestamp {
+            seconds: first.seconds + 3 * 3600,
+            ..first
+        });
         let second = Zone::Fixed(later_offset).instant(wall_clock);
-        if zone.wall_clock(second) == wall_clock { second } else { first }
+        if zone.wall_clock(second) == wall_clock {
+            second
+        } else {
+            first
+        }
     }))
 }
 
@@ -48,8 +55,12 @@ fn date_format(mut call: Call) -> Built {
     if call.ty(0).is_text() {
         let (usual, compiled) = (usual_pattern()?, call.compile(1, legacy)?);
         return call.returns(Type::STRING, move |arena, (text, pattern): (Text, Text)| {
-            let Some(time) = read_instant(&usual, arena.text(text.0), Zone::UTC)? else { return Ok(Cell::Null) };
-            compiled.with(pattern, arena, |pattern, arena| formatted(pattern, time, Zone::UTC, arena))
+            let Some(time) = read_instant(&usual, arena.text(text.0), Zone::UTC)? else {
+                return Ok(Cell::Null);
+            };
+            compiled.with(pattern, arena, |pattern, arena| {
+                formatted(pattern, time, Zone::UTC, arena)
+            })
         });
     }
     if *call.ty(0) == Type::Date {
@@ -62,9 +73,14 @@ fn date_format(mut call: Call) -> Built {
         }
         pattern => Ok(pattern),
     })?;
-    call.returns(Type::STRING, move |arena, (time, pattern): (Timestamp, Text)| {
-        compiled.with(pattern, arena, |pattern, arena| formatted(pattern, time, zone.unwrap_or(Zone::UTC), arena))
-    })
+    call.returns(
+        Type::STRING,
+        move |arena, (time, pattern): (Timestamp, Text)| {
+            compiled.with(pattern, arena, |pattern, arena| {
+                formatted(pattern, time, zone.unwrap_or(Zone::UTC), arena)
+            })
+        },
+    )
 }
 
 fn from_unix_time(call: Call) -> Built {
@@ -84,12 +100,17 @@ fn unix_timestamp(call: Call) -> Built {
         return call.volatile(Type::BigInt, |_, _, _| Ok(Cell::Int(clock::now().seconds)));
     }
     let call = call.or_default(1, Expr::text(USUAL_PATTERN));
-    let compiled = call.compile(1, |pattern| DatePattern::for_reading(pattern, Dialect::Legacy))?;
+    let compiled = call.compile(1, |pattern| {
+        DatePattern::for_reading(pattern, Dialect::Legacy)
+    })?;
     let zone = call.context.zone;
     call.returns(Type::BigInt, move |arena, (text, pattern): (Text, Text)| {
-        let instant =
-            compiled.with(pattern, arena, |pattern, arena| read_instant(pattern, arena.text(text.0), zone))?;
-        Ok(Cell::Int(instant.map_or(i64::MIN, |instant| instant.millis() / 1000)))
+        let instant = compiled.with(pattern, arena, |pattern, arena| {
+            read_instant(pattern, arena.text(text.0), zone)
+        })?;
+        Ok(Cell::Int(
+            instant.map_or(i64::MIN, |instant| instant.millis() / 1000),
+        ))
     })
 }
 
@@ -99,7 +120,9 @@ fn to_date(call: Call) -> Built {
             Ok(parse_date(arena.text(text.0)).map_or(Cell::Null, Cell::Date))
         });
     }
-    let compiled = call.compile(1, |pattern| DatePattern::for_reading(pattern, Dialect::Legacy))?;
+    let compiled = call.compile(1, |pattern| {
+        DatePattern::for_reading(pattern, Dialect::Legacy)
+    })?;
     call.returns(Type::Date, move |arena, (text, source): (Text, Text)| {
         compiled.with(source, arena, |pattern, arena| match read_instant(pattern, arena.text(text.0), Zone::UTC)? {
             Some(instant) => Ok(Cell::Date(instant.checked()?.day())),
@@ -118,19 +141,24 @@ fn to_timestamp(call: Call) -> Built {
             Ok(time.map_or(Cell::Null, |time| Cell::Timestamp(time.truncated(3))))
         });
     }
-    let compiled = call.compile(1, |pattern| DatePattern::for_reading(pattern, Dialect::Modern))?;
-    call.returns(Type::Timestamp(3), move |arena, (text, pattern): (Text, Text)| {
-        compiled.with(pattern, arena, |pattern, arena| {
-            let text = arena.text(text.0);
-            // Flink tries the usual form when the pattern does not fit, and then keeps every digit.
-            let time = match pattern.read(text)? {
-                Some((time, _)) => Some(time.truncated(3)),
-                None if text.ends_with('.') => None,
-                None => read_usual(text.trim_ascii(), true)?,
-            };
-            Ok(time.map_or(Cell::Null, Cell::Timestamp))
-        })
-    })
+    let compiled = call.compile(1, |pattern| {
+        DatePattern::for_reading(pattern, Dialect::Modern)
+    })?;
+    call.returns(
+        Type::Timestamp(3),
+        move |arena, (text, pattern): (Text, Text)| {
+            compiled.with(pattern, arena, |pattern, arena| {
+                let text = arena.text(text.0);
+                // Flink tries the usual form when the pattern does not fit, and then keeps every digit.
+                let time = match pattern.read(text)? {
+                    Some((time, _)) => Some(time.truncated(3)),
+                    None if text.ends_with('.') => None,
+                    None => read_usual(text.trim_ascii(), true)?,
+                };
+                Ok(time.map_or(Cell::Null, Cell::Timestamp))
+            })
+        },
+    )
 }
 
 /// `None` where Flink gives NULL, and a fault where it makes up a time: for 30 February, and with `any_clock` for 25:00.
@@ -138,7 +166,9 @@ fn read_usual(text: &str, any_clock: bool) -> Result<Option<Timestamp>, Fault> {
     match parse_timestamp(text) {
         Ok(time) => Ok(Some(time)),
         Err(fault) => match timestamp_parts(text) {
-            Some(([_, 1..=12, 1..=31], clock)) if any_clock || matches!(clock, [0..24, 0..60, 0..60]) => {
+            Some(([_, 1..=12, 1..=31], clock))
+                if any_clock || matches!(clock, [0..24, 0..60, 0..60]) =>
+            {
                 Err(fault.within(quoted(text)))
             }
             _ => Ok(None),
@@ -152,26 +182,35 @@ fn to_instant(call: Call) -> Built {
         match precision {
             0 => Ok(1000),
             3 => Ok(1),
-            _ => Err(Fault::new(format!("the precision must be 0 for seconds or 3 for milliseconds, not {precision}"))),
+            _ => Err(Fault::new(format!(
+                "the precision must be 0 for seconds or 3 for milliseconds, not {precision}"
+            ))),
         }
     }
     call.number_type(0)?;
     call.check_constant(1, millis_per_unit)?;
-    call.returns(Type::TimestampLtz(3), |_, (count, precision): (Cell, i64)| {
-        let unit = millis_per_unit(precision)?;
-        let of_double = |count: f64| (!count.is_nan()).then_some((count * unit as f64) as i64);
-        let millis = match count {
-            Cell::Int(count) => count.checked_mul(unit),
-            Cell::Decimal(count) => {
-                let whole = count.round(0, Rounding::TowardZero, 38, 0)?.unscaled();
-                i64::try_from(whole).ok().and_then(|count| count.checked_mul(unit))
-            }
-            Cell::Float(count) => of_double(count.into()),
-            Cell::Double(count) => of_double(count),
-            _ => None,
-        };
-        Ok(millis.and_then(|millis| Timestamp::from_millis(millis).checked().ok()).map_or(Cell::Null, Cell::Timestamp))
-    })
+    call.returns(
+        Type::TimestampLtz(3),
+        |_, (count, precision): (Cell, i64)| {
+            let unit = millis_per_unit(precision)?;
+            let of_double = |count: f64| (!count.is_nan()).then_some((count * unit as f64) as i64);
+            let millis = match count {
+                Cell::Int(count) => count.checked_mul(unit),
+                Cell::Decimal(count) => {
+                    let whole = count.round(0, Rounding::TowardZero, 38, 0)?.unscaled();
+                    i64::try_from(whole)
+                        .ok()
+                        .and_then(|count| count.checked_mul(unit))
+                }
+                Cell::Float(count) => of_double(count.into()),
+                Cell::Double(count) => of_double(count),
+                _ => None,
+            };
+            Ok(millis
+                .and_then(|millis| Timestamp::from_millis(millis).checked().ok())
+                .map_or(Cell::Null, Cell::Timestamp))
+        },
+    )
 }
 
 /// A zone's name, or one of Java's three-letter names for it.
@@ -182,17 +221,35 @@ fn zone(name: &str) -> Result<Zone, Fault> {
         IET=America/Indiana/Indianapolis IST=Asia/Kolkata JST=Asia/Tokyo MIT=Pacific/Apia NET=Asia/Yerevan \
         NST=Pacific/Auckland PLT=Asia/Karachi PNT=America/Phoenix PRT=America/Puerto_Rico PST=America/Los_Angeles \
         SST=Pacific/Guadalcanal VST=Asia/Ho_Chi_Minh";
-    let long = SHORT_NAMES.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
-    long.unwrap_or(name)
-        .parse()
-        .map_err(|_| Fault::new(format!("{} is not a time zone such as Asia/Shanghai or GMT+8", quoted(name))))
+    let long = SHORT_NAMES
+        .split(' ')
+        .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+    long.unwrap_or(name).parse().map_err(|_| {
+        Fault::new(format!(
+            "{} is not a time zone such as Asia/Shanghai or GMT+8",
+            quoted(name)
+        ))
+    })
 }
 
 fn convert_zone(call: Call) -> Built {
-    let (usual, sources, targets) = (usual_pattern()?, call.compile(1, zone)?, call.compile(2, zone)?);
-    call.returns(Type::STRING, move |arena, (text, from, to): (Text, Text, Text)| {
-        let instant = sources.with(from, arena, |from, arena| read_instant(&usual, arena.text(text.0), *from))?;
-        let Some(instant) = instant else { return Ok(Cell::Null) };
-        targets.with(to, arena, |to, arena| formatted(&usual, instant, *to, arena))
-    })
+    let (usual, sources, targets) = (
+        usual_pattern()?,
+        call.compile(1, zone)?,
+        call.compile(2, zone)?,
+    );
+    call.returns(
+        Type::STRING,
+        move |arena, (text, from, to): (Text, Text, Text)| {
+            let instant = sources.with(from, arena, |from, arena| {
+                read_instant(&usual, arena.text(text.0), *from)
+            })?;
+            let Some(instant) = instant else {
+                return Ok(Cell::Null);
+            };
+            targets.with(to, arena, |to, arena| {
+                formatted(&usual, instant, *to, arena)
+            })
+        },
+    )
 }

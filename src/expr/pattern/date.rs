@@ -39,7 +39,15 @@ pub(super) const MONTHS: [&str; 12] = [
     "November",
     "December",
 ];
-pub(super) const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
+pub(super) const WEEKDAYS: [&str; 7] = [
+    "Sunday",
+    "Monday",
+    "Tuesday",
+    "Wednesday",
+    "Thursday",
+    "Friday",
+    "Saturday",
+];
 
 impl DatePattern {
     pub fn new(pattern: &str, dialect: Dialect) -> Result<Self, Fault> {
@@ -66,7 +74,10 @@ impl DatePattern {
                     items[start] = Item::Optional(items.len() - start - 1);
                 }
                 _ if letters.contains(next) => {
-                    items.push(Item::Field(next as u8, 1 + std::iter::from_fn(|| chars.next_if_eq(&next)).count()));
+                    items.push(Item::Field(
+                        next as u8,
+                        1 + std::iter::from_fn(|| chars.next_if_eq(&next)).count(),
+                    ));
                 }
                 _ if next.is_ascii_alphabetic() => {
                     return Err(wrong(&format!(
@@ -94,7 +105,10 @@ impl DatePattern {
         } else {
             return Ok(compiled);
         };
-        Err(Fault::new(format!("the date pattern {} {why}", quoted(pattern))))
+        Err(Fault::new(format!(
+            "the date pattern {} {why}",
+            quoted(pattern)
+        )))
     }
 
     pub fn has_zone(&self) -> bool {
@@ -102,6 +116,8 @@ impl DatePattern {
     }
 
     fn has_any(&self, letters: &[u8]) -> bool {
-        self.items.iter().any(|item| matches!(item, Item::Field(letter, _) if letters.contains(letter)))
+        self.items
+            .iter()
+            .any(|item| matches!(item, Item::Field(letter, _) if letters.contains(letter)))
     }
 }

@@ -24,14 +24,28 @@ impl DatePattern {
     }
 
     #[inline]
-    fn write_field(&self, letter: u8, width: usize, date: NaiveDate, nanos: i64, out: &mut Vec<u8>) {
+    fn write_field(
+        &self,
+        letter: u8,
+        width: usize,
+        date: NaiveDate,
+        nanos: i64,
+        out: &mut Vec<u8>,
+    ) {
         let modern = self.dialect == Dialect::Modern;
-        let (second, fraction) = ((nanos / NANOS_PER_SECOND) as u32, (nanos % NANOS_PER_SECOND) as u32);
+        let (second, fraction) = (
+            (nanos / NANOS_PER_SECOND) as u32,
+            (nanos % NANOS_PER_SECOND) as u32,
+        );
         let hour = second / 3600;
         let weekday = || date.weekday().num_days_from_sunday();
         // A week belongs to the year of its Saturday.
-        let saturday = || date.checked_add_days(Days::new((6 - weekday()).into())).unwrap_or(date);
-        let year = |date: NaiveDate| date.year().unsigned_abs() % if width == 2 { 100 } else { u32::MAX };
+        let saturday = || {
+            date.checked_add_days(Days::new((6 - weekday()).into()))
+                .unwrap_or(date)
+        };
+        let year =
+            |date: NaiveDate| date.year().unsigned_abs() % if width == 2 { 100 } else { u32::MAX };
         let mut name = |full: &str| {
             let length = if width < 4 {
                 3
@@ -75,11 +89,23 @@ impl DatePattern {
         write_padded(number.into(), width, out);
     }
 
-    fn write_zone(&self, letter: u8, width: usize, instant: Timestamp, zone: Zone, out: &mut Vec<u8>) {
+    fn write_zone(
+        &self,
+        letter: u8,
+        width: usize,
+        instant: Timestamp,
+        zone: Zone,
+        out: &mut Vec<u8>,
+    ) {
         let offset = zone.offset_at(instant);
         let (prefix, separator, zero_is_z) = match (letter, width, zone) {
             (b'z', _, Zone::Region(region)) => {
-                return out.extend(region.offset_from_utc_datetime(&instant.naive()).to_string().bytes());
+                return out.extend(
+                    region
+                        .offset_from_utc_datetime(&instant.naive())
+                        .to_string()
+                        .bytes(),
+                );
             }
             (b'V' | b'z', ..) => return out.extend(zone.to_string().bytes()),
             (b'O', ..) => ("GMT", ":", false),
@@ -104,7 +130,11 @@ impl DatePattern {
 fn write_quarter(index: usize, width: usize, out: &mut Vec<u8>) {
     match width {
         3 => out.extend([b'Q', b'1' + index as u8]),
-        4 => out.extend(["1st", "2nd", "3rd", "4th"][index].bytes().chain(*b" quarter")),
+        4 => out.extend(
+            ["1st", "2nd", "3rd", "4th"][index]
+                .bytes()
+                .chain(*b" quarter"),
+        ),
         _ => write_padded(index as u64 + 1, width % 5, out),
     }
 }

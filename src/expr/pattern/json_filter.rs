@@ -32,8 +32,10 @@ impl Filter {
         if text.matches(['(', '!']).count() > 32 {
             return None;
         }
-        let split =
-            |separator| Some(split_outside_quotes(text, separator).collect::<Vec<_>>()).filter(|parts| parts.len() > 1);
+        let split = |separator| {
+            Some(split_outside_quotes(text, separator).collect::<Vec<_>>())
+                .filter(|parts| parts.len() > 1)
+        };
         let each = |parts: Vec<&str>| parts.into_iter().map(Self::new).collect::<Option<_>>();
         let path = |text: &str| JsonPath::new(text).ok().filter(|_| text.starts_with('@'));
         if let Some(parts) = split("||") {
@@ -42,9 +44,16 @@ impl Filter {
         if let Some(parts) = split("&&") {
             return each(parts).map(Self::All);
         }
-        if let Some((parts, test)) = TESTS.iter().find_map(|(operator, test)| Some((split(operator)?, *test))) {
-            let [member, constant] = parts[..] else { return None };
-            let constant = unquote(constant).map(Value::String).or_else(|| constant.parse().ok())?;
+        if let Some((parts, test)) = TESTS
+            .iter()
+            .find_map(|(operator, test)| Some((split(operator)?, *test)))
+        {
+            let [member, constant] = parts[..] else {
+                return None;
+            };
+            let constant = unquote(constant)
+                .map(Value::String)
+                .or_else(|| constant.parse().ok())?;
             return Some(Self::Compares(path(member)?, test, constant));
         }
         match text.trim().split_at_checked(1)? {
@@ -61,7 +70,11 @@ impl Filter {
             Self::Not(filter) => !filter.keeps(json),
             Self::Exists(path) => matches!(path.find(json), Ok(Some(_))),
             Self::Compares(path, test, constant) => {
-                let found = path.find(json).ok().flatten().and_then(|found| found.parse().ok());
+                let found = path
+                    .find(json)
+                    .ok()
+                    .flatten()
+                    .and_then(|found| found.parse().ok());
                 test(found.and_then(|found| order(&found, constant)))
             }
         }

@@ -36,7 +36,9 @@ enum Step {
 
 /// The first JSON value in `text`. As in Flink, what follows it is ignored.
 pub fn document(text: &str) -> Option<&str> {
-    <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(text)).ok().map(RawValue::get)
+    <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(text))
+        .ok()
+        .map(RawValue::get)
 }
 
 /// The text that a JSON string stands for.
@@ -83,13 +85,25 @@ fn count(json: &str) -> i64 {
 
 fn member<'a>(json: &'a str, wanted: &str) -> Option<&'a str> {
     let mut last = None;
-    children(json, |name, value| last = if name == Some(wanted) { Some(value) } else { last });
+    children(json, |name, value| {
+        last = if name == Some(wanted) {
+            Some(value)
+        } else {
+            last
+        }
+    });
     last
 }
 
 /// Visits the elements from `start` to before `end`.
 fn slice<'a>(array: &'a str, start: i64, end: Option<i64>, mut visit: impl FnMut(&'a str)) {
-    let absolute = |index: i64| if index < 0 { count(array) + index } else { index };
+    let absolute = |index: i64| {
+        if index < 0 {
+            count(array) + index
+        } else {
+            index
+        }
+    };
     let (wanted, mut index) = (absolute(start)..end.map_or(i64::MAX, absolute), 0);
     children(array, |_, value| {
         if wanted.contains(&index) {
@@ -102,14 +116,21 @@ fn slice<'a>(array: &'a str, start: i64, end: Option<i64>, mut visit: impl FnMut
 fn element(json: &str, index: i64) -> Option<&str> {
     let mut found = None;
     if json.starts_with('[') {
-        slice(json, index, (index != -1).then(|| index.saturating_add(1)), |value| found = Some(value));
+        slice(
+            json,
+            index,
+            (index != -1).then(|| index.saturating_add(1)),
+            |value| found = Some(value),
+        );
     }
     found
 }
 
 fn descend<'a>(json: &'a str, depth: usize, found: &mut Vec<&'a str>) -> Result<(), Fault> {
     if depth > MAX_DEPTH {
-        return Err(Fault::new(format!("the JSON is nested deeper than the limit of {MAX_DEPTH}")));
+        return Err(Fault::new(format!(
+            "the JSON is nested deeper than the limit of {MAX_DEPTH}"
+        )));
     }
     found.push(json);
     let mut outcome = Ok(());
@@ -129,18 +150,26 @@ impl Step {
             Self::Member(name) => found.extend(member(json, name)),
 
             Self::Index(index) => found.extend(element(json, *index)),
-            Self::Indexes(indexes) => found.extend(indexes.iter().filter_map(|index| element(json, *index))),
-            Self::Slice(start, end) if is_array => slice(json, start.unwrap_or(0), *end, |value| found.push(value)),
+            Self::Indexes(indexes) => {
+                found.extend(indexes.iter().filter_map(|index| element(json, *index)))
+            }
+            Self::Slice(start, end) if is_array => {
+                slice(json, start.unwrap_or(0), *end, |value| found.push(value))
+            }
             Self::Slice(..) => {}
             Self::Children => children(json, |_, value| found.push(value)),
             Self::Descendants => descend(json, 0, found)?,
-            Self::Filter(filter) if is_array => {
-                children(json, |_, value| found.extend(filter.keeps(value).then_some(value)))
+            Self::Filter(filter) if is_array => children(json, |_, value| {
+                found.extend(filter.keeps(value).then_some(value))
+            }),
+            Self::Filter(filter) => {
+                found.extend((json.starts_with('{') && filter.keeps(json)).then_some(json))
             }
-            Self::Filter(filter) => found.extend((json.starts_with('{') && filter.keeps(json)).then_some(json)),
         }
         if found.len() > 1 << 20 {
-            return Err(Fault::new("the JSON path selects more than the limit of a million values"));
+            return Err(Fault::new(
+                "the JSON path selects more than the limit of a million values",
+            ));
         }
         Ok(())
     }
@@ -150,17 +179,31 @@ impl JsonPath {
     pub fn new(text: &str) -> Result<Self, Fault> {
         let (mode, path) = text.trim().split_once(' ').unwrap_or_default();
         let lax = mode.eq_ignore_ascii_case("lax");
-        let path = if lax || mode.eq_ignore_ascii_case("strict") { path } else { text }.trim();
-        let counted = path.strip_suffix(".length()").or_else(|| path.strip_suffix(".size()"));
+        let path = if lax || mode.eq_ignore_ascii_case("strict") {
+            path
+        } else {
+            text
+        }
+        .trim();
+        let counted = path
+            .strip_suffix(".length()")
+            .or_else(|| path.strip_suffix(".size()"));
         let path = counted.unwrap_or(path);
         let steps = match path.strip_prefix(['$', '@']) {
             Some(rest) => steps(rest),
             None => steps(&format!(".{path}")),
         };
         let steps = steps.ok_or_else(|| {
-            Fault::new(format!("{} is not a JSON path such as $.a.b[0] or $.a[?(@.b == 1)].c", quoted(text)))
+            Fault::new(format!(
+                "{} is not a JSON path such as $.a.b[0] or $.a[?(@.b == 1)].c",
+                quoted(text)
+            ))
         })?;
-        Ok(Self { lax, steps, counts: counted.is_some() })
+        Ok(Self {
+            lax,
+            steps,
+            counts: counted.is_some(),
+        })
     }
 
     /// The JSON at the path. A path that can select several values gives an array of them.
@@ -171,32 +214,47 @@ impl JsonPath {
                 Step::Member(name) => member(json, name),
                 Step::Index(index) => element(json, *index),
                 Step::Indexes(_) | Step::Slice(..) if !json.starts_with('[') => None,
-                _ => return self.find_several(json, &self.steps[index..]).map(|array| Some(array.into())),
+                _ => {
+                    return self
+                        .find_several(json, &self.steps[index..])
+                        .map(|array| Some(array.into()));
+                }
             };
             match next {
                 Some(next) => json = next,
-                None if self.lax && !self.is_definite() => return Ok(Some(Cow::Owned("[]".into()))),
+                None if self.lax && !self.is_definite() => {
+                    return Ok(Some(Cow::Owned("[]".into())));
+                }
                 None => return Ok(None),
             }
         }
         Ok(if self.counts {
-            json.starts_with(['{', '[']).then(|| count(json).to_string().into())
+            json.starts_with(['{', '['])
+                .then(|| count(json).to_string().into())
         } else {
             Some(json.into())
         })
     }
 
     fn is_definite(&self) -> bool {
-        self.steps.iter().all(|step| matches!(step, Step::Member(_) | Step::Index(_)))
+        self.steps
+            .iter()
+            .all(|step| matches!(step, Step::Member(_) | Step::Index(_)))
     }
 
     fn find_several(&self, json: &str, steps: &[Step]) -> Result<String, Fault> {
         let mut found = vec![json];
         for step in steps {
-            std::mem::take(&mut found).into_iter().try_for_each(|json| step.select(json, &mut found))?;
+            std::mem::take(&mut found)
+                .into_iter()
+                .try_for_each(|json| step.select(json, &mut found))?;
         }
         crate::value::Arena::default().make_room(found.iter().map(|json| json.len()).sum())?;
-        Ok(if self.counts { found.len().to_string() } else { format!("[{}]", found.join(",")) })
+        Ok(if self.counts {
+            found.len().to_string()
+        } else {
+            format!("[{}]", found.join(","))
+        })
     }
 }
 
@@ -204,7 +262,9 @@ fn steps(mut rest: &str) -> Option<Vec<Step>> {
     let mut steps = Vec::new();
     while !rest.is_empty() {
         if let Some(after) = rest.strip_prefix('[') {
-            let end = outside_quotes(after).find(|(at, depth)| *depth == 0 && after[*at..].starts_with(']'))?.0;
+            let end = outside_quotes(after)
+                .find(|(at, depth)| *depth == 0 && after[*at..].starts_with(']'))?
+                .0;
             steps.push(bracketed(after[..end].trim())?);
             rest = &after[end + 1..];
             continue;
@@ -231,15 +291,26 @@ fn bracketed(inside: &str) -> Option<Step> {
         return Filter::new(condition).map(Step::Filter);
     }
     if inside.starts_with(['\'', '"']) {
-        return unquote(inside).filter(|_| split_outside_quotes(inside, ",").count() == 1).map(Step::Member);
+        return unquote(inside)
+            .filter(|_| split_outside_quotes(inside, ",").count() == 1)
+            .map(Step::Member);
     }
-    let bound = |text: &str| if text.trim().is_empty() { Some(None) } else { text.trim().parse().ok().map(Some) };
+    let bound = |text: &str| {
+        if text.trim().is_empty() {
+            Some(None)
+        } else {
+            text.trim().parse().ok().map(Some)
+        }
+    };
     Some(match inside.split_once(':') {
         Some((start, end)) => Step::Slice(bound(start)?, bound(end)?),
         None if inside == "*" => Step::Children,
-        None if inside.contains(',') => {
-            Step::Indexes(inside.split(',').map(|index| bound(index)?).collect::<Option<_>>()?)
-        }
+        None if inside.contains(',') => Step::Indexes(
+            inside
+                .split(',')
+                .map(|index| bound(index)?)
+                .collect::<Option<_>>()?,
+        ),
         None => Step::Index(inside.parse().ok()?),
     })
 }
@@ -263,21 +334,36 @@ fn outside_quotes(text: &str) -> impl Iterator<Item = (usize, i32)> {
 }
 
 /// Splits at each `separator` that is outside quotes and brackets, and trims the parts.
-pub(super) fn split_outside_quotes<'a>(text: &'a str, separator: &str) -> impl Iterator<Item = &'a str> {
+pub(super) fn split_outside_quotes<'a>(
+    text: &'a str,
+    separator: &str,
+) -> impl Iterator<Item = &'a str> {
     let mut rest = Some(text);
     std::iter::from_fn(move || {
         let text = rest?;
-        let end = outside_quotes(text).find(|(at, depth)| *depth == 0 && text[*at..].starts_with(separator));
+        let end = outside_quotes(text)
+            .find(|(at, depth)| *depth == 0 && text[*at..].starts_with(separator));
         rest = end.map(|(at, _)| &text[at + separator.len()..]);
         Some(end.map_or(text, |(at, _)| &text[..at]).trim())
     })
 }
 
 pub(super) fn unquote(text: &str) -> Option<String> {
-    let quote = text.chars().next().filter(|first| matches!(first, '\'' | '"'))?;
+    let quote = text
+        .chars()
+        .next()
+        .filter(|first| matches!(first, '\'' | '"'))?;
     let mut chars = text[1..].strip_suffix(quote)?.chars();
     Some(
-        std::iter::from_fn(|| chars.next().and_then(|next| if next == '\\' { chars.next() } else { Some(next) }))
-            .collect(),
+        std::iter::from_fn(|| {
+            chars.next().and_then(|next| {
+                if next == '\\' {
+                    chars.next()
+                } else {
+                    Some(next)
+                }
+            })
+        })
+        .collect(),
     )
 }

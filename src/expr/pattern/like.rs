@@ -29,10 +29,13 @@ fn tokens(pattern: &str, escape: Option<char>, special: &str) -> Result<Vec<Toke
     let next = || match chars.next()? {
         plain if Some(plain) != escape => Some(Ok(Token::Plain(plain))),
         escape => Some(match chars.next() {
-            Some(escaped) if escaped == escape || special.contains(escaped) => Ok(Token::Escaped(escaped)),
-            _ => {
-                Err(Fault::new(format!("in {}, {escape} must come before itself or one of {special}", quoted(pattern))))
+            Some(escaped) if escaped == escape || special.contains(escaped) => {
+                Ok(Token::Escaped(escaped))
             }
+            _ => Err(Fault::new(format!(
+                "in {}, {escape} must come before itself or one of {special}",
+                quoted(pattern)
+            ))),
         }),
     };
     std::iter::from_fn(next).collect()
@@ -44,13 +47,21 @@ impl Like {
         if tokens.contains(&Token::Plain('_')) {
             return Self::regex(&tokens, "");
         }
-        let mut pieces = (tokens.split(|token| *token == Token::Plain('%')))
-            .map(|piece| piece.iter().map(|(Token::Plain(c) | Token::Escaped(c))| c).collect::<String>());
+        let mut pieces = (tokens.split(|token| *token == Token::Plain('%'))).map(|piece| {
+            piece
+                .iter()
+                .map(|(Token::Plain(c) | Token::Escaped(c))| c)
+                .collect::<String>()
+        });
         let first = pieces.next().unwrap_or_default();
         Ok(match pieces.next_back() {
-            Some(last) => {
-                Self::Pieces { first, middle: pieces.map(|piece| Finder::new(&piece).into_owned()).collect(), last }
-            }
+            Some(last) => Self::Pieces {
+                first,
+                middle: pieces
+                    .map(|piece| Finder::new(&piece).into_owned())
+                    .collect(),
+                last,
+            },
             None => Self::Exactly(first),
         })
     }
@@ -65,10 +76,17 @@ impl Like {
             ("[:SPACE:]", " "),
             ("[:WHITESPACE:]", " \t-\r"),
         ];
-        let spelled_out = CLASSES.iter().fold(pattern.to_owned(), |pattern, (name, members)| {
-            pattern.replace(name, members).replace(&name.to_lowercase(), members)
-        });
-        Self::regex(&tokens(&spelled_out, escape, "%_[]()|^-+*?{}")?, "[]()|^-+*?{},.")
+        let spelled_out = CLASSES
+            .iter()
+            .fold(pattern.to_owned(), |pattern, (name, members)| {
+                pattern
+                    .replace(name, members)
+                    .replace(&name.to_lowercase(), members)
+            });
+        Self::regex(
+            &tokens(&spelled_out, escape, "%_[]()|^-+*?{}")?,
+            "[]()|^-+*?{},.",
+        )
     }
 
     /// `operators` mean what they do in a regular expression.
@@ -82,18 +100,28 @@ impl Like {
                     in_class = operator == '[' || (in_class && operator != ']');
                     regex.push(operator);
                 }
-                Token::Plain(literal) | Token::Escaped(literal) => push_literal(literal, &mut regex),
+                Token::Plain(literal) | Token::Escaped(literal) => {
+                    push_literal(literal, &mut regex)
+                }
             }
         }
-        Ok(Self::Regex(Regex::new(&format!(r"\A(?:{regex})\z"))?.into()))
+        Ok(Self::Regex(
+            Regex::new(&format!(r"\A(?:{regex})\z"))?.into(),
+        ))
     }
 
     #[inline]
     pub fn matches(&self, text: &str) -> Result<bool, Fault> {
         match self {
             Self::Exactly(wanted) => Ok(text == wanted),
-            Self::Pieces { first, middle, last } => {
-                let between = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+            Self::Pieces {
+                first,
+                middle,
+                last,
+            } => {
+                let between = text
+                    .strip_prefix(first)
+                    .and_then(|rest| rest.strip_suffix(last));
                 let after = between.and_then(|between| {
                     (middle.iter()).try_fold(between.as_bytes(), |rest, piece| {
                         Some(&rest[piece.find(rest)? + piece.needle().len()..])

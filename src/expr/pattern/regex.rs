@@ -19,10 +19,14 @@ const CLASSES: &[(&str, &str)] = &[
     ("d", "0-9"),
     ("w", "a-zA-Z0-9_"),
     ("s", r"\x20\t-\r"),
-    ("h", r"\x20\t\xA0\x{1680}\x{180E}\x{2000}-\x{200A}\x{202F}\x{205F}\x{3000}"),
+    (
+        "h",
+        r"\x20\t\xA0\x{1680}\x{180E}\x{2000}-\x{200A}\x{202F}\x{205F}\x{3000}",
+    ),
     ("v", r"\n-\r\x{85}\x{2028}\x{2029}"),
 ];
-const POSIX_CLASSES: &str = "Lower Upper ASCII Alpha Digit Alnum Punct Graph Print Blank Cntrl XDigit Space";
+const POSIX_CLASSES: &str =
+    "Lower Upper ASCII Alpha Digit Alnum Punct Graph Print Blank Cntrl XDigit Space";
 
 pub struct Regex {
     /// Runs in linear time, but has no look-around, back-reference or possessive repeat.
@@ -35,10 +39,22 @@ pub struct Regex {
 impl Regex {
     pub fn new(java: &str) -> Result<Self, Fault> {
         let (quick, exact) = (translate(java, r"\z"), translate(java, END_OF_LAST_LINE));
-        let backtracking = fancy_regex::Regex::new(&exact.out)
-            .map_err(|error| Fault::new(format!("{} is not a regular expression: {error}", quoted(java))))?;
-        let linear = if quick.possessive { None } else { meta::Regex::new(&quick.out).ok() };
-        Ok(Self { linear, backtracking, has_line_end: quick.out != exact.out })
+        let backtracking = fancy_regex::Regex::new(&exact.out).map_err(|error| {
+            Fault::new(format!(
+                "{} is not a regular expression: {error}",
+                quoted(java)
+            ))
+        })?;
+        let linear = if quick.possessive {
+            None
+        } else {
+            meta::Regex::new(&quick.out).ok()
+        };
+        Ok(Self {
+            linear,
+            backtracking,
+            has_line_end: quick.out != exact.out,
+        })
     }
 
     /// Counts the whole match too.
@@ -47,7 +63,9 @@ impl Regex {
     }
 
     fn linear_for(&self, text: &str) -> Option<&meta::Regex> {
-        self.linear.as_ref().filter(|_| !(self.has_line_end && text.ends_with(LINE_ENDS)))
+        self.linear
+            .as_ref()
+            .filter(|_| !(self.has_line_end && text.ends_with(LINE_ENDS)))
     }
 
     pub fn is_found(&self, text: &str) -> Result<bool, Fault> {
@@ -63,9 +81,15 @@ impl Regex {
         match (self.linear_for(text), slots.get_mut(..group * 2 + 2)) {
             (Some(linear), Some(slots)) => {
                 let found = linear.search_slots(&Input::new(text), slots);
-                Ok(found.and(slots[group * 2].zip(slots[group * 2 + 1])).map(|(start, end)| start.get()..end.get()))
+                Ok(found
+                    .and(slots[group * 2].zip(slots[group * 2 + 1]))
+                    .map(|(start, end)| start.get()..end.get()))
             }
-            _ => Ok(self.backtracking.captures(text).map_err(gave_up)?.and_then(|all| Some(all.get(group)?.range()))),
+            _ => Ok(self
+                .backtracking
+                .captures(text)
+                .map_err(gave_up)?
+                .and_then(|all| Some(all.get(group)?.range()))),
         }
     }
 
@@ -81,15 +105,26 @@ impl Regex {
                     Err(error) => return Some(Err(gave_up(error))),
                 },
             };
-            let after_one_more = || text[found.end..].chars().next().map(|skipped| found.end + skipped.len_utf8());
-            next = if found.is_empty() { after_one_more() } else { Some(found.end) };
+            let after_one_more = || {
+                text[found.end..]
+                    .chars()
+                    .next()
+                    .map(|skipped| found.end + skipped.len_utf8())
+            };
+            next = if found.is_empty() {
+                after_one_more()
+            } else {
+                Some(found.end)
+            };
             Some(Ok(found))
         })
     }
 }
 
 fn gave_up(error: fancy_regex::Error) -> Fault {
-    Fault::new(format!("the regular expression is too costly for this text: {error}"))
+    Fault::new(format!(
+        "the regular expression is too costly for this text: {error}"
+    ))
 }
 
 /// Adds a character that stands for itself.
@@ -121,7 +156,11 @@ struct Translation<'a> {
 }
 
 fn translate<'a>(java: &'a str, text_end: &'a str) -> Translation<'a> {
-    let mut translation = Translation { rest: java, text_end, ..Translation::default() };
+    let mut translation = Translation {
+        rest: java,
+        text_end,
+        ..Translation::default()
+    };
     while let Some(next) = translation.next() {
         match next {
             '\\' => translation.escape(),
@@ -142,7 +181,10 @@ impl<'a> Translation<'a> {
     }
 
     fn skip(&mut self, prefix: &str) -> bool {
-        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .strip_prefix(prefix)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     fn until(&mut self, end: &str) -> &'a str {
@@ -153,8 +195,13 @@ impl<'a> Translation<'a> {
 
     fn number(&mut self, radix: u32, most_digits: usize) -> Option<u32> {
         let digits;
-        (digits, self.rest) =
-            self.rest.split_at(self.rest.chars().take(most_digits).take_while(|c| c.is_digit(radix)).count());
+        (digits, self.rest) = self.rest.split_at(
+            self.rest
+                .chars()
+                .take(most_digits)
+                .take_while(|c| c.is_digit(radix))
+                .count(),
+        );
         u32::from_str_radix(digits, radix).ok()
     }
 
@@ -168,7 +215,8 @@ impl<'a> Translation<'a> {
                 self.out.push(next);
             }
             _ => {
-                self.possessive |= matches!(next, '*' | '+' | '?' | '}') && self.rest.starts_with('+');
+                self.possessive |=
+                    matches!(next, '*' | '+' | '?' | '}') && self.rest.starts_with('+');
                 self.out.push(next);
             }
         }
@@ -181,7 +229,9 @@ impl<'a> Translation<'a> {
             return;
         }
         let letters;
-        (letters, self.rest) = self.rest.split_at(self.rest.find(|c| !"idmsuxU-".contains(c)).unwrap_or(0));
+        (letters, self.rest) = self
+            .rest
+            .split_at(self.rest.find(|c| !"idmsuxU-".contains(c)).unwrap_or(0));
         let (on, off) = letters.split_once('-').unwrap_or((letters, ""));
         let flag = |letter, was: bool| (was || on.contains(letter)) && !off.contains(letter);
         self.flags = Flags {
@@ -224,14 +274,23 @@ impl<'a> Translation<'a> {
     }
 
     fn escape(&mut self) {
-        let Some(letter) = self.next() else { return self.out.push('\\') };
+        let Some(letter) = self.next() else {
+            return self.out.push('\\');
+        };
         let negation = if letter.is_ascii_uppercase() { "^" } else { "" };
-        let class = CLASSES.iter().find(|(name, _)| name.starts_with(letter.to_ascii_lowercase()));
+        let class = CLASSES
+            .iter()
+            .find(|(name, _)| name.starts_with(letter.to_ascii_lowercase()));
         let code = match (letter, class) {
             ('d' | 'D' | 'w' | 'W' | 's' | 'S', _) if self.flags.unicode_classes => None,
             (_, Some((_, members))) => return self.out.push_str(&format!("[{negation}{members}]")),
             ('p' | 'P', _) => return self.property(negation),
-            ('Q', _) => return self.until(r"\E").chars().for_each(|literal| push_literal(literal, &mut self.out)),
+            ('Q', _) => {
+                return self
+                    .until(r"\E")
+                    .chars()
+                    .for_each(|literal| push_literal(literal, &mut self.out));
+            }
             ('Z', _) => return self.out.push_str(self.text_end),
             ('R', _) => return self.out.push_str(r"(?:\r\n|[\n-\r\x{85}\x{2028}\x{2029}])"),
             ('u', _) => self.code_unit(),
@@ -260,12 +319,18 @@ impl<'a> Translation<'a> {
     }
 
     fn property(&mut self, negation: &str) {
-        let name =
-            if self.skip("{") { self.until("}").into() } else { self.next().map(String::from).unwrap_or_default() };
+        let name = if self.skip("{") {
+            self.until("}").into()
+        } else {
+            self.next().map(String::from).unwrap_or_default()
+        };
         let members = if POSIX_CLASSES.split(' ').any(|known| known == name) {
             format!("[:{}:]", name.to_lowercase())
         } else {
-            format!(r"\p{{{}}}", name.trim_start_matches("Is").trim_start_matches("java"))
+            format!(
+                r"\p{{{}}}",
+                name.trim_start_matches("Is").trim_start_matches("java")
+            )
         };
         self.out.push_str(&format!("[{negation}{members}]"));
     }

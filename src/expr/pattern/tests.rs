@@ -6,16 +6,23 @@ use crate::value::{Timestamp, Zone};
 
 /// Text made of pieces that mean something in a pattern language.
 fn soup(pieces: &'static str) -> impl Strategy<Value = String> {
-    prop::collection::vec(prop::sample::select(pieces.split('·').collect::<Vec<_>>()), 0..9)
-        .prop_map(|pieces| pieces.concat())
+    prop::collection::vec(
+        prop::sample::select(pieces.split('·').collect::<Vec<_>>()),
+        0..9,
+    )
+    .prop_map(|pieces| pieces.concat())
 }
 
 fn like_by_definition(text: &[char], pattern: &[char]) -> bool {
     match pattern {
         [] => text.is_empty(),
-        ['%', rest @ ..] => (0..=text.len()).any(|skipped| like_by_definition(&text[skipped..], rest)),
+        ['%', rest @ ..] => {
+            (0..=text.len()).any(|skipped| like_by_definition(&text[skipped..], rest))
+        }
         [first, rest @ ..] => {
-            text.first().is_some_and(|next| *first == '_' || first == next) && like_by_definition(&text[1..], rest)
+            text.first()
+                .is_some_and(|next| *first == '_' || first == next)
+                && like_by_definition(&text[1..], rest)
         }
     }
 }

@@ -24,14 +24,27 @@ pub fn parse(object: &str) -> Result<Event<'_>, Fault> {
         "type",
     ];
     thread_local!(static TYPES: RefCell<[Recent; 2]> = RefCell::default());
-    let [after, database, changed_at, _, is_ddl, types, before, key_names, sql, jdbc_types, table, sent_at, kind] =
-        TYPES.with_borrow_mut(|[mysql, jdbc]| {
-            scan::pick_with(object, PARTS, |index, json| match PARTS[index] {
-                "mysqlType" => mysql.value(json),
-                "sqlType" => jdbc.value(json),
-                _ => json.value(),
-            })
-        })?;
+    let [
+        after,
+        database,
+        changed_at,
+        _,
+        is_ddl,
+        types,
+        before,
+        key_names,
+        sql,
+        jdbc_types,
+        table,
+        sent_at,
+        kind,
+    ] = TYPES.with_borrow_mut(|[mysql, jdbc]| {
+        scan::pick_with(object, PARTS, |index, json| match PARTS[index] {
+            "mysqlType" => mysql.value(json),
+            "sqlType" => jdbc.value(json),
+            _ => json.value(),
+        })
+    })?;
     let mut event = Event {
         after,
         before,
@@ -54,9 +67,19 @@ pub fn parse(object: &str) -> Result<Event<'_>, Fault> {
         "DELETE" => Action::Delete,
         "CREATE" | "ALTER" | "ERASE" | "RENAME" | "CINDEX" | "DINDEX" => Action::Ddl,
         "TRUNCATE" => Action::Truncate,
-        "QUERY" | "GTID" | "XACOMMIT" | "XAROLLBACK" | "MHEARTBEAT" | "TIDB_WATERMARK" => Action::Nothing,
-        "" => return Err(Fault::new("it has no `type`, so it is not a Canal flat message")),
-        _ => return Err(Fault::new("its `type` is not INSERT, UPDATE, DELETE or a statement's")),
+        "QUERY" | "GTID" | "XACOMMIT" | "XAROLLBACK" | "MHEARTBEAT" | "TIDB_WATERMARK" => {
+            Action::Nothing
+        }
+        "" => {
+            return Err(Fault::new(
+                "it has no `type`, so it is not a Canal flat message",
+            ));
+        }
+        _ => {
+            return Err(Fault::new(
+                "its `type` is not INSERT, UPDATE, DELETE or a statement's",
+            ));
+        }
     };
     Ok(event)
 }
@@ -76,11 +99,20 @@ pub fn read_rows(
         _ => return Ok(()),
     };
     if !event.after.starts_with('[') {
-        return Err(Fault::new("its `data` is not an array of rows; Canal needs binlog_format=ROW"));
+        return Err(Fault::new(
+            "its `data` is not an array of rows; Canal needs binlog_format=ROW",
+        ));
     }
     let first = rows.len();
     each_row(event.after, |index, row| {
-        rows.truncate(first + if kind == RowKind::UpdateBefore { index * 2 } else { index });
+        rows.truncate(
+            first
+                + if kind == RowKind::UpdateBefore {
+                    index * 2
+                } else {
+                    index
+                },
+        );
         reader.read_object(row, rows.push(tag(kind), &[]), arena)?;
         if kind == RowKind::UpdateBefore {
             rows.repeat_last(tag(RowKind::UpdateAfter));
@@ -91,20 +123,32 @@ pub fn read_rows(
     if kind != RowKind::UpdateBefore || !is_present(event.before) {
         return Ok(());
     }
-    let (updates, unpaired) = ((rows.len() - first) / 2, || Fault::new("its `old` and `data` differ in length"));
+    let (updates, unpaired) = ((rows.len() - first) / 2, || {
+        Fault::new("its `old` and `data` differ in length")
+    });
     let olds = each_row(event.before, |index, old| match old {
         _ if index >= updates => Err(unpaired()),
         "null" => Ok(()),
         _ => reader.read_object(old, rows.cells_mut(first + index * 2), arena),
     })?;
-    if olds == updates { Ok(()) } else { Err(unpaired()) }
+    if olds == updates {
+        Ok(())
+    } else {
+        Err(unpaired())
+    }
 }
 
 /// Returns how many rows the array has. Most have one, so `each` first gets all that is between the brackets
 /// as row 0, which saves a scan. If that fails it gets each row, from 0 again.
 #[inline]
-fn each_row(array: &str, mut each: impl FnMut(usize, &str) -> Result<(), Fault>) -> Result<usize, Fault> {
-    let only = array.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).filter(|only| only.starts_with('{'));
+fn each_row(
+    array: &str,
+    mut each: impl FnMut(usize, &str) -> Result<(), Fault>,
+) -> Result<usize, Fault> {
+    let only = array
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+        .filter(|only| only.starts_with('{'));
     if only.is_some_and(|only| each(0, only).is_ok()) {
         return Ok(1);
     }

@@ -27,10 +27,17 @@ impl Labels {
     pub fn spell(&self, value: &str) -> Option<String> {
         if !self.is_set {
             let index = value.parse::<usize>().ok()?;
-            return index.checked_sub(1).map_or(Some(String::new()), |index| self.names.get(index).cloned());
+            return index
+                .checked_sub(1)
+                .map_or(Some(String::new()), |index| self.names.get(index).cloned());
         }
-        let bits = value.parse::<u64>().or_else(|_| value.parse().map(i64::cast_unsigned)).ok()?;
-        let chosen = (0..64).filter(|bit| bits >> bit & 1 == 1).map(|bit| self.names.get(bit).map(String::as_str));
+        let bits = value
+            .parse::<u64>()
+            .or_else(|_| value.parse().map(i64::cast_unsigned))
+            .ok()?;
+        let chosen = (0..64)
+            .filter(|bit| bits >> bit & 1 == 1)
+            .map(|bit| self.names.get(bit).map(String::as_str));
         Some(chosen.collect::<Option<Vec<_>>>()?.join(","))
     }
 }
@@ -41,11 +48,22 @@ pub fn of_canal(types: &str) -> Result<Vec<SourceColumn>, Fault> {
     scan::members(types, |name, written| {
         let written = text(written)?;
         let words = tokens(&written);
-        let ty = mysql_type(&words)
-            .ok_or_else(|| Fault::new(format!("column `{name}` has the type `{written}`, which is not supported")))?;
-        let names =
-            words.iter().filter_map(|word| if let Token::Text(label) = word { Some(label.clone()) } else { None });
-        let labels = Labels { names: names.collect(), is_set: words.first().is_some_and(|word| word.is("set")) };
+        let ty = mysql_type(&words).ok_or_else(|| {
+            Fault::new(format!(
+                "column `{name}` has the type `{written}`, which is not supported"
+            ))
+        })?;
+        let names = words.iter().filter_map(|word| {
+            if let Token::Text(label) = word {
+                Some(label.clone())
+            } else {
+                None
+            }
+        });
+        let labels = Labels {
+            names: names.collect(),
+            is_set: words.first().is_some_and(|word| word.is("set")),
+        };
         columns.push(SourceColumn {
             encoding: ty.is_binary().then_some(Encoding::Latin1),
             field: Field::new(name, ty),
@@ -58,14 +76,23 @@ pub fn of_canal(types: &str) -> Result<Vec<SourceColumn>, Fault> {
 
 /// The type that holds every value of the one that `words` start with.
 pub fn mysql_type(words: &[Token]) -> Option<Type> {
-    let [Token::Word(name), rest @ ..] = words else { return None };
+    let [Token::Word(name), rest @ ..] = words else {
+        return None;
+    };
     let size = |at: usize| match (rest.first(), rest.get(at - 1), rest.get(at)) {
-        (Some(Token::Sign('(')), Some(Token::Sign('(' | ',')), Some(Token::Word(digits))) => digits.parse::<u32>().ok(),
+        (Some(Token::Sign('(')), Some(Token::Sign('(' | ',')), Some(Token::Word(digits))) => {
+            digits.parse::<u32>().ok()
+        }
         _ => None,
     };
     let (length, fraction) = (size(1), size(1).unwrap_or(0).min(6) as u8);
-    let unsigned = rest.iter().any(|word| word.is("unsigned") || word.is("zerofill"));
-    const UNSIGNED_BIGINT: Type = Type::Decimal { precision: 20, scale: 0 };
+    let unsigned = rest
+        .iter()
+        .any(|word| word.is("unsigned") || word.is("zerofill"));
+    const UNSIGNED_BIGINT: Type = Type::Decimal {
+        precision: 20,
+        scale: 0,
+    };
     Some(match (name.to_ascii_lowercase().as_str(), unsigned) {
         ("tinyint" | "bool" | "boolean", false) => Type::TinyInt,
         ("tinyint", true) | ("smallint", false) | ("year", _) => Type::SmallInt,
@@ -77,19 +104,26 @@ pub fn mysql_type(words: &[Token]) -> Option<Type> {
         ("float", _) if length.is_none_or(|bits| bits <= 24) || size(3).is_some() => Type::Float,
         ("float" | "double" | "real", _) => Type::Double,
         ("decimal" | "numeric" | "dec" | "fixed", _) => match (length, size(3).unwrap_or(0)) {
-            (Some(precision @ 1..=38), scale) if scale <= precision => {
-                Type::Decimal { precision: precision as u8, scale: scale as u8 }
-            }
+            (Some(precision @ 1..=38), scale) if scale <= precision => Type::Decimal {
+                precision: precision as u8,
+                scale: scale as u8,
+            },
             // Text keeps digits that are too many, or whose number is not stated.
             _ => Type::STRING,
         },
-        ("char" | "nchar", _) => length.filter(|length| *length > 0).map_or(Type::STRING, Type::Char),
+        ("char" | "nchar", _) => length
+            .filter(|length| *length > 0)
+            .map_or(Type::STRING, Type::Char),
         ("varchar" | "nvarchar", _) => length.map_or(Type::STRING, Type::Varchar),
-        ("tinytext" | "text" | "mediumtext" | "longtext" | "json" | "enum" | "set", _) => Type::STRING,
-        ("binary" | "varbinary", _) => length.map_or(Type::BYTES, Type::Varbinary),
-        ("tinyblob" | "blob" | "mediumblob" | "longblob" | "geometry" | "point" | "linestring" | "polygon", _) => {
-            Type::BYTES
+        ("tinytext" | "text" | "mediumtext" | "longtext" | "json" | "enum" | "set", _) => {
+            Type::STRING
         }
+        ("binary" | "varbinary", _) => length.map_or(Type::BYTES, Type::Varbinary),
+        (
+            "tinyblob" | "blob" | "mediumblob" | "longblob" | "geometry" | "point" | "linestring"
+            | "polygon",
+            _,
+        ) => Type::BYTES,
         ("date", _) => Type::Date,
         ("time", _) => Type::Time(fraction),
         // Canal gives a TIMESTAMP as its own wall clock, without the zone.
@@ -101,19 +135,26 @@ pub fn mysql_type(words: &[Token]) -> Option<Type> {
 /// From Debezium's `schema`.
 pub fn of_debezium(schema: &str) -> Result<Vec<SourceColumn>, Fault> {
     let column = |column: &Value| {
-        let name = column["field"].as_str().ok_or_else(|| Fault::new("its schema has a column without a name"))?;
+        let name = column["field"]
+            .as_str()
+            .ok_or_else(|| Fault::new("its schema has a column without a name"))?;
         let (ty, encoding) = match debezium::logical_type(column) {
             Some((ty, encoding)) => (ty, Some(encoding)),
             None => (connect_type(column), None),
         };
-        Ok(SourceColumn { field: Field::new(name, ty), encoding, labels: None })
+        Ok(SourceColumn {
+            field: Field::new(name, ty),
+            encoding,
+            labels: None,
+        })
     };
     debezium::columns(schema)?.iter().map(column).collect()
 }
 
 fn connect_type(column: &Value) -> Type {
     // Both are there if the connector has `column.propagate.source.type`.
-    let source_type = debezium::parameter::<String>(column, "__debezium.source.column.type").unwrap_or_default();
+    let source_type =
+        debezium::parameter::<String>(column, "__debezium.source.column.type").unwrap_or_default();
     let length = debezium::parameter(column, "__debezium.source.column.length");
     match column["type"].as_str().unwrap_or_default() {
         _ if column["name"] == "io.debezium.time.ZonedTimestamp" => Type::TimestampLtz(6),
@@ -125,7 +166,9 @@ fn connect_type(column: &Value) -> Type {
         "float" | "float32" => Type::Float,
         "double" | "float64" => Type::Double,
         "bytes" => Type::BYTES,
-        "string" if matches!(&*source_type, "CHAR" | "VARCHAR") => length.map_or(Type::STRING, Type::Varchar),
+        "string" if matches!(&*source_type, "CHAR" | "VARCHAR") => {
+            length.map_or(Type::STRING, Type::Varchar)
+        }
         // A struct or an array is kept as its JSON.
         _ => Type::STRING,
     }

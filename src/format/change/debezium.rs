@@ -11,14 +11,18 @@ use crate::format::json::scan::{self, Recent};
 use crate::value::{Arena, Fault, RowKind, RowTag, Rows, Type};
 
 pub fn parse(object: &str) -> Result<Event<'_>, Fault> {
-    const PARTS: [&str; 9] = ["before", "after", "source", "op", "ts_ms", "schema", "payload", "ddl", "status"];
+    const PARTS: [&str; 9] = [
+        "before", "after", "source", "op", "ts_ms", "schema", "payload", "ddl", "status",
+    ];
     thread_local!(static SCHEMAS: RefCell<Recent> = RefCell::default());
     let mut parts = SCHEMAS.with_borrow_mut(|schemas| {
-        scan::pick_with(
-            object,
-            PARTS,
-            |index, json| if PARTS[index] == "schema" { schemas.value(json) } else { json.value() },
-        )
+        scan::pick_with(object, PARTS, |index, json| {
+            if PARTS[index] == "schema" {
+                schemas.value(json)
+            } else {
+                json.value()
+            }
+        })
     })?;
     let mut types = "";
     match parts {
@@ -44,7 +48,16 @@ pub fn parse(object: &str) -> Result<Event<'_>, Fault> {
         }
         _ => return Err(Fault::new("its `op` is not c, r, u, d or t")),
     };
-    Ok(Event { action, before, after, source, sent_at, sql, types, ..Event::default() })
+    Ok(Event {
+        action,
+        before,
+        after,
+        source,
+        sent_at,
+        sql,
+        types,
+        ..Event::default()
+    })
 }
 
 #[inline]
@@ -55,7 +68,11 @@ pub fn read_rows(
     rows: &mut Rows,
     arena: &mut Arena,
 ) -> Result<(), Fault> {
-    let mut add = |kind: RowKind| match if kind.retracts() { event.before } else { event.after } {
+    let mut add = |kind: RowKind| match if kind.retracts() {
+        event.before
+    } else {
+        event.after
+    } {
         row if is_present(row) => reader.read_object(row, rows.push(tag(kind), &[]), arena),
         _ if kind.retracts() => Err(Fault::new(
             "it has no `before`; the source must log whole rows (binlog_row_image=FULL, REPLICA IDENTITY FULL)",
@@ -72,35 +89,52 @@ pub fn read_rows(
 
 /// The schemas of the row's columns, out of the event's.
 pub fn columns(schema: &str) -> Result<Vec<Value>, Fault> {
-    let schema: Value = serde_json::from_str(schema).map_err(|error| Fault::new(format!("its schema: {error}")))?;
-    let row = schema["fields"].as_array().and_then(|parts| parts.iter().find(|part| part["field"] == "after"));
-    row.and_then(|row| row["fields"].as_array()).cloned().ok_or_else(|| Fault::new("its schema has no `after`"))
+    let schema: Value =
+        serde_json::from_str(schema).map_err(|error| Fault::new(format!("its schema: {error}")))?;
+    let row = schema["fields"]
+        .as_array()
+        .and_then(|parts| parts.iter().find(|part| part["field"] == "after"));
+    row.and_then(|row| row["fields"].as_array())
+        .cloned()
+        .ok_or_else(|| Fault::new("its schema has no `after`"))
 }
 
 /// The type that a column's schema names, and how its values are spelled.
 pub fn logical_type(column: &Value) -> Option<(Type, Encoding)> {
     let name = column["name"].as_str()?;
-    let own = name.strip_prefix("io.debezium.time.").or_else(|| name.strip_prefix("io.debezium.data."));
-    Some(match own.or_else(|| name.strip_prefix("org.apache.kafka.connect.data."))? {
-        "Date" => (Type::Date, Encoding::Days),
-        "Time" => (Type::Time(3), Encoding::Ticks(3)),
-        "MicroTime" => (Type::Time(6), Encoding::Ticks(6)),
-        "NanoTime" => (Type::Time(9), Encoding::Ticks(9)),
-        "Timestamp" => (Type::Timestamp(3), Encoding::Ticks(3)),
-        "MicroTimestamp" => (Type::Timestamp(6), Encoding::Ticks(6)),
-        "NanoTimestamp" => (Type::Timestamp(9), Encoding::Ticks(9)),
-        "VariableScaleDecimal" => (Type::STRING, Encoding::VariableScale),
-        "Bits" => (Type::Binary(parameter::<u32>(column, "length")?.div_ceil(8)), Encoding::LittleEndian),
-        "Decimal" => {
-            let scale: i32 = parameter(column, "scale")?;
-            let ty = match (parameter(column, "connect.decimal.precision").unwrap_or(38), u8::try_from(scale)) {
-                (precision @ 1..=38, Ok(scale)) if scale <= precision => Type::Decimal { precision, scale },
-                _ => Type::STRING,
-            };
-            (ty, Encoding::Unscaled(scale))
-        }
-        _ => return None,
-    })
+    let own = name
+        .strip_prefix("io.debezium.time.")
+        .or_else(|| name.strip_prefix("io.debezium.data."));
+    Some(
+        match own.or_else(|| name.strip_prefix("org.apache.kafka.connect.data."))? {
+            "Date" => (Type::Date, Encoding::Days),
+            "Time" => (Type::Time(3), Encoding::Ticks(3)),
+            "MicroTime" => (Type::Time(6), Encoding::Ticks(6)),
+            "NanoTime" => (Type::Time(9), Encoding::Ticks(9)),
+            "Timestamp" => (Type::Timestamp(3), Encoding::Ticks(3)),
+            "MicroTimestamp" => (Type::Timestamp(6), Encoding::Ticks(6)),
+            "NanoTimestamp" => (Type::Timestamp(9), Encoding::Ticks(9)),
+            "VariableScaleDecimal" => (Type::STRING, Encoding::VariableScale),
+            "Bits" => (
+                Type::Binary(parameter::<u32>(column, "length")?.div_ceil(8)),
+                Encoding::LittleEndian,
+            ),
+            "Decimal" => {
+                let scale: i32 = parameter(column, "scale")?;
+                let ty = match (
+                    parameter(column, "connect.decimal.precision").unwrap_or(38),
+                    u8::try_from(scale),
+                ) {
+                    (precision @ 1..=38, Ok(scale)) if scale <= precision => {
+                        Type::Decimal { precision, scale }
+                    }
+                    _ => Type::STRING,
+                };
+                (ty, Encoding::Unscaled(scale))
+            }
+            _ => return None,
+        },
+    )
 }
 
 pub fn parameter<T: std::str::FromStr>(column: &Value, name: &str) -> Option<T> {
@@ -115,7 +149,9 @@ pub fn encoding_for(declared: &Type, column: &Value) -> Option<Encoding> {
         (Encoding::Unscaled(_) | Encoding::VariableScale, _) => declared.is_numeric(),
         (Encoding::LittleEndian, _) => false,
         (_, Type::Time(_)) => matches!(ty, Type::Time(_)),
-        (_, Type::Date | Type::Timestamp(_) | Type::TimestampLtz(_)) => !matches!(ty, Type::Time(_)),
+        (_, Type::Date | Type::Timestamp(_) | Type::TimestampLtz(_)) => {
+            !matches!(ty, Type::Time(_))
+        }
         _ => false,
     };
     applies.then_some(encoding)
@@ -130,13 +166,17 @@ pub struct Modes {
 impl Modes {
     pub fn encoding_for(&self, declared: &Type) -> Option<Encoding> {
         match (declared, self.decimals.as_deref(), self.times.as_deref()) {
-            (Type::Decimal { scale, .. }, Some("precise"), _) => Some(Encoding::Unscaled(i32::from(*scale))),
+            (Type::Decimal { scale, .. }, Some("precise"), _) => {
+                Some(Encoding::Unscaled(i32::from(*scale)))
+            }
             (Type::Decimal { .. }, None, _) => Some(Encoding::UnknownDecimal),
             (Type::Date, ..) => Some(Encoding::Days),
             (Type::Time(_) | Type::Timestamp(_), _, None) => Some(Encoding::UnknownTicks),
             (Type::Time(_) | Type::Timestamp(_), _, Some("connect")) => Some(Encoding::Ticks(3)),
             (Type::Time(_), _, Some("adaptive_time_microseconds")) => Some(Encoding::Ticks(6)),
-            (Type::Time(digits) | Type::Timestamp(digits), ..) => Some(Encoding::Ticks(digits.div_ceil(3).max(1) * 3)),
+            (Type::Time(digits) | Type::Timestamp(digits), ..) => {
+                Some(Encoding::Ticks(digits.div_ceil(3).max(1) * 3))
+            }
             (Type::TimestampLtz(_), ..) => Some(Encoding::Ticks(3)),
             _ => None,
         }

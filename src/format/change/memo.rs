@@ -30,21 +30,47 @@ struct Entry<T> {
 
 impl<T> Memo<T> {
     pub fn new() -> Self {
-        Self { hasher: Default::default(), known: RwLock::new(Known { entries: HashTable::new(), key_bytes: 0 }) }
+        Self {
+            hasher: Default::default(),
+            known: RwLock::new(Known {
+                entries: HashTable::new(),
+                key_bytes: 0,
+            }),
+        }
     }
 
     #[inline]
-    pub fn get(&self, key: &[&str], make: impl FnOnce() -> Result<T, Fault>) -> Result<Arc<T>, Fault> {
-        let (hash, matches) = (self.hasher.hash_one(key), |entry: &Entry<T>| entry.key == key);
+    pub fn get(
+        &self,
+        key: &[&str],
+        make: impl FnOnce() -> Result<T, Fault>,
+    ) -> Result<Arc<T>, Fault> {
+        let (hash, matches) = (self.hasher.hash_one(key), |entry: &Entry<T>| {
+            entry.key == key
+        });
         if let Some(entry) = self.known.read().unwrap().entries.find(hash, matches) {
             return Ok(Arc::clone(&entry.value));
         }
-        let entry = Entry { hash, key: key.iter().map(|part| (*part).to_owned()).collect(), value: Arc::new(make()?) };
+        let entry = Entry {
+            hash,
+            key: key.iter().map(|part| (*part).to_owned()).collect(),
+            value: Arc::new(make()?),
+        };
         let mut known = self.known.write().unwrap();
         if known.key_bytes > KEY_BYTES {
-            *known = Known { entries: HashTable::new(), key_bytes: 0 };
+            *known = Known {
+                entries: HashTable::new(),
+                key_bytes: 0,
+            };
         }
         known.key_bytes += key.iter().map(|part| part.len() + 256).sum::<usize>();
-        Ok(Arc::clone(&known.entries.entry(hash, matches, |entry| entry.hash).or_insert(entry).get().value))
+        Ok(Arc::clone(
+            &known
+                .entries
+                .entry(hash, matches, |entry| entry.hash)
+                .or_insert(entry)
+                .get()
+                .value,
+        ))
     }
 }

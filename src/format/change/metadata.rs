@@ -15,19 +15,41 @@ fn known(producer: Producer) -> Vec<(&'static str, Type, Part)> {
         Producer::Canal => vec![
             ("value.database", Type::STRING, |event| event.database),
             ("value.table", Type::STRING, |event| event.table),
-            ("value.sql-type", map_of(Type::Int), |event| event.jdbc_types),
-            ("value.pk-names", Type::Array(Box::new(Type::STRING)), |event| event.key_names),
-            ("value.ingestion-timestamp", Type::TimestampLtz(3), |event| event.sent_at),
-            ("value.event-timestamp", Type::TimestampLtz(3), |event| event.changed_at),
+            ("value.sql-type", map_of(Type::Int), |event| {
+                event.jdbc_types
+            }),
+            (
+                "value.pk-names",
+                Type::Array(Box::new(Type::STRING)),
+                |event| event.key_names,
+            ),
+            (
+                "value.ingestion-timestamp",
+                Type::TimestampLtz(3),
+                |event| event.sent_at,
+            ),
+            ("value.event-timestamp", Type::TimestampLtz(3), |event| {
+                event.changed_at
+            }),
         ],
         Producer::Debezium => vec![
             ("value.schema", Type::STRING, |event| event.types),
-            ("value.ingestion-timestamp", Type::TimestampLtz(3), |event| event.sent_at),
-            ("value.source.timestamp", Type::TimestampLtz(3), |event| event.changed_at),
-            ("value.source.database", Type::STRING, |event| event.database),
+            (
+                "value.ingestion-timestamp",
+                Type::TimestampLtz(3),
+                |event| event.sent_at,
+            ),
+            ("value.source.timestamp", Type::TimestampLtz(3), |event| {
+                event.changed_at
+            }),
+            ("value.source.database", Type::STRING, |event| {
+                event.database
+            }),
             ("value.source.schema", Type::STRING, |event| event.namespace),
             ("value.source.table", Type::STRING, |event| event.table),
-            ("value.source.properties", map_of(Type::STRING), |event| event.source),
+            ("value.source.properties", map_of(Type::STRING), |event| {
+                event.source
+            }),
         ],
     }
 }
@@ -42,13 +64,27 @@ pub struct EventMetadata {
 }
 
 impl EventMetadata {
-    pub fn configure(producer: Producer, column: &Column, key: &str, context: &Context) -> Result<Self, Mistake> {
-        let Some((_, ty, part)) = known(producer).into_iter().find(|(name, ..)| name.eq_ignore_ascii_case(key)) else {
+    pub fn configure(
+        producer: Producer,
+        column: &Column,
+        key: &str,
+        context: &Context,
+    ) -> Result<Self, Mistake> {
+        let Some((_, ty, part)) = known(producer)
+            .into_iter()
+            .find(|(name, ..)| name.eq_ignore_ascii_case(key))
+        else {
             let names: Vec<_> = known(producer).into_iter().map(|(name, ..)| name).collect();
             let mistake = Mistake::new(format!("a {producer:?} event has no metadata `{key}`"));
-            return Err(mistake.help(format!("it has {}", names.join(", "))).at(column.place.clone()));
+            return Err(mistake
+                .help(format!("it has {}", names.join(", ")))
+                .at(column.place.clone()));
         };
-        let written = if matches!(ty, Type::TimestampLtz(_)) { Type::BigInt } else { ty.clone() };
+        let written = if matches!(ty, Type::TimestampLtz(_)) {
+            Type::BigInt
+        } else {
+            ty.clone()
+        };
         let cast = expr::convert(Expr::column(0, ty), &column.ty, Conversion::Cast, context);
         Ok(Self {
             part,
@@ -59,7 +95,11 @@ impl EventMetadata {
 
     pub fn read(&self, event: &Event<'_>, arena: &mut Arena) -> Result<Cell, Fault> {
         let part = (self.part)(event);
-        let cell = match if is_present(part) { self.reader.read_field(0, part, arena)? } else { Cell::Null } {
+        let cell = match if is_present(part) {
+            self.reader.read_field(0, part, arena)?
+        } else {
+            Cell::Null
+        } {
             Cell::Int(millis) => Cell::Timestamp(Timestamp::from_millis(millis).checked()?),
             cell => cell,
         };

@@ -26,9 +26,21 @@ macro_rules! shared {
                 Kind::Choice(&["FAIL", "DROP", "LITERAL"]),
                 "No effect on reading."
             ),
-            opt!(concat!($format, ".map-null-key.literal"), Kind::Text, "No effect on reading."),
-            opt!(concat!($format, ".encode.decimal-as-plain-number"), Kind::Flag, "No effect on reading."),
-            opt!(concat!($format, ".encode.ignore-null-fields"), Kind::Flag, "No effect on reading."),
+            opt!(
+                concat!($format, ".map-null-key.literal"),
+                Kind::Text,
+                "No effect on reading."
+            ),
+            opt!(
+                concat!($format, ".encode.decimal-as-plain-number"),
+                Kind::Flag,
+                "No effect on reading."
+            ),
+            opt!(
+                concat!($format, ".encode.ignore-null-fields"),
+                Kind::Flag,
+                "No effect on reading."
+            ),
         ]
     };
 }
@@ -36,12 +48,21 @@ macro_rules! shared {
 pub const CANAL: [Opt; 6] = shared!("canal-json");
 pub const DEBEZIUM: [Opt; 6] = shared!("debezium-json");
 
-pub const DATABASES: Opt =
-    opt!("canal-json.database.include", Kind::Text, "Reads only the databases whose whole name fits this pattern.");
-pub const TABLES: Opt =
-    opt!("canal-json.table.include", Kind::Text, "Reads only the tables whose whole name fits this pattern.");
-pub const SCHEMA_INCLUDE: Opt =
-    opt!("debezium-json.schema-include", Kind::Flag, "No effect: events with and without a schema are both read.");
+pub const DATABASES: Opt = opt!(
+    "canal-json.database.include",
+    Kind::Text,
+    "Reads only the databases whose whole name fits this pattern."
+);
+pub const TABLES: Opt = opt!(
+    "canal-json.table.include",
+    Kind::Text,
+    "Reads only the tables whose whole name fits this pattern."
+);
+pub const SCHEMA_INCLUDE: Opt = opt!(
+    "debezium-json.schema-include",
+    Kind::Flag,
+    "No effect: events with and without a schema are both read."
+);
 pub const DECIMALS: Opt = opt!(
     "debezium-json.decimal.handling.mode",
     Kind::Choice(&["precise", "string", "double"]),

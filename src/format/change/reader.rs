@@ -36,15 +36,33 @@ impl ChangeReader {
         options: &Options,
         ignored_fields: Counter,
     ) -> Result<Option<Self>, Mistake> {
-        let Some(producer) = Producer::named(format) else { return Ok(None) };
-        let [ignore_errors, ..] = if producer == Producer::Canal { CANAL } else { DEBEZIUM };
-        let ignored_fields = options.get::<bool>(&ignore_errors)?.then_some(ignored_fields);
-        let leniency = Leniency { fail_on_missing_field: false, ignored_fields };
-        let modes = Modes { decimals: options.maybe(&DECIMALS)?, times: options.maybe(&TIMES)? };
+        let Some(producer) = Producer::named(format) else {
+            return Ok(None);
+        };
+        let [ignore_errors, ..] = if producer == Producer::Canal {
+            CANAL
+        } else {
+            DEBEZIUM
+        };
+        let ignored_fields = options
+            .get::<bool>(&ignore_errors)?
+            .then_some(ignored_fields);
+        let leniency = Leniency {
+            fail_on_missing_field: false,
+            ignored_fields,
+        };
+        let modes = Modes {
+            decimals: options.maybe(&DECIMALS)?,
+            times: options.maybe(&TIMES)?,
+        };
         let fields: Vec<_> = fields.collect();
         let reader = || JsonReader::placed(fields.iter().cloned(), leniency.clone());
         Ok(Some(Self {
-            untyped: reader().encoded(|_, ty| modes.encoding_for(ty).filter(|_| producer == Producer::Debezium)),
+            untyped: reader().encoded(|_, ty| {
+                modes
+                    .encoding_for(ty)
+                    .filter(|_| producer == Producer::Debezium)
+            }),
             from_canal: reader().encoded(|_, ty| ty.is_binary().then_some(Encoding::Latin1)),
             by_schema: Memo::new(),
             databases: whole_name(&DATABASES, options)?,
@@ -64,7 +82,13 @@ impl ChangeReader {
         position: Option<usize>,
         context: &Context,
     ) -> Result<(), Mistake> {
-        self.metadata.extend(position.zip(Some(EventMetadata::configure(self.producer, column, key, context)?)));
+        self.metadata
+            .extend(position.zip(Some(EventMetadata::configure(
+                self.producer,
+                column,
+                key,
+                context,
+            )?)));
         Ok(())
     }
 
@@ -74,14 +98,28 @@ impl ChangeReader {
 
     /// Adds the rows of a payload, or none if there is a fault.
     #[inline]
-    pub fn read(&self, payload: &[u8], record: u32, rows: &mut Rows, arena: &mut Arena) -> Result<(), Fault> {
+    pub fn read(
+        &self,
+        payload: &[u8],
+        record: u32,
+        rows: &mut Rows,
+        arena: &mut Arena,
+    ) -> Result<(), Fault> {
         let first = rows.len();
-        (self.producer.events(payload, |event| self.read_event(event, record, rows, arena)))
-            .inspect_err(|_| rows.truncate(first))
+        (self
+            .producer
+            .events(payload, |event| self.read_event(event, record, rows, arena)))
+        .inspect_err(|_| rows.truncate(first))
     }
 
     #[inline]
-    fn read_event(&self, event: Event<'_>, record: u32, rows: &mut Rows, arena: &mut Arena) -> Result<(), Fault> {
+    fn read_event(
+        &self,
+        event: Event<'_>,
+        record: u32,
+        rows: &mut Rows,
+        arena: &mut Arena,
+    ) -> Result<(), Fault> {
         if !(fits(&self.databases, event.database)? && fits(&self.tables, event.table)?) {
             return Ok(());
         }
@@ -89,18 +127,24 @@ impl ChangeReader {
         let reader = match (event.action, self.producer) {
             (Action::Nothing, _) => return Ok(()),
             (Action::Ddl | Action::Truncate, _) => {
-                let Event { database, table, .. } = event.with_source()?;
+                let Event {
+                    database, table, ..
+                } = event.with_source()?;
                 let (database, table) = (text(database)?, text(table)?);
-                tracing::warn!("a script does not apply the source's DDL or TRUNCATE on `{database}`.`{table}`");
+                tracing::warn!(
+                    "a script does not apply the source's DDL or TRUNCATE on `{database}`.`{table}`"
+                );
                 return Ok(());
             }
             _ if !is_present(event.types) => &self.untyped,
             (_, Producer::Canal) => &self.from_canal,
-            (_, Producer::Debezium) => {
-                &**by_schema.insert(self.by_schema.get(&[event.types], || self.reader_for(event.types))?)
-            }
+            (_, Producer::Debezium) => &**by_schema.insert(
+                self.by_schema
+                    .get(&[event.types], || self.reader_for(event.types))?,
+            ),
         };
-        self.producer.read_rows(&event, reader, record, rows, arena)?;
+        self.producer
+            .read_rows(&event, reader, record, rows, arena)?;
         if !self.metadata.is_empty() {
             let event = event.with_source()?;
             for (position, metadata) in &self.metadata {
@@ -113,22 +157,38 @@ impl ChangeReader {
 
     fn reader_for(&self, schema: &str) -> Result<JsonReader, Fault> {
         let columns = debezium::columns(schema)?;
-        let named =
-            |same: &dyn Fn(&str) -> bool| columns.iter().find(|column| column["field"].as_str().is_some_and(same));
-        Ok(JsonReader::placed(self.fields.iter().cloned(), self.leniency.clone()).encoded(|name, ty| {
-            let column = named(&|field| field == name).or_else(|| named(&|field| field.eq_ignore_ascii_case(name)));
-            debezium::encoding_for(ty, column?)
-        }))
+        let named = |same: &dyn Fn(&str) -> bool| {
+            columns
+                .iter()
+                .find(|column| column["field"].as_str().is_some_and(same))
+        };
+        Ok(
+            JsonReader::placed(self.fields.iter().cloned(), self.leniency.clone()).encoded(
+                |name, ty| {
+                    let column = named(&|field| field == name)
+                        .or_else(|| named(&|field| field.eq_ignore_ascii_case(name)));
+                    debezium::encoding_for(ty, column?)
+                },
+            ),
+        )
     }
 }
 
 fn whole_name(opt: &Opt, options: &Options) -> Result<Option<Regex>, Mistake> {
-    let pattern = options.maybe::<String>(opt)?.map(|pattern| Regex::new(&format!("^(?:{pattern})$")));
-    pattern.transpose().map_err(|error| options.mistake(opt, format!("`{}` is not a pattern: {error}", opt.name)))
+    let pattern = options
+        .maybe::<String>(opt)?
+        .map(|pattern| Regex::new(&format!("^(?:{pattern})$")));
+    pattern
+        .transpose()
+        .map_err(|error| options.mistake(opt, format!("`{}` is not a pattern: {error}", opt.name)))
 }
 
 #[inline]
 fn fits(pattern: &Option<Regex>, name: &str) -> Result<bool, Fault> {
-    let Some(pattern) = pattern else { return Ok(true) };
-    pattern.is_match(&*text(name)?).map_err(|error| Fault::new(error.to_string()))
+    let Some(pattern) = pattern else {
+        return Ok(true);
+    };
+    pattern
+        .is_match(&*text(name)?)
+        .map_err(|error| Fault::new(error.to_string()))
 }

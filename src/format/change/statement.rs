@@ -41,15 +41,22 @@ pub fn tokens(sql: &str) -> Vec<Token> {
                     match next {
                         '\\' if first != '`' => inside.extend(characters.next()),
                         _ if next != first => inside.push(next),
-                        _ if characters.as_str().starts_with(first) => inside.extend(characters.next()),
+                        _ if characters.as_str().starts_with(first) => {
+                            inside.extend(characters.next())
+                        }
                         _ => break,
                     }
                 }
-                tokens.push(if first == '\'' { Token::Text(inside) } else { Token::Name(inside) });
+                tokens.push(if first == '\'' {
+                    Token::Text(inside)
+                } else {
+                    Token::Name(inside)
+                });
                 characters.as_str()
             }
             _ if is_letter(first) => {
-                let (word, after) = rest.split_at(rest.find(|c| !is_letter(c)).unwrap_or(rest.len()));
+                let (word, after) =
+                    rest.split_at(rest.find(|c| !is_letter(c)).unwrap_or(rest.len()));
                 tokens.push(Token::Word(word.to_owned()));
                 after
             }
@@ -66,8 +73,18 @@ pub fn tokens(sql: &str) -> Vec<Token> {
 struct Words<'a>(&'a [Token]);
 
 /// What follows ADD or DROP where the clause is not about a column.
-const NOT_COLUMNS: [&str; 10] =
-    ["index", "key", "primary", "unique", "foreign", "fulltext", "spatial", "constraint", "check", "partition"];
+const NOT_COLUMNS: [&str; 10] = [
+    "index",
+    "key",
+    "primary",
+    "unique",
+    "foreign",
+    "fulltext",
+    "spatial",
+    "constraint",
+    "check",
+    "partition",
+];
 
 impl Statement {
     pub fn parse(sql: &str) -> Self {
@@ -81,7 +98,10 @@ impl Statement {
             return Self::Withheld("DROP DATABASE");
         } else if words.skip("rename table") {
             return Self::Withheld("RENAME TABLE");
-        } else if !["alter table", "alter ignore table", "alter online table"].iter().any(|start| words.skip(start)) {
+        } else if !["alter table", "alter ignore table", "alter online table"]
+            .iter()
+            .any(|start| words.skip(start))
+        {
             return Self::Other;
         }
         words.skip("if exists");
@@ -95,7 +115,11 @@ impl Statement {
             ColumnChange::Rename { .. } => 1,
             ColumnChange::Add { .. } => 2,
         });
-        if changes.is_empty() && words.skip("rename") && !["index", "key", "column"].iter().any(|what| words.skip(what))
+        if changes.is_empty()
+            && words.skip("rename")
+            && !["index", "key", "column"]
+                .iter()
+                .any(|what| words.skip(what))
         {
             return Self::Withheld("RENAME TABLE");
         }
@@ -106,7 +130,9 @@ impl Statement {
 impl<'a> Words<'a> {
     fn skip(&mut self, phrase: &str) -> bool {
         let mut rest = self.0.iter();
-        let found = phrase.split(' ').all(|keyword| rest.next().is_some_and(|word| word.is(keyword)));
+        let found = phrase
+            .split(' ')
+            .all(|keyword| rest.next().is_some_and(|word| word.is(keyword)));
         if found {
             self.0 = rest.as_slice();
         }
@@ -114,11 +140,16 @@ impl<'a> Words<'a> {
     }
 
     fn sign(&mut self, sign: char) -> bool {
-        self.0.strip_prefix(&[Token::Sign(sign)]).map(|rest| self.0 = rest).is_some()
+        self.0
+            .strip_prefix(&[Token::Sign(sign)])
+            .map(|rest| self.0 = rest)
+            .is_some()
     }
 
     fn name(&mut self) -> Option<String> {
-        let [Token::Word(name) | Token::Name(name), rest @ ..] = self.0 else { return None };
+        let [Token::Word(name) | Token::Name(name), rest @ ..] = self.0 else {
+            return None;
+        };
         self.0 = rest;
         Some(name.clone())
     }
@@ -142,14 +173,23 @@ impl<'a> Words<'a> {
 
     fn changes(mut self) -> Vec<ColumnChange> {
         if self.skip("add") && self.is_about_a_column() {
-            let definitions = if self.sign('(') { self.list().collect() } else { vec![self] };
+            let definitions = if self.sign('(') {
+                self.list().collect()
+            } else {
+                vec![self]
+            };
             definitions.into_iter().filter_map(Self::addition).collect()
         } else if self.skip("drop") && self.is_about_a_column() {
             self.name().map(ColumnChange::Drop).into_iter().collect()
         } else if (self.skip("rename column") || self.skip("change")) && self.is_about_a_column() {
             let (old, _, new) = (self.name(), self.skip("to"), self.name());
-            let names = old.zip(new).filter(|(old, new)| old.to_lowercase() != new.to_lowercase());
-            names.map(|(old, new)| ColumnChange::Rename { old, new }).into_iter().collect()
+            let names = old
+                .zip(new)
+                .filter(|(old, new)| old.to_lowercase() != new.to_lowercase());
+            names
+                .map(|(old, new)| ColumnChange::Rename { old, new })
+                .into_iter()
+                .collect()
         } else {
             Vec::new()
         }
@@ -157,8 +197,18 @@ impl<'a> Words<'a> {
 
     fn addition(mut self) -> Option<ColumnChange> {
         let name = self.is_about_a_column().then(|| self.name())??;
-        let fills = |pair: &[Token]| if pair[1].is("null") { pair[0].is("not") } else { pair[0].is("default") };
-        Some(ColumnChange::Add { name, ty: mysql_type(self.0), fills: self.0.windows(2).any(fills) })
+        let fills = |pair: &[Token]| {
+            if pair[1].is("null") {
+                pair[0].is("not")
+            } else {
+                pair[0].is("default")
+            }
+        };
+        Some(ColumnChange::Add {
+            name,
+            ty: mysql_type(self.0),
+            fills: self.0.windows(2).any(fills),
+        })
     }
 }
 
@@ -171,13 +221,27 @@ mod tests {
     fn an_alter_gives_its_column_changes_whatever_surrounds_them() {
         let sql = "/* app */ ALTER TABLE `a``b`.t ADD INDEX i (x, y), add `key` decimal(5,2) not null comment 'drop z, ',\n\
                    CHANGE COLUMN a b INT, -- drop y\n RENAME COLUMN `c` TO `d`, DROP e, DROP KEY k, change f F int, ADD (g int, h date)";
-        let rename = |old: &str, new: &str| ColumnChange::Rename { old: old.into(), new: new.into() };
-        let add = |name: &str, ty, fills| ColumnChange::Add { name: name.into(), ty: Some(ty), fills };
+        let rename = |old: &str, new: &str| ColumnChange::Rename {
+            old: old.into(),
+            new: new.into(),
+        };
+        let add = |name: &str, ty, fills| ColumnChange::Add {
+            name: name.into(),
+            ty: Some(ty),
+            fills,
+        };
         let expected = vec![
             ColumnChange::Drop("e".into()),
             rename("a", "b"),
             rename("c", "d"),
-            add("key", Type::Decimal { precision: 5, scale: 2 }, true),
+            add(
+                "key",
+                Type::Decimal {
+                    precision: 5,
+                    scale: 2,
+                },
+                true,
+            ),
             add("g", Type::Int, false),
             add("h", Type::Date, false),
         ];

@@ -32,9 +32,11 @@ impl Producer {
     /// Refuses the options that only a script's table can follow.
     pub fn of_pipeline(options: &Options) -> Result<Self, Mistake> {
         let producer = Self::named(&options.get::<String>(&FORMAT)?);
-        let producer =
-            producer.ok_or_else(|| options.mistake(&FORMAT, "a pipeline reads canal-json or debezium-json"))?;
-        let is_on = |opt: &Opt| options.is_set(opt) && !matches!(options.get::<bool>(opt), Ok(false));
+        let producer = producer.ok_or_else(|| {
+            options.mistake(&FORMAT, "a pipeline reads canal-json or debezium-json")
+        })?;
+        let is_on =
+            |opt: &Opt| options.is_set(opt) && !matches!(options.get::<bool>(opt), Ok(false));
         match [DATABASES, TABLES, CANAL[0], DEBEZIUM[0]].iter().find(|opt| is_on(opt)) {
             Some(opt) => Err((options.mistake(opt, format!("a pipeline does not take `{}`", opt.name))).help(
                 "choose tables with `tables`, and set bad records aside with dead-letter.topic or dead-letter.file",
@@ -44,15 +46,27 @@ impl Producer {
     }
 
     /// Adds the events of a record that tell of a table.
-    pub fn changes<'a>(self, record: &Record<'a>, changes: &mut Vec<Change<'a>>) -> Result<(), Fault> {
-        let Some(payload) = payload_of(record)? else { return Ok(()) };
+    pub fn changes<'a>(
+        self,
+        record: &Record<'a>,
+        changes: &mut Vec<Change<'a>>,
+    ) -> Result<(), Fault> {
+        let Some(payload) = payload_of(record)? else {
+            return Ok(());
+        };
         self.events(payload, |event| {
             let key = match (self, record.key) {
-                (Self::Debezium, Some(key)) if event.action != Action::Ddl => JsonReader::text(key)?,
+                (Self::Debezium, Some(key)) if event.action != Action::Ddl => {
+                    JsonReader::text(key)?
+                }
                 _ => event.key_names,
             };
             if event.action != Action::Nothing {
-                changes.push(Change { producer: self, event: event.with_source()?, key });
+                changes.push(Change {
+                    producer: self,
+                    event: event.with_source()?,
+                    key,
+                });
             }
             Ok(())
         })
@@ -62,13 +76,21 @@ impl Producer {
 impl<'a> Change<'a> {
     /// Makes `out` the same for two events only if their table and shape are.
     pub fn identify(&self, out: &mut Vec<u8>) -> Result<(), Fault> {
-        let Event { database, namespace, table, types, .. } = self.event;
+        let Event {
+            database,
+            namespace,
+            table,
+            types,
+            ..
+        } = self.event;
         out.clear();
         let mut add = |part: &str| {
             out.extend_from_slice(part.as_bytes());
             out.push(0);
         };
-        [database, namespace, table, types].into_iter().for_each(&mut add);
+        [database, namespace, table, types]
+            .into_iter()
+            .for_each(&mut add);
         self.key_names(add)
     }
 
@@ -76,23 +98,34 @@ impl<'a> Change<'a> {
         let found = match self.producer {
             _ if !is_present(self.key) => Ok(()),
             Producer::Canal => scan::elements(self.key, |name| text(name).map(|name| each(&name))),
-            Producer::Debezium => scan::pick(self.key, ["schema", "payload"]).and_then(|[schema, payload]| {
-                let columns = if !schema.is_empty() && payload.starts_with('{') { payload } else { self.key };
-                scan::members(columns, |name, _| {
-                    // A topic that tables share has this in its keys, to keep them apart.
-                    if name != "__dbz__physicalTableIdentifier" {
-                        each(name);
-                    }
-                    Ok(())
+            Producer::Debezium => {
+                scan::pick(self.key, ["schema", "payload"]).and_then(|[schema, payload]| {
+                    let columns = if !schema.is_empty() && payload.starts_with('{') {
+                        payload
+                    } else {
+                        self.key
+                    };
+                    scan::members(columns, |name, _| {
+                        // A topic that tables share has this in its keys, to keep them apart.
+                        if name != "__dbz__physicalTableIdentifier" {
+                            each(name);
+                        }
+                        Ok(())
+                    })
                 })
-            }),
+            }
         };
         found.map_err(|fault| fault.within("its key"))
     }
 
     pub fn source(&self) -> Result<SourceTable, Fault> {
-        let [database, schema, name] = [self.event.database, self.event.namespace, self.event.table].map(text);
-        Ok(SourceTable { database: database?.into(), schema: schema?.into(), name: name?.into() })
+        let [database, schema, name] =
+            [self.event.database, self.event.namespace, self.event.table].map(text);
+        Ok(SourceTable {
+            database: database?.into(),
+            schema: schema?.into(),
+            name: name?.into(),
+        })
     }
 
     /// When the source made the change, in milliseconds since 1970. 0 if the event does not say.
@@ -133,8 +166,12 @@ impl<'a> Change<'a> {
         let found = match (self.producer, is_present(self.event.types)) {
             (Producer::Canal, true) => columns::of_canal(self.event.types)?,
             (Producer::Debezium, true) => columns::of_debezium(self.event.types)?,
-            (Producer::Canal, false) => return Err(untyped("`mysqlType`", "use Canal's own flat messages")),
-            (Producer::Debezium, false) => return Err(untyped("schema", "set value.converter.schemas.enable=true")),
+            (Producer::Canal, false) => {
+                return Err(untyped("`mysqlType`", "use Canal's own flat messages"));
+            }
+            (Producer::Debezium, false) => {
+                return Err(untyped("schema", "set value.converter.schemas.enable=true"));
+            }
         };
         let source = self.source()?;
         if source.name.is_empty() || found.is_empty() {
@@ -143,23 +180,45 @@ impl<'a> Change<'a> {
         let fields: Vec<_> = found.iter().map(|column| column.field.clone()).collect();
         let position = |name: &str| find_name(fields.iter().map(|field| field.name.as_str()), name);
         let mut key = Vec::new();
-        self.key_names(|name| key.push(position(name).ok_or_else(|| format!("its key `{name}` is not a column"))))?;
+        self.key_names(|name| {
+            key.push(position(name).ok_or_else(|| format!("its key `{name}` is not a column")))
+        })?;
         let table = Table {
             name: source.to_string(),
-            columns: fields.iter().map(|field| Column::new(&field.name, field.ty.clone())).collect(),
-            primary_key: key.into_iter().collect::<Result<_, _>>().map_err(Fault::new)?,
+            columns: fields
+                .iter()
+                .map(|field| Column::new(&field.name, field.ty.clone()))
+                .collect(),
+            primary_key: key
+                .into_iter()
+                .collect::<Result<_, _>>()
+                .map_err(Fault::new)?,
             ..Table::default()
         };
-        let reader = JsonReader::new(&fields, Leniency::default()).encoded(|name, _| found[position(name)?].encoding);
-        let labels =
-            found.into_iter().enumerate().filter_map(|(index, SourceColumn { labels, .. })| Some((index, labels?)));
-        Ok(Shape { table, reader, labels: labels.collect() })
+        let reader = JsonReader::new(&fields, Leniency::default())
+            .encoded(|name, _| found[position(name)?].encoding);
+        let labels = found
+            .into_iter()
+            .enumerate()
+            .filter_map(|(index, SourceColumn { labels, .. })| Some((index, labels?)));
+        Ok(Shape {
+            table,
+            reader,
+            labels: labels.collect(),
+        })
     }
 
     /// Makes `rows` the event's. `record` is its record's index in the batch.
-    pub fn read(&self, shape: &Shape, record: u32, rows: &mut Rows, arena: &mut Arena) -> Result<(), Fault> {
+    pub fn read(
+        &self,
+        shape: &Shape,
+        record: u32,
+        rows: &mut Rows,
+        arena: &mut Arena,
+    ) -> Result<(), Fault> {
         rows.truncate(0);
-        self.producer.read_rows(&self.event, &shape.reader, record, rows, arena)?;
+        self.producer
+            .read_rows(&self.event, &shape.reader, record, rows, arena)?;
         for (column, labels) in &shape.labels {
             for row in 0..rows.len() {
                 let cell = &mut rows.cells_mut(row)[*column];

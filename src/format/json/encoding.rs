@@ -34,14 +34,27 @@ const STATE_THE_SCALE: &str = "it may be base64, whose scale only the schema tel
 
 impl Encoding {
     /// None if `value` is not in this encoding, and is to be read as plain JSON.
-    pub(super) fn read(self, value: &str, ty: &Type, arena: &mut Arena) -> Result<Option<Cell>, Fault> {
+    pub(super) fn read(
+        self,
+        value: &str,
+        ty: &Type,
+        arena: &mut Arena,
+    ) -> Result<Option<Cell>, Fault> {
         let number = || value.parse::<i64>().ok();
         match self {
-            Self::Days => number().map(|day| moment(Timestamp::new(checked_day(day)?, 0), ty)).transpose(),
-            Self::Ticks(digits) => number().map(|ticks| moment(from_ticks(ticks, digits), ty)).transpose(),
+            Self::Days => number()
+                .map(|day| moment(Timestamp::new(checked_day(day)?, 0), ty))
+                .transpose(),
+            Self::Ticks(digits) => number()
+                .map(|ticks| moment(from_ticks(ticks, digits), ty))
+                .transpose(),
             Self::UnknownTicks => number().map_or(Ok(None), |_| Err(Fault::new(STATE_THE_UNIT))),
-            Self::VariableScale if value.starts_with('{') => variable_scale(value, ty, arena).map(Some),
-            _ => scan::string(value)?.map(|text| self.read_text(&text, ty, arena)).transpose(),
+            Self::VariableScale if value.starts_with('{') => {
+                variable_scale(value, ty, arena).map(Some)
+            }
+            _ => scan::string(value)?
+                .map(|text| self.read_text(&text, ty, arena))
+                .transpose(),
         }
     }
 
@@ -52,16 +65,24 @@ impl Encoding {
                 // Debezium's digits always show the scale, so digits without a point may be base64 by chance.
                 let has_scale = matches!(ty, Type::Decimal { scale: 1.., .. });
                 match read::from_text(text, ty, arena) {
-                    cell if (has_scale || cell.is_err()) && unscaled(text).is_ok() => Err(Fault::new(STATE_THE_SCALE)),
+                    cell if (has_scale || cell.is_err()) && unscaled(text).is_ok() => {
+                        Err(Fault::new(STATE_THE_SCALE))
+                    }
                     cell => cell,
                 }
             }
             Self::Latin1 => arena.build_bytes(|_, out| {
-                let byte = |c| u8::try_from(c).map_err(|_| Fault::new("it is text, and not one character a byte"));
-                text.chars().try_for_each(|c| byte(c).map(|byte| out.push(byte)))
+                let byte = |c| {
+                    u8::try_from(c)
+                        .map_err(|_| Fault::new("it is text, and not one character a byte"))
+                };
+                text.chars()
+                    .try_for_each(|c| byte(c).map(|byte| out.push(byte)))
             }),
             Self::LittleEndian => arena.build_bytes(|_, out| {
-                STANDARD.decode_vec(text, out).map_err(|_| Fault::new("it is not base64"))?;
+                STANDARD
+                    .decode_vec(text, out)
+                    .map_err(|_| Fault::new("it is not base64"))?;
                 if let Type::Binary(width @ ..=8) = ty {
                     out.resize(out.len().max(*width as usize), 0);
                 }
@@ -76,7 +97,10 @@ impl Encoding {
 fn from_ticks(ticks: i64, digits: u8) -> Timestamp {
     let tick = i64::from(fraction_unit(digits));
     let per_second = NANOS_PER_SECOND / tick;
-    Timestamp { seconds: ticks.div_euclid(per_second), nanos: (ticks.rem_euclid(per_second) * tick) as u32 }
+    Timestamp {
+        seconds: ticks.div_euclid(per_second),
+        nanos: (ticks.rem_euclid(per_second) * tick) as u32,
+    }
 }
 
 fn moment(time: Timestamp, ty: &Type) -> Result<Cell, Fault> {
@@ -86,9 +110,13 @@ fn moment(time: Timestamp, ty: &Type) -> Result<Cell, Fault> {
         }
         Type::Time(_) => Err(Fault::new("there is no such time of day")),
         Type::Date if time.nanos_of_day() == 0 => Ok(Cell::Date(time.checked()?.day())),
-        Type::Date => Err(Fault::new("it has a time of day; declare the column TIMESTAMP and CAST it to DATE")),
+        Type::Date => Err(Fault::new(
+            "it has a time of day; declare the column TIMESTAMP and CAST it to DATE",
+        )),
         Type::Timestamp(_) => time.checked().map(Cell::Timestamp),
-        _ => Err(Fault::new("it names no time zone; declare the column TIMESTAMP")),
+        _ => Err(Fault::new(
+            "it names no time zone; declare the column TIMESTAMP",
+        )),
     }
 }
 
@@ -96,7 +124,9 @@ fn unscaled(base64: &str) -> Result<ethnum::I256, Fault> {
     let mut bytes = [0; 33];
     match STANDARD.decode_slice(base64, &mut bytes) {
         Ok(len @ 1..=32) => Ok((bytes[1..len].iter())
-            .fold(ethnum::I256::from(bytes[0] as i8), |value, byte| value << 8 | ethnum::I256::from(*byte))),
+            .fold(ethnum::I256::from(bytes[0] as i8), |value, byte| {
+                value << 8 | ethnum::I256::from(*byte)
+            })),
         _ => Err(Fault::new("it is not a decimal in base64")),
     }
 }
@@ -104,7 +134,13 @@ fn unscaled(base64: &str) -> Result<ethnum::I256, Fault> {
 fn decimal(base64: &str, scale: i32, ty: &Type, arena: &mut Arena) -> Result<Cell, Fault> {
     let unscaled = unscaled(base64)?;
     match (ty, i128::try_from(unscaled)) {
-        (&Type::Decimal { precision, scale: own }, Ok(unscaled)) if i32::from(own) == scale => {
+        (
+            &Type::Decimal {
+                precision,
+                scale: own,
+            },
+            Ok(unscaled),
+        ) if i32::from(own) == scale => {
             crate::value::Decimal::within(unscaled, precision, own).map(Cell::Decimal)
         }
         _ => read::from_text(&with_point(unscaled, scale)?, ty, arena),
@@ -112,7 +148,10 @@ fn decimal(base64: &str, scale: i32, ty: &Type, arena: &mut Arena) -> Result<Cel
 }
 
 fn with_point(unscaled: ethnum::I256, scale: i32) -> Result<String, Fault> {
-    let (sign, digits) = (if unscaled < 0 { "-" } else { "" }, unscaled.unsigned_abs().to_string());
+    let (sign, digits) = (
+        if unscaled < 0 { "-" } else { "" },
+        unscaled.unsigned_abs().to_string(),
+    );
     let places = scale.unsigned_abs() as usize;
     match scale {
         -1000..=0 => Ok(format!("{sign}{digits}{}", "0".repeat(places))),

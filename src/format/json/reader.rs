@@ -60,8 +60,14 @@ impl JsonReader {
     }
 
     /// Each field fills the cell at its position. One without a position is not read.
-    pub fn placed(fields: impl Iterator<Item = (Field, Option<usize>)>, leniency: Leniency) -> Self {
-        Self { object: Object::new(fields), leniency }
+    pub fn placed(
+        fields: impl Iterator<Item = (Field, Option<usize>)>,
+        leniency: Leniency,
+    ) -> Self {
+        Self {
+            object: Object::new(fields),
+            leniency,
+        }
     }
 
     /// Gives each field the encoding that `choose` finds for its name and type.
@@ -75,31 +81,51 @@ impl JsonReader {
     /// Reads a value as the field at `index`.
     pub fn read_field(&self, index: usize, value: &str, arena: &mut Arena) -> Result<Cell, Fault> {
         let mut cell = Cell::Null;
-        self.member(&self.object.members[index], &mut Scanner::new(value), arena, &mut cell).map(|()| cell)
+        self.member(
+            &self.object.members[index],
+            &mut Scanner::new(value),
+            arena,
+            &mut cell,
+        )
+        .map(|()| cell)
     }
 
     /// Adds a row for each object in `payload`, or none if there is a fault.
     #[inline]
-    pub fn read(&self, payload: &[u8], tag: RowTag, rows: &mut Rows, arena: &mut Arena) -> Result<(), Fault> {
+    pub fn read(
+        &self,
+        payload: &[u8],
+        tag: RowTag,
+        rows: &mut Rows,
+        arena: &mut Arena,
+    ) -> Result<(), Fault> {
         let (text, before) = (Self::text(payload)?, rows.len());
         if self.read_object(text, rows.push(tag, &[]), arena).is_ok() {
             return Ok(());
         }
         // Nearly every payload is one good object. For the rest, splitting first also puts a syntax error before a value's.
         rows.truncate(before);
-        scan::objects(text, |object| self.read_object(object, rows.push(tag, &[]), arena))
-            .inspect_err(|_| rows.truncate(before))
+        scan::objects(text, |object| {
+            self.read_object(object, rows.push(tag, &[]), arena)
+        })
+        .inspect_err(|_| rows.truncate(before))
     }
 
     /// A payload as text, without a byte order mark or blanks around it.
     #[inline]
     pub fn text(payload: &[u8]) -> Result<&str, Fault> {
-        let text = simdutf8::basic::from_utf8(payload).map_err(|_| Fault::new("it is not UTF-8"))?;
+        let text =
+            simdutf8::basic::from_utf8(payload).map_err(|_| Fault::new("it is not UTF-8"))?;
         Ok(text.trim_start_matches('\u{feff}').trim_ascii())
     }
 
     #[inline]
-    pub fn read_object(&self, text: &str, cells: &mut [Cell], arena: &mut Arena) -> Result<(), Fault> {
+    pub fn read_object(
+        &self,
+        text: &str,
+        cells: &mut [Cell],
+        arena: &mut Arena,
+    ) -> Result<(), Fault> {
         let mut json = scan::object(text)?;
         self.fill(&self.object, &mut json, arena, cells)?;
         json.finish()
@@ -118,7 +144,10 @@ impl JsonReader {
             #[inline(always)]
             |json| {
                 // Members mostly come in their declared order.
-                if !object.members.get(next).is_some_and(|expected| expected.is_plain && json.skip_name(&expected.name))
+                if !object
+                    .members
+                    .get(next)
+                    .is_some_and(|expected| expected.is_plain && json.skip_name(&expected.name))
                 {
                     let name = json.name()?;
                     let found = object.alike(&name).find(|index| {
@@ -126,12 +155,16 @@ impl JsonReader {
                         other_case |= !exact;
                         exact
                     });
-                    let Some(index) = found else { return json.value().map(drop) };
+                    let Some(index) = found else {
+                        return json.value().map(drop);
+                    };
                     next = index;
                 }
                 let member = &object.members[next];
                 next += 1;
-                let Some(position) = member.position else { return json.value().map(drop) };
+                let Some(position) = member.position else {
+                    return json.value().map(drop);
+                };
                 self.member(member, json, arena, &mut cells[position])
             },
         )?;
@@ -142,7 +175,13 @@ impl JsonReader {
     }
 
     /// A member without an exact key takes the one key that differs only in letter case.
-    fn fill_missing(&self, object: &Object, text: &str, arena: &mut Arena, cells: &mut [Cell]) -> Result<(), Fault> {
+    fn fill_missing(
+        &self,
+        object: &Object,
+        text: &str,
+        arena: &mut Arena,
+        cells: &mut [Cell],
+    ) -> Result<(), Fault> {
         #[derive(Clone, Copy)]
         enum Found<'a> {
             Nothing,
@@ -152,7 +191,10 @@ impl JsonReader {
         }
         let mut found = vec![Found::Nothing; object.members.len()];
         scan::members(text, |name, value| {
-            match object.alike(name).find(|index| object.members[*index].name == name) {
+            match object
+                .alike(name)
+                .find(|index| object.members[*index].name == name)
+            {
                 Some(index) => found[index] = Found::Exact,
                 None => object.alike(name).for_each(|index| {
                     found[index] = match found[index] {
@@ -165,14 +207,21 @@ impl JsonReader {
             Ok(())
         })?;
         for (member, found) in object.members.iter().zip(found) {
-            let Some(position) = member.position else { continue };
+            let Some(position) = member.position else {
+                continue;
+            };
             let fault = |cause: &str| Err(Fault::new(format!("column `{}` {cause}", member.name)));
             match found {
-                Found::OtherCase(value) => {
-                    self.member(member, &mut Scanner::new(value), arena, &mut cells[position])?
-                }
+                Found::OtherCase(value) => self.member(
+                    member,
+                    &mut Scanner::new(value),
+                    arena,
+                    &mut cells[position],
+                )?,
                 Found::Several => {
-                    return fault("is ambiguous: no key is spelled so, and several differ from it only in letter case");
+                    return fault(
+                        "is ambiguous: no key is spelled so, and several differ from it only in letter case",
+                    );
                 }
                 Found::Nothing if self.leniency.fail_on_missing_field => {
                     return fault("is missing, and json.fail-on-missing-field is set");
@@ -184,16 +233,29 @@ impl JsonReader {
     }
 
     #[inline(always)]
-    fn member(&self, member: &Member, json: &mut Scanner<'_>, arena: &mut Arena, cell: &mut Cell) -> Result<(), Fault> {
+    fn member(
+        &self,
+        member: &Member,
+        json: &mut Scanner<'_>,
+        arena: &mut Arena,
+        cell: &mut Cell,
+    ) -> Result<(), Fault> {
         let mut start = *json;
-        self.value(&member.shape, json, arena, cell).map_err(|fault| match start.value() {
-            Ok(value) => fault.in_column(&member.name, &member.shape.ty, value),
-            Err(malformed) => malformed,
-        })
+        self.value(&member.shape, json, arena, cell)
+            .map_err(|fault| match start.value() {
+                Ok(value) => fault.in_column(&member.name, &member.shape.ty, value),
+                Err(malformed) => malformed,
+            })
     }
 
     #[inline(always)]
-    fn value(&self, shape: &Shape, json: &mut Scanner<'_>, arena: &mut Arena, cell: &mut Cell) -> Result<(), Fault> {
+    fn value(
+        &self,
+        shape: &Shape,
+        json: &mut Scanner<'_>,
+        arena: &mut Arena,
+        cell: &mut Cell,
+    ) -> Result<(), Fault> {
         let start = *json;
         self.convert(shape, json, arena, cell).or_else(|fault| {
             let ignored = self.leniency.ignored_fields.as_ref().ok_or(fault)?;
@@ -206,7 +268,13 @@ impl JsonReader {
     }
 
     #[inline(always)]
-    fn convert(&self, shape: &Shape, json: &mut Scanner<'_>, arena: &mut Arena, cell: &mut Cell) -> Result<(), Fault> {
+    fn convert(
+        &self,
+        shape: &Shape,
+        json: &mut Scanner<'_>,
+        arena: &mut Arena,
+        cell: &mut Cell,
+    ) -> Result<(), Fault> {
         if let Some(encoding) = shape.encoding.filter(|_| json.peek() != b'n') {
             let mut past = *json;
             if let Some(decoded) = encoding.read(past.value()?, &shape.ty, arena)? {
@@ -217,7 +285,11 @@ impl JsonReader {
         let text = match json.peek() {
             b'"' => json.string()?,
             b'n' => return json.value().map(|_| *cell = Cell::Null),
-            b'{' | b'[' => return self.nested(shape, *json, arena, cell).map(|past| *json = past),
+            b'{' | b'[' => {
+                return self
+                    .nested(shape, *json, arena, cell)
+                    .map(|past| *json = past);
+            }
             // `10.30` would pass for a time, and `1234` for base64.
             _ if shape.ty.is_binary() || matches!(shape.ty, Type::Time(_)) => {
                 return Err(Fault::new("it is not a JSON string"));
@@ -253,7 +325,10 @@ impl JsonReader {
                 self.value(element, json, arena, &mut items[index])
             })?,
             (Inner::Map(key_type, value_shape), false) => {
-                let (hasher, mut keys) = (foldhash::fast::RandomState::default(), HashTable::<(u64, usize)>::new());
+                let (hasher, mut keys) = (
+                    foldhash::fast::RandomState::default(),
+                    HashTable::<(u64, usize)>::new(),
+                );
                 json.items(|json| {
                     let name = json.name()?;
                     let (key, mut value) = (read::from_text(&name, key_type, arena)?, Cell::Null);
@@ -270,7 +345,13 @@ impl JsonReader {
                     Ok(())
                 })?;
             }
-            (_, is_array) => return Err(Fault::new(if is_array { "it is an array" } else { "it is an object" })),
+            (_, is_array) => {
+                return Err(Fault::new(if is_array {
+                    "it is an array"
+                } else {
+                    "it is an object"
+                }));
+            }
         }
         *cell = arena.add_list(items.iter().copied());
         Ok(json)
@@ -306,7 +387,9 @@ impl Object {
 
 #[inline]
 fn caseless_hash(name: &str) -> u64 {
-    let folded = name.bytes().fold(0u64, |hash, byte| hash.rotate_left(7) ^ u64::from(byte | 0x20));
+    let folded = name.bytes().fold(0u64, |hash, byte| {
+        hash.rotate_left(7) ^ u64::from(byte | 0x20)
+    });
     foldhash::fast::FixedState::default().hash_one(folded)
 }
 
@@ -318,6 +401,10 @@ impl Shape {
             Type::Row(fields) => Inner::Row(Object::new(fields.into_iter().zip((0..).map(Some)))),
             _ => Inner::Scalar,
         };
-        Self { ty, inner, encoding: None }
+        Self {
+            ty,
+            inner,
+            encoding: None,
+        }
     }
 }

@@ -7,11 +7,18 @@ use crate::value::json::{Style, write_string};
 use crate::value::{Arena, Cell, Fault, Type};
 
 /// Calls `each` with the text of every object in a payload: one object, an array of them, or a run of them.
-pub fn objects<'a>(text: &'a str, mut each: impl FnMut(&'a str) -> Result<(), Fault>) -> Result<(), Fault> {
+pub fn objects<'a>(
+    text: &'a str,
+    mut each: impl FnMut(&'a str) -> Result<(), Fault>,
+) -> Result<(), Fault> {
     let mut scanner = Scanner::new(text);
     while !scanner.is_at_end() {
         let value = scanner.value()?;
-        if value.starts_with('[') { elements(value, &mut each)? } else { each(value)? }
+        if value.starts_with('[') {
+            elements(value, &mut each)?
+        } else {
+            each(value)?
+        }
     }
     Ok(())
 }
@@ -19,12 +26,17 @@ pub fn objects<'a>(text: &'a str, mut each: impl FnMut(&'a str) -> Result<(), Fa
 /// A scanner in front of the object that `text` starts with.
 #[inline]
 pub fn object(text: &str) -> Result<Scanner<'_>, Fault> {
-    Some(Scanner::new(text)).filter(|json| json.peek() == b'{').ok_or_else(|| Fault::new("it is not a JSON object"))
+    Some(Scanner::new(text))
+        .filter(|json| json.peek() == b'{')
+        .ok_or_else(|| Fault::new("it is not a JSON object"))
 }
 
 /// Calls `each` with the name and the text of every member of the one object in `text`.
 #[inline]
-pub fn members<'a>(text: &'a str, mut each: impl FnMut(&str, &'a str) -> Result<(), Fault>) -> Result<(), Fault> {
+pub fn members<'a>(
+    text: &'a str,
+    mut each: impl FnMut(&str, &'a str) -> Result<(), Fault>,
+) -> Result<(), Fault> {
     let mut json = object(text)?;
     json.items(|json| each(&json.name()?, json.value()?))?;
     json.finish()
@@ -47,7 +59,10 @@ pub fn pick_with<'a, const N: usize>(
     json.items(
         #[inline(always)]
         |json| {
-            if !names.get(next).is_some_and(|expected| json.skip_name(expected)) {
+            if !names
+                .get(next)
+                .is_some_and(|expected| json.skip_name(expected))
+            {
                 let name = json.name()?;
                 let Some(index) = names.iter().position(|wanted| *wanted == name) else {
                     return json.value().map(drop);
@@ -74,7 +89,11 @@ impl Recent {
 
     #[inline]
     pub fn value<'a>(&mut self, json: &mut Scanner<'a>) -> Result<&'a str, Fault> {
-        if let Some(known) = self.objects.iter().filter(|known| !known.is_empty()).find_map(|known| json.repeat(known))
+        if let Some(known) = self
+            .objects
+            .iter()
+            .filter(|known| !known.is_empty())
+            .find_map(|known| json.repeat(known))
         {
             return Ok(known);
         }
@@ -87,7 +106,10 @@ impl Recent {
     }
 }
 
-pub fn elements<'a>(text: &'a str, mut each: impl FnMut(&'a str) -> Result<(), Fault>) -> Result<(), Fault> {
+pub fn elements<'a>(
+    text: &'a str,
+    mut each: impl FnMut(&'a str) -> Result<(), Fault>,
+) -> Result<(), Fault> {
     let mut json = Scanner::new(text);
     if json.peek() != b'[' {
         return Err(Fault::new("it is not a JSON array"));
@@ -99,7 +121,10 @@ pub fn elements<'a>(text: &'a str, mut each: impl FnMut(&'a str) -> Result<(), F
 /// What a JSON string says. `None` for any other value.
 #[inline]
 pub fn string(value: &str) -> Result<Option<Cow<'_, str>>, Fault> {
-    value.starts_with('"').then(|| Scanner::new(value).string()).transpose()
+    value
+        .starts_with('"')
+        .then(|| Scanner::new(value).string())
+        .transpose()
 }
 
 /// An object or array as Flink gives it to a STRING column: without blanks, and with its fractions printed as doubles.
@@ -122,7 +147,12 @@ pub fn write_compact(json: &mut Scanner<'_>, out: &mut Vec<u8>) -> Result<(), Fa
         _ => match json.value()? {
             "-0" => out.push(b'0'),
             value if let (true, Ok(number)) = (value.contains(['.', 'e', 'E']), value.parse()) => {
-                Style::default().write(Cell::Double(number), &Type::Double, &Arena::default(), out)?
+                Style::default().write(
+                    Cell::Double(number),
+                    &Type::Double,
+                    &Arena::default(),
+                    out,
+                )?
             }
             value => out.extend_from_slice(value.as_bytes()),
         },

@@ -40,7 +40,11 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     pub fn finish(&self) -> Result<(), Fault> {
-        if self.is_at_end() { Ok(()) } else { Err(self.expected(self.at, "the end")) }
+        if self.is_at_end() {
+            Ok(())
+        } else {
+            Err(self.expected(self.at, "the end"))
+        }
     }
 
     /// Goes past `sign`, if that comes next.
@@ -56,7 +60,9 @@ impl<'a> Scanner<'a> {
     /// Goes past a value, if it is `known` again.
     #[inline(always)]
     pub fn repeat(&mut self, known: &str) -> Option<&'a str> {
-        self.text.as_bytes()[self.at..].starts_with(known.as_bytes()).then(|| self.take(self.at + known.len()))
+        self.text.as_bytes()[self.at..]
+            .starts_with(known.as_bytes())
+            .then(|| self.take(self.at + known.len()))
     }
 
     /// Goes past a member's name and its colon, if it is `plain`, which must need no escape.
@@ -74,7 +80,10 @@ impl<'a> Scanner<'a> {
 
     /// Calls `each` in front of every member or element of the object or array that comes next. It must go past that.
     #[inline(always)]
-    pub fn items(&mut self, mut each: impl FnMut(&mut Self) -> Result<(), Fault>) -> Result<(), Fault> {
+    pub fn items(
+        &mut self,
+        mut each: impl FnMut(&mut Self) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
         let close = if self.peek() == b'{' { b'}' } else { b']' };
         self.advance(self.at + 1);
         let mut more = self.peek() != close;
@@ -82,7 +91,11 @@ impl<'a> Scanner<'a> {
             each(self)?;
             more = self.skip(b',');
         }
-        if self.skip(close) { Ok(()) } else { Err(self.expected(self.at, "a comma or a closing bracket")) }
+        if self.skip(close) {
+            Ok(())
+        } else {
+            Err(self.expected(self.at, "a comma or a closing bracket"))
+        }
     }
 
     /// Goes past a member's name and its colon.
@@ -97,7 +110,11 @@ impl<'a> Scanner<'a> {
             return Err(self.expected(self.at, "a name in double quotes"));
         }
         let name = self.quoted()?;
-        if self.skip(b':') { Ok(name) } else { Err(self.expected(self.at, "a colon")) }
+        if self.skip(b':') {
+            Ok(name)
+        } else {
+            Err(self.expected(self.at, "a colon"))
+        }
     }
 
     /// Goes past the string that comes next, and returns what it says.
@@ -128,7 +145,9 @@ impl<'a> Scanner<'a> {
 
     fn container(&mut self, depth: usize) -> Result<&'a str, Fault> {
         if depth == MAX_DEPTH {
-            return Err(Fault::new(format!("it is nested deeper than the limit of {MAX_DEPTH}")));
+            return Err(Fault::new(format!(
+                "it is nested deeper than the limit of {MAX_DEPTH}"
+            )));
         }
         // A copy stays in registers.
         let (mut inner, has_names) = (*self, self.peek() == b'{');
@@ -161,8 +180,14 @@ impl<'a> Scanner<'a> {
         loop {
             let next = match self.text.as_bytes()[stop..] {
                 [b'"', ..] => return Ok(stop),
-                [_, b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => stop + 2,
-                [_, b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => stop + 6,
+                [
+                    _,
+                    b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't',
+                    ..,
+                ] => stop + 2,
+                [_, b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => {
+                    stop + 6
+                }
                 [] => return Err(self.expected(stop, "a closing quote")),
                 _ => return Err(self.expected(stop, "a known escape")),
             };
@@ -176,31 +201,44 @@ impl<'a> Scanner<'a> {
         let bytes = self.text.as_bytes();
         while let Some(block) = bytes[from..].first_chunk() {
             let block = u8x16::from_array(*block);
-            let found = (block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\'))).to_bitmask();
+            let found = (block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\')))
+                .to_bitmask();
             if found != 0 {
                 return from + found.trailing_zeros() as usize;
             }
             from += 16;
         }
-        from + bytes[from..].iter().take_while(|byte| !matches!(byte, b'"' | b'\\')).count()
+        from + bytes[from..]
+            .iter()
+            .take_while(|byte| !matches!(byte, b'"' | b'\\'))
+            .count()
     }
 
     #[inline(always)]
     fn end_of_number(&self) -> Result<usize, Fault> {
         let first = self.at + usize::from(self.peek() == b'-');
-        let mut end = if self.byte(first) == b'0' { first + 1 } else { self.end_of_digits(first)? };
+        let mut end = if self.byte(first) == b'0' {
+            first + 1
+        } else {
+            self.end_of_digits(first)?
+        };
         if self.byte(end) == b'.' {
             end = self.end_of_digits(end + 1)?;
         }
         if self.byte(end) | 0x20 == b'e' {
-            end = self.end_of_digits(end + 1 + usize::from(matches!(self.byte(end + 1), b'+' | b'-')))?;
+            end = self
+                .end_of_digits(end + 1 + usize::from(matches!(self.byte(end + 1), b'+' | b'-')))?;
         }
         Ok(end)
     }
 
     #[inline(always)]
     fn end_of_digits(&self, from: usize) -> Result<usize, Fault> {
-        match self.text.as_bytes()[from..].iter().take_while(|byte| byte.is_ascii_digit()).count() {
+        match self.text.as_bytes()[from..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count()
+        {
             0 => Err(self.expected(from, "a digit")),
             count => Ok(from + count),
         }
@@ -228,7 +266,11 @@ impl<'a> Scanner<'a> {
 
     #[cold]
     fn expected(self, at: usize, what: &str) -> Fault {
-        let place = if at < self.text.len() { format!("at byte {}", at + 1) } else { "where it ends".into() };
+        let place = if at < self.text.len() {
+            format!("at byte {}", at + 1)
+        } else {
+            "where it ends".into()
+        };
         Fault::new(format!("it is not valid JSON: expected {what} {place}"))
     }
 }
@@ -238,15 +280,25 @@ impl<'a> Scanner<'a> {
 fn is_same(one: &[u8], other: &[u8]) -> bool {
     match one.len() {
         0..4 => one.iter().eq(other),
-        4..8 => one.first_chunk::<4>() == other.first_chunk() && one.last_chunk::<4>() == other.last_chunk(),
-        8..=16 => one.first_chunk::<8>() == other.first_chunk() && one.last_chunk::<8>() == other.last_chunk(),
+        4..8 => {
+            one.first_chunk::<4>() == other.first_chunk()
+                && one.last_chunk::<4>() == other.last_chunk()
+        }
+        8..=16 => {
+            one.first_chunk::<8>() == other.first_chunk()
+                && one.last_chunk::<8>() == other.last_chunk()
+        }
         _ => one == other,
     }
 }
 
 #[inline(always)]
 fn text_of((quoted, has_escapes): (&str, bool)) -> Result<Cow<'_, str>, Fault> {
-    if has_escapes { unescape(quoted).map(Cow::Owned) } else { Ok(Cow::Borrowed(&quoted[1..quoted.len() - 1])) }
+    if has_escapes {
+        unescape(quoted).map(Cow::Owned)
+    } else {
+        Ok(Cow::Borrowed(&quoted[1..quoted.len() - 1]))
+    }
 }
 
 /// Asked for bytes, serde_json lets control characters through.
@@ -260,7 +312,9 @@ fn unescape(quoted: &str) -> Result<String, Fault> {
         }
 
         fn visit_bytes<E: serde::de::Error>(self, bytes: &[u8]) -> Result<String, E> {
-            simdutf8::basic::from_utf8(bytes).map(str::to_owned).map_err(E::custom)
+            simdutf8::basic::from_utf8(bytes)
+                .map(str::to_owned)
+                .map_err(E::custom)
         }
     }
     let text = serde_json::Deserializer::from_str(quoted).deserialize_bytes(Text);

@@ -9,10 +9,19 @@ use crate::value::{Arena, Fault, Field, RowKind, RowTag, Rows, Type};
 const SAMPLE: &str = r#"{"i":-12,"d":1.50,"x":2.5E-7,"s":"a\"\n阿","b":"AQID","p":true,"day":"2020-02-29","t":"10:08:22.5","ts":"2020-07-30 10:08:22.123456789","z":"2020-07-30 10:08:22Z","r":{"m":{"k":[1,null]}}}"#;
 
 fn fields() -> Vec<Field> {
-    let map = Type::Map(Box::new(Type::STRING), Box::new(Type::Array(Box::new(Type::TinyInt))));
+    let map = Type::Map(
+        Box::new(Type::STRING),
+        Box::new(Type::Array(Box::new(Type::TinyInt))),
+    );
     let types = [
         ("i", Type::Int),
-        ("d", Type::Decimal { precision: 38, scale: 2 }),
+        (
+            "d",
+            Type::Decimal {
+                precision: 38,
+                scale: 2,
+            },
+        ),
         ("x", Type::Double),
         ("s", Type::STRING),
         ("b", Type::BYTES),
@@ -23,7 +32,10 @@ fn fields() -> Vec<Field> {
         ("z", Type::TimestampLtz(3)),
         ("r", Type::Row(vec![Field::new("m", map)])),
     ];
-    types.into_iter().map(|(name, ty)| Field::new(name, ty)).collect()
+    types
+        .into_iter()
+        .map(|(name, ty)| Field::new(name, ty))
+        .collect()
 }
 
 fn read_and_write(payload: &[u8]) -> Result<String, Fault> {
@@ -31,13 +43,19 @@ fn read_and_write(payload: &[u8]) -> Result<String, Fault> {
     let mut rows = Rows::with_capacity(fields.len(), 1);
     let read = JsonReader::new(&fields, Leniency::default()).read(
         payload,
-        RowTag { record: 0, kind: RowKind::Insert },
+        RowTag {
+            record: 0,
+            kind: RowKind::Insert,
+        },
         &mut rows,
         &mut arena,
     );
     assert!(read.is_ok() || rows.is_empty());
     let writer = JsonWriter::new(fields.into_iter().zip(0..), Style::default());
-    read.and_then(|()| rows.iter().try_for_each(|row| writer.write(row.cells, &arena, &mut out)))?;
+    read.and_then(|()| {
+        rows.iter()
+            .try_for_each(|row| writer.write(row.cells, &arena, &mut out))
+    })?;
     Ok(String::from_utf8(out).unwrap())
 }
 
@@ -49,8 +67,18 @@ fn every_type_is_written_as_it_was_read() {
 #[test]
 fn deep_nesting_is_refused_without_overflowing_the_stack() {
     for name in ["s", "i", "unknown"] {
-        let payload = format!(r#"{{"{name}":{}{}}}"#, "[".repeat(100_000), "]".repeat(100_000));
-        assert!(read_and_write(payload.as_bytes()).unwrap_err().to_string().contains("limit of 128"), "{name}");
+        let payload = format!(
+            r#"{{"{name}":{}{}}}"#,
+            "[".repeat(100_000),
+            "]".repeat(100_000)
+        );
+        assert!(
+            read_and_write(payload.as_bytes())
+                .unwrap_err()
+                .to_string()
+                .contains("limit of 128"),
+            "{name}"
+        );
     }
 }
 
@@ -79,14 +107,16 @@ fn damaged() -> impl Strategy<Value = Vec<u8>> {
         "+",
     ];
     let piece = prop_oneof![4 => prop::sample::select(pieces.to_vec()).prop_map(Vec::from), 1 => any::<u8>().prop_map(|byte| vec![byte])];
-    prop::collection::vec((any::<prop::sample::Index>(), 0..4usize, piece), 1..4).prop_map(|edits| {
-        let mut payload = SAMPLE.as_bytes().to_vec();
-        for (at, removed, piece) in edits {
-            let at = at.index(payload.len());
-            payload.splice(at..payload.len().min(at + removed), piece);
-        }
-        payload
-    })
+    prop::collection::vec((any::<prop::sample::Index>(), 0..4usize, piece), 1..4).prop_map(
+        |edits| {
+            let mut payload = SAMPLE.as_bytes().to_vec();
+            for (at, removed, piece) in edits {
+                let at = at.index(payload.len());
+                payload.splice(at..payload.len().min(at + removed), piece);
+            }
+            payload
+        },
+    )
 }
 
 proptest! {

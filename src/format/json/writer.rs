@@ -28,15 +28,29 @@ impl JsonWriter {
             label.push(b':');
             let label_length = label.len();
             label.resize(label_length.next_multiple_of(BLOCK), 0);
-            Member { label: label.as_chunks().0.to_vec(), label_length, field, position }
+            Member {
+                label: label.as_chunks().0.to_vec(),
+                label_length,
+                field,
+                position,
+            }
         };
-        Self { members: fields.map(member).collect(), style }
+        Self {
+            members: fields.map(member).collect(),
+            style,
+        }
     }
 
     #[inline]
     pub fn write(&self, cells: &[Cell], arena: &Arena, out: &mut Vec<u8>) -> Result<(), Fault> {
         let start = out.len();
-        for Member { label, label_length, field, position } in &self.members {
+        for Member {
+            label,
+            label_length,
+            field,
+            position,
+        } in &self.members
+        {
             let cell = cells[*position];
             if !(self.style.omit_null_fields && cell.is_null()) {
                 let label_end = out.len() + label_length;

@@ -68,11 +68,21 @@ impl Mirroring {
         control: &Arc<Control>,
         hand_over: impl AsyncFnMut(Transformed) -> bool,
     ) -> Result<(), Failure> {
-        let mut feed =
-            Feed { translator: Translator::new(self)?, shared: self, waiting: Vec::new(), hand_over, halted: false };
+        let mut feed = Feed {
+            translator: Translator::new(self)?,
+            shared: self,
+            waiting: Vec::new(),
+            hand_over,
+            halted: false,
+        };
         while !feed.halted {
             feed.waiting.retain(|waiting| waiting.lease().is_held());
-            let next = feed.waiting.iter().enumerate().map(|(index, waiting)| (waiting.due, index)).min();
+            let next = feed
+                .waiting
+                .iter()
+                .enumerate()
+                .map(|(index, waiting)| (waiting.due, index))
+                .min();
             let (due, index) = next.unwrap_or((Instant::now(), 0));
             tokio::select! {
                 () = sleep_until(due), if next.is_some() && control.deadline().is_none() => feed.retry(index, control).await?,
@@ -91,14 +101,31 @@ impl Mirroring {
 
 impl<H: AsyncFnMut(Transformed) -> bool> Feed<'_, H> {
     async fn take(&mut self, batch: Arc<Batch>) -> Result<(), Failure> {
-        for (lease, records) in batch.runs(0..batch.len()).filter(|(lease, _)| lease.is_held()) {
-            if let Some(waiting) = self.waiting.iter_mut().find(|waiting| std::ptr::eq(waiting.lease(), lease)) {
+        for (lease, records) in batch
+            .runs(0..batch.len())
+            .filter(|(lease, _)| lease.is_held())
+        {
+            if let Some(waiting) = self
+                .waiting
+                .iter_mut()
+                .find(|waiting| std::ptr::eq(waiting.lease(), lease))
+            {
                 waiting.batches.push_back(batch.copy(records));
             } else if let Some((record, hold)) = self.pass(&batch, records.clone()).await? {
                 let mut stall = Stall::new(&lease.partition.to_string());
                 stall.because(&hold.reason);
-                let (batches, due) = ([batch.copy(record..records.end)].into(), Instant::now() + RETRY);
-                self.waiting.push(Waiting { batches, hold, searched: 0, waited: Duration::ZERO, due, stall });
+                let (batches, due) = (
+                    [batch.copy(record..records.end)].into(),
+                    Instant::now() + RETRY,
+                );
+                self.waiting.push(Waiting {
+                    batches,
+                    hold,
+                    searched: 0,
+                    waited: Duration::ZERO,
+                    due,
+                    stall,
+                });
             }
         }
         Ok(())
@@ -107,12 +134,26 @@ impl<H: AsyncFnMut(Transformed) -> bool> Feed<'_, H> {
     /// Pauses the waiting partitions, but for those that carry DDL: Canal's first. There a row that is older than the
     /// stored table comes before the statement that explains it.
     async fn read_ahead(&mut self) -> Result<(), Failure> {
-        let held: usize = self.waiting.iter().flat_map(|waiting| &waiting.batches).map(Batch::size).sum();
+        let held: usize = self
+            .waiting
+            .iter()
+            .flat_map(|waiting| &waiting.batches)
+            .map(Batch::size)
+            .sum();
         for waiting in &mut self.waiting {
-            let carries_ddl = self.shared.producer == Producer::Canal && waiting.lease().partition.number == 0;
-            waiting.lease().set_paused(!carries_ddl || held > READ_AHEAD);
-            for batch in waiting.batches.range(waiting.searched..).filter(|_| carries_ddl) {
-                self.translator.anticipate(&waiting.hold.table, batch).await?;
+            let carries_ddl =
+                self.shared.producer == Producer::Canal && waiting.lease().partition.number == 0;
+            waiting
+                .lease()
+                .set_paused(!carries_ddl || held > READ_AHEAD);
+            for batch in waiting
+                .batches
+                .range(waiting.searched..)
+                .filter(|_| carries_ddl)
+            {
+                self.translator
+                    .anticipate(&waiting.hold.table, batch)
+                    .await?;
             }
             waiting.searched = waiting.batches.len();
         }
@@ -134,12 +175,18 @@ impl<H: AsyncFnMut(Transformed) -> bool> Feed<'_, H> {
             };
             if waiting.waited >= patience {
                 let (partition, offset) = (&batch.lease(0).partition, batch.record(0).offset);
-                let waited = format!("{partition} offset {offset} has waited for schema-change.timeout ({patience:?})");
+                let waited = format!(
+                    "{partition} offset {offset} has waited for schema-change.timeout ({patience:?})"
+                );
                 return Err(Failure::Fatal(format!("{waited}: {}", hold.reason)));
             }
             waiting.stall.because(&hold.reason);
             waiting.batches.push_front(batch.copy(record..batch.len()));
-            self.waiting.push(Waiting { hold, due: Instant::now() + RETRY, ..waiting });
+            self.waiting.push(Waiting {
+                hold,
+                due: Instant::now() + RETRY,
+                ..waiting
+            });
             break;
         }
         Ok(())

@@ -91,12 +91,20 @@ impl<'a> Translator<'a> {
     }
 
     /// The result ends before the record that stops it.
-    pub async fn translate(&mut self, batch: &Arc<Batch>, mut records: Range<u32>) -> (Transformed, Option<Stop>) {
+    pub async fn translate(
+        &mut self,
+        batch: &Arc<Batch>,
+        mut records: Range<u32>,
+    ) -> (Transformed, Option<Stop>) {
         let mut chunk = Chunk::new(Arc::clone(batch), records.clone(), 0);
         let (mut bad, mut stop, mut changes) = (BTreeMap::new(), None, Vec::new());
         for record in records.clone() {
             changes.clear();
-            let mut done = self.shared.producer.changes(&batch.record(record), &mut changes).map_err(Trouble::from);
+            let mut done = self
+                .shared
+                .producer
+                .changes(&batch.record(record), &mut changes)
+                .map_err(Trouble::from);
             if done.is_ok() && changes.is_empty() {
                 self.empty.inc();
             }
@@ -124,10 +132,23 @@ impl<'a> Translator<'a> {
             chunk.retain(|_, record| record < records.end && !bad.contains_key(&record));
         }
         self.records_in.inc_by(records.len() as u64);
-        (Transformed { batch: Arc::clone(batch), records, chunks: vec![chunk], bad }, stop)
+        (
+            Transformed {
+                batch: Arc::clone(batch),
+                records,
+                chunks: vec![chunk],
+                bad,
+            },
+            stop,
+        )
     }
 
-    async fn follow(&mut self, change: &Change<'_>, record: u32, chunk: &mut Chunk) -> Result<(), Trouble> {
+    async fn follow(
+        &mut self,
+        change: &Change<'_>,
+        record: u32,
+        chunk: &mut Chunk,
+    ) -> Result<(), Trouble> {
         if !change.has_rows() {
             return Box::pin(self.follow_statement(change, record, chunk.batch())).await;
         }
@@ -157,39 +178,78 @@ impl<'a> Translator<'a> {
         }
     }
 
-    async fn find_course(&self, change: &Change<'_>, record: u32, batch: &Batch) -> Result<Course, Trouble> {
+    async fn find_course(
+        &self,
+        change: &Change<'_>,
+        record: u32,
+        batch: &Batch,
+    ) -> Result<Course, Trouble> {
         let source = change.source()?;
         let destinations = self.shared.rules.destinations(&source);
         if destinations.is_empty() {
             return Ok(Course::LeftOut);
         }
-        let shape = change.shape().map_err(|fault| fault.within(format_args!("table {source}")))?;
+        let shape = change
+            .shape()
+            .map_err(|fault| fault.within(format_args!("table {source}")))?;
         let (stamp, mut encoders) = (self.stamp(&source, change, record, batch), Vec::new());
         for to in &destinations {
-            match self.shared.retry.run(|| self.follower.place(to, &shape.table, &stamp)).await? {
+            match self
+                .shared
+                .retry
+                .run(|| self.follower.place(to, &shape.table, &stamp))
+                .await?
+            {
                 Placement::Ready(encoder) => encoders.push(encoder),
-                Placement::Held(reason) => return Err(Trouble::Stop(Stop::Held(Hold { table: source, reason }))),
+                Placement::Held(reason) => {
+                    return Err(Trouble::Stop(Stop::Held(Hold {
+                        table: source,
+                        reason,
+                    })));
+                }
                 Placement::Refused(fault) => return Ok(Course::Refused(fault)),
             }
         }
         let rows = Rows::with_capacity(shape.table.columns.len(), 2);
-        Ok(Course::Placed(Box::new(Placed { shape, encoders, rows })))
+        Ok(Course::Placed(Box::new(Placed {
+            shape,
+            encoders,
+            rows,
+        })))
     }
 
-    async fn follow_statement(&self, change: &Change<'_>, record: u32, batch: &Batch) -> Result<(), Trouble> {
+    async fn follow_statement(
+        &self,
+        change: &Change<'_>,
+        record: u32,
+        batch: &Batch,
+    ) -> Result<(), Trouble> {
         let (source, (statement, sql)) = (change.source()?, change.statement()?);
         let destinations = self.shared.rules.destinations(&source);
         let withhold = |what: &str| {
             tracing::warn!("the source's {what} on {source} is not applied");
-            telemetry::counter("schema_changes_withheld", "Drops and truncates that were not applied", &[]).inc();
+            telemetry::counter(
+                "schema_changes_withheld",
+                "Drops and truncates that were not applied",
+                &[],
+            )
+            .inc();
         };
         match statement {
-            Statement::Withheld(what) if source.name.is_empty() || !destinations.is_empty() => withhold(what),
+            Statement::Withheld(what) if source.name.is_empty() || !destinations.is_empty() => {
+                withhold(what)
+            }
             _ if destinations.is_empty() => {
                 self.left_out.inc();
             }
             Statement::Alter(changes) if !changes.is_empty() => {
-                self.alter(&source, &changes, &sql, &self.stamp(&source, change, record, batch)).await?;
+                self.alter(
+                    &source,
+                    &changes,
+                    &sql,
+                    &self.stamp(&source, change, record, batch),
+                )
+                .await?;
                 for change in &changes {
                     if let ColumnChange::Drop(name) = change {
                         withhold(&format!("DROP COLUMN `{name}`"));
@@ -206,10 +266,22 @@ impl<'a> Translator<'a> {
         for record in 0..batch.len() {
             // A bad record is reported in its turn.
             let mut events = Vec::new();
-            let _ = self.shared.producer.changes(&batch.record(record), &mut events);
-            for event in events.iter().filter(|event| !event.has_rows() && event.source().as_ref() == Ok(table)) {
+            let _ = self
+                .shared
+                .producer
+                .changes(&batch.record(record), &mut events);
+            for event in events
+                .iter()
+                .filter(|event| !event.has_rows() && event.source().as_ref() == Ok(table))
+            {
                 if let Ok((Statement::Alter(changes), sql)) = event.statement() {
-                    self.alter(table, &changes, &sql, &self.stamp(table, event, record, batch)).await?;
+                    self.alter(
+                        table,
+                        &changes,
+                        &sql,
+                        &self.stamp(table, event, record, batch),
+                    )
+                    .await?;
                 }
             }
         }
@@ -224,18 +296,29 @@ impl<'a> Translator<'a> {
         stamp: &Stamp,
     ) -> Result<(), Failure> {
         for to in &self.shared.rules.destinations(table) {
-            self.shared.retry.run(|| self.follower.alter(to, changes, sql, stamp)).await?;
+            self.shared
+                .retry
+                .run(|| self.follower.alter(to, changes, sql, stamp))
+                .await?;
         }
         Ok(())
     }
 
-    fn stamp(&self, source: &SourceTable, change: &Change<'_>, record: u32, batch: &Batch) -> Stamp {
+    fn stamp(
+        &self,
+        source: &SourceTable,
+        change: &Change<'_>,
+        record: u32,
+        batch: &Batch,
+    ) -> Stamp {
         Stamp {
             source: source.to_string(),
             partition: batch.lease(record).partition.to_string(),
             offset: batch.record(record).offset,
             time: change.time(),
-            sends_ddl: change.ddl_topic().is_none_or(|topic| !(self.shared.routes)(&topic).is_empty()),
+            sends_ddl: change
+                .ddl_topic()
+                .is_none_or(|topic| !(self.shared.routes)(&topic).is_empty()),
         }
     }
 }
@@ -246,8 +329,9 @@ impl Placed {
         for (index, row) in self.rows.iter().enumerate() {
             if changes == Changes::Keyed && row.tag.kind.retracts() {
                 if key.is_empty() {
-                    let cause =
-                        format!("table {table} has no primary key, so its updates and deletes cannot be applied");
+                    let cause = format!(
+                        "table {table} has no primary key, so its updates and deletes cannot be applied"
+                    );
                     return Err(Trouble::Bad("sink", Fault::new(cause)));
                 }
                 if row.tag.kind == RowKind::UpdateBefore
@@ -257,12 +341,15 @@ impl Placed {
                 }
             }
             for encoder in &self.encoders {
-                chunk.push(row.tag, |out| encoder.encode(row, arena, out)).map_err(|fault| {
-                    match encoder.remedy(row, arena) {
-                        Some(remedy) => Failure::Misconfigured(format!("table {table}: {fault}; {remedy}")).into(),
+                chunk
+                    .push(row.tag, |out| encoder.encode(row, arena, out))
+                    .map_err(|fault| match encoder.remedy(row, arena) {
+                        Some(remedy) => {
+                            Failure::Misconfigured(format!("table {table}: {fault}; {remedy}"))
+                                .into()
+                        }
                         None => Trouble::Bad("sink", fault),
-                    }
-                })?;
+                    })?;
             }
         }
         Ok(())

@@ -44,8 +44,16 @@ pub struct Declared {
 impl Catalog {
     /// A temporary entry hides a permanent one of its name.
     fn visible(&self) -> impl Iterator<Item = (&str, usize)> + Clone {
-        let live = || self.entries.iter().zip(0..).filter(|(entry, _)| !entry.dropped);
-        let temporary: HashSet<_> = live().filter(|(entry, _)| entry.temporary).map(|(entry, _)| &entry.name).collect();
+        let live = || {
+            self.entries
+                .iter()
+                .zip(0..)
+                .filter(|(entry, _)| !entry.dropped)
+        };
+        let temporary: HashSet<_> = live()
+            .filter(|(entry, _)| entry.temporary)
+            .map(|(entry, _)| &entry.name)
+            .collect();
         live()
             .filter(move |(entry, _)| entry.temporary || !temporary.contains(&entry.name))
             .map(|(entry, index)| (entry.name.as_str(), index))
@@ -53,19 +61,38 @@ impl Catalog {
 
     /// Whether the statement goes ahead.
     fn admits(&self, creation: &Creation) -> Result<bool, Mistake> {
-        let Creation { name, temporary, if_not_exists } = creation;
-        check_count(self.entries.len() + 1, limits::DECLARATIONS, "tables and views", &name.place)?;
-        let is_same = |entry: &Entry| !entry.dropped && entry.name == name.text && entry.temporary == *temporary;
+        let Creation {
+            name,
+            temporary,
+            if_not_exists,
+        } = creation;
+        check_count(
+            self.entries.len() + 1,
+            limits::DECLARATIONS,
+            "tables and views",
+            &name.place,
+        )?;
+        let is_same = |entry: &Entry| {
+            !entry.dropped && entry.name == name.text && entry.temporary == *temporary
+        };
         let exists = self.entries.iter().any(is_same);
         if exists && !if_not_exists {
-            return Err(Mistake::new(format!("`{}` is declared already", name.text)).at(name.place.clone()));
+            return Err(
+                Mistake::new(format!("`{}` is declared already", name.text)).at(name.place.clone())
+            );
         }
         Ok(!exists)
     }
 
     fn add(&mut self, creation: &Creation, object: Object) {
         let name = creation.name.text.clone();
-        self.entries.push(Entry { name, temporary: creation.temporary, dropped: false, lost: None, object });
+        self.entries.push(Entry {
+            name,
+            temporary: creation.temporary,
+            dropped: false,
+            lost: None,
+            object,
+        });
     }
 
     pub fn remove(&mut self, name: &Name, if_exists: bool) -> Result<(), Mistake> {
@@ -77,9 +104,13 @@ impl Catalog {
         self.entries[index].dropped = true;
         for later in index..self.entries.len() {
             if let Object::View { reads, .. } = &self.entries[later].object
-                && reads.iter().any(|read| *read == index || self.entries[*read].lost.is_some())
+                && reads
+                    .iter()
+                    .any(|read| *read == index || self.entries[*read].lost.is_some())
             {
-                self.entries[later].lost.get_or_insert_with(|| name.text.clone());
+                self.entries[later]
+                    .lost
+                    .get_or_insert_with(|| name.text.clone());
             }
         }
         Ok(())
@@ -101,15 +132,46 @@ impl Catalog {
         let index = find("table", name, self.visible())?;
         self.reads.push(index);
         match &self.entries[index] {
-            Entry { lost: Some(lost), .. } => {
-                let mistake = Mistake::new(format!("the view `{}` reads `{lost}`, which was dropped", name.text));
-                Err(mistake.help("drop the view too, and create it again").at(name.place.clone()))
+            Entry {
+                lost: Some(lost), ..
+            } => {
+                let mistake = Mistake::new(format!(
+                    "the view `{}` reads `{lost}`, which was dropped",
+                    name.text
+                ));
+                Err(mistake
+                    .help("drop the view too, and create it again")
+                    .at(name.place.clone()))
             }
-            Entry { object: Object::View { .. }, .. } if !hint.is_empty() => Err(not_a_table(name)),
-            Entry { object: Object::View { rows, .. }, .. } => Ok(rows.clone()),
-            Entry { object: Object::Table(Declared { schema, table, values }), .. } => Ok(Relation {
-                names: schema.columns.iter().map(|column| column.name().to_owned()).collect(),
-                arms: vec![Arm::new(Instance { table: table.clone(), hint: hint.to_vec() }, values.clone())],
+            Entry {
+                object: Object::View { .. },
+                ..
+            } if !hint.is_empty() => Err(not_a_table(name)),
+            Entry {
+                object: Object::View { rows, .. },
+                ..
+            } => Ok(rows.clone()),
+            Entry {
+                object:
+                    Object::Table(Declared {
+                        schema,
+                        table,
+                        values,
+                    }),
+                ..
+            } => Ok(Relation {
+                names: schema
+                    .columns
+                    .iter()
+                    .map(|column| column.name().to_owned())
+                    .collect(),
+                arms: vec![Arm::new(
+                    Instance {
+                        table: table.clone(),
+                        hint: hint.to_vec(),
+                    },
+                    values.clone(),
+                )],
             }),
         }
     }
@@ -124,36 +186,75 @@ impl Catalog {
 }
 
 pub fn not_a_table(name: &Name) -> Mistake {
-    Mistake::new(format!("`{}` is a view, and a table is needed here", name.text)).at(name.place.clone())
+    Mistake::new(format!(
+        "`{}` is a view, and a table is needed here",
+        name.text
+    ))
+    .at(name.place.clone())
 }
 
 impl Planner {
-    pub fn create_table(&mut self, creation: &Creation, definition: &TableDefinition) -> Result<(), Mistake> {
+    pub fn create_table(
+        &mut self,
+        creation: &Creation,
+        definition: &TableDefinition,
+    ) -> Result<(), Mistake> {
         if !self.catalog.admits(creation)? {
             return Ok(());
         }
         let name = &creation.name;
         let mut schema = match &definition.like {
-            Some(clause) => like::merge(&self.catalog.table(&clause.base)?.schema, &definition.schema, &clause.rules)?,
+            Some(clause) => like::merge(
+                &self.catalog.table(&clause.base)?.schema,
+                &definition.schema,
+                &clause.rules,
+            )?,
             None => definition.schema.clone(),
         };
-        let rows = definition.query.as_ref().map(|query| self.query(query, &[])).transpose()?;
+        let rows = definition
+            .query
+            .as_ref()
+            .map(|query| self.query(query, &[]))
+            .transpose()?;
         if let Some(rows) = &rows {
             let columns = super::insert::columns_for(rows, &name.place).into_iter();
-            schema.columns = columns.map(|column| ColumnDefinition::Stored { column, is_virtual: false }).collect();
+            schema.columns = columns
+                .map(|column| ColumnDefinition::Stored {
+                    column,
+                    is_virtual: false,
+                })
+                .collect();
         }
-        let table = Table { comment: definition.comment.clone(), ..stored_table(name, &schema)? };
+        let table = Table {
+            comment: definition.comment.clone(),
+            ..stored_table(name, &schema)?
+        };
         let values = self.column_values(&schema, &table)?;
         self.spend(values.len() + schema.options.len(), &name.place)?;
-        self.catalog.add(creation, Object::Table(Declared { schema, table: Rc::new(table), values }));
+        self.catalog.add(
+            creation,
+            Object::Table(Declared {
+                schema,
+                table: Rc::new(table),
+                values,
+            }),
+        );
         rows.map_or(Ok(()), |rows| self.write(rows, name, &[], &[]))
     }
 
     fn column_values(&self, schema: &Schema, table: &Table) -> Result<Vec<Value>, Mistake> {
         let labels = labels(None, table.columns.iter().map(|column| column.name.clone()));
-        let stored = table.columns.iter().enumerate().map(|(index, column)| Expr::column(index, column.ty.clone()));
+        let stored = table
+            .columns
+            .iter()
+            .enumerate()
+            .map(|(index, column)| Expr::column(index, column.ty.clone()));
         let values: Vec<Value> = stored.map(Value::from).collect();
-        let scope = Scope { planner: self, labels: &labels, values: &values };
+        let scope = Scope {
+            planner: self,
+            labels: &labels,
+            values: &values,
+        };
         let mut stored = values.iter().cloned().map(Ok);
         let value = |column: &ColumnDefinition| match column {
             ColumnDefinition::Stored { .. } => stored.next(),
@@ -162,7 +263,12 @@ impl Planner {
         schema.columns.iter().filter_map(value).collect()
     }
 
-    pub fn create_view(&mut self, creation: &Creation, columns: &[Name], query: &Query) -> Result<(), Mistake> {
+    pub fn create_view(
+        &mut self,
+        creation: &Creation,
+        columns: &[Name],
+        query: &Query,
+    ) -> Result<(), Mistake> {
         if self.catalog.admits(creation)? {
             self.catalog.reads.clear();
             let rows = self.query(query, &[])?.renamed(&creation.name, columns)?;
@@ -175,8 +281,17 @@ impl Planner {
 
 /// The table without its computed columns.
 fn stored_table(name: &Name, schema: &Schema) -> Result<Table, Mistake> {
-    check_count(schema.columns.len(), limits::COLUMNS, "columns", &name.place)?;
-    let mut table = Table { name: name.text.clone(), place: name.place.clone(), ..Table::default() };
+    check_count(
+        schema.columns.len(),
+        limits::COLUMNS,
+        "columns",
+        &name.place,
+    )?;
+    let mut table = Table {
+        name: name.text.clone(),
+        place: name.place.clone(),
+        ..Table::default()
+    };
     table.options.clone_from(&schema.options);
     let mut names = HashSet::new();
     for definition in &schema.columns {
@@ -189,15 +304,30 @@ fn stored_table(name: &Name, schema: &Schema) -> Result<Table, Mistake> {
         }
     }
     if table.columns.is_empty() {
-        return Err(Mistake::new(format!("the table `{}` has no stored column", name.text)).at(name.place.clone()));
+        return Err(
+            Mistake::new(format!("the table `{}` has no stored column", name.text))
+                .at(name.place.clone()),
+        );
     }
-    let position = |name| find("column", name, numbered(schema.columns.iter().map(ColumnDefinition::name)));
+    let position = |name| {
+        find(
+            "column",
+            name,
+            numbered(schema.columns.iter().map(ColumnDefinition::name)),
+        )
+    };
     schema.watermark.as_ref().map(position).transpose()?;
     for key in &schema.primary_key {
         let spelling = schema.columns[position(key)?].name();
-        let index = table.columns.iter().position(|column| column.name == spelling && column.metadata.is_none());
+        let index = table
+            .columns
+            .iter()
+            .position(|column| column.name == spelling && column.metadata.is_none());
         let Some(index) = index.filter(|index| !table.primary_key.contains(index)) else {
-            return Err(Mistake::new("a primary key holds physical columns only, each once").at(key.place.clone()));
+            return Err(
+                Mistake::new("a primary key holds physical columns only, each once")
+                    .at(key.place.clone()),
+            );
         };
         table.columns[index].not_null = true;
         table.primary_key.push(index);

@@ -18,12 +18,25 @@ pub struct Condition {
 impl Planner {
     /// Applies a WHERE.
     pub fn restrict(&self, arm: &mut Arm, labels: &[Label], filter: &Term) -> Result<(), Mistake> {
-        let conditions = self.conditions(Scope { planner: self, labels, values: &arm.values }, Some(filter))?;
-        conditions.into_iter().for_each(|condition| self.apply(arm, condition));
+        let conditions = self.conditions(
+            Scope {
+                planner: self,
+                labels,
+                values: &arm.values,
+            },
+            Some(filter),
+        )?;
+        conditions
+            .into_iter()
+            .for_each(|condition| self.apply(arm, condition));
         Ok(())
     }
 
-    pub fn conditions(&self, scope: Scope, clause: Option<&Term>) -> Result<Vec<Condition>, Mistake> {
+    pub fn conditions(
+        &self,
+        scope: Scope,
+        clause: Option<&Term>,
+    ) -> Result<Vec<Condition>, Mistake> {
         let mut conditions = Vec::new();
         for term in clause.map(Term::conjuncts).unwrap_or_default() {
             let pointed = |mistake: Mistake| mistake.at(term.place.clone());
@@ -34,20 +47,31 @@ impl Planner {
             for sides in in_every_alternative(scope, term.call_of("OR").unwrap_or_default())? {
                 conditions.push(self.equality(sides).map_err(pointed)?);
             }
-            conditions.push(Condition { test: scope.condition(term)?, sides: None });
+            conditions.push(Condition {
+                test: scope.condition(term)?,
+                sides: None,
+            });
         }
-        conditions.retain(|condition| !matches!(condition.test.node, Node::Literal(Cell::Bool(true), _)));
+        conditions
+            .retain(|condition| !matches!(condition.test.node, Node::Literal(Cell::Bool(true), _)));
         Ok(conditions)
     }
 
     pub fn equality(&self, sides: [Expr; 2]) -> Result<Condition, Mistake> {
-        Ok(Condition { test: expr::call("=", sides.to_vec(), &self.context)?, sides: Some(sides) })
+        Ok(Condition {
+            test: expr::call("=", sides.to_vec(), &self.context)?,
+            sides: Some(sides),
+        })
     }
 
     /// One test for all of them, if there are any.
     pub fn all_of(&self, tests: impl IntoIterator<Item = Expr>) -> Result<Option<Expr>, Mistake> {
         let mut tests: Vec<_> = tests.into_iter().collect();
-        if tests.len() > 1 { expr::call("AND", tests, &self.context).map(Some) } else { Ok(tests.pop()) }
+        if tests.len() > 1 {
+            expr::call("AND", tests, &self.context).map(Some)
+        } else {
+            Ok(tests.pop())
+        }
     }
 
     /// Makes a condition that every row must meet the key of an earlier join if it can be one, and else a filter.
@@ -67,17 +91,26 @@ impl Planner {
 
     /// Takes an equality of a column of the lookup, whose cells begin at `start`, with a value that is known before it.
     pub fn add_key(&self, lookup: &mut Lookup, start: usize, condition: &Condition) -> bool {
-        let Some([first, second]) = &condition.sides else { return false };
-        let key = [(first, second), (second, first)].into_iter().find_map(|(column, value)| {
-            let Node::Column(position) = column.node else { return None };
-            let index = position.checked_sub(start)?;
-            let ty = &lookup.table.table.columns.get(index)?.ty;
-            let is_taken = lookup.keys.iter().any(|(taken, _)| *taken == index);
-            if is_taken || ty.is_nested() || value.reads(&|position| position >= start) {
-                return None;
-            }
-            Some((index, expr::convert(value.clone(), ty, Conversion::Key, &self.context).ok()?))
-        });
+        let Some([first, second]) = &condition.sides else {
+            return false;
+        };
+        let key = [(first, second), (second, first)]
+            .into_iter()
+            .find_map(|(column, value)| {
+                let Node::Column(position) = column.node else {
+                    return None;
+                };
+                let index = position.checked_sub(start)?;
+                let ty = &lookup.table.table.columns.get(index)?.ty;
+                let is_taken = lookup.keys.iter().any(|(taken, _)| *taken == index);
+                if is_taken || ty.is_nested() || value.reads(&|position| position >= start) {
+                    return None;
+                }
+                Some((
+                    index,
+                    expr::convert(value.clone(), ty, Conversion::Key, &self.context).ok()?,
+                ))
+            });
         key.map(|key| lookup.keys.push(key)).is_some()
     }
 }
@@ -88,7 +121,9 @@ fn sides(scope: Scope, term: &Term) -> Result<Option<[Expr; 2]>, Mistake> {
         return sides(scope, test);
     }
     let not_unequal = || term.call_of("NOT")?.first()?.call_of("<>");
-    let Some([left, right]) = term.call_of("=").or_else(not_unequal) else { return Ok(None) };
+    let Some([left, right]) = term.call_of("=").or_else(not_unequal) else {
+        return Ok(None);
+    };
     Ok(Some([scope.expr(left)?, scope.expr(right)?]))
 }
 
@@ -99,12 +134,21 @@ fn in_every_alternative(scope: Scope, alternatives: &[Term]) -> Result<Vec<[Expr
         _ => None,
     };
     let required = |alternative: &Term| -> Result<Vec<_>, Mistake> {
-        alternative.conjuncts().into_iter().filter_map(|term| sides(scope, term).transpose()).collect()
+        alternative
+            .conjuncts()
+            .into_iter()
+            .filter_map(|term| sides(scope, term).transpose())
+            .collect()
     };
-    let Some((first, others)) = alternatives.split_first() else { return Ok(Vec::new()) };
+    let Some((first, others)) = alternatives.split_first() else {
+        return Ok(Vec::new());
+    };
     let mut common = required(first)?;
     for alternative in others {
-        let own: Vec<_> = required(alternative)?.iter().filter_map(positions).collect();
+        let own: Vec<_> = required(alternative)?
+            .iter()
+            .filter_map(positions)
+            .collect();
         common.retain(|sides| positions(sides).is_some_and(|pair| own.contains(&pair)));
         if common.is_empty() {
             break;

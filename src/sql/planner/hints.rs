@@ -7,7 +7,12 @@ use crate::plan::RetryOnMiss;
 use crate::settings::{FromOption, Mistake, Setting};
 use crate::sql::syntax::tree::{Hint, Name};
 
-const RETRY: [&str; 4] = ["retry-predicate", "retry-strategy", "fixed-delay", "max-attempts"];
+const RETRY: [&str; 4] = [
+    "retry-predicate",
+    "retry-strategy",
+    "fixed-delay",
+    "max-attempts",
+];
 /// Lookups here are always batched, asynchronous and in order.
 const IDLE: [&str; 5] = ["async", "output-mode", "capacity", "timeout", "shuffle"];
 
@@ -22,14 +27,22 @@ struct LookupHint<'a> {
 
 impl<'a> LookupHints<'a> {
     pub fn read(hints: &'a [Hint], no_effect: &mut Vec<String>) -> Result<Self, Mistake> {
-        hints.iter().map(|hint| read(hint, no_effect)).collect::<Result<_, _>>().map(Self)
+        hints
+            .iter()
+            .map(|hint| read(hint, no_effect))
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     /// What the hints ask of the join whose table has these names.
     pub fn retry_for(&mut self, names: [&Name; 2]) -> Option<RetryOnMiss> {
         let names = names.into_iter().map(|name| (name.text.as_str(), ()));
         let mut retry = None;
-        for hint in self.0.iter_mut().filter(|hint| !matching(&hint.table.value, names.clone()).is_empty()) {
+        for hint in self
+            .0
+            .iter_mut()
+            .filter(|hint| !matching(&hint.table.value, names.clone()).is_empty())
+        {
             hint.used = true;
             retry = retry.or(hint.retry_on_miss);
         }
@@ -37,8 +50,13 @@ impl<'a> LookupHints<'a> {
     }
 
     pub fn all_used(&self) -> Result<(), Mistake> {
-        let Some(LookupHint { table, .. }) = self.0.iter().find(|hint| !hint.used) else { return Ok(()) };
-        let mistake = table.mistake(format!("this SELECT has no lookup join with `{}`", table.value));
+        let Some(LookupHint { table, .. }) = self.0.iter().find(|hint| !hint.used) else {
+            return Ok(());
+        };
+        let mistake = table.mistake(format!(
+            "this SELECT has no lookup join with `{}`",
+            table.value
+        ));
         Err(mistake.help("name the lookup table or its alias, in the SELECT that joins it"))
     }
 }
@@ -54,12 +72,20 @@ fn read<'a>(hint: &'a Hint, no_effect: &mut Vec<String>) -> Result<LookupHint<'a
         }
     }
     let required = |key: &str| {
-        let missing = || Mistake::new(format!("this hint needs the option `{key}`")).at(hint.name.place.clone());
-        hint.options.iter().rfind(|option| option.key == key).ok_or_else(missing)
+        let missing = || {
+            Mistake::new(format!("this hint needs the option `{key}`")).at(hint.name.place.clone())
+        };
+        hint.options
+            .iter()
+            .rfind(|option| option.key == key)
+            .ok_or_else(missing)
     };
     let mut retry_on_miss = None;
     if RETRY.iter().any(|key| required(key).is_ok()) {
-        for (key, only) in [("retry-predicate", "lookup_miss"), ("retry-strategy", "fixed_delay")] {
+        for (key, only) in [
+            ("retry-predicate", "lookup_miss"),
+            ("retry-strategy", "fixed_delay"),
+        ] {
             let option = required(key)?;
             if !option.value.eq_ignore_ascii_case(only) {
                 return Err(option.mistake(format!("`{key}` must be {only}")));
@@ -67,11 +93,19 @@ fn read<'a>(hint: &'a Hint, no_effect: &mut Vec<String>) -> Result<LookupHint<'a
         }
         let attempts = value::<NonZeroUsize>(required("max-attempts")?)?.get();
         let max_attempts = u32::try_from(attempts).unwrap_or(u32::MAX);
-        retry_on_miss = Some(RetryOnMiss { delay: value(required("fixed-delay")?)?, max_attempts });
+        retry_on_miss = Some(RetryOnMiss {
+            delay: value(required("fixed-delay")?)?,
+            max_attempts,
+        });
     }
-    Ok(LookupHint { table: required("table")?, retry_on_miss, used: false })
+    Ok(LookupHint {
+        table: required("table")?,
+        retry_on_miss,
+        used: false,
+    })
 }
 
 fn value<T: FromOption>(option: &Setting) -> Result<T, Mistake> {
-    T::from_option(option.value.trim()).map_err(|wanted| option.mistake(format!("`{}` must be {wanted}", option.key)))
+    T::from_option(option.value.trim())
+        .map_err(|wanted| option.mistake(format!("`{}` must be {wanted}", option.key)))
 }

@@ -35,40 +35,97 @@ impl Planner {
         let sinks = self.outputs.iter().map(|output| &output.sink.table);
         let name = distinct(
             "result",
-            &mut sinks.chain(self.catalog.tables()).map(|table| table.name.to_lowercase()).collect(),
+            &mut sinks
+                .chain(self.catalog.tables())
+                .map(|table| table.name.to_lowercase())
+                .collect(),
         );
-        let connector = Setting { key: "connector".into(), value: "print".into(), origin: Origin::Job(place.clone()) };
+        let connector = Setting {
+            key: "connector".into(),
+            value: "print".into(),
+            origin: Origin::Job(place.clone()),
+        };
         let columns = columns_for(&rows, &place);
         let all: Vec<_> = (0..columns.len()).collect();
-        let table = Table { name, columns, options: vec![connector], place, ..Table::default() };
-        self.add_outputs(rows, &Instance { table: Rc::new(table), hint: Vec::new() }, &all, &all, &query.place)
+        let table = Table {
+            name,
+            columns,
+            options: vec![connector],
+            place,
+            ..Table::default()
+        };
+        self.add_outputs(
+            rows,
+            &Instance {
+                table: Rc::new(table),
+                hint: Vec::new(),
+            },
+            &all,
+            &all,
+            &query.place,
+        )
     }
 
     /// `listed` is the INSERT's column list, which may be empty.
-    pub fn write(&mut self, rows: Relation, name: &Name, hint: &[Setting], listed: &[Name]) -> Result<(), Mistake> {
+    pub fn write(
+        &mut self,
+        rows: Relation,
+        name: &Name,
+        hint: &[Setting],
+        listed: &[Name],
+    ) -> Result<(), Mistake> {
         let declared = self.catalog.table(name)?;
-        let is_virtual = declared.schema.columns.iter().filter_map(|column| match column {
-            ColumnDefinition::Stored { is_virtual, .. } => Some(*is_virtual),
-            ColumnDefinition::Computed(..) => None,
-        });
-        let written: Vec<_> =
-            is_virtual.zip(0..).filter(|(is_virtual, _)| !is_virtual).map(|(_, index)| index).collect();
-        let sink = Instance { table: declared.table.clone(), hint: hint.to_vec() };
-        let mut targets = if listed.is_empty() { written.clone() } else { Vec::new() };
+        let is_virtual = declared
+            .schema
+            .columns
+            .iter()
+            .filter_map(|column| match column {
+                ColumnDefinition::Stored { is_virtual, .. } => Some(*is_virtual),
+                ColumnDefinition::Computed(..) => None,
+            });
+        let written: Vec<_> = is_virtual
+            .zip(0..)
+            .filter(|(is_virtual, _)| !is_virtual)
+            .map(|(_, index)| index)
+            .collect();
+        let sink = Instance {
+            table: declared.table.clone(),
+            hint: hint.to_vec(),
+        };
+        let mut targets = if listed.is_empty() {
+            written.clone()
+        } else {
+            Vec::new()
+        };
         for column in listed {
             let names = numbered(sink.table.columns.iter().map(|column| column.name.as_str()));
-            let index =
-                find("writable column", column, names.filter(|(_, index)| written.binary_search(index).is_ok()))?;
+            let index = find(
+                "writable column",
+                column,
+                names.filter(|(_, index)| written.binary_search(index).is_ok()),
+            )?;
             if targets.contains(&index) {
-                return Err(Mistake::new(format!("`{}` is listed twice", column.text)).at(column.place.clone()));
+                return Err(Mistake::new(format!("`{}` is listed twice", column.text))
+                    .at(column.place.clone()));
             }
             targets.push(index);
         }
         if targets.len() != rows.names.len() {
-            let message =
-                format!("the query has {} columns, and `{}` takes {}", rows.names.len(), name.text, targets.len());
-            let wanted: Vec<_> = targets.iter().map(|index| sink.table.columns[*index].name.as_str()).collect();
-            let help = format!("columns match by position: ({}) into ({})", rows.names.join(", "), wanted.join(", "));
+            let message = format!(
+                "the query has {} columns, and `{}` takes {}",
+                rows.names.len(),
+                name.text,
+                targets.len()
+            );
+            let wanted: Vec<_> = targets
+                .iter()
+                .map(|index| sink.table.columns[*index].name.as_str())
+                .collect();
+            let help = format!(
+                "columns match by position: ({}) into ({})",
+                rows.names.join(", "),
+                wanted.join(", ")
+            );
             return Err(Mistake::new(message).help(help).at(name.place.clone()));
         }
         self.add_outputs(rows, &sink, &written, &targets, &name.place)
@@ -83,7 +140,12 @@ impl Planner {
         targets: &[usize],
         place: &Place,
     ) -> Result<(), Mistake> {
-        check_count(self.outputs.len() + rows.arms.len(), limits::BRANCHES, "branches", place)?;
+        check_count(
+            self.outputs.len() + rows.arms.len(),
+            limits::BRANCHES,
+            "branches",
+            place,
+        )?;
         self.spend(rows.arms.len() * written.len(), place)?;
         for mut arm in rows.arms {
             for stage in &mut arm.stages {
@@ -93,24 +155,38 @@ impl Planner {
             for ((value, name), target) in arm.values.into_iter().zip(&rows.names).zip(targets) {
                 given[*target] = Some((value.expr, name.as_str()));
             }
-            let values = written.iter().map(|index| self.assigned(given[*index].take(), &sink.table.columns[*index]));
-            let values = values.collect::<Result<_, _>>().map_err(|mistake| mistake.at(place.clone()))?;
-            self.outputs.push(Output { arm: Arm { values, ..arm }, sink: sink.clone(), columns: written.to_vec() });
+            let values = written
+                .iter()
+                .map(|index| self.assigned(given[*index].take(), &sink.table.columns[*index]));
+            let values = values
+                .collect::<Result<_, _>>()
+                .map_err(|mistake| mistake.at(place.clone()))?;
+            self.outputs.push(Output {
+                arm: Arm { values, ..arm },
+                sink: sink.clone(),
+                columns: written.to_vec(),
+            });
         }
         Ok(())
     }
 
     fn assigned(&self, given: Option<(Expr, &str)>, column: &Column) -> Result<Value, Mistake> {
         match given {
-            Some((value, name)) => expr::convert(value, &column.ty, Conversion::Assign, &self.context)
-                .map(Value::from)
-                .map_err(|mistake| {
-                    let message = format!("`{name}` cannot go into the column `{}`: {}", column.name, mistake.message);
-                    Mistake { message, ..mistake }
-                }),
-            None if column.not_null => {
-                Err(Mistake::new(format!("the column `{}` is NOT NULL, and the INSERT leaves it out", column.name)))
+            Some((value, name)) => {
+                expr::convert(value, &column.ty, Conversion::Assign, &self.context)
+                    .map(Value::from)
+                    .map_err(|mistake| {
+                        let message = format!(
+                            "`{name}` cannot go into the column `{}`: {}",
+                            column.name, mistake.message
+                        );
+                        Mistake { message, ..mistake }
+                    })
             }
+            None if column.not_null => Err(Mistake::new(format!(
+                "the column `{}` is NOT NULL, and the INSERT leaves it out",
+                column.name
+            ))),
             None => Ok(Expr::literal(Cell::Null, column.ty.clone()).into()),
         }
     }
@@ -121,8 +197,15 @@ pub fn columns_for(rows: &Relation, place: &Place) -> Vec<Column> {
     let mut taken = HashSet::new();
     let column = |(name, ty): (&String, &Type)| {
         let name = distinct(name, &mut taken);
-        let ty = if *ty == Type::Null { Type::STRING } else { ty.clone() };
-        Column { place: place.clone(), ..Column::new(name, ty) }
+        let ty = if *ty == Type::Null {
+            Type::STRING
+        } else {
+            ty.clone()
+        };
+        Column {
+            place: place.clone(),
+            ..Column::new(name, ty)
+        }
     };
     rows.names.iter().zip(rows.types()).map(column).collect()
 }

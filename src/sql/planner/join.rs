@@ -22,14 +22,26 @@ impl Planner {
     ) -> Result<(), Mistake> {
         let operand = &join.operand;
         if let Some(name) = operand.name()
-            && left.labels.iter().any(|label| label.table.as_ref() == Some(&name.text))
+            && left
+                .labels
+                .iter()
+                .any(|label| label.table.as_ref() == Some(&name.text))
         {
-            let mistake = Mistake::new(format!("two tables of this query are called `{}`", name.text));
-            return Err(mistake.help("give one of them an alias with AS").at(name.place.clone()));
+            let mistake = Mistake::new(format!(
+                "two tables of this query are called `{}`",
+                name.text
+            ));
+            return Err(mistake
+                .help("give one of them an alias with AS")
+                .at(name.place.clone()));
         }
         match &operand.rows {
             Rows::Unnest(collection) => self.unnest(left, join, collection)?,
-            Rows::Named { name, as_of: Some(time), .. } => {
+            Rows::Named {
+                name,
+                as_of: Some(time),
+                ..
+            } => {
                 let right = self.operand(operand, named)?;
                 self.check_time(left, time)?;
                 self.lookup_join(left, &right, join, name, hints)?;
@@ -39,7 +51,12 @@ impl Planner {
                 return Err(two_streams(left, join));
             }
         }
-        check_count(left.labels.len(), limits::COLUMNS, "columns", &operand.place)
+        check_count(
+            left.labels.len(),
+            limits::COLUMNS,
+            "columns",
+            &operand.place,
+        )
     }
 
     fn lookup_join(
@@ -54,22 +71,46 @@ impl Planner {
         let retry_on_miss = hints.retry_for([name, operand.name().unwrap_or(name)]);
         let (table, filters, values) = looked_up(right, name)?;
         let (outer, place) = (join.outer, operand.place.clone());
-        let lookup = Lookup { table, keys: Vec::new(), condition: None, outer, retry_on_miss, place };
+        let lookup = Lookup {
+            table,
+            keys: Vec::new(),
+            condition: None,
+            outer,
+            retry_on_miss,
+            place,
+        };
         let first = left.labels.len();
-        left.labels.extend(labels(operand.name(), right.names.iter().cloned()));
-        let shared = join.using.iter().map(|name| shared_column(&left.labels, first, name));
+        left.labels
+            .extend(labels(operand.name(), right.names.iter().cloned()));
+        let shared = join
+            .using
+            .iter()
+            .map(|name| shared_column(&left.labels, first, name));
         let shared = shared.collect::<Result<Vec<_>, _>>()?;
         for arm in &mut left.arms {
             self.spend(right.weight(), &operand.place)?;
             let start = arm.width();
             let shifted = |expr: &Expr| moved(expr.clone(), &|position| start + position);
-            arm.values.extend(values.iter().map(|value| Value::from(shifted(&value.expr))));
-            let scope = Scope { planner: self, labels: &left.labels, values: &arm.values };
-            let mut conditions: Vec<_> =
-                filters.iter().map(|test| Condition { test: shifted(test), sides: None }).collect();
+            arm.values
+                .extend(values.iter().map(|value| Value::from(shifted(&value.expr))));
+            let scope = Scope {
+                planner: self,
+                labels: &left.labels,
+                values: &arm.values,
+            };
+            let mut conditions: Vec<_> = filters
+                .iter()
+                .map(|test| Condition {
+                    test: shifted(test),
+                    sides: None,
+                })
+                .collect();
             for (pair, name) in shared.iter().zip(&join.using) {
                 let sides = pair.map(|index| arm.values[index].expr.clone());
-                conditions.push(self.equality(sides).map_err(|mistake| mistake.at(name.place.clone()))?);
+                conditions.push(
+                    self.equality(sides)
+                        .map_err(|mistake| mistake.at(name.place.clone()))?,
+                );
             }
             conditions.extend(self.conditions(scope, join.on.as_ref())?);
             self.look_up(arm, lookup.clone(), conditions, first)?;
@@ -88,12 +129,17 @@ impl Planner {
     ) -> Result<(), Mistake> {
         let (start, cells) = (arm.width(), lookup.table.table.columns.len());
         if lookup.outer {
-            let others = conditions.into_iter().filter(|condition| !self.add_key(&mut lookup, start, condition));
+            let others = conditions
+                .into_iter()
+                .filter(|condition| !self.add_key(&mut lookup, start, condition));
             lookup.condition = self.all_of(others.map(|condition| condition.test))?;
             // Without a key here, WHERE has to give one, and then no miss remains.
             if let Some((index, _)) = lookup.keys.first() {
-                let key = Expr::column(start + index, lookup.table.table.columns[*index].ty.clone());
-                for value in arm.values[first..].iter_mut().filter(|value| !matches!(value.expr.node, Node::Column(_)))
+                let key =
+                    Expr::column(start + index, lookup.table.table.columns[*index].ty.clone());
+                for value in arm.values[first..]
+                    .iter_mut()
+                    .filter(|value| !matches!(value.expr.node, Node::Column(_)))
                 {
                     value.expr = self.null_on_a_miss(&value.expr, &key)?;
                 }
@@ -101,7 +147,9 @@ impl Planner {
             arm.push(Action::Lookup(lookup), cells);
         } else {
             arm.push(Action::Lookup(lookup), cells);
-            conditions.into_iter().for_each(|condition| self.apply(arm, condition));
+            conditions
+                .into_iter()
+                .for_each(|condition| self.apply(arm, condition));
         }
         arm.settle();
         Ok(())
@@ -110,14 +158,34 @@ impl Planner {
     /// A computed column is NULL where no row matched. Only there is a key NULL, since NULL matches nothing.
     fn null_on_a_miss(&self, value: &Expr, key: &Expr) -> Result<Expr, Mistake> {
         let missed = expr::call("IS NULL", vec![key.clone()], &self.context)?;
-        expr::call("CASE", vec![missed, Expr::literal(Cell::Null, value.ty.clone()), value.clone()], &self.context)
+        expr::call(
+            "CASE",
+            vec![
+                missed,
+                Expr::literal(Cell::Null, value.ty.clone()),
+                value.clone(),
+            ],
+            &self.context,
+        )
     }
 
     fn check_time(&self, left: &Joined, time: &Term) -> Result<(), Mistake> {
         for arm in &left.arms {
-            if !(Scope { planner: self, labels: &left.labels, values: &arm.values }).value(time)?.is_proctime {
-                let help = format!("enrichd reads a table as it is now: write {}", as_of_clause(left));
-                let mistake = Mistake::new("an event-time join is not supported, and this is not a PROCTIME() column");
+            if !(Scope {
+                planner: self,
+                labels: &left.labels,
+                values: &arm.values,
+            })
+            .value(time)?
+            .is_proctime
+            {
+                let help = format!(
+                    "enrichd reads a table as it is now: write {}",
+                    as_of_clause(left)
+                );
+                let mistake = Mistake::new(
+                    "an event-time join is not supported, and this is not a PROCTIME() column",
+                );
                 return Err(mistake.help(help).at(time.place.clone()));
             }
         }
@@ -130,36 +198,80 @@ impl Joined {
     fn put_first(&mut self, shared: &[[usize; 2]]) {
         fn reorder<T>(items: &mut Vec<T>, shared: &[[usize; 2]]) {
             let mut numbered: Vec<_> = items.drain(..).enumerate().collect();
-            numbered.sort_by_key(|(index, _)| shared.iter().position(|[left, _]| left == index).unwrap_or(usize::MAX));
+            numbered.sort_by_key(|(index, _)| {
+                shared
+                    .iter()
+                    .position(|[left, _]| left == index)
+                    .unwrap_or(usize::MAX)
+            });
             items.extend(numbered.into_iter().map(|(_, item)| item));
         }
-        shared.iter().for_each(|[_, right]| self.labels[*right].hidden = true);
+        shared
+            .iter()
+            .for_each(|[_, right]| self.labels[*right].hidden = true);
         reorder(&mut self.labels, shared);
-        self.arms.iter_mut().for_each(|arm| reorder(&mut arm.values, shared));
+        self.arms
+            .iter_mut()
+            .for_each(|arm| reorder(&mut arm.values, shared));
     }
 }
 
 /// The labels that a name in USING means: one before `first`, and one from there on.
 fn shared_column(labels: &[Label], first: usize, name: &Name) -> Result<[usize; 2], Mistake> {
-    let visible = numbered(labels.iter().map(|label| label.column.as_str())).filter(|(_, at)| !labels[*at].hidden);
-    let side = |is_left| find("column", name, visible.clone().filter(move |(_, at)| (*at < first) == is_left));
+    let visible = numbered(labels.iter().map(|label| label.column.as_str()))
+        .filter(|(_, at)| !labels[*at].hidden);
+    let side = |is_left| {
+        find(
+            "column",
+            name,
+            visible
+                .clone()
+                .filter(move |(_, at)| (*at < first) == is_left),
+        )
+    };
     Ok([side(true)?, side(false)?])
 }
 
 /// The table, filters and values of a lookup table, or of a view that only selects from one.
-fn looked_up<'a>(rows: &'a Relation, name: &Name) -> Result<(Instance, &'a [Expr], &'a [Value]), Mistake> {
+fn looked_up<'a>(
+    rows: &'a Relation,
+    name: &Name,
+) -> Result<(Instance, &'a [Expr], &'a [Value]), Mistake> {
     if let [arm] = &rows.arms[..]
-        && let [Stage { action: Action::Scan(table), filters, .. }] = &arm.stages[..]
+        && let [
+            Stage {
+                action: Action::Scan(table),
+                filters,
+                ..
+            },
+        ] = &arm.stages[..]
     {
         return Ok((table.clone(), filters, &arm.values));
     }
-    let mistake = Mistake::new(format!("the view `{}` does more than select from one table", name.text));
-    Err(mistake.help("look up each table in a join of its own").at(name.place.clone()))
+    let mistake = Mistake::new(format!(
+        "the view `{}` does more than select from one table",
+        name.text
+    ));
+    Err(mistake
+        .help("look up each table in a join of its own")
+        .at(name.place.clone()))
 }
 
 fn as_of_clause(left: &Joined) -> String {
-    let time = match left.labels.iter().zip(&left.arms[0].values).find(|(_, value)| value.is_proctime) {
-        Some((Label { table: Some(table), column, .. }, _)) => format!("{table}.{column}"),
+    let time = match left
+        .labels
+        .iter()
+        .zip(&left.arms[0].values)
+        .find(|(_, value)| value.is_proctime)
+    {
+        Some((
+            Label {
+                table: Some(table),
+                column,
+                ..
+            },
+            _,
+        )) => format!("{table}.{column}"),
         Some((label, _)) => label.column.clone(),
         None => "PROCTIME()".to_owned(),
     };
@@ -168,8 +280,17 @@ fn as_of_clause(left: &Joined) -> String {
 
 fn two_streams(left: &Joined, join: &Join) -> Mistake {
     let help = match &join.operand.rows {
-        Rows::Named { name, .. } => format!("to look rows up, add {} after `{}`", as_of_clause(left), name.text),
-        _ => format!("to look rows up, join a table or view by its name, followed by {}", as_of_clause(left)),
+        Rows::Named { name, .. } => format!(
+            "to look rows up, add {} after `{}`",
+            as_of_clause(left),
+            name.text
+        ),
+        _ => format!(
+            "to look rows up, join a table or view by its name, followed by {}",
+            as_of_clause(left)
+        ),
     };
-    Mistake::new("a join of two streams is not supported").help(help).at(join.operand.place.clone())
+    Mistake::new("a join of two streams is not supported")
+        .help(help)
+        .at(join.operand.place.clone())
 }

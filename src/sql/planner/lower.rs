@@ -25,10 +25,17 @@ struct Readers(Vec<Shared>);
 
 impl Readers {
     fn index(&mut self, table: &Instance, keys: Vec<usize>) -> usize {
-        self.0.iter().position(|shared| shared.table == *table && shared.keys == keys).unwrap_or_else(|| {
-            self.0.push(Shared { table: table.clone(), keys, columns: BTreeSet::new() });
-            self.0.len() - 1
-        })
+        self.0
+            .iter()
+            .position(|shared| shared.table == *table && shared.keys == keys)
+            .unwrap_or_else(|| {
+                self.0.push(Shared {
+                    table: table.clone(),
+                    keys,
+                    columns: BTreeSet::new(),
+                });
+                self.0.len() - 1
+            })
     }
 }
 
@@ -38,13 +45,23 @@ struct Lowering {
     lookups: Readers,
 }
 
-pub fn lower<'a>(mut outputs: Vec<Output>, declared: impl Iterator<Item = &'a Rc<Table>>) -> Result<Plan, Mistake> {
+pub fn lower<'a>(
+    mut outputs: Vec<Output>,
+    declared: impl Iterator<Item = &'a Rc<Table>>,
+) -> Result<Plan, Mistake> {
     let mut lowering = Lowering::default();
-    let live = outputs.iter_mut().map(|output| lowering.note_uses(&mut output.arm)).collect::<Result<Vec<_>, _>>()?;
+    let live = outputs
+        .iter_mut()
+        .map(|output| lowering.note_uses(&mut output.arm))
+        .collect::<Result<Vec<_>, _>>()?;
     let mut plan = Plan::default();
     let columns = |shared: &Shared| shared.columns.iter().copied().collect();
     for shared in &lowering.sources.0 {
-        plan.sources.push(Source { table: shared.table.to_table(), columns: columns(shared), branches: Vec::new() });
+        plan.sources.push(Source {
+            table: shared.table.to_table(),
+            columns: columns(shared),
+            branches: Vec::new(),
+        });
     }
     for shared in &lowering.lookups.0 {
         plan.lookups.push(plan::Lookup {
@@ -62,8 +79,13 @@ pub fn lower<'a>(mut outputs: Vec<Output>, declared: impl Iterator<Item = &'a Rc
         let (source, steps) = lowering.steps(output.arm, &live);
         plan.sources[source].branches.push(Branch { steps, sink });
     }
-    let used = || [&lowering.sources, &lowering.lookups, &sinks].into_iter().flat_map(|readers| &readers.0);
-    let unused = declared.filter(|table| !used().any(|shared| Rc::ptr_eq(&shared.table.table, table)));
+    let used = || {
+        [&lowering.sources, &lowering.lookups, &sinks]
+            .into_iter()
+            .flat_map(|readers| &readers.0)
+    };
+    let unused =
+        declared.filter(|table| !used().any(|shared| Rc::ptr_eq(&shared.table.table, table)));
     plan.unused = unused.map(|table| (**table).clone()).collect();
     Ok(plan)
 }
@@ -71,8 +93,16 @@ pub fn lower<'a>(mut outputs: Vec<Output>, declared: impl Iterator<Item = &'a Rc
 fn sink_table(output: &Output) -> Table {
     let table = output.sink.to_table();
     Table {
-        columns: output.columns.iter().map(|index| table.columns[*index].clone()).collect(),
-        primary_key: table.primary_key.iter().filter_map(|key| output.columns.binary_search(key).ok()).collect(),
+        columns: output
+            .columns
+            .iter()
+            .map(|index| table.columns[*index].clone())
+            .collect(),
+        primary_key: table
+            .primary_key
+            .iter()
+            .filter_map(|key| output.columns.binary_search(key).ok())
+            .collect(),
         ..table
     }
 }
@@ -80,7 +110,12 @@ fn sink_table(output: &Output) -> Table {
 fn without_key(lookup: &Lookup) -> Mistake {
     let help = "ON needs an `=` between a plain column of the lookup table and a value of the stream; \
                     put any CAST or function on the stream's side, and use two joins in place of OR";
-    Mistake::new(format!("the join with `{}` has no key", lookup.table.table.name)).help(help).at(lookup.place.clone())
+    Mistake::new(format!(
+        "the join with `{}` has no key",
+        lookup.table.table.name
+    ))
+    .help(help)
+    .at(lookup.place.clone())
 }
 
 fn key_columns(lookup: &Lookup) -> Vec<usize> {
@@ -91,10 +126,17 @@ impl Lowering {
     /// Returns, for each position of the arm's row, whether anything reads it.
     fn note_uses(&mut self, arm: &mut Arm) -> Result<Vec<bool>, Mistake> {
         let mut live = vec![false; arm.width()];
-        let mark = |live: &mut [bool], expr: &Expr| visit_columns(expr, &mut |position| live[position] = true);
-        arm.values.iter().for_each(|value| mark(&mut live, &value.expr));
+        let mark = |live: &mut [bool], expr: &Expr| {
+            visit_columns(expr, &mut |position| live[position] = true)
+        };
+        arm.values
+            .iter()
+            .for_each(|value| mark(&mut live, &value.expr));
         for stage in arm.stages.iter().rev() {
-            stage.filters.iter().for_each(|filter| mark(&mut live, filter));
+            stage
+                .filters
+                .iter()
+                .for_each(|filter| mark(&mut live, filter));
             if !matches!(stage.action, Action::Compute(_)) || live[stage.positions.start] {
                 stage.exprs().for_each(|expr| mark(&mut live, expr));
             }
@@ -102,7 +144,9 @@ impl Lowering {
         for stage in &mut arm.stages {
             let (readers, table, keys) = match &mut stage.action {
                 Action::Scan(table) => (&mut self.sources, &*table, Vec::new()),
-                Action::Lookup(lookup) if lookup.keys.is_empty() => return Err(without_key(lookup)),
+                Action::Lookup(lookup) if lookup.keys.is_empty() => {
+                    return Err(without_key(lookup));
+                }
                 Action::Lookup(lookup) => {
                     lookup.keys.sort_by_key(|(column, _)| *column);
                     (&mut self.lookups, &lookup.table, key_columns(lookup))
@@ -111,14 +155,21 @@ impl Lowering {
             };
             let index = readers.index(table, keys);
             let cells = live[stage.positions.clone()].iter().enumerate();
-            readers.0[index].columns.extend(cells.filter(|(_, is_live)| **is_live).map(|(column, _)| column));
+            readers.0[index].columns.extend(
+                cells
+                    .filter(|(_, is_live)| **is_live)
+                    .map(|(column, _)| column),
+            );
         }
         Ok(live)
     }
 
     /// Returns the index of the arm's source too.
     fn steps(&mut self, arm: Arm, live: &[bool]) -> (usize, Vec<Step>) {
-        let mut row = Layout { cells: vec![0; arm.width()], types: Vec::new() };
+        let mut row = Layout {
+            cells: vec![0; arm.width()],
+            types: Vec::new(),
+        };
         let (mut source, mut steps) = (0, Vec::new());
         for stage in arm.stages {
             let start = stage.positions.start;
@@ -129,27 +180,61 @@ impl Lowering {
                 }
                 Action::Compute(_) if !live[start] => {}
                 Action::Compute(expr) => {
-                    let kept = row.types.iter().enumerate().map(|(cell, ty)| Expr::column(cell, ty.clone()));
-                    steps.push(Step::Project(kept.chain([row.place(expr.clone())]).collect()));
+                    let kept = row
+                        .types
+                        .iter()
+                        .enumerate()
+                        .map(|(cell, ty)| Expr::column(cell, ty.clone()));
+                    steps.push(Step::Project(
+                        kept.chain([row.place(expr.clone())]).collect(),
+                    ));
                     row.append(start, expr.ty);
                 }
-                Action::Unnest(Unnest { collection, condition, outer }) => {
+                Action::Unnest(Unnest {
+                    collection,
+                    condition,
+                    outer,
+                }) => {
                     row.append_elements(&collection.ty, stage.positions);
                     let condition = condition.map(|condition| row.place(condition));
-                    steps.push(Step::Unnest(Unnest { collection: row.place(collection), condition, outer }));
+                    steps.push(Step::Unnest(Unnest {
+                        collection: row.place(collection),
+                        condition,
+                        outer,
+                    }));
                 }
                 Action::Lookup(join) => {
                     let lookup = self.lookups.index(&join.table, key_columns(&join));
                     row.append_columns(&self.lookups.0[lookup], start);
-                    let keys = join.keys.into_iter().map(|(_, key)| row.place(key)).collect();
+                    let keys = join
+                        .keys
+                        .into_iter()
+                        .map(|(_, key)| row.place(key))
+                        .collect();
                     let condition = join.condition.map(|condition| row.place(condition));
                     let (outer, retry_on_miss) = (join.outer, join.retry_on_miss);
-                    steps.push(Step::Join(Join { lookup, keys, condition, outer, retry_on_miss }));
+                    steps.push(Step::Join(Join {
+                        lookup,
+                        keys,
+                        condition,
+                        outer,
+                        retry_on_miss,
+                    }));
                 }
             }
-            steps.extend(stage.filters.into_iter().map(|filter| Step::Filter(row.place(filter))));
+            steps.extend(
+                stage
+                    .filters
+                    .into_iter()
+                    .map(|filter| Step::Filter(row.place(filter))),
+            );
         }
-        steps.push(Step::Project(arm.values.into_iter().map(|value| row.place(value.expr)).collect()));
+        steps.push(Step::Project(
+            arm.values
+                .into_iter()
+                .map(|value| row.place(value.expr))
+                .collect(),
+        ));
         (source, steps)
     }
 }
@@ -169,13 +254,18 @@ impl Layout {
 
     fn append_columns(&mut self, shared: &Shared, start: usize) {
         for column in &shared.columns {
-            self.append(start + column, shared.table.table.columns[*column].ty.clone());
+            self.append(
+                start + column,
+                shared.table.table.columns[*column].ty.clone(),
+            );
         }
     }
 
     fn append_elements(&mut self, collection: &Type, positions: Range<usize>) {
         let fields = element_fields(collection, "").unwrap_or_default();
-        positions.zip(fields).for_each(|(position, field)| self.append(position, field.ty));
+        positions
+            .zip(fields)
+            .for_each(|(position, field)| self.append(position, field.ty));
     }
 
     fn place(&self, expr: Expr) -> Expr {

@@ -39,22 +39,37 @@ struct Planner {
 
 pub fn plan(statements: &[Statement], no_effect: Vec<String>, zone: Zone) -> Result<Plan, Mistake> {
     let context = Context { zone };
-    let mut planner = Planner { context, catalog: Default::default(), outputs: Vec::new(), no_effect, nodes: 0.into() };
+    let mut planner = Planner {
+        context,
+        catalog: Default::default(),
+        outputs: Vec::new(),
+        no_effect,
+        nodes: 0.into(),
+    };
     for statement in statements {
         match statement {
-            Statement::CreateTable(creation, definition) => planner.create_table(creation, definition)?,
-            Statement::CreateView(creation, columns, query) => planner.create_view(creation, columns, query)?,
+            Statement::CreateTable(creation, definition) => {
+                planner.create_table(creation, definition)?
+            }
+            Statement::CreateView(creation, columns, query) => {
+                planner.create_view(creation, columns, query)?
+            }
             Statement::Drop { name, if_exists } => planner.catalog.remove(name, *if_exists)?,
             Statement::Insert(insert) => planner.insert(insert)?,
             Statement::Select(query) => planner.print(query)?,
         }
     }
     if planner.outputs.is_empty() {
-        return Err(Mistake::new("the script has nothing to run").help("add INSERT INTO sink SELECT …, or a SELECT"));
+        return Err(Mistake::new("the script has nothing to run")
+            .help("add INSERT INTO sink SELECT …, or a SELECT"));
     }
     let mut plan = lower::lower(planner.outputs, planner.catalog.tables())?;
     let mut seen = std::collections::HashSet::new();
-    plan.no_effect = planner.no_effect.into_iter().filter(|note| seen.insert(note.clone())).collect();
+    plan.no_effect = planner
+        .no_effect
+        .into_iter()
+        .filter(|note| seen.insert(note.clone()))
+        .collect();
     Ok(plan)
 }
 
@@ -62,7 +77,10 @@ impl Planner {
     fn spend(&self, nodes: usize, place: &Place) -> Result<(), Mistake> {
         self.nodes.set(self.nodes.get() + nodes);
         if self.nodes.get() > limits::NODES {
-            let message = format!("with its views written out, the job has more than {} terms", limits::NODES);
+            let message = format!(
+                "with its views written out, the job has more than {} terms",
+                limits::NODES
+            );
             return Err(Mistake::new(message).at(place.clone()));
         }
         Ok(())
@@ -71,7 +89,9 @@ impl Planner {
 
 fn check_count(count: usize, limit: usize, things: &str, place: &Place) -> Result<(), Mistake> {
     if count > limit {
-        return Err(Mistake::new(format!("this makes more than {limit} {things}")).at(place.clone()));
+        return Err(
+            Mistake::new(format!("this makes more than {limit} {things}")).at(place.clone()),
+        );
     }
     Ok(())
 }

@@ -22,7 +22,10 @@ pub struct Joined {
 impl Relation {
     /// With the column list that follows the name of a view or an alias, if there is one.
     pub fn renamed(self, owner: &Name, columns: &[Name]) -> Result<Self, Mistake> {
-        Ok(Self { names: renamed(self.names, owner, columns)?, ..self })
+        Ok(Self {
+            names: renamed(self.names, owner, columns)?,
+            ..self
+        })
     }
 }
 
@@ -30,8 +33,15 @@ pub fn renamed(names: Vec<String>, owner: &Name, columns: &[Name]) -> Result<Vec
     if columns.is_empty() {
         return Ok(names);
     } else if columns.len() != names.len() {
-        let message = format!("`{}` names {} columns, but has {}", owner.text, columns.len(), names.len());
-        return Err(Mistake::new(message).help(format!("they are `{}`", names.join("`, `"))).at(owner.place.clone()));
+        let message = format!(
+            "`{}` names {} columns, but has {}",
+            owner.text,
+            columns.len(),
+            names.len()
+        );
+        return Err(Mistake::new(message)
+            .help(format!("they are `{}`", names.join("`, `")))
+            .at(owner.place.clone()));
     }
     Ok(columns.iter().map(|name| name.text.clone()).collect())
 }
@@ -49,10 +59,17 @@ impl Operand {
 
 impl Planner {
     pub fn query(&mut self, query: &Query, outer: &Named) -> Result<Relation, Mistake> {
-        check_count(outer.len() + query.with.len(), limits::DECLARATIONS, "named queries", &query.place)?;
+        check_count(
+            outer.len() + query.with.len(),
+            limits::DECLARATIONS,
+            "named queries",
+            &query.place,
+        )?;
         let mut own: Vec<(&str, Relation)> = Vec::new();
         for (alias, query) in &query.with {
-            let rows = self.query(query, &in_reach(outer, &own))?.renamed(&alias.name, &alias.columns)?;
+            let rows = self
+                .query(query, &in_reach(outer, &own))?
+                .renamed(&alias.name, &alias.columns)?;
             own.push((&alias.name.text, rows));
         }
         let named = in_reach(outer, &own);
@@ -74,13 +91,19 @@ impl Planner {
         let mut types: Vec<_> = parts[0].0.types().cloned().collect();
         for (part, place) in &parts[1..] {
             if part.names.len() != names.len() {
-                let message = format!("this query has {} columns, and the first has {}", part.names.len(), names.len());
+                let message = format!(
+                    "this query has {} columns, and the first has {}",
+                    part.names.len(),
+                    names.len()
+                );
                 return Err(Mistake::new(message).at((*place).clone()));
             }
             for ((common, ty), name) in types.iter_mut().zip(part.types()).zip(&names) {
                 *common = expr::common_type([&*common, ty]).ok_or_else(|| {
                     let message = format!("the column `{name}` is {ty} here, and {common} before");
-                    Mistake::new(message).help("CAST one of them").at((*place).clone())
+                    Mistake::new(message)
+                        .help("CAST one of them")
+                        .at((*place).clone())
                 })?;
             }
         }
@@ -89,9 +112,15 @@ impl Planner {
             for arm in part.arms {
                 let values = arm.values.into_iter().zip(&types).map(|(value, ty)| {
                     let expr = expr::convert(value.expr, ty, Conversion::Assign, &self.context);
-                    Ok(Value { expr: expr.map_err(|mistake| mistake.at(place.clone()))?, ..value })
+                    Ok(Value {
+                        expr: expr.map_err(|mistake| mistake.at(place.clone()))?,
+                        ..value
+                    })
                 });
-                arms.push(Arm { values: values.collect::<Result<_, Mistake>>()?, ..arm });
+                arms.push(Arm {
+                    values: values.collect::<Result<_, Mistake>>()?,
+                    ..arm
+                });
             }
             check_count(arms.len(), limits::BRANCHES, "branches", place)?;
         }
@@ -100,12 +129,18 @@ impl Planner {
 
     fn select(&mut self, select: &Select, named: &Named) -> Result<Relation, Mistake> {
         let mut hints = LookupHints::read(&select.hints, &mut self.no_effect)?;
-        if let Rows::Named { as_of: Some(time), .. } = &select.from.rows {
+        if let Rows::Named {
+            as_of: Some(time), ..
+        } = &select.from.rows
+        {
             let mistake = Mistake::new("a lookup table cannot come first").at(time.place.clone());
             return Err(mistake.help("write FROM stream JOIN table FOR SYSTEM_TIME AS OF …"));
         }
         let Relation { names, arms } = self.operand(&select.from, named)?;
-        let mut joined = Joined { labels: labels(select.from.name(), names), arms };
+        let mut joined = Joined {
+            labels: labels(select.from.name(), names),
+            arms,
+        };
         joined.arms.iter_mut().for_each(Arm::settle);
         for join in &select.joins {
             self.join(&mut joined, join, named, &mut hints)?;
@@ -116,18 +151,33 @@ impl Planner {
             if let Some(filter) = &select.filter {
                 self.restrict(arm, &joined.labels, filter)?;
             }
-            (names, arm.values) = items(Scope { planner: self, labels: &joined.labels, values: &arm.values }, select)?;
+            (names, arm.values) = items(
+                Scope {
+                    planner: self,
+                    labels: &joined.labels,
+                    values: &arm.values,
+                },
+                select,
+            )?;
         }
-        Ok(Relation { names, arms: joined.arms })
+        Ok(Relation {
+            names,
+            arms: joined.arms,
+        })
     }
 
     pub fn operand(&mut self, operand: &Operand, named: &Named) -> Result<Relation, Mistake> {
         let rows = match &operand.rows {
             Rows::Named { name, options, .. } => {
-                let innermost = named.iter().rfind(|(known, _)| *known == name.text).map(|(_, rows)| *rows);
+                let innermost = named
+                    .iter()
+                    .rfind(|(known, _)| *known == name.text)
+                    .map(|(_, rows)| *rows);
                 let is_near = || !matching(&name.text, named.iter().copied()).is_empty();
                 match innermost {
-                    None if self.catalog.has_exactly(&name.text) || !is_near() => self.catalog.read(name, options)?,
+                    None if self.catalog.has_exactly(&name.text) || !is_near() => {
+                        self.catalog.read(name, options)?
+                    }
                     _ if !options.is_empty() => return Err(not_a_table(name)),
                     None => find("table", name, named.iter().copied())?.clone(),
                     Some(rows) => rows.clone(),
@@ -135,7 +185,8 @@ impl Planner {
             }
             Rows::Query(query) => self.query(query, named)?,
             Rows::Unnest(_) => {
-                let mistake = Mistake::new("UNNEST cannot come first").help("write FROM stream CROSS JOIN UNNEST(…)");
+                let mistake = Mistake::new("UNNEST cannot come first")
+                    .help("write FROM stream CROSS JOIN UNNEST(…)");
                 return Err(mistake.at(operand.place.clone()));
             }
         };
@@ -148,7 +199,11 @@ impl Planner {
 }
 
 fn in_reach<'a>(outer: &Named<'a>, own: &'a [(&'a str, Relation)]) -> Vec<(&'a str, &'a Relation)> {
-    outer.iter().copied().chain(own.iter().map(|(name, rows)| (*name, rows))).collect()
+    outer
+        .iter()
+        .copied()
+        .chain(own.iter().map(|(name, rows)| (*name, rows)))
+        .collect()
 }
 
 fn items(scope: Scope, select: &Select) -> Result<(Vec<String>, Vec<Value>), Mistake> {
@@ -157,9 +212,18 @@ fn items(scope: Scope, select: &Select) -> Result<(Vec<String>, Vec<Value>), Mis
         match item {
             Item::All(path) => {
                 let all = scope.all(path)?;
-                scope.planner.spend(all.iter().map(|(_, value)| weight(&value.expr)).sum(), &select.place)?;
-                let mut taken = columns.iter().map(|(name, _): &(String, _)| name.clone()).collect();
-                columns.extend(all.into_iter().map(|(name, value)| (distinct(&name, &mut taken), value)));
+                scope.planner.spend(
+                    all.iter().map(|(_, value)| weight(&value.expr)).sum(),
+                    &select.place,
+                )?;
+                let mut taken = columns
+                    .iter()
+                    .map(|(name, _): &(String, _)| name.clone())
+                    .collect();
+                columns.extend(
+                    all.into_iter()
+                        .map(|(name, value)| (distinct(&name, &mut taken), value)),
+                );
             }
             Item::One(term, alias) => {
                 let own = match &*term.form {
@@ -168,7 +232,10 @@ fn items(scope: Scope, select: &Select) -> Result<(Vec<String>, Vec<Value>), Mis
                     _ => None,
                 };
                 let name = alias.as_ref().or(own).map(|name| name.text.clone());
-                columns.push((name.unwrap_or_else(|| format!("EXPR${}", columns.len())), scope.value(term)?));
+                columns.push((
+                    name.unwrap_or_else(|| format!("EXPR${}", columns.len())),
+                    scope.value(term)?,
+                ));
             }
         }
         check_count(columns.len(), limits::COLUMNS, "columns", &select.place)?;

@@ -72,19 +72,26 @@ pub struct Instance {
 impl PartialEq for Instance {
     fn eq(&self, other: &Self) -> bool {
         let pair = |setting: &Setting| (setting.key.clone(), setting.value.clone());
-        Rc::ptr_eq(&self.table, &other.table) && self.hint.iter().map(pair).eq(other.hint.iter().map(pair))
+        Rc::ptr_eq(&self.table, &other.table)
+            && self.hint.iter().map(pair).eq(other.hint.iter().map(pair))
     }
 }
 
 impl Instance {
     pub fn to_table(&self) -> Table {
-        Table { options: [&self.table.options[..], &self.hint].concat(), ..(*self.table).clone() }
+        Table {
+            options: [&self.table.options[..], &self.hint].concat(),
+            ..(*self.table).clone()
+        }
     }
 }
 
 impl From<Expr> for Value {
     fn from(expr: Expr) -> Self {
-        Self { expr, is_proctime: false }
+        Self {
+            expr,
+            is_proctime: false,
+        }
     }
 }
 
@@ -96,15 +103,29 @@ impl Relation {
     /// What a copy costs.
     pub fn weight(&self) -> usize {
         let stages = self.arms.iter().flat_map(|arm| &arm.stages);
-        let values = self.arms.iter().flat_map(|arm| &arm.values).map(|value| weight(&value.expr));
-        stages.map(|stage| 1 + stage.positions.len() + stage.exprs().map(weight).sum::<usize>()).chain(values).sum()
+        let values = self
+            .arms
+            .iter()
+            .flat_map(|arm| &arm.values)
+            .map(|value| weight(&value.expr));
+        stages
+            .map(|stage| 1 + stage.positions.len() + stage.exprs().map(weight).sum::<usize>())
+            .chain(values)
+            .sum()
     }
 }
 
 impl Arm {
     pub fn new(source: Instance, values: Vec<Value>) -> Self {
         let positions = 0..source.table.columns.len();
-        Self { stages: vec![Stage { action: Action::Scan(source), positions, filters: Vec::new() }], values }
+        Self {
+            stages: vec![Stage {
+                action: Action::Scan(source),
+                positions,
+                filters: Vec::new(),
+            }],
+            values,
+        }
     }
 
     pub fn width(&self) -> usize {
@@ -112,14 +133,24 @@ impl Arm {
     }
 
     pub fn push(&mut self, action: Action, cells: usize) {
-        self.stages.push(Stage { action, positions: self.width()..self.width() + cells, filters: Vec::new() });
+        self.stages.push(Stage {
+            action,
+            positions: self.width()..self.width() + cells,
+            filters: Vec::new(),
+        });
     }
 
     /// Filters as early as the condition's columns allow, as Flink does, so a dropped row is never looked up.
     pub fn filter(&mut self, condition: Expr) {
-        let mut last = if is_volatile(&condition) { self.width().checked_sub(1) } else { None };
+        let mut last = if is_volatile(&condition) {
+            self.width().checked_sub(1)
+        } else {
+            None
+        };
         visit_columns(&condition, &mut |position| last = last.max(Some(position)));
-        let stage = self.stages.partition_point(|stage| last.is_some_and(|last| stage.positions.end <= last));
+        let stage = self
+            .stages
+            .partition_point(|stage| last.is_some_and(|last| stage.positions.end <= last));
         self.stages[stage].filters.push(condition);
     }
 
@@ -143,8 +174,16 @@ impl Stage {
         let own: Vec<_> = match &self.action {
             Action::Scan(_) => Vec::new(),
             Action::Compute(expr) => vec![expr],
-            Action::Unnest(unnest) => [&unnest.collection].into_iter().chain(&unnest.condition).collect(),
-            Action::Lookup(lookup) => lookup.keys.iter().map(|(_, key)| key).chain(&lookup.condition).collect(),
+            Action::Unnest(unnest) => [&unnest.collection]
+                .into_iter()
+                .chain(&unnest.condition)
+                .collect(),
+            Action::Lookup(lookup) => lookup
+                .keys
+                .iter()
+                .map(|(_, key)| key)
+                .chain(&lookup.condition)
+                .collect(),
         };
         own.into_iter().chain(&self.filters)
     }
@@ -182,7 +221,9 @@ fn is_volatile(expr: &Expr) -> bool {
 pub fn visit_columns(expr: &Expr, visit: &mut impl FnMut(usize)) {
     match expr.node {
         Node::Column(position) => visit(position),
-        _ => arguments(expr).iter().for_each(|arg| visit_columns(arg, visit)),
+        _ => arguments(expr)
+            .iter()
+            .for_each(|arg| visit_columns(arg, visit)),
     }
 }
 
@@ -190,7 +231,10 @@ pub fn visit_columns(expr: &Expr, visit: &mut impl FnMut(usize)) {
 pub fn moved(mut expr: Expr, to: &impl Fn(usize) -> usize) -> Expr {
     expr.node = match expr.node {
         Node::Column(position) => Node::Column(to(position)),
-        Node::Call(function, args) => Node::Call(function, args.into_iter().map(|arg| moved(arg, to)).collect()),
+        Node::Call(function, args) => Node::Call(
+            function,
+            args.into_iter().map(|arg| moved(arg, to)).collect(),
+        ),
         literal => literal,
     };
     expr

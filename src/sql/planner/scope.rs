@@ -28,16 +28,32 @@ pub struct Scope<'a> {
 }
 
 pub fn labels(table: Option<&Name>, columns: impl IntoIterator<Item = String>) -> Vec<Label> {
-    let label = |column| Label { table: table.map(|table| table.text.clone()), column, hidden: false };
+    let label = |column| Label {
+        table: table.map(|table| table.text.clone()),
+        column,
+        hidden: false,
+    };
     columns.into_iter().map(label).collect()
 }
 
 /// The candidates that have `name` exactly, or else in another letter case.
-pub fn matching<'a, T>(name: &str, candidates: impl Iterator<Item = (&'a str, T)> + Clone) -> Vec<(&'a str, T)> {
-    let exact: Vec<_> = candidates.clone().filter(|(candidate, _)| *candidate == name).collect();
+pub fn matching<'a, T>(
+    name: &str,
+    candidates: impl Iterator<Item = (&'a str, T)> + Clone,
+) -> Vec<(&'a str, T)> {
+    let exact: Vec<_> = candidates
+        .clone()
+        .filter(|(candidate, _)| *candidate == name)
+        .collect();
     let folded = |text: &'a str| text.chars().flat_map(char::to_lowercase);
     let same = |candidate| folded(candidate).eq(name.chars().flat_map(char::to_lowercase));
-    if exact.is_empty() { candidates.filter(|(candidate, _)| same(candidate)).collect() } else { exact }
+    if exact.is_empty() {
+        candidates
+            .filter(|(candidate, _)| same(candidate))
+            .collect()
+    } else {
+        exact
+    }
 }
 
 /// The one candidate that `name` means. `kind` reads as "column".
@@ -52,12 +68,19 @@ pub fn find<'a, T>(
         [] => {
             let known: Vec<_> = candidates.map(|(candidate, _)| candidate).collect();
             let mistake = Mistake::new(format!("unknown {kind} `{}`", name.text));
-            let listed = (1..=12).contains(&known.len()).then(|| format!("there is `{}`", known.join("`, `")));
-            Mistake { help: listed, ..mistake }.suggest(&name.text, known)
+            let listed = (1..=12)
+                .contains(&known.len())
+                .then(|| format!("there is `{}`", known.join("`, `")));
+            Mistake {
+                help: listed,
+                ..mistake
+            }
+            .suggest(&name.text, known)
         }
         [(first, _), (second, _), ..] => {
             let help = match first == second {
-                true => "put its table's name before it, or give one of them another name with AS".to_owned(),
+                true => "put its table's name before it, or give one of them another name with AS"
+                    .to_owned(),
                 false => format!("write `{first}` or `{second}`"),
             };
             Mistake::new(format!("the {kind} `{}` is ambiguous", name.text)).help(help)
@@ -69,11 +92,16 @@ pub fn find<'a, T>(
 /// Takes the first free one of `name`, `name0`, `name1`, …, as Flink does for a repeated column.
 pub fn distinct(name: &str, taken: &mut HashSet<String>) -> String {
     let numbered = (0..).map(|number: usize| format!("{name}{number}"));
-    std::iter::once(name.to_owned()).chain(numbered).find(|name| taken.insert(name.clone())).unwrap_or_default()
+    std::iter::once(name.to_owned())
+        .chain(numbered)
+        .find(|name| taken.insert(name.clone()))
+        .unwrap_or_default()
 }
 
 /// Names with their positions, for [`find`].
-pub fn numbered<'a>(names: impl Iterator<Item = &'a str> + Clone) -> impl Iterator<Item = (&'a str, usize)> + Clone {
+pub fn numbered<'a>(
+    names: impl Iterator<Item = &'a str> + Clone,
+) -> impl Iterator<Item = (&'a str, usize)> + Clone {
     names.zip(0..)
 }
 
@@ -84,15 +112,23 @@ impl<'a> Scope<'a> {
             Form::Path(path) => return self.path(path),
             Form::Literal(literal) => Ok(literal.clone()),
             Form::Call(name, args) => {
-                let args = args.iter().map(|arg| self.expr(arg)).collect::<Result<_, _>>()?;
+                let args = args
+                    .iter()
+                    .map(|arg| self.expr(arg))
+                    .collect::<Result<_, _>>()?;
                 expr::call(name, args, context)
             }
-            Form::Cast(value, ty, conversion) => expr::convert(self.expr(value)?, ty, *conversion, context),
+            Form::Cast(value, ty, conversion) => {
+                expr::convert(self.expr(value)?, ty, *conversion, context)
+            }
             Form::Field(row, name) => field(self.expr(row)?, name),
         };
         let expr = expr.map_err(|mistake| mistake.at(term.place.clone()))?;
         self.planner.spend(type_weight(&expr.ty), &term.place)?;
-        Ok(Value { expr, is_proctime: term.call_of("PROCTIME").is_some() })
+        Ok(Value {
+            expr,
+            is_proctime: term.call_of("PROCTIME").is_some(),
+        })
     }
 
     pub fn expr(self, term: &Term) -> Result<Expr, Mistake> {
@@ -102,7 +138,10 @@ impl<'a> Scope<'a> {
     pub fn condition(self, term: &Term) -> Result<Expr, Mistake> {
         let expr = self.expr(term)?;
         if !matches!(expr.ty, Type::Boolean | Type::Null) {
-            return Err(Mistake::new(format!("a condition must be BOOLEAN, not {}", expr.ty)).at(term.place.clone()));
+            return Err(
+                Mistake::new(format!("a condition must be BOOLEAN, not {}", expr.ty))
+                    .at(term.place.clone()),
+            );
         }
         Ok(expr)
     }
@@ -110,26 +149,50 @@ impl<'a> Scope<'a> {
     /// The names and values that `path.*` stands for.
     pub fn all(self, path: &[Name]) -> Result<Vec<(String, Value)>, Mistake> {
         let path = without_default_path(path, 1);
-        let table = if let [name] = path { self.table(name)? } else { None };
+        let table = if let [name] = path {
+            self.table(name)?
+        } else {
+            None
+        };
         if let (Some(name), None) = (path.last(), table) {
             let row = self.path(path)?.expr;
-            let Type::Row(fields) = &row.ty else { return Err(not_a_row(&row.ty, name)) };
-            self.planner.spend(fields.len() * weight(&row), &name.place)?;
+            let Type::Row(fields) = &row.ty else {
+                return Err(not_a_row(&row.ty, name));
+            };
+            self.planner
+                .spend(fields.len() * weight(&row), &name.place)?;
             let value = |index| expr::field(row.clone(), index).into();
-            return Ok(fields.iter().enumerate().map(|(index, field)| (field.name.clone(), value(index))).collect());
+            return Ok(fields
+                .iter()
+                .enumerate()
+                .map(|(index, field)| (field.name.clone(), value(index)))
+                .collect());
         }
-        Ok(self.columns(table).map(|(name, value)| (name.to_owned(), value.clone())).collect())
+        Ok(self
+            .columns(table)
+            .map(|(name, value)| (name.to_owned(), value.clone()))
+            .collect())
     }
 
     /// Those of `table`, or all that need no table's name.
     fn columns(self, table: Option<&'a str>) -> impl Iterator<Item = (&'a str, &'a Value)> + Clone {
         (self.labels.iter().zip(self.values))
-            .filter(move |(label, _)| if table.is_some() { label.table.as_deref() == table } else { !label.hidden })
+            .filter(move |(label, _)| {
+                if table.is_some() {
+                    label.table.as_deref() == table
+                } else {
+                    !label.hidden
+                }
+            })
             .map(|(label, value)| (label.column.as_str(), value))
     }
 
     fn tables(self) -> Vec<(&'a str, &'a str)> {
-        let mut tables: Vec<_> = self.labels.iter().filter_map(|label| label.table.as_deref()).collect();
+        let mut tables: Vec<_> = self
+            .labels
+            .iter()
+            .filter_map(|label| label.table.as_deref())
+            .collect();
         tables.dedup();
         tables.into_iter().map(|table| (table, table)).collect()
     }
@@ -139,7 +202,9 @@ impl<'a> Scope<'a> {
         let tables = self.tables().into_iter();
         let is_column = || self.columns(None).any(|(column, _)| column == name.text);
         match matching(&name.text, tables.clone()).first() {
-            Some((table, _)) if *table == name.text || !is_column() => find("table", name, tables).map(Some),
+            Some((table, _)) if *table == name.text || !is_column() => {
+                find("table", name, tables).map(Some)
+            }
             _ => Ok(None),
         }
     }
@@ -151,14 +216,23 @@ impl<'a> Scope<'a> {
         match path {
             [first, second, ..] => {
                 // A ROW column may have its table's name.
-                let is_column = |table| self.columns(Some(table)).any(|(column, _)| column == second.text);
+                let is_column = |table| {
+                    self.columns(Some(table))
+                        .any(|(column, _)| column == second.text)
+                };
                 let is_row = |(_, value): &(_, &Value)| matches!(value.expr.ty, Type::Row(_));
                 let could_be_row = matching(&first.text, self.columns(None)).iter().any(is_row);
-                table = self.table(first)?.filter(|table| is_column(table) || !could_be_row);
+                table = self
+                    .table(first)?
+                    .filter(|table| is_column(table) || !could_be_row);
                 if table.is_none() && !has(first) {
                     let known = self.tables().into_iter().map(|(table, _)| (table, ()));
                     let rows = self.columns(None).filter(is_row);
-                    find("table or column", first, known.chain(rows.map(|(column, _)| (column, ()))))?;
+                    find(
+                        "table or column",
+                        first,
+                        known.chain(rows.map(|(column, _)| (column, ()))),
+                    )?;
                 }
             }
             [name] if name.text.eq_ignore_ascii_case("PI") && !has(name) => {
@@ -169,7 +243,10 @@ impl<'a> Scope<'a> {
         let path = &path[usize::from(table.is_some())..];
         let value = find("column", &path[0], self.columns(table))?;
         self.planner.spend(weight(&value.expr), &path[0].place)?;
-        Ok(Value { expr: path[1..].iter().try_fold(value.expr.clone(), field)?, ..*value })
+        Ok(Value {
+            expr: path[1..].iter().try_fold(value.expr.clone(), field)?,
+            ..*value
+        })
     }
 }
 
@@ -182,17 +259,27 @@ fn without_default_path(path: &[Name], keep: usize) -> &[Name] {
 }
 
 fn field(row: Expr, name: &Name) -> Result<Expr, Mistake> {
-    let Type::Row(fields) = &row.ty else { return Err(not_a_row(&row.ty, name)) };
-    let index = find("field", name, numbered(fields.iter().map(|field| field.name.as_str())))?;
+    let Type::Row(fields) = &row.ty else {
+        return Err(not_a_row(&row.ty, name));
+    };
+    let index = find(
+        "field",
+        name,
+        numbered(fields.iter().map(|field| field.name.as_str())),
+    )?;
     Ok(expr::field(row, index))
 }
 
 fn not_a_row(ty: &Type, name: &Name) -> Mistake {
-    let mistake = Mistake::new(format!("only a ROW has fields, and this is {ty}")).at(name.place.clone());
+    let mistake =
+        Mistake::new(format!("only a ROW has fields, and this is {ty}")).at(name.place.clone());
     match ty {
         Type::Map(..) => mistake.help(format!("write ['{}']", name.text)),
         Type::Array(_) => mistake.help("pick an element first, as in [1], or use UNNEST"),
-        _ if ty.is_text() => mistake.help(format!("for JSON text, use JSON_VALUE(…, '$.{}')", name.text)),
+        _ if ty.is_text() => mistake.help(format!(
+            "for JSON text, use JSON_VALUE(…, '$.{}')",
+            name.text
+        )),
         _ => mistake,
     }
 }

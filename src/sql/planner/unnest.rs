@@ -15,12 +15,20 @@ impl Planner {
         if let Some(name) = join.using.first() {
             return Err(Mistake::new("UNNEST takes ON, not USING").at(name.place.clone()));
         }
-        let collections =
-            left.arms.iter().map(|arm| Scope { planner: self, labels: &left.labels, values: &arm.values });
-        let collections = collections.map(|scope| scope.expr(term)).collect::<Result<Vec<_>, _>>()?;
+        let collections = left.arms.iter().map(|arm| Scope {
+            planner: self,
+            labels: &left.labels,
+            values: &arm.values,
+        });
+        let collections = collections
+            .map(|scope| scope.expr(term))
+            .collect::<Result<Vec<_>, _>>()?;
         let ty = &collections[0].ty;
         let fields = element_fields(ty, join.operand.name().map_or("EXPR$0", |name| &name.text))
-            .ok_or_else(|| Mistake::new(format!("UNNEST needs an ARRAY or a MAP, not {ty}")).at(term.place.clone()))?;
+            .ok_or_else(|| {
+                Mistake::new(format!("UNNEST needs an ARRAY or a MAP, not {ty}"))
+                    .at(term.place.clone())
+            })?;
         let mut names = fields.iter().map(|field| field.name.clone()).collect();
         if let Some(alias) = &join.operand.alias {
             names = renamed(names, &alias.name, &alias.columns)?;
@@ -29,14 +37,33 @@ impl Planner {
 
         for (arm, collection) in left.arms.iter_mut().zip(collections) {
             let cells = (arm.width()..).zip(&fields);
-            arm.values.extend(cells.map(|(position, field)| Value::from(Expr::column(position, field.ty.clone()))));
-            let scope = Scope { planner: self, labels: &left.labels, values: &arm.values };
+            arm.values
+                .extend(cells.map(|(position, field)| {
+                    Value::from(Expr::column(position, field.ty.clone()))
+                }));
+            let scope = Scope {
+                planner: self,
+                labels: &left.labels,
+                values: &arm.values,
+            };
             let mut conditions = self.conditions(scope, join.on.as_ref())?;
-            let condition =
-                if join.outer { self.all_of(conditions.drain(..).map(|condition| condition.test))? } else { None };
+            let condition = if join.outer {
+                self.all_of(conditions.drain(..).map(|condition| condition.test))?
+            } else {
+                None
+            };
             let collection = crate::expr::in_flink_order(collection);
-            arm.push(Action::Unnest(Unnest { collection, condition, outer: join.outer }), fields.len());
-            conditions.into_iter().for_each(|condition| self.apply(arm, condition));
+            arm.push(
+                Action::Unnest(Unnest {
+                    collection,
+                    condition,
+                    outer: join.outer,
+                }),
+                fields.len(),
+            );
+            conditions
+                .into_iter()
+                .for_each(|condition| self.apply(arm, condition));
         }
         Ok(())
     }
@@ -49,7 +76,10 @@ pub fn element_fields(collection: &Type, name: &str) -> Option<Vec<Field>> {
             Type::Row(fields) => fields.clone(),
             other => vec![Field::new(name, other.clone())],
         }),
-        Type::Map(key, value) => Some(vec![Field::new("KEY", (**key).clone()), Field::new("VALUE", (**value).clone())]),
+        Type::Map(key, value) => Some(vec![
+            Field::new("KEY", (**key).clone()),
+            Field::new("VALUE", (**value).clone()),
+        ]),
         _ => None,
     }
 }

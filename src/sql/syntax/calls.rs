@@ -24,7 +24,11 @@ impl Parser {
             }
         };
         if !self.eat(")") {
-            return Err(self.expected(if matches!(form, Form::Cast(..)) { "`)`" } else { "`,` or `)`" }));
+            return Err(self.expected(if matches!(form, Form::Cast(..)) {
+                "`)`"
+            } else {
+                "`,` or `)`"
+            }));
         }
         self.refuse(&["OVER"], &refusal::WINDOW)?;
         Term::new(form, self.since(&start))
@@ -86,7 +90,11 @@ impl Parser {
             Some(text) if !self.sees("FROM") => (None, text),
             characters => (characters, self.expect("FROM").and_then(|()| self.term())?),
         };
-        Ok(vec![self.keyword(side.unwrap_or("BOTH"))?, characters.map_or_else(|| self.keyword(" "), Ok)?, text])
+        Ok(vec![
+            self.keyword(side.unwrap_or("BOTH"))?,
+            characters.map_or_else(|| self.keyword(" "), Ok)?,
+            text,
+        ])
     }
 
     fn json_reader(&mut self, name: &str) -> Parsed<Vec<Term>> {
@@ -99,25 +107,40 @@ impl Parser {
             args.push(self.keyword(on_error.unwrap_or("FALSE"))?);
             return Ok(args);
         }
-        let returned = if self.eat("RETURNING") { self.data_type()? } else { Type::STRING };
+        let returned = if self.eat("RETURNING") {
+            self.data_type()?
+        } else {
+            Type::STRING
+        };
         args.push(self.null(returned)?);
         if name == "JSON_VALUE" {
-            args.extend(self.json_behaviours(&["NULL", "ERROR", "DEFAULT"])?.into_iter().flatten());
+            args.extend(
+                self.json_behaviours(&["NULL", "ERROR", "DEFAULT"])?
+                    .into_iter()
+                    .flatten(),
+            );
         } else {
             args.push(self.json_wrapper()?);
-            let behaviours = self.json_behaviours(&["NULL", "ERROR", "EMPTY ARRAY", "EMPTY OBJECT"])?;
+            let behaviours =
+                self.json_behaviours(&["NULL", "ERROR", "EMPTY ARRAY", "EMPTY OBJECT"])?;
             args.extend(behaviours.map(|[behaviour, _]| behaviour));
         }
         Ok(args)
     }
 
     fn json_wrapper(&mut self) -> Parsed<Term> {
-        let Some(wrapper) = self.eat_any(&["WITHOUT", "WITH CONDITIONAL", "WITH UNCONDITIONAL", "WITH"]) else {
+        let Some(wrapper) =
+            self.eat_any(&["WITHOUT", "WITH CONDITIONAL", "WITH UNCONDITIONAL", "WITH"])
+        else {
             return self.keyword("WITHOUT");
         };
         self.eat("ARRAY");
         self.expect("WRAPPER")?;
-        self.keyword(if wrapper == "WITH" { "UNCONDITIONAL" } else { wrapper.trim_start_matches("WITH ") })
+        self.keyword(if wrapper == "WITH" {
+            "UNCONDITIONAL"
+        } else {
+            wrapper.trim_start_matches("WITH ")
+        })
     }
 
     /// The behaviour and its default value, ON EMPTY and then ON ERROR.
@@ -125,7 +148,11 @@ impl Parser {
         let unstated = [self.keyword("NULL")?, self.null(Type::Null)?];
         let mut behaviours = [unstated.clone(), unstated];
         while let Some(choice) = self.eat_any(choices) {
-            let default = if choice == "DEFAULT" { self.term()? } else { self.null(Type::Null)? };
+            let default = if choice == "DEFAULT" {
+                self.term()?
+            } else {
+                self.null(Type::Null)?
+            };
             let event = self.expect_any(&["ON EMPTY", "ON ERROR"])?;
             behaviours[usize::from(event == "ON ERROR")] = [self.keyword(choice)?, default];
         }
@@ -148,7 +175,9 @@ impl Parser {
                 Ok(())
             })?;
         }
-        let on_null = self.eat_any(&ON_NULL).unwrap_or(ON_NULL[usize::from(!is_object)]);
+        let on_null = self
+            .eat_any(&ON_NULL)
+            .unwrap_or(ON_NULL[usize::from(!is_object)]);
         args.insert(0, self.keyword(on_null.trim_end_matches(" ON NULL"))?);
         Ok(args)
     }

@@ -22,7 +22,12 @@ pub struct Parser {
 
 impl Parser {
     pub fn new(tokens: Vec<Token>) -> Self {
-        Self { tokens, at: 0, nesting: 0, no_effect: Vec::new() }
+        Self {
+            tokens,
+            at: 0,
+            nesting: 0,
+            no_effect: Vec::new(),
+        }
     }
 
     pub fn ahead(&self, distance: usize) -> &Token {
@@ -45,12 +50,19 @@ impl Parser {
 
     /// From `start` to the end of the last token taken.
     pub fn since(&self, start: &Place) -> Place {
-        start.start..self.tokens[self.at.saturating_sub(1)].place.end.max(start.end)
+        start.start
+            ..self.tokens[self.at.saturating_sub(1)]
+                .place
+                .end
+                .max(start.end)
     }
 
     /// Whether the keywords and symbols of `phrase`, which spaces separate, come next.
     pub fn sees(&self, phrase: &str) -> bool {
-        phrase.split(' ').enumerate().all(|(distance, spelling)| self.ahead(distance).is(spelling))
+        phrase
+            .split(' ')
+            .enumerate()
+            .all(|(distance, spelling)| self.ahead(distance).is(spelling))
     }
 
     pub fn eat(&mut self, phrase: &str) -> bool {
@@ -73,7 +85,8 @@ impl Parser {
     }
 
     pub fn expect_any(&mut self, phrases: &[&'static str]) -> Parsed<&'static str> {
-        self.eat_any(phrases).ok_or_else(|| self.expected(&format!("one of {}", phrases.join(", "))))
+        self.eat_any(phrases)
+            .ok_or_else(|| self.expected(&format!("one of {}", phrases.join(", "))))
     }
 
     pub fn expected(&self, wanted: &str) -> Mistake {
@@ -82,7 +95,9 @@ impl Parser {
             Kind::End => "the end of the script".to_owned(),
             // It may be a password.
             Kind::Text => "text in quotes".to_owned(),
-            _ if token.is("/*+") => "a hint, which belongs right after SELECT or a table's name".to_owned(),
+            _ if token.is("/*+") => {
+                "a hint, which belongs right after SELECT or a table's name".to_owned()
+            }
             _ => format!("`{}`", token.text),
         };
         Mistake::new(format!("expected {wanted}, found {found}")).at(self.here())
@@ -91,7 +106,8 @@ impl Parser {
     /// Whether a name comes next that cannot be a keyword.
     pub fn sees_name(&self) -> bool {
         let token = self.peek();
-        token.kind == Kind::Quoted || token.kind == Kind::Word && !RESERVED.split(' ').any(|word| token.is(word))
+        token.kind == Kind::Quoted
+            || token.kind == Kind::Word && !RESERVED.split(' ').any(|word| token.is(word))
     }
 
     /// A name where no keyword can stand.
@@ -105,14 +121,20 @@ impl Parser {
 
     pub fn name(&mut self) -> Parsed<Name> {
         if self.peek().kind == Kind::Word && !self.sees_name() {
-            return Err(self.expected("a name").help("a keyword needs `backticks` to be a name"));
+            return Err(self
+                .expected("a name")
+                .help("a keyword needs `backticks` to be a name"));
         }
         self.any_name()
     }
 
     /// `(a, b)`, or nothing.
     pub fn names(&mut self) -> Parsed<Vec<Name>> {
-        if self.sees("(") { self.parenthesized(Self::any_name) } else { Ok(Vec::new()) }
+        if self.sees("(") {
+            self.parenthesized(Self::any_name)
+        } else {
+            Ok(Vec::new())
+        }
     }
 
     pub fn text(&mut self) -> Parsed<String> {
@@ -132,12 +154,22 @@ impl Parser {
         let key = self.text()?;
         self.expect("=")?;
         // These two mistakes quote no token, since it may be part of a password.
-        let value = self.text().map_err(|_| Mistake::new("a value goes in single quotes").at(self.here()))?;
+        let value = self
+            .text()
+            .map_err(|_| Mistake::new("a value goes in single quotes").at(self.here()))?;
         if self.peek().kind != Kind::End && ![",", ")", ";"].iter().any(|end| self.sees(end)) {
-            let mistake = Mistake::new(format!("expected `,`, `)` or `;` after the value of `{key}`"));
-            return Err(mistake.help("a quote inside a value is written twice: ''").at(place));
+            let mistake = Mistake::new(format!(
+                "expected `,`, `)` or `;` after the value of `{key}`"
+            ));
+            return Err(mistake
+                .help("a quote inside a value is written twice: ''")
+                .at(place));
         }
-        Ok(Setting { key, value, origin: Origin::Job(place) })
+        Ok(Setting {
+            key,
+            value,
+            origin: Origin::Job(place),
+        })
     }
 
     /// One or more, with commas between.
@@ -145,7 +177,9 @@ impl Parser {
         let mut items = vec![item(self)?];
         while self.eat(",") {
             if self.sees(")") || self.sees("FROM") {
-                return Err(self.expected("one more item").help("remove the comma before it"));
+                return Err(self
+                    .expected("one more item")
+                    .help("remove the comma before it"));
             }
             items.push(item(self)?);
         }
@@ -153,8 +187,16 @@ impl Parser {
     }
 
     /// A list, perhaps empty, up to and including `close`.
-    pub fn list_until<T>(&mut self, close: &str, item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
-        let items = if self.sees(close) { Vec::new() } else { self.list(item)? };
+    pub fn list_until<T>(
+        &mut self,
+        close: &str,
+        item: impl FnMut(&mut Self) -> Parsed<T>,
+    ) -> Parsed<Vec<T>> {
+        let items = if self.sees(close) {
+            Vec::new()
+        } else {
+            self.list(item)?
+        };
         if !self.eat(close) {
             return Err(self.expected(&format!("`,` or `{close}`")));
         }
@@ -169,7 +211,10 @@ impl Parser {
     /// Every recursion of the grammar passes through here.
     pub fn nested<T>(&mut self, inner: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
         if self.nesting == limits::NESTING {
-            return Err(Mistake::new(format!("this is nested more than {} deep", limits::NESTING)).at(self.here()));
+            return Err(
+                Mistake::new(format!("this is nested more than {} deep", limits::NESTING))
+                    .at(self.here()),
+            );
         }
         self.nesting += 1;
         let parsed = inner(self);

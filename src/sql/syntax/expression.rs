@@ -28,12 +28,19 @@ const BINARY: [(Level, &[&str]); 3] = [
     (Level::Product, &["*", "/", "%", "||"]),
 ];
 
-const WITHOUT_PARENTHESES: [&str; 5] =
-    ["CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP"];
+const WITHOUT_PARENTHESES: [&str; 5] = [
+    "CURRENT_DATE",
+    "CURRENT_TIME",
+    "CURRENT_TIMESTAMP",
+    "LOCALTIME",
+    "LOCALTIMESTAMP",
+];
 
 impl Parser {
     pub fn term(&mut self) -> Parsed<Term> {
-        self.chain("OR", |this| this.chain("AND", |this| this.above(Level::Not)))
+        self.chain("OR", |this| {
+            this.chain("AND", |this| this.above(Level::Not))
+        })
     }
 
     /// A term without comparisons or logic, for where a keyword such as IN follows.
@@ -70,22 +77,37 @@ impl Parser {
 
     /// A single operand needs no operator.
     fn one_or_call(&self, operator: &str, mut operands: Vec<Term>, start: &Place) -> Parsed<Term> {
-        if operands.len() == 1 { Ok(operands.remove(0)) } else { self.call(operator, operands, start) }
+        if operands.len() == 1 {
+            Ok(operands.remove(0))
+        } else {
+            self.call(operator, operands, start)
+        }
     }
 
     /// `(a, b) = (c, d)` is `a = c AND b = d`, so each part can be a lookup key.
     fn equals(&self, left: &Term, right: &Term, start: &Place) -> Parsed<Term> {
-        let equal = |(left, right): (&Term, &Term)| self.call("=", vec![left.clone(), right.clone()], start);
+        let equal = |(left, right): (&Term, &Term)| {
+            self.call("=", vec![left.clone(), right.clone()], start)
+        };
         match (left.call_of("ROW"), right.call_of("ROW")) {
-            (Some(lefts), Some(rights)) if lefts.len() == rights.len() && !lefts.is_empty() => {
-                self.one_or_call("AND", lefts.iter().zip(rights).map(equal).collect::<Parsed<_>>()?, start)
-            }
+            (Some(lefts), Some(rights)) if lefts.len() == rights.len() && !lefts.is_empty() => self
+                .one_or_call(
+                    "AND",
+                    lefts.iter().zip(rights).map(equal).collect::<Parsed<_>>()?,
+                    start,
+                ),
             _ => equal((left, right)),
         }
     }
 
     fn equals_any(&self, value: &Term, list: &[Term], start: &Place) -> Parsed<Term> {
-        self.one_or_call("OR", list.iter().map(|item| self.equals(value, item, start)).collect::<Parsed<_>>()?, start)
+        self.one_or_call(
+            "OR",
+            list.iter()
+                .map(|item| self.equals(value, item, start))
+                .collect::<Parsed<_>>()?,
+            start,
+        )
     }
 
     /// A term whose operators all bind more tightly than `floor`.
@@ -98,12 +120,17 @@ impl Parser {
         let mut left = self.nested(Self::signed)?;
         loop {
             let mut tighter = BINARY.iter().filter(|(level, _)| *level > floor);
-            left = if let Some((level, operator)) = tighter.find_map(|(level, all)| Some((*level, self.eat_any(all)?)))
+            left = if let Some((level, operator)) =
+                tighter.find_map(|(level, all)| Some((*level, self.eat_any(all)?)))
             {
                 if operator == "=" && self.sees("=") {
                     return Err(self.expected("a value").help("equality is a single `=`"));
                 }
-                if level == Level::Comparison && ["ALL (", "ANY (", "SOME ("].iter().any(|phrase| self.sees(phrase)) {
+                if level == Level::Comparison
+                    && ["ALL (", "ANY (", "SOME ("]
+                        .iter()
+                        .any(|phrase| self.sees(phrase))
+                {
                     self.quantified(operator, &left, &start)?
                 } else {
                     let right = self.above(level)?;
@@ -132,17 +159,24 @@ impl Parser {
         let connective = if self.take().is("ALL") { "AND" } else { "OR" };
         self.refuse_subquery()?;
         let list = self.nested(|this| this.parenthesized(Self::term))?;
-        let tests = list.into_iter().map(|item| self.binary(operator, value.clone(), item, start));
+        let tests = list
+            .into_iter()
+            .map(|item| self.binary(operator, value.clone(), item, start));
         self.one_or_call(connective, tests.collect::<Parsed<_>>()?, start)
     }
 
     fn negated_if(&self, negated: bool, test: Term, start: &Place) -> Parsed<Term> {
-        if negated { self.call("NOT", vec![test], start) } else { Ok(test) }
+        if negated {
+            self.call("NOT", vec![test], start)
+        } else {
+            Ok(test)
+        }
     }
 
     fn is_test(&mut self, value: Term, start: &Place) -> Parsed<Term> {
         let negated = self.eat("NOT");
-        let test = self.expect_any(&["NULL", "TRUE", "FALSE", "UNKNOWN", "DISTINCT FROM", "JSON"])?;
+        let test =
+            self.expect_any(&["NULL", "TRUE", "FALSE", "UNKNOWN", "DISTINCT FROM", "JSON"])?;
         let mut args = vec![value];
         if test == "DISTINCT FROM" {
             args.push(self.above(Level::Comparison)?);
@@ -150,19 +184,34 @@ impl Parser {
             let shape = self.eat_any(&["VALUE", "SCALAR", "ARRAY", "OBJECT"]);
             args.push(self.keyword(shape.unwrap_or("VALUE"))?);
         }
-        let test = self.call(&format!("IS {}", if test == "UNKNOWN" { "NULL" } else { test }), args, start)?;
+        let test = self.call(
+            &format!("IS {}", if test == "UNKNOWN" { "NULL" } else { test }),
+            args,
+            start,
+        )?;
         self.negated_if(negated, test, start)
     }
 
     fn sees_match(&self) -> bool {
         let word = self.ahead(usize::from(self.sees("NOT")));
-        ["IN", "BETWEEN", "LIKE"].iter().any(|operator| word.is(operator))
-            || ["SIMILAR TO", "NOT SIMILAR TO", "OVERLAPS ("].iter().any(|phrase| self.sees(phrase))
+        ["IN", "BETWEEN", "LIKE"]
+            .iter()
+            .any(|operator| word.is(operator))
+            || ["SIMILAR TO", "NOT SIMILAR TO", "OVERLAPS ("]
+                .iter()
+                .any(|phrase| self.sees(phrase))
     }
 
     fn match_test(&mut self, value: Term, start: &Place) -> Parsed<Term> {
         let negated = self.eat("NOT");
-        let operator = self.expect_any(&["IN", "BETWEEN SYMMETRIC", "BETWEEN", "LIKE", "SIMILAR TO", "OVERLAPS"])?;
+        let operator = self.expect_any(&[
+            "IN",
+            "BETWEEN SYMMETRIC",
+            "BETWEEN",
+            "LIKE",
+            "SIMILAR TO",
+            "OVERLAPS",
+        ])?;
         let mut args = vec![value];
         match operator {
             "IN" if self.sees("( VALUES") => {
@@ -179,7 +228,11 @@ impl Parser {
             }
             "OVERLAPS" => {
                 args.push(self.arithmetic()?);
-                args = args.iter().map(period).collect::<Parsed<Vec<_>>>()?.concat();
+                args = args
+                    .iter()
+                    .map(period)
+                    .collect::<Parsed<Vec<_>>>()?
+                    .concat();
             }
             _ => {
                 self.eat("ASYMMETRIC");
@@ -189,7 +242,9 @@ impl Parser {
             }
         }
         let test = match &args[..] {
-            [value, list @ ..] if operator == "IN" && (list.len() == 1 || value.call_of("ROW").is_some()) => {
+            [value, list @ ..]
+                if operator == "IN" && (list.len() == 1 || value.call_of("ROW").is_some()) =>
+            {
                 self.equals_any(value, list, start)?
             }
             _ => self.call(operator, args, start)?,
@@ -241,14 +296,18 @@ impl Parser {
         } else if let Some(opening) = self.eat_any(&["ARRAY [", "MAP ["]) {
             let elements = self.list_until("]", Self::term)?;
             self.call(opening.trim_end_matches(" ["), elements, &start)
-        } else if self.ahead(1).is("(") && (self.sees_name() || self.sees("LEFT") || self.sees("RIGHT")) {
+        } else if self.ahead(1).is("(")
+            && (self.sees_name() || self.sees("LEFT") || self.sees("RIGHT"))
+        {
             self.function()
         } else if let Some(name) = self.eat_any(&WITHOUT_PARENTHESES) {
             self.call(name, Vec::new(), &start)
         } else if self.sees_name() {
             Term::new(Form::Path(self.path()?), self.since(&start))
         } else if self.peek().kind == Kind::Word {
-            Err(self.expected("a value").help("a keyword needs `backticks` to be a name"))
+            Err(self
+                .expected("a value")
+                .help("a keyword needs `backticks` to be a name"))
         } else {
             Err(self.expected("a value"))
         }
@@ -256,11 +315,17 @@ impl Parser {
 
     /// `(later - earlier) DAY` is an interval. WEEK and QUARTER are not reserved, so there they are an alias.
     fn as_interval(&mut self, term: Term, start: &Place) -> Parsed<Term> {
-        let before_unit = ["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"].iter().any(|unit| self.sees(unit));
+        let before_unit = ["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"]
+            .iter()
+            .any(|unit| self.sees(unit));
         match term.call_of("-") {
             Some([later, earlier]) if before_unit => {
                 let ty = self.interval_type()?;
-                self.call("INTERVAL", vec![earlier.clone(), later.clone(), self.null(ty)?], start)
+                self.call(
+                    "INTERVAL",
+                    vec![earlier.clone(), later.clone(), self.null(ty)?],
+                    start,
+                )
             }
             _ => Ok(term),
         }
@@ -269,7 +334,8 @@ impl Parser {
     /// `INTERVAL n DAY` or `INTERVAL (n + 1) DAY`, and not a column that is called `interval`.
     fn sees_computed_interval(&self) -> bool {
         let is_name = matches!(self.ahead(1).kind, Kind::Word | Kind::Quoted);
-        self.sees("INTERVAL (") || self.sees("INTERVAL") && is_name && (self.ahead(2).is(".") || is_unit(self.ahead(2)))
+        self.sees("INTERVAL (")
+            || self.sees("INTERVAL") && is_name && (self.ahead(2).is(".") || is_unit(self.ahead(2)))
     }
 
     fn refuse_subquery(&self) -> Parsed<()> {
@@ -299,7 +365,11 @@ impl Parser {
                 break;
             }
         }
-        args.push(if self.eat("ELSE") { self.term()? } else { self.null(Type::Null)? });
+        args.push(if self.eat("ELSE") {
+            self.term()?
+        } else {
+            self.null(Type::Null)?
+        });
         self.expect("END")?;
         self.call("CASE", args, start)
     }
@@ -307,5 +377,7 @@ impl Parser {
 
 fn period(term: &Term) -> Parsed<&[Term]> {
     let pair = term.call_of("ROW").filter(|parts| parts.len() == 2);
-    pair.ok_or_else(|| Mistake::new("OVERLAPS needs a pair (start, end) on each side").at(term.place.clone()))
+    pair.ok_or_else(|| {
+        Mistake::new("OVERLAPS needs a pair (start, end) on each side").at(term.place.clone())
+    })
 }

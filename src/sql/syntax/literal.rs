@@ -17,7 +17,11 @@ struct Unit {
 }
 
 const fn unit(name: &'static str, size: i64, separator: Option<char>) -> Unit {
-    Unit { name, size, separator }
+    Unit {
+        name,
+        size,
+        separator,
+    }
 }
 
 const MONTH_UNITS: usize = 3;
@@ -38,7 +42,8 @@ impl Parser {
         let start = self.here();
         let second = self.ahead(1);
         let (before_text, before_number) = (second.kind == Kind::Text, second.kind == Kind::Number);
-        let before_signed_text = (second.is("-") || second.is("+")) && self.ahead(2).kind == Kind::Text;
+        let before_signed_text =
+            (second.is("-") || second.is("+")) && self.ahead(2).kind == Kind::Text;
         let value = if self.peek().kind == Kind::Text {
             Ok(Expr::text(&self.continued_text()?))
         } else if self.peek().kind == Kind::Number {
@@ -59,14 +64,21 @@ impl Parser {
             Ok(Expr::text(&self.continued_text()?))
         } else if self.eat("U &") {
             let text = self.continued_text()?;
-            let escape = if self.eat("UESCAPE") { self.text()? } else { "\\".to_owned() };
-            unicode(&text, &escape).ok_or_else(|| Mistake::new("an escape needs four hex digits, as in U&'\\263A'"))
+            let escape = if self.eat("UESCAPE") {
+                self.text()?
+            } else {
+                "\\".to_owned()
+            };
+            unicode(&text, &escape)
+                .ok_or_else(|| Mistake::new("an escape needs four hex digits, as in U&'\\263A'"))
         } else if (before_text || before_number || before_signed_text) && self.eat("INTERVAL") {
             self.interval()
         } else {
             return Ok(None);
         };
-        value.map(Some).map_err(|mistake| mistake.at(self.since(&start)))
+        value
+            .map(Some)
+            .map_err(|mistake| mistake.at(self.since(&start)))
     }
 
     /// Text goes on in a literal that starts a later line.
@@ -79,17 +91,26 @@ impl Parser {
     }
 
     fn interval(&mut self) -> Parsed<Expr> {
-        let sign = if self.eat_any(&["-", "+"]) == Some("-") { -1 } else { 1 };
+        let sign = if self.eat_any(&["-", "+"]) == Some("-") {
+            -1
+        } else {
+            1
+        };
         let text = self.take().text;
         let (ty, units) = self.interval_units()?;
-        let amount = interval_amount(text.trim(), units).filter(|n| ty == Type::IntervalMillis || n.abs() < 1 << 31);
+        let amount = interval_amount(text.trim(), units)
+            .filter(|n| ty == Type::IntervalMillis || n.abs() < 1 << 31);
         let amount = amount.ok_or_else(|| {
-            let fields = units.iter().enumerate().map(|(index, unit)| match unit.separator {
-                Some(separator) if index > 0 => format!("{separator}{}", unit.name),
-                _ => unit.name.to_owned(),
-            });
+            let fields = units
+                .iter()
+                .enumerate()
+                .map(|(index, unit)| match unit.separator {
+                    Some(separator) if index > 0 => format!("{separator}{}", unit.name),
+                    _ => unit.name.to_owned(),
+                });
             let form = fields.collect::<String>().to_lowercase();
-            Mistake::new("this interval cannot be read").help(format!("write '{form}' in digits, each in its range"))
+            Mistake::new("this interval cannot be read")
+                .help(format!("write '{form}' in digits, each in its range"))
         })?;
         Ok(Expr::literal(Cell::Int(sign * amount), ty))
     }
@@ -97,7 +118,10 @@ impl Parser {
     /// An interval of one of the unit that comes next.
     pub fn one_unit(&mut self) -> Parsed<Expr> {
         let index = self.interval_unit()?;
-        Ok(Expr::literal(Cell::Int(UNITS[index].size), interval_type(index)))
+        Ok(Expr::literal(
+            Cell::Int(UNITS[index].size),
+            interval_type(index),
+        ))
     }
 
     pub fn interval_type(&mut self) -> Parsed<Type> {
@@ -106,16 +130,24 @@ impl Parser {
 
     fn interval_units(&mut self) -> Parsed<(Type, &'static [Unit])> {
         let (first, start) = (self.interval_unit()?, self.here());
-        let last = if self.eat("TO") { self.interval_unit()? } else { first };
+        let last = if self.eat("TO") {
+            self.interval_unit()?
+        } else {
+            first
+        };
         let units = UNITS.get(first..=last).filter(|units| {
-            units.split_first().is_some_and(|(_, later)| later.iter().all(|unit| unit.separator.is_some()))
+            units
+                .split_first()
+                .is_some_and(|(_, later)| later.iter().all(|unit| unit.separator.is_some()))
         });
-        let units = units.ok_or_else(|| Mistake::new("no interval has this range").at(self.since(&start)))?;
+        let units = units
+            .ok_or_else(|| Mistake::new("no interval has this range").at(self.since(&start)))?;
         Ok((interval_type(first), units))
     }
 
     fn interval_unit(&mut self) -> Parsed<usize> {
-        let index = unit_index(self.peek()).ok_or_else(|| self.expected("YEAR, MONTH, DAY, HOUR, MINUTE or SECOND"))?;
+        let index = unit_index(self.peek())
+            .ok_or_else(|| self.expected("YEAR, MONTH, DAY, HOUR, MINUTE or SECOND"))?;
         self.take();
         // A precision only limits how many digits Flink lets one write.
         if self.sees("(") {
@@ -126,7 +158,9 @@ impl Parser {
 }
 
 fn unit_index(token: &Token) -> Option<usize> {
-    UNITS.iter().position(|unit| token.is(unit.name) || token.is(&format!("{}S", unit.name)))
+    UNITS
+        .iter()
+        .position(|unit| token.is(unit.name) || token.is(&format!("{}S", unit.name)))
 }
 
 pub fn is_unit(token: &Token) -> bool {
@@ -134,12 +168,22 @@ pub fn is_unit(token: &Token) -> bool {
 }
 
 fn interval_type(unit: usize) -> Type {
-    if unit < MONTH_UNITS { Type::IntervalMonths } else { Type::IntervalMillis }
+    if unit < MONTH_UNITS {
+        Type::IntervalMonths
+    } else {
+        Type::IntervalMillis
+    }
 }
 
 fn interval_amount(text: &str, units: &[Unit]) -> Option<i64> {
-    let digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse::<i64>().ok())?;
-    let (sign, mut rest) = text.strip_prefix('-').map_or((1, text.trim_start_matches('+')), |rest| (-1, rest));
+    let digits = |text: &str| {
+        text.bytes()
+            .all(|byte| byte.is_ascii_digit())
+            .then(|| text.parse::<i64>().ok())?
+    };
+    let (sign, mut rest) = text
+        .strip_prefix('-')
+        .map_or((1, text.trim_start_matches('+')), |rest| (-1, rest));
     let mut total = 0;
     if units.last()?.name == "SECOND"
         && let Some((whole, fraction)) = rest.split_once('.')
@@ -149,33 +193,61 @@ fn interval_amount(text: &str, units: &[Unit]) -> Option<i64> {
     }
     for pair in units.windows(2).rev() {
         let (before, field) = rest.rsplit_once(pair[1].separator?)?;
-        total += digits(field)?.checked_mul(pair[1].size).filter(|amount| *amount < pair[0].size)?;
+        total += digits(field)?
+            .checked_mul(pair[1].size)
+            .filter(|amount| *amount < pair[0].size)?;
         rest = before;
     }
-    Some(sign * digits(rest)?.checked_mul(units.first()?.size)?.checked_add(total)?)
+    Some(
+        sign * digits(rest)?
+            .checked_mul(units.first()?.size)?
+            .checked_add(total)?,
+    )
 }
 
 fn number(text: &str) -> Parsed<Expr> {
     let too_large = || Mistake::new("this number is out of range");
     if text.contains(['e', 'E']) {
-        let value = text.parse().ok().filter(|value: &f64| value.is_finite()).ok_or_else(too_large)?;
+        let value = text
+            .parse()
+            .ok()
+            .filter(|value: &f64| value.is_finite())
+            .ok_or_else(too_large)?;
         return Ok(Expr::literal(Cell::Double(value), Type::Double));
     }
     if let Ok(value) = text.trim_end_matches('.').parse::<i64>() {
         return Ok(Expr::literal(
             Cell::Int(value),
-            if i32::try_from(value).is_ok() { Type::Int } else { Type::BigInt },
+            if i32::try_from(value).is_ok() {
+                Type::Int
+            } else {
+                Type::BigInt
+            },
         ));
     }
-    let scale = text.split_once('.').map_or(0, |(_, fraction)| fraction.len());
-    let scale = u8::try_from(scale).ok().filter(|scale| *scale <= MAX_PRECISION).ok_or_else(too_large)?;
-    let precision = text.bytes().filter(u8::is_ascii_digit).count().min(MAX_PRECISION.into()) as u8;
+    let scale = text
+        .split_once('.')
+        .map_or(0, |(_, fraction)| fraction.len());
+    let scale = u8::try_from(scale)
+        .ok()
+        .filter(|scale| *scale <= MAX_PRECISION)
+        .ok_or_else(too_large)?;
+    let precision = text
+        .bytes()
+        .filter(u8::is_ascii_digit)
+        .count()
+        .min(MAX_PRECISION.into()) as u8;
     let value = Decimal::parse(text, precision, scale).map_err(|_| too_large())?;
-    Ok(Expr::literal(Cell::Decimal(value), Type::Decimal { precision, scale }))
+    Ok(Expr::literal(
+        Cell::Decimal(value),
+        Type::Decimal { precision, scale },
+    ))
 }
 
 fn temporal(keyword: &str, text: &str) -> Parsed<Expr> {
-    let digits = text.rsplit_once('.').map_or(0, |(_, fraction)| fraction.trim_end().len().min(9) as u8);
+    let digits = text
+        .rsplit_once('.')
+        .map_or(0, |(_, fraction)| fraction.trim_end().len().min(9) as u8);
     let ty = match keyword {
         "DATE" => Type::Date,
         "TIME" => Type::Time(digits),
@@ -189,10 +261,14 @@ fn temporal(keyword: &str, text: &str) -> Parsed<Expr> {
 }
 
 fn binary(digits: &str) -> Parsed<Expr> {
-    let bytes = hex::decode(digits).map_err(|_| Mistake::new("a binary literal needs pairs of hex digits"))?;
+    let bytes = hex::decode(digits)
+        .map_err(|_| Mistake::new("a binary literal needs pairs of hex digits"))?;
     let mut arena = Arena::default();
     let cell = arena.add_bytes(&bytes);
-    Ok(Expr { ty: Type::Binary(bytes.len() as u32), node: Node::Literal(cell, Arc::new(arena)) })
+    Ok(Expr {
+        ty: Type::Binary(bytes.len() as u32),
+        node: Node::Literal(cell, Arc::new(arena)),
+    })
 }
 
 /// `U&'\263A'`, whose escapes are UTF-16 units.

@@ -28,17 +28,31 @@ enum Within {
     BlockComment(usize),
 }
 
-pub fn expand(script: &str, parameter: &dyn Fn(&str) -> Option<String>) -> Result<Expanded, Mistake> {
+pub fn expand(
+    script: &str,
+    parameter: &dyn Fn(&str) -> Option<String>,
+) -> Result<Expanded, Mistake> {
     expand_from(Within::Code, script, parameter)
 }
 
 /// For plain text, which has no quotes or comments. Also returns the names that were used.
-pub fn expand_text(text: &str, parameter: &dyn Fn(&str) -> Option<String>) -> Result<(String, Vec<String>), Mistake> {
-    expand_from(Within::Text, text, parameter).map(|out| (out.text, out.parameters.into_iter().collect()))
+pub fn expand_text(
+    text: &str,
+    parameter: &dyn Fn(&str) -> Option<String>,
+) -> Result<(String, Vec<String>), Mistake> {
+    expand_from(Within::Text, text, parameter)
+        .map(|out| (out.text, out.parameters.into_iter().collect()))
 }
 
-fn expand_from(within: Within, script: &str, parameter: &dyn Fn(&str) -> Option<String>) -> Result<Expanded, Mistake> {
-    let mut out = Expanded { within, ..Expanded::default() };
+fn expand_from(
+    within: Within,
+    script: &str,
+    parameter: &dyn Fn(&str) -> Option<String>,
+) -> Result<Expanded, Mistake> {
+    let mut out = Expanded {
+        within,
+        ..Expanded::default()
+    };
     let mut at = 0;
     check_size(script.len())?;
     while let Some(next) = script[at..].chars().next() {
@@ -62,21 +76,33 @@ fn expand_from(within: Within, script: &str, parameter: &dyn Fn(&str) -> Option<
 
 fn check_size(bytes: usize) -> Result<(), Mistake> {
     if bytes > limits::SCRIPT_BYTES {
-        return Err(Mistake::new(format!("the script is larger than {} MiB", limits::SCRIPT_BYTES >> 20)));
+        return Err(Mistake::new(format!(
+            "the script is larger than {} MiB",
+            limits::SCRIPT_BYTES >> 20
+        )));
     }
     Ok(())
 }
 
 fn name_at(text: &str) -> Option<&str> {
-    let rest = text.strip_prefix("${").filter(|rest| rest.starts_with(|c: char| c.is_alphabetic() || c == '_'))?;
-    rest.split(|c: char| !c.is_alphanumeric() && !"_.-".contains(c)).next()
+    let rest = text
+        .strip_prefix("${")
+        .filter(|rest| rest.starts_with(|c: char| c.is_alphabetic() || c == '_'))?;
+    rest.split(|c: char| !c.is_alphanumeric() && !"_.-".contains(c))
+        .next()
 }
 
 impl Expanded {
     /// Where a range of `text` stands in the script.
     pub fn place(&self, range: Range<usize>) -> Place {
-        let last = self.origins.get(range.end.saturating_sub(1)).map_or(0, |origin| origin.end as usize);
-        let first = self.origins.get(range.start).map_or(last, |origin| origin.start as usize);
+        let last = self
+            .origins
+            .get(range.end.saturating_sub(1))
+            .map_or(0, |origin| origin.end as usize);
+        let first = self
+            .origins
+            .get(range.start)
+            .map_or(last, |origin| origin.start as usize);
         first.min(last)..last
     }
 
@@ -90,24 +116,35 @@ impl Expanded {
     ) -> Result<usize, Mistake> {
         let head = "${".len() + name.len();
         let tail = rest[head..].split_once('}').map(|(tail, _)| tail);
-        let Some(tail) = tail.filter(|tail| tail.is_empty() || tail.starts_with(":-") && !tail.contains('\n')) else {
+        let Some(tail) =
+            tail.filter(|tail| tail.is_empty() || tail.starts_with(":-") && !tail.contains('\n'))
+        else {
             let help = "write ${NAME} or ${NAME:-default}, or $${ for the two characters ${";
-            return Err(Mistake::new("this parameter is not closed").help(help).at(at..at + head));
+            return Err(Mistake::new("this parameter is not closed")
+                .help(help)
+                .at(at..at + head));
         };
         let place = at..at + head + tail.len() + 1;
         let default = tail.strip_prefix(":-");
-        if default.is_some_and(|default| name_at(&default[default.find("${").unwrap_or(0)..]).is_some()) {
+        if default
+            .is_some_and(|default| name_at(&default[default.find("${").unwrap_or(0)..]).is_some())
+        {
             return Err(Mistake::new("a default cannot hold another parameter").at(place));
         }
         let value = parameter(name).filter(|value| !value.is_empty() || default.is_none());
         let text = match (value, default, self.within) {
-            (Some(value), _, Within::Quotes(quote)) => value.replace(quote, &format!("{quote}{quote}")),
+            (Some(value), _, Within::Quotes(quote)) => {
+                value.replace(quote, &format!("{quote}{quote}"))
+            }
             (Some(value), ..) => value,
             (None, Some(default), _) => default.to_owned(),
             (None, None, _) => {
-                let help =
-                    format!("set {name} in the environment, pass it with -p NAME=VALUE, or write ${{{name}:-default}}");
-                return Err(Mistake::new(format!("the parameter `{name}` is not set")).help(help).at(place));
+                let help = format!(
+                    "set {name} in the environment, pass it with -p NAME=VALUE, or write ${{{name}:-default}}"
+                );
+                return Err(Mistake::new(format!("the parameter `{name}` is not set"))
+                    .help(help)
+                    .at(place));
             }
         };
         self.push(&text, place.clone());
@@ -119,17 +156,22 @@ impl Expanded {
     fn push(&mut self, text: &str, origin: Place) {
         for next in text.chars() {
             self.text.push(next);
-            self.origins.resize(self.text.len(), origin.start as u32..origin.end as u32);
+            self.origins
+                .resize(self.text.len(), origin.start as u32..origin.end as u32);
             let end = self.text.len();
             self.within = match (self.within, next) {
                 (Within::Code, '\'' | '`') => Within::Quotes(next),
-                (Within::Code, _) if starts_line_comment(&self.text, end.saturating_sub(2)) => Within::LineComment,
+                (Within::Code, _) if starts_line_comment(&self.text, end.saturating_sub(2)) => {
+                    Within::LineComment
+                }
                 (Within::Code, _) if self.text.ends_with("/*") => Within::BlockComment(end),
                 (Within::Quotes(quote), _) if next == quote => Within::Code,
                 (Within::LineComment, '\n' | '\r') => Within::Code,
                 // `/*+` opens a hint, which is code.
                 (Within::BlockComment(start), '+') if end == start + 1 => Within::Code,
-                (Within::BlockComment(start), _) if self.text[start..].ends_with("*/") => Within::Code,
+                (Within::BlockComment(start), _) if self.text[start..].ends_with("*/") => {
+                    Within::Code
+                }
                 (within, _) => within,
             };
         }

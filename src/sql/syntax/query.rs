@@ -8,13 +8,22 @@ use crate::settings::{Mistake, Origin, Setting};
 use crate::sql::limits;
 
 /// They steer joins and state that only Flink has.
-const IDLE_HINTS: [&str; 6] =
-    ["BROADCAST", "SHUFFLE_HASH", "SHUFFLE_MERGE", "NEST_LOOP", "STATE_TTL", "JSON_AGGREGATE_WRAPPED"];
+const IDLE_HINTS: [&str; 6] = [
+    "BROADCAST",
+    "SHUFFLE_HASH",
+    "SHUFFLE_MERGE",
+    "NEST_LOOP",
+    "STATE_TTL",
+    "JSON_AGGREGATE_WRAPPED",
+];
 
 impl Parser {
     /// Whether a query comes next, perhaps in parentheses.
     pub fn sees_query(&self) -> bool {
-        let first = (0..).map(|distance| self.ahead(distance)).take(limits::NESTING).find(|t| !t.is("("));
+        let first = (0..)
+            .map(|distance| self.ahead(distance))
+            .take(limits::NESTING)
+            .find(|t| !t.is("("));
         first.is_some_and(|token| token.is("SELECT") || token.is("WITH"))
             || self.sees("( TABLE") && !self.ahead(2).is("(")
             || self.sees("( VALUES")
@@ -23,7 +32,11 @@ impl Parser {
     pub fn query(&mut self) -> Parsed<Query> {
         self.nested(|this| {
             let place = this.here();
-            let with = if this.eat("WITH") { this.list(Self::named_query)? } else { Vec::new() };
+            let with = if this.eat("WITH") {
+                this.list(Self::named_query)?
+            } else {
+                Vec::new()
+            };
             let mut parts = vec![this.query_part()?];
             while this.eat("UNION ALL") {
                 parts.push(this.query_part()?);
@@ -36,7 +49,10 @@ impl Parser {
     }
 
     fn named_query(&mut self) -> Parsed<(Alias, Query)> {
-        let alias = Alias { name: self.name()?, columns: self.names()? };
+        let alias = Alias {
+            name: self.name()?,
+            columns: self.names()?,
+        };
         self.expect("AS")?;
         Ok((alias, self.subquery()?))
     }
@@ -61,7 +77,14 @@ impl Parser {
         let place = self.here();
         if self.eat("TABLE") {
             let (items, from) = (vec![Item::All(Vec::new())], self.operand()?);
-            return Ok(Select { hints: Vec::new(), items, from, joins: Vec::new(), filter: None, place });
+            return Ok(Select {
+                hints: Vec::new(),
+                items,
+                from,
+                joins: Vec::new(),
+                filter: None,
+                place,
+            });
         }
         self.expect("SELECT")?;
         let hints = self.hints("LOOKUP")?;
@@ -77,11 +100,20 @@ impl Parser {
         let filter = self.eat("WHERE").then(|| self.term()).transpose()?;
         self.refuse(&["GROUP BY", "HAVING"], &refusal::AGGREGATION)?;
         self.refuse(&["WINDOW"], &refusal::WINDOW)?;
-        Ok(Select { hints, items, from, joins, filter, place })
+        Ok(Select {
+            hints,
+            items,
+            from,
+            joins,
+            filter,
+            place,
+        })
     }
 
     fn item(&mut self) -> Parsed<Item> {
-        let dots = (0..).take_while(|step| self.ahead(2 * step + 1).is(".")).count();
+        let dots = (0..)
+            .take_while(|step| self.ahead(2 * step + 1).is("."))
+            .count();
         if self.ahead(2 * dots).is("*") {
             let path = if dots == 0 { Vec::new() } else { self.path()? };
             self.expect(if dots == 0 { "*" } else { ". *" })?;
@@ -91,7 +123,9 @@ impl Parser {
     }
 
     fn alias_name(&mut self) -> Parsed<Option<Name>> {
-        (self.eat("AS") || self.sees_name()).then(|| self.name()).transpose()
+        (self.eat("AS") || self.sees_name())
+            .then(|| self.name())
+            .transpose()
     }
 
     fn joined(&mut self) -> Parsed<(Operand, Vec<Join>)> {
@@ -110,13 +144,32 @@ impl Parser {
     }
 
     fn join(&mut self) -> Parsed<Option<Join>> {
-        self.refuse(&["RIGHT JOIN", "RIGHT OUTER JOIN", "FULL JOIN", "FULL OUTER JOIN"], &refusal::JOIN_SIDE)?;
+        self.refuse(
+            &[
+                "RIGHT JOIN",
+                "RIGHT OUTER JOIN",
+                "FULL JOIN",
+                "FULL OUTER JOIN",
+            ],
+            &refusal::JOIN_SIDE,
+        )?;
         self.refuse(&["NATURAL"], &refusal::NATURAL_JOIN)?;
-        let Some(kind) = self.eat_any(&[",", "CROSS JOIN", "JOIN", "INNER JOIN", "LEFT JOIN", "LEFT OUTER JOIN"])
-        else {
+        let Some(kind) = self.eat_any(&[
+            ",",
+            "CROSS JOIN",
+            "JOIN",
+            "INNER JOIN",
+            "LEFT JOIN",
+            "LEFT OUTER JOIN",
+        ]) else {
             return Ok(None);
         };
-        let mut join = Join { operand: self.operand()?, outer: kind.starts_with("LEFT"), on: None, using: Vec::new() };
+        let mut join = Join {
+            operand: self.operand()?,
+            outer: kind.starts_with("LEFT"),
+            on: None,
+            using: Vec::new(),
+        };
         if self.eat("ON") {
             join.on = Some(self.term()?);
         } else if self.eat("USING") {
@@ -141,17 +194,31 @@ impl Parser {
             Rows::Query(self.subquery()?)
         } else {
             let (name, options) = (self.table_name()?, self.table_hints()?);
-            let as_of = self.eat("FOR SYSTEM_TIME AS OF").then(|| self.term()).transpose()?;
-            Rows::Named { name, options, as_of }
+            let as_of = self
+                .eat("FOR SYSTEM_TIME AS OF")
+                .then(|| self.term())
+                .transpose()?;
+            Rows::Named {
+                name,
+                options,
+                as_of,
+            }
         };
         let place = self.since(&start);
         let alias = match self.alias_name()? {
-            Some(name) => Some(Alias { name, columns: self.names()? }),
+            Some(name) => Some(Alias {
+                name,
+                columns: self.names()?,
+            }),
             None => None,
         };
         if self.sees("FOR") {
             let help = "write `JOIN table FOR SYSTEM_TIME AS OF stream.proc_time AS alias ON …`, in that order";
-            return Err(Mistake::new("FOR SYSTEM_TIME AS OF must follow a table's name").help(help).at(self.here()));
+            return Err(
+                Mistake::new("FOR SYSTEM_TIME AS OF must follow a table's name")
+                    .help(help)
+                    .at(self.here()),
+            );
         }
         self.refuse(&["MATCH_RECOGNIZE"], &refusal::PATTERN)?;
         self.refuse(&["TABLESAMPLE"], &refusal::SAMPLING)?;
@@ -160,7 +227,11 @@ impl Parser {
 
     /// The settings of any OPTIONS hints.
     pub fn table_hints(&mut self) -> Parsed<Vec<Setting>> {
-        Ok(self.hints("OPTIONS")?.into_iter().flat_map(|hint| hint.options).collect())
+        Ok(self
+            .hints("OPTIONS")?
+            .into_iter()
+            .flat_map(|hint| hint.options)
+            .collect())
     }
 
     /// Returns the hints named `wanted`, the only kind that has an effect in this place.
@@ -179,7 +250,10 @@ impl Parser {
         let name = self.any_name()?;
         let spelling = name.text.to_ascii_uppercase();
         if spelling == wanted {
-            return Ok(Some(Hint { name, options: self.parenthesized(Self::hint_option)? }));
+            return Ok(Some(Hint {
+                name,
+                options: self.parenthesized(Self::hint_option)?,
+            }));
         }
         let mistake = match spelling.as_str() {
             "OPTIONS" => Mistake::new("an OPTIONS hint belongs right after a table's name"),
@@ -202,6 +276,10 @@ impl Parser {
         }
         let key = self.any_name()?;
         self.expect("=")?;
-        Ok(Setting { key: key.text, value: self.text()?, origin: Origin::Job(key.place) })
+        Ok(Setting {
+            key: key.text,
+            value: self.text()?,
+            origin: Origin::Job(key.place),
+        })
     }
 }

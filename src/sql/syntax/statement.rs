@@ -17,7 +17,11 @@ pub fn parse(text: &Expanded) -> Parsed<Script> {
     while parser.peek().kind != Kind::End {
         let start = parser.here();
         // A job's INSERTs always run together, so a statement set only has to be closed.
-        if open_set.is_none() && parser.eat_any(&["BEGIN STATEMENT SET", "EXECUTE STATEMENT SET BEGIN"]).is_some() {
+        if open_set.is_none()
+            && parser
+                .eat_any(&["BEGIN STATEMENT SET", "EXECUTE STATEMENT SET BEGIN"])
+                .is_some()
+        {
             open_set = Some(parser.since(&start));
             continue;
         } else if open_set.is_some() && parser.eat("END") {
@@ -30,8 +34,13 @@ pub fn parse(text: &Expanded) -> Parsed<Script> {
         }
     }
     match open_set {
-        Some(place) => Err(Mistake::new("this statement set is not closed").help("add `END;`").at(place)),
-        None => Ok(Script { no_effect: parser.no_effect, ..script }),
+        Some(place) => Err(Mistake::new("this statement set is not closed")
+            .help("add `END;`")
+            .at(place)),
+        None => Ok(Script {
+            no_effect: parser.no_effect,
+            ..script
+        }),
     }
 }
 
@@ -41,7 +50,9 @@ impl Parser {
             self.set(script)?;
         } else if self.eat("RESET") {
             let key = (self.peek().kind == Kind::Text).then(|| self.take().text);
-            script.settings.retain(|setting| key.as_ref().is_some_and(|key| *key != setting.key));
+            script
+                .settings
+                .retain(|setting| key.as_ref().is_some_and(|key| *key != setting.key));
         } else if self.eat("CREATE") {
             script.statements.push(self.create()?);
         } else if self.eat("DROP") {
@@ -52,29 +63,49 @@ impl Parser {
             script.statements.push(Statement::Select(self.query()?));
         } else if self.eat("USE") {
             self.use_default()?;
-        } else if let Some(phrase) = self.eat_any(&["ADD JAR", "ADD FILE", "REMOVE JAR", "SHOW", "DESCRIBE", "DESC"]) {
+        } else if let Some(phrase) = self.eat_any(&[
+            "ADD JAR",
+            "ADD FILE",
+            "REMOVE JAR",
+            "SHOW",
+            "DESCRIBE",
+            "DESC",
+        ]) {
             self.no_effect.push(format!("the statement {phrase}"));
             // Stopping at a word that starts a statement keeps a missing `;` from swallowing it.
-            let is_end = |this: &Self| [";", "INSERT", "SELECT", "SET"].iter().any(|word| this.sees(word));
+            let is_end = |this: &Self| {
+                [";", "INSERT", "SELECT", "SET"]
+                    .iter()
+                    .any(|word| this.sees(word))
+            };
             while self.peek().kind != Kind::End && !is_end(self) {
                 self.take();
             }
         } else {
             self.refuse(&["ALTER"], &refusal::ALTERATION)?;
             self.refuse(&["EXPLAIN", "COMPILE", "EXECUTE PLAN"], &refusal::EXPLAIN)?;
-            self.refuse(&["UPDATE", "DELETE", "TRUNCATE", "MERGE", "UPSERT", "REPLACE"], &refusal::REWRITING)?;
+            self.refuse(
+                &["UPDATE", "DELETE", "TRUNCATE", "MERGE", "UPSERT", "REPLACE"],
+                &refusal::REWRITING,
+            )?;
             self.refuse(&["LOAD MODULE", "UNLOAD MODULE", "CALL"], &refusal::JAVA)?;
             let known = ["CREATE", "INSERT", "SELECT", "SET", "DROP"];
-            return Err(self.expected("a statement").suggest(&self.peek().text, known));
+            return Err(self
+                .expected("a statement")
+                .suggest(&self.peek().text, known));
         }
         Ok(())
     }
 
     fn set(&mut self, script: &mut Script) -> Parsed<()> {
         let setting = self.setting()?;
-        let is_query = |statement: &Statement| matches!(statement, Statement::Insert(_) | Statement::Select(_));
+        let is_query = |statement: &Statement| {
+            matches!(statement, Statement::Insert(_) | Statement::Select(_))
+        };
         if setting.key == "table.local-time-zone" && script.statements.iter().any(is_query) {
-            return Err(setting.mistake("a job has one time zone").help("set it before the first INSERT"));
+            return Err(setting
+                .mistake("a job has one time zone")
+                .help("set it before the first INSERT"));
         }
         script.settings.push(setting);
         Ok(())
@@ -84,14 +115,26 @@ impl Parser {
         self.refuse(&["MODULES"], &refusal::JAVA)?;
         self.eat("CATALOG");
         let path = self.path()?;
-        let other = path.iter().find(|name| !DEFAULT_PATH.iter().any(|part| name.text.eq_ignore_ascii_case(part)));
-        other.map_or(Ok(()), |name| Err(refusal::CATALOG.of(&format!("USE {}", name.text), name.place.clone())))
+        let other = path.iter().find(|name| {
+            !DEFAULT_PATH
+                .iter()
+                .any(|part| name.text.eq_ignore_ascii_case(part))
+        });
+        other.map_or(Ok(()), |name| {
+            Err(refusal::CATALOG.of(&format!("USE {}", name.text), name.place.clone()))
+        })
     }
 
     /// Reads up to TABLE or VIEW. Returns that word, and whether it is temporary.
     fn object(&mut self) -> Parsed<(&'static str, bool)> {
         let temporary = self.eat("TEMPORARY");
-        let functions = ["FUNCTION", "SYSTEM FUNCTION", "SCALAR FUNCTION", "TABLE FUNCTION", "AGGREGATE FUNCTION"];
+        let functions = [
+            "FUNCTION",
+            "SYSTEM FUNCTION",
+            "SCALAR FUNCTION",
+            "TABLE FUNCTION",
+            "AGGREGATE FUNCTION",
+        ];
         self.refuse(&functions, &refusal::JAVA)?;
         self.refuse(&["CATALOG", "DATABASE"], &refusal::CATALOG)?;
         self.refuse(&["OR REPLACE"], &refusal::ALTERATION)?;
@@ -100,7 +143,11 @@ impl Parser {
 
     fn create(&mut self) -> Parsed<Statement> {
         let (object, temporary) = self.object()?;
-        let creation = Creation { temporary, if_not_exists: self.eat("IF NOT EXISTS"), name: self.table_name()? };
+        let creation = Creation {
+            temporary,
+            if_not_exists: self.eat("IF NOT EXISTS"),
+            name: self.table_name()?,
+        };
         if object == "TABLE" {
             let definition = self.table_definition(&creation.name)?;
             return Ok(Statement::CreateTable(creation, Box::new(definition)));
@@ -113,7 +160,10 @@ impl Parser {
 
     fn drop(&mut self) -> Parsed<Statement> {
         self.object()?;
-        Ok(Statement::Drop { if_exists: self.eat("IF EXISTS"), name: self.table_name()? })
+        Ok(Statement::Drop {
+            if_exists: self.eat("IF EXISTS"),
+            name: self.table_name()?,
+        })
     }
 
     fn insert(&mut self) -> Parsed<Insert> {
@@ -123,8 +173,17 @@ impl Parser {
         let table = self.table_name()?;
         let options = self.table_hints()?;
         self.refuse(&["PARTITION"], &refusal::LAYOUT)?;
-        let columns = if self.sees_query() { Vec::new() } else { self.names()? };
-        Ok(Insert { table, options, columns, query: self.query()? })
+        let columns = if self.sees_query() {
+            Vec::new()
+        } else {
+            self.names()?
+        };
+        Ok(Insert {
+            table,
+            options,
+            columns,
+            query: self.query()?,
+        })
     }
 
     /// Names with dots between. It stops before `.*`.

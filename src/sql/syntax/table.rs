@@ -31,7 +31,10 @@ impl Parser {
             let column = self.any_name()?;
             self.expect("AS")?;
             self.term()?;
-            self.no_effect.push(format!("table `{}`: WATERMARK FOR `{}`", table.text, column.text));
+            self.no_effect.push(format!(
+                "table `{}`: WATERMARK FOR `{}`",
+                table.text, column.text
+            ));
             schema.watermark = Some(column);
         } else if self.sees("CONSTRAINT") || self.sees("PRIMARY KEY") || self.sees("UNIQUE (") {
             self.primary_key(None, schema)?;
@@ -52,9 +55,12 @@ impl Parser {
         self.expect("PRIMARY KEY")?;
         if !schema.primary_key.is_empty() {
             let help = "for a key of several columns, write PRIMARY KEY (a, b) NOT ENFORCED";
-            return Err(Mistake::new("the table has a primary key already").help(help).at(self.since(&start)));
+            return Err(Mistake::new("the table has a primary key already")
+                .help(help)
+                .at(self.since(&start)));
         }
-        schema.primary_key = column.map_or_else(|| self.names(), |column| Ok(vec![column.clone()]))?;
+        schema.primary_key =
+            column.map_or_else(|| self.names(), |column| Ok(vec![column.clone()]))?;
         if schema.primary_key.is_empty() {
             return Err(Mistake::new("this key names no column").at(self.since(&start)));
         }
@@ -70,12 +76,23 @@ impl Parser {
             return Ok(ColumnDefinition::Computed(name, term));
         }
         let (ty, not_null) = self.type_and_nullability()?;
-        let mut column = Column { not_null, place: name.place.clone(), ..Column::new(&name.text, ty) };
+        let mut column = Column {
+            not_null,
+            place: name.place.clone(),
+            ..Column::new(&name.text, ty)
+        };
         let mut is_virtual = false;
         if self.eat("METADATA") {
-            column.metadata = Some(if self.eat("FROM") { self.text()? } else { name.text.clone() });
+            column.metadata = Some(if self.eat("FROM") {
+                self.text()?
+            } else {
+                name.text.clone()
+            });
             is_virtual = self.eat("VIRTUAL");
-        } else if ["CONSTRAINT", "PRIMARY", "UNIQUE"].iter().any(|word| self.sees(word)) {
+        } else if ["CONSTRAINT", "PRIMARY", "UNIQUE"]
+            .iter()
+            .any(|word| self.sees(word))
+        {
             self.primary_key(Some(&name), schema)?;
         }
         column.comment = self.comment()?;
@@ -83,7 +100,10 @@ impl Parser {
     }
 
     fn like(&mut self) -> Parsed<Like> {
-        let mut like = Like { base: self.table_name()?, rules: Vec::new() };
+        let mut like = Like {
+            base: self.table_name()?,
+            rules: Vec::new(),
+        };
         if self.eat("(") {
             while !self.eat(")") {
                 like.rules.push(self.like_rule()?);
@@ -99,9 +119,21 @@ impl Parser {
             "EXCLUDING" => Merge::Excluding,
             _ => Merge::Overwriting,
         };
-        let features =
-            ["GENERATED", "METADATA", "OPTIONS", "WATERMARKS", "ALL", "CONSTRAINTS", "PARTITIONS", "DISTRIBUTION"];
-        let feature = match self.expect_any(if merge == Merge::Overwriting { &features[..4] } else { &features })? {
+        let features = [
+            "GENERATED",
+            "METADATA",
+            "OPTIONS",
+            "WATERMARKS",
+            "ALL",
+            "CONSTRAINTS",
+            "PARTITIONS",
+            "DISTRIBUTION",
+        ];
+        let feature = match self.expect_any(if merge == Merge::Overwriting {
+            &features[..4]
+        } else {
+            &features
+        })? {
             "ALL" => None,
             "CONSTRAINTS" => Some(Feature::Constraints),
             "GENERATED" => Some(Feature::Generated),

@@ -33,28 +33,48 @@ impl Token {
 
 /// Longer ones first.
 const SYMBOLS: [&str; 25] = [
-    "/*+", "*/", "<>", "!=", "<=", ">=", "||", "(", ")", "[", "]", ",", ";", ".", "+", "-", "*", "/", "%", "=", "<",
-    ">", ":", "&", "?",
+    "/*+", "*/", "<>", "!=", "<=", ">=", "||", "(", ")", "[", "]", ",", ";", ".", "+", "-", "*",
+    "/", "%", "=", "<", ">", ":", "&", "?",
 ];
 
 /// The `//` of a URL in a bare SET starts none.
 pub fn starts_line_comment(text: &str, at: usize) -> bool {
-    let Some((before, rest)) = text.split_at_checked(at) else { return false };
+    let Some((before, rest)) = text.split_at_checked(at) else {
+        return false;
+    };
     rest.starts_with("--") || rest.starts_with("//") && !before.ends_with([':', '/'])
 }
 
 /// The last token is always [`Kind::End`].
 pub fn tokenize(script: &Expanded) -> Result<Vec<Token>, Mistake> {
-    let mut reader = Reader { script, at: 0, in_hint: false, tokens: Vec::new() };
+    let mut reader = Reader {
+        script,
+        at: 0,
+        in_hint: false,
+        tokens: Vec::new(),
+    };
     while let Some(next) = reader.skip_blanks()? {
         let starts_statement = reader.tokens.last().is_none_or(|token| token.is(";"));
         reader.token(next)?;
-        if starts_statement && reader.tokens.last().is_some_and(|token| token.is("SET") || token.is("RESET")) {
+        if starts_statement
+            && reader
+                .tokens
+                .last()
+                .is_some_and(|token| token.is("SET") || token.is("RESET"))
+        {
             reader.setting()?;
         }
     }
-    let place = reader.tokens.last().map_or(0..0, |token| token.place.clone());
-    reader.tokens.push(Token { kind: Kind::End, text: String::new(), place, starts_line: false });
+    let place = reader
+        .tokens
+        .last()
+        .map_or(0..0, |token| token.place.clone());
+    reader.tokens.push(Token {
+        kind: Kind::End,
+        text: String::new(),
+        place,
+        starts_line: false,
+    });
     Ok(reader.tokens)
 }
 
@@ -76,8 +96,15 @@ impl<'a> Reader<'a> {
 
     fn push(&mut self, kind: Kind, text: impl Into<String>, len: usize) {
         let place = self.script.place(self.at..self.at + len);
-        let starts_line = self.script.text[..self.at].trim_end_matches([' ', '\t']).ends_with(['\n', '\r']);
-        self.tokens.push(Token { kind, text: text.into(), place, starts_line });
+        let starts_line = self.script.text[..self.at]
+            .trim_end_matches([' ', '\t'])
+            .ends_with(['\n', '\r']);
+        self.tokens.push(Token {
+            kind,
+            text: text.into(),
+            place,
+            starts_line,
+        });
         self.at += len;
     }
 
@@ -85,13 +112,21 @@ impl<'a> Reader<'a> {
     fn skip_blanks(&mut self) -> Result<Option<char>, Mistake> {
         loop {
             let rest = self.rest();
-            let Some(next) = rest.chars().next() else { return Ok(None) };
+            let Some(next) = rest.chars().next() else {
+                return Ok(None);
+            };
             self.at += if next.is_whitespace() || next == '\u{feff}' {
                 next.len_utf8()
             } else if starts_line_comment(&self.script.text, self.at) {
                 rest.find(['\n', '\r']).unwrap_or(rest.len())
-            } else if let Some(comment) = rest.strip_prefix("/*").filter(|comment| !comment.starts_with('+')) {
-                comment.find("*/").ok_or_else(|| self.mistake("this comment is not closed", 2))? + 4
+            } else if let Some(comment) = rest
+                .strip_prefix("/*")
+                .filter(|comment| !comment.starts_with('+'))
+            {
+                comment
+                    .find("*/")
+                    .ok_or_else(|| self.mistake("this comment is not closed", 2))?
+                    + 4
             } else {
                 return Ok(Some(next));
             };
@@ -100,7 +135,8 @@ impl<'a> Reader<'a> {
 
     fn token(&mut self, next: char) -> Result<(), Mistake> {
         let rest = self.rest();
-        let is_known = |symbol: &&str| rest.starts_with(symbol) && (self.in_hint || *symbol != "*/");
+        let is_known =
+            |symbol: &&str| rest.starts_with(symbol) && (self.in_hint || *symbol != "*/");
         if next == '\'' || next == '`' {
             self.quoted(next)?;
         } else if let Some(len) = number_length(rest) {
@@ -122,7 +158,9 @@ impl<'a> Reader<'a> {
                     mistake.help("text goes in 'single quotes', and a name in `backticks`")
                 }
                 '#' => mistake.help("a comment starts with --"),
-                '，' | '；' | '（' | '）' | '＝' => mistake.help("this is the full-width form; use the ASCII one"),
+                '，' | '；' | '（' | '）' | '＝' => {
+                    mistake.help("this is the full-width form; use the ASCII one")
+                }
                 _ => mistake,
             });
         }
@@ -133,7 +171,10 @@ impl<'a> Reader<'a> {
         let rest = self.rest();
         let (mut text, mut len) = (String::new(), 1);
         loop {
-            let part = rest[len..].split_once(quote).ok_or_else(|| self.mistake("this quote is not closed", 1))?.0;
+            let part = rest[len..]
+                .split_once(quote)
+                .ok_or_else(|| self.mistake("this quote is not closed", 1))?
+                .0;
             text.push_str(part);
             len += part.len() + 1;
             if !rest[len..].starts_with(quote) {
@@ -142,7 +183,15 @@ impl<'a> Reader<'a> {
             text.push(quote);
             len += 1;
         }
-        self.push(if quote == '`' { Kind::Quoted } else { Kind::Text }, text, len);
+        self.push(
+            if quote == '`' {
+                Kind::Quoted
+            } else {
+                Kind::Text
+            },
+            text,
+            len,
+        );
         Ok(())
     }
 
@@ -163,11 +212,20 @@ impl<'a> Reader<'a> {
             Some(next) if !ends.contains(&next) => {
                 let rest = self.rest();
                 let ends_here = |&(at, c): &(usize, char)| {
-                    ends.contains(&c) || starts_line_comment(rest, at) || rest[at..].starts_with("/*")
+                    ends.contains(&c)
+                        || starts_line_comment(rest, at)
+                        || rest[at..].starts_with("/*")
                 };
-                let bare = rest[..rest.char_indices().find(ends_here).map_or(rest.len(), |(at, _)| at)].trim_end();
+                let bare = rest[..rest
+                    .char_indices()
+                    .find(ends_here)
+                    .map_or(rest.len(), |(at, _)| at)]
+                    .trim_end();
                 if bare.contains(['\'', '`']) {
-                    return Err(self.mistake("a setting that holds a quote must be in quotes itself", bare.len()));
+                    return Err(self.mistake(
+                        "a setting that holds a quote must be in quotes itself",
+                        bare.len(),
+                    ));
                 }
                 self.push(Kind::Text, bare, bare.len());
             }
@@ -183,7 +241,13 @@ fn is_in_word(c: char) -> bool {
 
 fn number_length(text: &str) -> Option<usize> {
     let bytes = text.as_bytes();
-    let digits = |from: usize| bytes.iter().skip(from).take_while(|byte| byte.is_ascii_digit()).count();
+    let digits = |from: usize| {
+        bytes
+            .iter()
+            .skip(from)
+            .take_while(|byte| byte.is_ascii_digit())
+            .count()
+    };
     let mut len = digits(0);
     if bytes.get(len) == Some(&b'.') && len + digits(len + 1) > 0 {
         len += 1 + digits(len + 1);

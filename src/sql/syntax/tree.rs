@@ -156,7 +156,11 @@ pub struct Operand {
 
 #[derive(Debug)]
 pub enum Rows {
-    Named { name: Name, options: Vec<Setting>, as_of: Option<Term> },
+    Named {
+        name: Name,
+        options: Vec<Setting>,
+        as_of: Option<Term>,
+    },
     Query(Query),
     Unnest(Term),
 }
@@ -197,10 +201,19 @@ impl Term {
             Form::Cast(inner, ..) | Form::Field(inner, _) => inner.depth,
         };
         if depth > limits::EXPRESSION_DEPTH {
-            let message = format!("this expression is more than {} operators deep", limits::EXPRESSION_DEPTH);
-            return Err(Mistake::new(message).help("compute a part of it in a view").at(place));
+            let message = format!(
+                "this expression is more than {} operators deep",
+                limits::EXPRESSION_DEPTH
+            );
+            return Err(Mistake::new(message)
+                .help("compute a part of it in a view")
+                .at(place));
         }
-        Ok(Self { form: Arc::new(form), place, depth })
+        Ok(Self {
+            form: Arc::new(form),
+            place,
+            depth,
+        })
     }
 
     /// The arguments, if this is a call of `name`.
@@ -213,6 +226,9 @@ impl Term {
 
     /// The conditions that AND joins.
     pub fn conjuncts(&self) -> Vec<&Self> {
-        self.call_of("AND").map_or_else(|| vec![self], |args| args.iter().flat_map(Self::conjuncts).collect())
+        self.call_of("AND").map_or_else(
+            || vec![self],
+            |args| args.iter().flat_map(Self::conjuncts).collect(),
+        )
     }
 }

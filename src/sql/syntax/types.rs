@@ -37,7 +37,8 @@ impl Parser {
 
     fn note_inner_not_null(&mut self, not_null: bool) {
         if not_null {
-            self.no_effect.push("NOT NULL in a CAST or inside a ROW, ARRAY or MAP".to_owned());
+            self.no_effect
+                .push("NOT NULL in a CAST or inside a ROW, ARRAY or MAP".to_owned());
         }
     }
 
@@ -74,7 +75,10 @@ impl Parser {
             "TIMESTAMP_LTZ" => Type::TimestampLtz(self.precision(6)?),
             "INTERVAL" => self.interval_type()?,
             "ARRAY" => Type::Array(self.type_between("<", Some(">"))?),
-            "MAP" => Type::Map(self.type_between("<", None)?, self.type_between(",", Some(">"))?),
+            "MAP" => Type::Map(
+                self.type_between("<", None)?,
+                self.type_between(",", Some(">"))?,
+            ),
             "ROW" => self.row()?,
             other => return Err(unknown_type(other).at(word.place)),
         })
@@ -96,7 +100,10 @@ impl Parser {
             }
             self.expect(")")?;
         }
-        Ok(Type::Decimal { precision: precision as u8, scale: scale as u8 })
+        Ok(Type::Decimal {
+            precision: precision as u8,
+            scale: scale as u8,
+        })
     }
 
     fn timestamp(&mut self) -> Parsed<Type> {
@@ -104,21 +111,34 @@ impl Parser {
         if self.sees("WITH TIME ZONE") {
             return Err(unknown_type("TIMESTAMP WITH TIME ZONE").at(self.here()));
         }
-        Ok(match self.eat_any(&["WITH LOCAL TIME ZONE", "WITHOUT TIME ZONE"]) {
-            Some("WITH LOCAL TIME ZONE") => Type::TimestampLtz(precision),
-            _ => Type::Timestamp(precision),
-        })
+        Ok(
+            match self.eat_any(&["WITH LOCAL TIME ZONE", "WITHOUT TIME ZONE"]) {
+                Some("WITH LOCAL TIME ZONE") => Type::TimestampLtz(precision),
+                _ => Type::Timestamp(precision),
+            },
+        )
     }
 
     fn row(&mut self) -> Parsed<Type> {
-        let close = if self.expect_any(&["<", "("])? == "<" { ">" } else { ")" };
+        let close = if self.expect_any(&["<", "("])? == "<" {
+            ">"
+        } else {
+            ")"
+        };
         let mut fields: Vec<Field> = Vec::new();
         self.list_until(close, |this| {
             let name = this.any_name()?;
             if fields.iter().any(|field| field.name == name.text) {
-                return Err(Mistake::new(format!("the ROW has a field `{}` already", name.text)).at(name.place));
+                return Err(
+                    Mistake::new(format!("the ROW has a field `{}` already", name.text))
+                        .at(name.place),
+                );
             } else if fields.len() == limits::COLUMNS {
-                return Err(Mistake::new(format!("the ROW has more than {} fields", limits::COLUMNS)).at(name.place));
+                return Err(Mistake::new(format!(
+                    "the ROW has more than {} fields",
+                    limits::COLUMNS
+                ))
+                .at(name.place));
             }
             fields.push(Field::new(name.text, this.data_type()?));
             if this.eat("COMMENT") || this.peek().kind == Kind::Text {
@@ -147,9 +167,15 @@ impl Parser {
     }
 
     pub fn whole_number(&mut self, what: &str, range: RangeInclusive<u32>) -> Parsed<u32> {
-        let number = self.peek().text.parse().ok().filter(|n| self.peek().kind == Kind::Number && range.contains(n));
-        let number =
-            number.ok_or_else(|| self.expected(&format!("{what} from {} to {}", range.start(), range.end())))?;
+        let number = self
+            .peek()
+            .text
+            .parse()
+            .ok()
+            .filter(|n| self.peek().kind == Kind::Number && range.contains(n));
+        let number = number.ok_or_else(|| {
+            self.expected(&format!("{what} from {} to {}", range.start(), range.end()))
+        })?;
         self.take();
         Ok(number)
     }

@@ -22,15 +22,28 @@ pub fn has_events(client: &Client<impl ClientContext>) -> bool {
 }
 
 /// The answer comes to the context's `commit_callback`. The crate's own asynchronous commit never reports one.
-pub fn start_commit(client: &Client<impl ClientContext>, offsets: &TopicPartitionList) -> KafkaResult<()> {
+pub fn start_commit(
+    client: &Client<impl ClientContext>,
+    offsets: &TopicPartitionList,
+) -> KafkaResult<()> {
     // SAFETY: the client and the list are alive, and the list is copied. The queue's handle is ours to release.
     let error = unsafe {
         let queue = c::rd_kafka_queue_get_main(client.native_ptr());
-        let error = c::rd_kafka_commit_queue(client.native_ptr(), offsets.ptr(), queue, None, ptr::null_mut());
+        let error = c::rd_kafka_commit_queue(
+            client.native_ptr(),
+            offsets.ptr(),
+            queue,
+            None,
+            ptr::null_mut(),
+        );
         c::rd_kafka_queue_destroy(queue);
         error
     };
-    if error.is_error() { Err(KafkaError::ConsumerCommit(error.into())) } else { Ok(()) }
+    if error.is_error() {
+        Err(KafkaError::ConsumerCommit(error.into()))
+    } else {
+        Ok(())
+    }
 }
 
 /// Lets the first member of a group start at once, on the mock broker that `client` owns.

@@ -35,19 +35,32 @@ impl RecordQueue {
         // SAFETY: the client is alive, and `self` keeps it and `reader` for as long as the queue.
         let queue = unsafe {
             let queue = c::rd_kafka_queue_new(consumer.client().native_ptr());
-            c::rd_kafka_queue_cb_event_enable(queue, Some(wake), ptr::from_ref(&*reader).cast_mut().cast());
+            c::rd_kafka_queue_cb_event_enable(
+                queue,
+                Some(wake),
+                ptr::from_ref(&*reader).cast_mut().cast(),
+            );
             queue
         };
-        Self { queue, consumer, limit: 1, _reader: reader }
+        Self {
+            queue,
+            consumer,
+            limit: 1,
+            _reader: reader,
+        }
     }
 
     /// Must precede each assignment of the partition, since unassigning undoes it.
     pub fn attach(&self, partition: &Partition) {
-        let topic = CString::new(partition.topic.as_bytes()).expect("the name came from a C string");
+        let topic =
+            CString::new(partition.topic.as_bytes()).expect("the name came from a C string");
         // SAFETY: the client and our queue are alive. The partition's handle is checked, and ours to release.
         unsafe {
-            let own =
-                c::rd_kafka_queue_get_partition(self.consumer.client().native_ptr(), topic.as_ptr(), partition.number);
+            let own = c::rd_kafka_queue_get_partition(
+                self.consumer.client().native_ptr(),
+                topic.as_ptr(),
+                partition.number,
+            );
             if !own.is_null() {
                 c::rd_kafka_queue_forward(own, self.queue);
                 c::rd_kafka_queue_destroy(own);
@@ -61,14 +74,23 @@ impl RecordQueue {
         // SAFETY: a `Message` is a non-null pointer, and the call writes as many of those as it returns, within the
         // capacity. `&mut self` rules out a concurrent call.
         unsafe {
-            let count = c::rd_kafka_consume_batch_queue(self.queue, 0, messages.as_mut_ptr().cast(), self.limit);
+            let count = c::rd_kafka_consume_batch_queue(
+                self.queue,
+                0,
+                messages.as_mut_ptr().cast(),
+                self.limit,
+            );
             messages.set_len(count.max(0) as usize);
         }
         let emptied_the_queue = messages.len() < self.limit;
         if let Some(largest) = messages.iter().map(|message| message.raw().len).max() {
             self.limit = (BYTES_PER_CALL / (largest + 1)).clamp(1, MESSAGES_PER_CALL);
         }
-        Fetched { messages, emptied_the_queue, _queue: self }
+        Fetched {
+            messages,
+            emptied_the_queue,
+            _queue: self,
+        }
     }
 }
 
@@ -93,8 +115,10 @@ pub struct Fetched<'a> {
 impl Fetched<'_> {
     /// Neighbouring messages of one partition, with its topic and number.
     pub fn runs(&self) -> impl Iterator<Item = (&str, i32, &[Message])> {
-        (self.messages.chunk_by(|a, b| (a.raw().rkt, a.raw().partition) == (b.raw().rkt, b.raw().partition)))
-            .map(|run| (run[0].topic(), run[0].raw().partition, run))
+        (self
+            .messages
+            .chunk_by(|a, b| (a.raw().rkt, a.raw().partition) == (b.raw().rkt, b.raw().partition)))
+        .map(|run| (run[0].topic(), run[0].raw().partition, run))
     }
 }
 
@@ -114,7 +138,9 @@ impl Message {
             return "";
         }
         // SAFETY: the message holds a reference to its topic, whose name is a C string.
-        unsafe { CStr::from_ptr(c::rd_kafka_topic_name(self.raw().rkt)) }.to_str().unwrap_or_default()
+        unsafe { CStr::from_ptr(c::rd_kafka_topic_name(self.raw().rkt)) }
+            .to_str()
+            .unwrap_or_default()
     }
 
     #[inline]
@@ -129,7 +155,11 @@ impl Message {
 
     /// An error's words, which are its payload.
     pub fn reason(&self) -> String {
-        String::from_utf8_lossy(self.bytes(self.raw().payload, self.raw().len).unwrap_or_default()).into_owned()
+        String::from_utf8_lossy(
+            self.bytes(self.raw().payload, self.raw().len)
+                .unwrap_or_default(),
+        )
+        .into_owned()
     }
 
     #[inline]
@@ -137,29 +167,39 @@ impl Message {
         let raw = self.raw();
         let mut kind = c::rd_kafka_timestamp_type_t::RD_KAFKA_TIMESTAMP_NOT_AVAILABLE;
         // SAFETY: the message is alive.
-        let (timestamp, epoch) =
-            unsafe { (c::rd_kafka_message_timestamp(raw, &mut kind), c::rd_kafka_message_leader_epoch(raw)) };
+        let (timestamp, epoch) = unsafe {
+            (
+                c::rd_kafka_message_timestamp(raw, &mut kind),
+                c::rd_kafka_message_leader_epoch(raw),
+            )
+        };
         Record {
             offset: raw.offset,
             key: self.bytes(raw.key, raw.key_len),
             payload: self.bytes(raw.payload, raw.len),
             headers,
             timestamp: (timestamp != -1).then_some(timestamp),
-            log_append_time: kind == c::rd_kafka_timestamp_type_t::RD_KAFKA_TIMESTAMP_LOG_APPEND_TIME,
+            log_append_time: kind
+                == c::rd_kafka_timestamp_type_t::RD_KAFKA_TIMESTAMP_LOG_APPEND_TIME,
             leader_epoch: (epoch >= 0).then_some(epoch),
         }
     }
 
     /// Puts the headers in `out`, whose buffers it uses again, and returns how many there are.
     pub fn read_headers(&self, out: &mut Vec<Header>) -> usize {
-        let (mut headers, mut name, mut value, mut size) = (ptr::null_mut(), ptr::null(), ptr::null(), 0);
+        let (mut headers, mut name, mut value, mut size) =
+            (ptr::null_mut(), ptr::null(), ptr::null(), 0);
         // SAFETY: the message is alive, and owns the headers.
         if unsafe { c::rd_kafka_message_headers(self.0.as_ptr(), &mut headers) }.is_error() {
             return 0;
         }
         let mut count = 0;
         // SAFETY: as above. An index past the end is an error.
-        while !unsafe { c::rd_kafka_header_get_all(headers, count, &mut name, &mut value, &mut size) }.is_error() {
+        while !unsafe {
+            c::rd_kafka_header_get_all(headers, count, &mut name, &mut value, &mut size)
+        }
+        .is_error()
+        {
             if out.len() == count {
                 out.push(Header::default());
             }

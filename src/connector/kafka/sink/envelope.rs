@@ -26,15 +26,30 @@ pub struct RowEncoder {
 }
 
 impl RowEncoder {
-    pub fn configure(table: &Table, options: &Options, is_upsert: bool, zone: Zone) -> Result<Self, Mistake> {
+    pub fn configure(
+        table: &Table,
+        options: &Options,
+        is_upsert: bool,
+        zone: Zone,
+    ) -> Result<Self, Mistake> {
         let message = MessageEncoder::configure(table, options, is_upsert)?;
-        let mut encoder = Self { message, timestamp: None, headers: None };
+        let mut encoder = Self {
+            message,
+            timestamp: None,
+            headers: None,
+        };
         for (index, column) in table.columns.iter().enumerate() {
-            let Some(key) = &column.metadata else { continue };
+            let Some(key) = &column.metadata else {
+                continue;
+            };
             match (key.to_ascii_lowercase().as_str(), &column.ty) {
-                ("timestamp", Type::TimestampLtz(_)) => encoder.timestamp = Some((index, Zone::UTC)),
+                ("timestamp", Type::TimestampLtz(_)) => {
+                    encoder.timestamp = Some((index, Zone::UTC))
+                }
                 ("timestamp", Type::Timestamp(_)) => encoder.timestamp = Some((index, zone)),
-                ("headers", Type::Map(name, value)) if name.is_text() && (value.is_binary() || value.is_text()) => {
+                ("headers", Type::Map(name, value))
+                    if name.is_text() && (value.is_binary() || value.is_text()) =>
+                {
                     encoder.headers = Some(index);
                 }
                 (_, ty) => {
@@ -51,14 +66,23 @@ impl RowEncoder {
 impl Encoder for Arc<RowEncoder> {
     fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, Fault> {
         let start = out.len();
-        let mut flags = if self.message.key(row.cells, arena, out)? { KEY } else { 0 };
+        let mut flags = if self.message.key(row.cells, arena, out)? {
+            KEY
+        } else {
+            0
+        };
         let key_end = out.len();
         out.push(0);
-        if let Some((Cell::Timestamp(time), zone)) = self.timestamp.map(|(column, zone)| (row.cells[column], zone)) {
+        if let Some((Cell::Timestamp(time), zone)) = self
+            .timestamp
+            .map(|(column, zone)| (row.cells[column], zone))
+        {
             let millis = zone.instant(time).millis();
             // librdkafka takes 0 to mean now.
             if millis <= 0 {
-                return Err(Fault::new("a Kafka record's timestamp must be after 1970-01-01 00:00:00 UTC"));
+                return Err(Fault::new(
+                    "a Kafka record's timestamp must be after 1970-01-01 00:00:00 UTC",
+                ));
             }
             flags |= TIMESTAMP;
             out.extend(millis.to_ne_bytes());
@@ -109,11 +133,22 @@ impl<'a> Envelope<'a> {
         let headers = (flags & HEADERS != 0).then(|| {
             (0..u32::from_ne_bytes(take(&mut rest))).fold(OwnedHeaders::new(), |headers, _| {
                 let name = String::from_utf8_lossy(take_sized(&mut rest).unwrap_or_default());
-                headers.insert(Header { key: &name, value: take_sized(&mut rest) })
+                headers.insert(Header {
+                    key: &name,
+                    value: take_sized(&mut rest),
+                })
             })
         });
-        let (key, payload) = ((flags & KEY != 0).then_some(row.key), (flags & PAYLOAD != 0).then_some(rest));
-        Self { key, payload, timestamp, headers }
+        let (key, payload) = (
+            (flags & KEY != 0).then_some(row.key),
+            (flags & PAYLOAD != 0).then_some(rest),
+        );
+        Self {
+            key,
+            payload,
+            timestamp,
+            headers,
+        }
     }
 }
 
@@ -125,5 +160,9 @@ fn take<const N: usize>(rest: &mut &[u8]) -> [u8; N] {
 
 fn take_sized<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = u32::from_ne_bytes(take(rest));
-    if length == NULL { None } else { rest.split_off(..length as usize) }
+    if length == NULL {
+        None
+    } else {
+        rest.split_off(..length as usize)
+    }
 }

@@ -23,14 +23,21 @@ pub const SINK: SinkConnector = SinkConnector {
     names: options::SOURCE_NAMES,
     vocabulary: options::SINK_VOCABULARY,
     configure: |table, options, environment| {
-        TopicSink::configure(table, options, environment, Changes::InsertOnly("use upsert-kafka in place of kafka"))
+        TopicSink::configure(
+            table,
+            options,
+            environment,
+            Changes::InsertOnly("use upsert-kafka in place of kafka"),
+        )
     },
 };
 
 pub const UPSERT_SINK: SinkConnector = SinkConnector {
     names: &["upsert-kafka", "upsert-kafka-x"],
     vocabulary: options::UPSERT_VOCABULARY,
-    configure: |table, options, environment| TopicSink::configure(table, options, environment, Changes::Keyed),
+    configure: |table, options, environment| {
+        TopicSink::configure(table, options, environment, Changes::Keyed)
+    },
 };
 
 const DURABLE: &str = "a row counts as written once every in-sync replica has it";
@@ -39,7 +46,10 @@ const PATIENT: &str = "an outage is waited out, until `outage.timeout`";
 const BATCHED: &str = "rows are sent as soon as the last ones are acknowledged";
 
 pub(super) const PRODUCER: Role = Role {
-    defaults: &[("message.max.bytes", "1048576"), ("partitioner", "murmur2_random")],
+    defaults: &[
+        ("message.max.bytes", "1048576"),
+        ("partitioner", "murmur2_random"),
+    ],
     fixed: &[
         ("acks", "all", DURABLE),
         ("enable.idempotence", "true", ORDERED),
@@ -107,19 +117,30 @@ impl TopicSink {
         let is_upsert = changes == Changes::Keyed;
         if is_upsert == table.primary_key.is_empty() {
             let (message, help) = match is_upsert {
-                true => ("needs a PRIMARY KEY", "add PRIMARY KEY (…) NOT ENFORCED: it becomes the record's key"),
-                false => ("cannot have a PRIMARY KEY", "use 'connector' = 'upsert-kafka', or `key.fields` for a key"),
+                true => (
+                    "needs a PRIMARY KEY",
+                    "add PRIMARY KEY (…) NOT ENFORCED: it becomes the record's key",
+                ),
+                false => (
+                    "cannot have a PRIMARY KEY",
+                    "use 'connector' = 'upsert-kafka', or `key.fields` for a key",
+                ),
             };
-            return Err(Mistake::new(format!("Kafka table `{}` {message}", table.name))
-                .help(help)
-                .at(table.place.clone()));
+            return Err(
+                Mistake::new(format!("Kafka table `{}` {message}", table.name))
+                    .help(help)
+                    .at(table.place.clone()),
+            );
         }
         if options.get::<String>(&SEMANTIC)? == "exactly-once" {
-            return Err(options.mistake(&SEMANTIC, "exactly-once delivery is not supported").help(SEMANTIC.doc));
+            return Err(options
+                .mistake(&SEMANTIC, "exactly-once delivery is not supported")
+                .help(SEMANTIC.doc));
         }
         Ok(Box::new(Self {
             component: format!("sink {}", table.name),
-            topic: topic_name(&options.get::<String>(&SINK_TOPIC)?).map_err(|why| options.mistake(&SINK_TOPIC, why))?,
+            topic: topic_name(&options.get::<String>(&SINK_TOPIC)?)
+                .map_err(|why| options.mistake(&SINK_TOPIC, why))?,
             properties: Properties::translate(options, &PRODUCER)?,
             partitioner: match options.get::<String>(&PARTITIONER)?.as_str() {
                 "fixed" => Partitioner::First,
@@ -127,7 +148,12 @@ impl TopicSink {
                 _ => Partitioner::ByKey,
             },
             changes,
-            encoder: Some(Arc::new(RowEncoder::configure(table, options, is_upsert, environment.zone)?)),
+            encoder: Some(Arc::new(RowEncoder::configure(
+                table,
+                options,
+                is_upsert,
+                environment.zone,
+            )?)),
             outage_timeout: environment.outage_timeout,
             stops_at_refusal: !environment.has_dead_letters,
         }))
@@ -155,7 +181,11 @@ impl Sink for TopicSink {
             Partitioner::First => "all in partition 0",
             Partitioner::RoundRobin => "partitioned by key, or in turn without one",
         };
-        let mut lines = vec![format!("writes topic {} at {}, {placed}", self.topic, self.properties.servers())];
+        let mut lines = vec![format!(
+            "writes topic {} at {}, {placed}",
+            self.topic,
+            self.properties.servers()
+        )];
         if self.encoder.is_some() {
             lines.extend(self.properties.notes.iter().cloned());
         }
@@ -166,7 +196,11 @@ impl Sink for TopicSink {
         Box::pin(async {
             let mut looking = self.clone();
             looking.properties.set("allow.auto.create.topics", false);
-            Ok(vec![format!("topic {} has {} partition(s)", self.topic, TopicWriter::open(looking)?.partitions)])
+            Ok(vec![format!(
+                "topic {} has {} partition(s)",
+                self.topic,
+                TopicWriter::open(looking)?.partitions
+            )])
         })
     }
 
@@ -176,7 +210,11 @@ impl Sink for TopicSink {
 
     /// Rows gather by themselves while the writer waits for the broker.
     fn buffering(&self) -> Buffering {
-        Buffering { rows: 1, interval: None, max_retries: 0 }
+        Buffering {
+            rows: 1,
+            interval: None,
+            max_retries: 0,
+        }
     }
 
     fn encoder(&self) -> Box<dyn Encoder> {

@@ -61,14 +61,25 @@ impl From<Failure> for Interruption {
 impl TopicWriter {
     pub fn open(sink: TopicSink) -> Result<Self, Failure> {
         let config = sink.properties.client_config()?;
-        let producer = config.create_with_context(Listener::new(&config)).map_err(not_created)?;
+        let producer = config
+            .create_with_context(Listener::new(&config))
+            .map_err(not_created)?;
         let retry = Retry::new(sink.component.clone(), 0, sink.outage_timeout);
-        let mut writer = Self { sink, producer, partitions: 0, turn: 0, window_bytes: WINDOW_BYTES, retry };
+        let mut writer = Self {
+            sink,
+            producer,
+            partitions: 0,
+            turn: 0,
+            window_bytes: WINDOW_BYTES,
+            retry,
+        };
         // A broker that creates topics on first use says for a moment that it has no such topic.
         let patience = Instant::now() + Duration::from_secs(2);
         writer.partitions = loop {
             match briefly(|timeout| writer.count_partitions(timeout)) {
-                Err(Failure::Misconfigured(_)) if writer.serve().is_ok() && Instant::now() < patience => {
+                Err(Failure::Misconfigured(_))
+                    if writer.serve().is_ok() && Instant::now() < patience =>
+                {
                     thread::sleep(NAP * 4);
                 }
                 count => break count?,
@@ -79,7 +90,13 @@ impl TopicWriter {
 
     fn count_partitions(&self, timeout: Duration) -> Result<usize, Failure> {
         self.serve()?;
-        Ok(partitions_of(self.producer.client(), self.producer.context(), &self.sink.topic, timeout)?.len())
+        Ok(partitions_of(
+            self.producer.client(),
+            self.producer.context(),
+            &self.sink.topic,
+            timeout,
+        )?
+        .len())
     }
 
     fn serve(&self) -> Result<(), Failure> {
@@ -113,7 +130,9 @@ impl TopicWriter {
             }
             let again: Vec<_> = refused.iter().map(|(index, _)| window[*index]).collect();
             if refused.iter().any(|(_, code)| is_too_large(*code)) {
-                self.window_bytes = self.window_bytes.min(again.iter().map(Outgoing::size).sum::<usize>() * 3 / 4);
+                self.window_bytes = self
+                    .window_bytes
+                    .min(again.iter().map(Outgoing::size).sum::<usize>() * 3 / 4);
             }
             for half in again.chunks(again.len().div_ceil(2).max(1)) {
                 self.deliver(half, chunks, refusals)?;
@@ -123,16 +142,35 @@ impl TopicWriter {
     }
 
     /// True if the row is a dead letter, and was taken once it was cut.
-    fn send_cut_letter(&mut self, whole: &Outgoing<'_>, chunks: &[Chunk]) -> Result<bool, Interruption> {
+    fn send_cut_letter(
+        &mut self,
+        whole: &Outgoing<'_>,
+        chunks: &[Chunk],
+    ) -> Result<bool, Interruption> {
         if self.sink.encoder.is_some() {
             return Ok(false);
         }
-        let body = &DeadLetters::cut(whole.row.body, &chunks[whole.chunk].batch().record(whole.row.tag.record));
-        Ok(self.send(&[Outgoing { row: EncodedRow { body, ..whole.row }, ..*whole }], chunks)?.is_empty())
+        let body = &DeadLetters::cut(
+            whole.row.body,
+            &chunks[whole.chunk].batch().record(whole.row.tag.record),
+        );
+        Ok(self
+            .send(
+                &[Outgoing {
+                    row: EncodedRow { body, ..whole.row },
+                    ..*whole
+                }],
+                chunks,
+            )?
+            .is_empty())
     }
 
     /// Returns once each row is acknowledged or refused, with the refused ones in their order.
-    fn send(&mut self, window: &[Outgoing<'_>], chunks: &[Chunk]) -> Result<Vec<(usize, Code)>, Interruption> {
+    fn send(
+        &mut self,
+        window: &[Outgoing<'_>],
+        chunks: &[Chunk],
+    ) -> Result<Vec<(usize, Code)>, Interruption> {
         let chunks = &chunks[window[0].chunk..=window[window.len() - 1].chunk];
         if !chunks.iter().all(Chunk::is_held) {
             return Err(Interruption::NotHeld);
@@ -146,16 +184,24 @@ impl TopicWriter {
         }
         let flushed = self.flush(chunks);
         if flushed.is_err() {
-            self.producer.purge(PurgeConfig::default().queue().inflight());
+            self.producer
+                .purge(PurgeConfig::default().queue().inflight());
             while !native::flush(self.producer.client(), Duration::from_millis(1)) {
                 let _ = self.serve();
             }
         }
         failed.append(&mut self.producer.context().undelivered.lock().unwrap());
         flushed?;
-        if let Some((_, code)) = failed.iter().find(|(_, code)| !is_too_large(*code) && !is_invalid(*code)) {
+        if let Some((_, code)) = failed
+            .iter()
+            .find(|(_, code)| !is_too_large(*code) && !is_invalid(*code))
+        {
             let doing = format!("write topic `{}`", self.sink.topic);
-            return Err(self.producer.context().explain(&doing, &KafkaError::MessageProduction(*code)).into());
+            return Err(self
+                .producer
+                .context()
+                .explain(&doing, &KafkaError::MessageProduction(*code))
+                .into());
         }
         failed.sort_unstable_by_key(|(index, _)| *index);
         Ok(failed)
@@ -163,26 +209,47 @@ impl TopicWriter {
 
     #[inline]
     fn produce(&mut self, index: usize, row: &EncodedRow<'_>, now: i64) -> Result<(), Code> {
-        let Envelope { key, payload, timestamp, headers } = match self.sink.encoder {
+        let Envelope {
+            key,
+            payload,
+            timestamp,
+            headers,
+        } = match self.sink.encoder {
             Some(_) => Envelope::open(row),
-            None => Envelope { payload: Some(row.body), ..Envelope::default() },
+            None => Envelope {
+                payload: Some(row.body),
+                ..Envelope::default()
+            },
         };
         let partition = match self.sink.partitioner {
             Partitioner::First => Some(0),
             Partitioner::RoundRobin if key.is_none() => {
                 self.turn += 1;
-                self.turn.checked_rem(self.partitions).map(|partition| partition as i32)
+                self.turn
+                    .checked_rem(self.partitions)
+                    .map(|partition| partition as i32)
             }
             _ => None,
         };
         let (topic, timestamp) = (&self.sink.topic, timestamp.or(Some(now)));
-        let record = BaseRecord { topic, partition, payload, key, timestamp, headers, delivery_opaque: index };
-        self.producer.send(record).map_err(|(error, _)| error.rdkafka_error_code().unwrap_or(Code::Fail))
+        let record = BaseRecord {
+            topic,
+            partition,
+            payload,
+            key,
+            timestamp,
+            headers,
+            delivery_opaque: index,
+        };
+        self.producer
+            .send(record)
+            .map_err(|(error, _)| error.rdkafka_error_code().unwrap_or(Code::Fail))
     }
 
     /// An outage is waited out here, since only this producer can send its rows again without duplicates.
     fn flush(&self, chunks: &[Chunk]) -> Result<(), Interruption> {
-        let (mut attempts, mut since, mut step) = (self.retry.begin(), Instant::now(), Duration::from_millis(4));
+        let (mut attempts, mut since, mut step) =
+            (self.retry.begin(), Instant::now(), Duration::from_millis(4));
         while !native::flush(self.producer.client(), step) {
             step = NAP.min(step * 2);
             self.serve()?;
@@ -210,7 +277,11 @@ impl TopicWriter {
         } else {
             format!("topic `{topic}` refuses the record (a compacted topic needs a key): {code}")
         };
-        Refusal { chunk: outgoing.chunk, record: outgoing.row.tag.record, fault: Fault::new(cause) }
+        Refusal {
+            chunk: outgoing.chunk,
+            record: outgoing.row.tag.record,
+            fault: Fault::new(cause),
+        }
     }
 }
 
@@ -219,11 +290,20 @@ fn is_too_large(code: Code) -> bool {
 }
 
 fn is_invalid(code: Code) -> bool {
-    matches!(code, Code::InvalidRecord | Code::InvalidDifferentRecord | Code::InvalidTimestamp | Code::InvalidMessage)
+    matches!(
+        code,
+        Code::InvalidRecord
+            | Code::InvalidDifferentRecord
+            | Code::InvalidTimestamp
+            | Code::InvalidMessage
+    )
 }
 
 impl Writer for TopicWriter {
-    fn write<'a>(&'a mut self, chunks: &'a [Chunk]) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
+    fn write<'a>(
+        &'a mut self,
+        chunks: &'a [Chunk],
+    ) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
         Box::pin(async {
             let mut rows = Vec::with_capacity(chunks.iter().map(Chunk::len).sum());
             for (index, chunk) in chunks.iter().enumerate() {

@@ -41,34 +41,66 @@ pub struct News {
 
 impl Assignment {
     pub fn new(intake: Intake, keeps_headers: bool) -> Self {
-        let count = telemetry::gauge("kafka_assigned_partitions", "Partitions that this copy holds", &[]);
-        Self { intake, held: BTreeMap::new(), headers: keeps_headers.then(Vec::new), count }
+        let count = telemetry::gauge(
+            "kafka_assigned_partitions",
+            "Partitions that this copy holds",
+            &[],
+        );
+        Self {
+            intake,
+            held: BTreeMap::new(),
+            headers: keeps_headers.then(Vec::new),
+            count,
+        }
     }
 
     pub fn hold(&mut self, partition: &Partition, start: i64, end: Option<i64>) {
         self.release(partition);
         let slot = self.intake.assign(partition.clone(), start);
-        let held = Held { slot, end: end.unwrap_or(i64::MAX), passed_end: false, paused: false };
-        self.held.entry(Arc::clone(&partition.topic)).or_default().insert(partition.number, held);
+        let held = Held {
+            slot,
+            end: end.unwrap_or(i64::MAX),
+            passed_end: false,
+            paused: false,
+        };
+        self.held
+            .entry(Arc::clone(&partition.topic))
+            .or_default()
+            .insert(partition.number, held);
         self.count.inc();
     }
 
     pub fn release(&mut self, partition: &Partition) {
-        if let Some(held) = self.held.get_mut(&partition.topic).and_then(|topic| topic.remove(&partition.number)) {
+        if let Some(held) = self
+            .held
+            .get_mut(&partition.topic)
+            .and_then(|topic| topic.remove(&partition.number))
+        {
             self.intake.release(held.slot);
             self.count.dec();
         }
     }
 
     pub fn release_all(&mut self) {
-        self.positions().keys().for_each(|partition| self.release(partition));
+        self.positions()
+            .keys()
+            .for_each(|partition| self.release(partition));
     }
 
     /// The partitions whose workers have newly asked for a pause (`true`) or for its end.
     pub fn newly(&mut self, paused: bool) -> Partitions {
         let mut partitions = Partitions::new();
-        for held in self.held.values_mut().flat_map(BTreeMap::values_mut).filter(|held| held.paused != paused) {
-            if let Some((partition, _)) = self.intake.pause_wanted(held.slot).filter(|(_, wanted)| *wanted == paused) {
+        for held in self
+            .held
+            .values_mut()
+            .flat_map(BTreeMap::values_mut)
+            .filter(|held| held.paused != paused)
+        {
+            if let Some((partition, _)) = self
+                .intake
+                .pause_wanted(held.slot)
+                .filter(|(_, wanted)| *wanted == paused)
+            {
                 held.paused = paused;
                 partitions.extend((!held.passed_end).then(|| partition.clone()));
             }
@@ -82,23 +114,40 @@ impl Assignment {
 
     /// The next offset to read, in each partition.
     pub fn positions(&self) -> Offsets {
-        let held = self.held.iter().flat_map(|(topic, held)| held.iter().map(move |held| (topic, held)));
-        held.map(|(topic, (&number, held))| (Partition { topic: Arc::clone(topic), number }, self.position(held)))
-            .collect()
+        let held = self
+            .held
+            .iter()
+            .flat_map(|(topic, held)| held.iter().map(move |held| (topic, held)));
+        held.map(|(topic, (&number, held))| {
+            (
+                Partition {
+                    topic: Arc::clone(topic),
+                    number,
+                },
+                self.position(held),
+            )
+        })
+        .collect()
     }
 
     pub fn committable(&self) -> Offsets {
         let ledger = self.intake.ledger().lock().unwrap();
-        ledger.committable().map(|(partition, offset)| (partition.clone(), offset)).collect()
+        ledger
+            .committable()
+            .map(|(partition, offset)| (partition.clone(), offset))
+            .collect()
     }
 
     /// A position beyond the end proves nothing: it may be beyond the log too, which only a fetch shows.
     pub fn is_at_end(&self) -> bool {
-        self.all().all(|held| held.passed_end || self.position(held) == held.end)
+        self.all()
+            .all(|held| held.passed_end || self.position(held) == held.end)
     }
 
     pub fn records_to_end(&self) -> f64 {
-        self.all().map(|held| (held.end - self.position(held)).max(0) as f64).sum()
+        self.all()
+            .map(|held| (held.end - self.position(held)).max(0) as f64)
+            .sum()
     }
 
     fn all(&self) -> impl Iterator<Item = &Held> {
@@ -112,8 +161,17 @@ impl Assignment {
     pub fn take(&mut self, fetched: &Fetched<'_>) -> Result<News, Failure> {
         let mut news = News::default();
         for (topic, number, messages) in fetched.runs() {
-            let Some(held) = self.held.get_mut(topic).and_then(|topic| topic.get_mut(&number)) else { continue };
-            let partition = || Partition { topic: topic.into(), number };
+            let Some(held) = self
+                .held
+                .get_mut(topic)
+                .and_then(|topic| topic.get_mut(&number))
+            else {
+                continue;
+            };
+            let partition = || Partition {
+                topic: topic.into(),
+                number,
+            };
             for message in messages {
                 match message.error() {
                     None if message.offset() < held.end => {
@@ -125,8 +183,11 @@ impl Assignment {
                     }
                     // What lies between the last record and the end is gaps and markers, and must be committed too.
                     None | Some(Code::PartitionEOF) => {
-                        self.intake.skip_to(held.slot, message.offset().min(held.end));
-                        if message.offset() >= held.end && !std::mem::replace(&mut held.passed_end, true) {
+                        self.intake
+                            .skip_to(held.slot, message.offset().min(held.end));
+                        if message.offset() >= held.end
+                            && !std::mem::replace(&mut held.passed_end, true)
+                        {
                             news.past_their_end.insert(partition());
                         }
                     }
@@ -146,9 +207,13 @@ fn fetch_error(partition: &Partition, code: Code, message: &Message) -> Result<(
     let cause = format!("{partition}: {}", message.reason());
     match (code, classify(code, &cause)) {
         // librdkafka would go on behind the records that it could not read.
-        (Code::BadMessage | Code::BadCompression | Code::NotImplemented | Code::CriticalSystemResource, _) => {
-            Err(Failure::Fatal(cause))
-        }
+        (
+            Code::BadMessage
+            | Code::BadCompression
+            | Code::NotImplemented
+            | Code::CriticalSystemResource,
+            _,
+        ) => Err(Failure::Fatal(cause)),
         (_, Failure::Outage(cause)) => {
             tracing::warn!("kafka: {cause}");
             Ok(())

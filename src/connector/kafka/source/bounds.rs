@@ -22,14 +22,26 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    pub fn find(source: &GroupSource, cluster: &Cluster, timeout: Duration) -> Result<Self, Failure> {
+    pub fn find(
+        source: &GroupSource,
+        cluster: &Cluster,
+        timeout: Duration,
+    ) -> Result<Self, Failure> {
         let group = &source.group;
         let partitions = group.partitions(cluster, timeout)?;
         let is_new = cluster.committed(&partitions, timeout)?.is_empty();
-        let is_finite = source.until_end || group.subscriptions.iter().all(|table| table.end.is_some());
-        let mut bounds = Self { is_finite, ..Self::default() };
+        let is_finite =
+            source.until_end || group.subscriptions.iter().all(|table| table.end.is_some());
+        let mut bounds = Self {
+            is_finite,
+            ..Self::default()
+        };
         for table in &group.subscriptions {
-            let own: Partitions = partitions.iter().filter(|at| table.topics.contains(&at.topic)).cloned().collect();
+            let own: Partitions = partitions
+                .iter()
+                .filter(|at| table.topics.contains(&at.topic))
+                .cloned()
+                .collect();
             let at = |position: &Position| cluster.offsets_at(&own, position, timeout);
             if own.is_empty() && (source.until_end || table.end.is_some()) {
                 return Err(Failure::Misconfigured(format!(
@@ -38,7 +50,9 @@ impl Bounds {
                 )));
             }
             if is_new {
-                let start = group.start_of(table).ok_or_else(|| no_offsets(group.name(), table))?;
+                let start = group
+                    .start_of(table)
+                    .ok_or_else(|| no_offsets(group.name(), table))?;
                 if let Position::Specific(_) = start {
                     bounds.starts.extend(at(&Position::Earliest)?);
                 }
@@ -46,18 +60,29 @@ impl Bounds {
             }
             if source.until_end || table.end.is_some() {
                 let mut ends = at(&Position::Latest)?;
-                for (partition, end) in table.end.as_ref().map(at).transpose()?.unwrap_or_default() {
+                for (partition, end) in table.end.as_ref().map(at).transpose()?.unwrap_or_default()
+                {
                     let latest = ends.entry(partition).or_default();
-                    *latest = if source.until_end { end.min(*latest) } else { end };
+                    *latest = if source.until_end {
+                        end.min(*latest)
+                    } else {
+                        end
+                    };
                 }
                 bounds.ends.extend(ends);
             }
         }
-        Ok(Self { partitions, ..bounds })
+        Ok(Self {
+            partitions,
+            ..bounds
+        })
     }
 
     pub fn topics(&self) -> BTreeSet<Arc<str>> {
-        self.partitions.iter().map(|partition| Arc::clone(&partition.topic)).collect()
+        self.partitions
+            .iter()
+            .map(|partition| Arc::clone(&partition.topic))
+            .collect()
     }
 
     /// None is no end. A partition that appeared later is not read by a bounded table.
@@ -68,10 +93,22 @@ impl Bounds {
     }
 
     /// Whether the group has committed its way to the end in the partitions that other copies hold.
-    pub fn others_are_done(&self, cluster: &Cluster, own: &Offsets, timeout: Duration) -> Result<bool, Failure> {
-        let others: Partitions = self.ends.keys().filter(|partition| !own.contains_key(partition)).cloned().collect();
+    pub fn others_are_done(
+        &self,
+        cluster: &Cluster,
+        own: &Offsets,
+        timeout: Duration,
+    ) -> Result<bool, Failure> {
+        let others: Partitions = self
+            .ends
+            .keys()
+            .filter(|partition| !own.contains_key(partition))
+            .cloned()
+            .collect();
         let committed = cluster.committed(&others, timeout)?;
-        Ok(others.iter().all(|partition| committed.get(partition).copied().unwrap_or(0) >= self.ends[partition]))
+        Ok(others.iter().all(|partition| {
+            committed.get(partition).copied().unwrap_or(0) >= self.ends[partition]
+        }))
     }
 }
 

@@ -38,7 +38,11 @@ impl Commits {
             last_success: Instant::now(),
             trouble: None,
             last_warning: None,
-            successes: telemetry::counter("kafka_commits", "Commits that the broker confirmed", &[]),
+            successes: telemetry::counter(
+                "kafka_commits",
+                "Commits that the broker confirmed",
+                &[],
+            ),
             failures: telemetry::counter("kafka_commit_failures", "Commits that failed", &[]),
             last_success_time: telemetry::gauge(
                 "kafka_last_commit_timestamp_seconds",
@@ -58,7 +62,9 @@ impl Commits {
     }
 
     pub fn cover(&self, offsets: &Offsets) -> bool {
-        offsets.iter().all(|(partition, offset)| self.confirmed.get(partition) == Some(offset))
+        offsets
+            .iter()
+            .all(|(partition, offset)| self.confirmed.get(partition) == Some(offset))
     }
 
     pub fn since_last_success(&self) -> Duration {
@@ -66,7 +72,12 @@ impl Commits {
     }
 
     /// Takes the answer that has come, and starts the next commit if it is due or `urgent`.
-    pub fn turn(&mut self, cluster: &Cluster, urgent: bool, offsets: impl FnOnce() -> Offsets) -> Result<(), Failure> {
+    pub fn turn(
+        &mut self,
+        cluster: &Cluster,
+        urgent: bool,
+        offsets: impl FnOnce() -> Offsets,
+    ) -> Result<(), Failure> {
         let answer = cluster.listener().commits.lock().unwrap().pop_front();
         if let Some(answer) = answer {
             self.is_waiting = false;
@@ -99,12 +110,21 @@ impl Commits {
                 self.confirmed.extend(offsets);
                 (self.last_success, self.trouble) = (Instant::now(), None);
                 self.successes.inc();
-                self.last_success_time.set(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64());
+                self.last_success_time.set(
+                    SystemTime::UNIX_EPOCH
+                        .elapsed()
+                        .unwrap_or_default()
+                        .as_secs_f64(),
+                );
             }
             Err(Failure::Outage(cause)) => {
                 self.failures.inc();
                 // One failure is usual in a rebalance.
-                if self.trouble.is_some() && self.last_warning.is_none_or(|at| at.elapsed().as_secs() >= 30) {
+                if self.trouble.is_some()
+                    && self
+                        .last_warning
+                        .is_none_or(|at| at.elapsed().as_secs() >= 30)
+                {
                     self.last_warning = Some(Instant::now());
                     tracing::warn!("kafka: {cause}; trying again");
                 }

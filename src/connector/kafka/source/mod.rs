@@ -35,7 +35,11 @@ impl Source for GroupSource {
     fn routes(&self) -> Routes {
         let tables = self.group.subscriptions.clone();
         Arc::new(move |topic| {
-            tables.iter().filter(|table| table.topics.contains(topic)).map(|table| table.source).collect()
+            tables
+                .iter()
+                .filter(|table| table.topics.contains(topic))
+                .map(|table| table.source)
+                .collect()
         })
     }
 
@@ -46,9 +50,11 @@ impl Source for GroupSource {
             Some(_) => cause,
             None => format!("{COMPONENT}: {cause}"),
         };
-        outcome.inspect_err(|_| control.stop()).map_err(|failure| match failure {
-            Failure::Misconfigured(cause) => Failure::Misconfigured(named(cause)),
-            Failure::Outage(cause) | Failure::Fatal(cause) => Failure::Fatal(named(cause)),
-        })
+        outcome
+            .inspect_err(|_| control.stop())
+            .map_err(|failure| match failure {
+                Failure::Misconfigured(cause) => Failure::Misconfigured(named(cause)),
+                Failure::Outage(cause) | Failure::Fatal(cause) => Failure::Fatal(named(cause)),
+            })
     }
 }

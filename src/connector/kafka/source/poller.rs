@@ -67,8 +67,19 @@ impl Poller {
             topics: TopicNames::new(),
             membership: Membership::Outside,
             watch: None,
-            rebalances: telemetry::counter("kafka_rebalances", "Times that partitions were assigned or revoked", &[]),
-            paused: Share(telemetry::gauge("kafka_paused", "1 while no records are taken, for lack of room", &[]), 0.0),
+            rebalances: telemetry::counter(
+                "kafka_rebalances",
+                "Times that partitions were assigned or revoked",
+                &[],
+            ),
+            paused: Share(
+                telemetry::gauge(
+                    "kafka_paused",
+                    "1 while no records are taken, for lack of room",
+                    &[],
+                ),
+                0.0,
+            ),
             to_end: None,
             source,
             cluster,
@@ -80,12 +91,19 @@ impl Poller {
         if read.is_err() {
             self.control.stop();
         }
-        let finished = self.control.deadline().map_or(Ok(()), |deadline| self.finish(deadline));
+        let finished = self
+            .control
+            .deadline()
+            .map_or(Ok(()), |deadline| self.finish(deadline));
         self.watch = None;
         self.assignment.release_all();
         self.paused.set(0.0);
         let patience = Instant::now() + Duration::from_secs(3);
-        self.cluster.close(self.control.commit_deadline().map_or(patience, |deadline| deadline.min(patience)));
+        self.cluster.close(
+            self.control
+                .commit_deadline()
+                .map_or(patience, |deadline| deadline.min(patience)),
+        );
         read.and(finished)
     }
 
@@ -99,7 +117,11 @@ impl Poller {
             return Ok(());
         }
         let ledger = Arc::clone(self.assignment.intake.ledger());
-        self.watch = Some(Watch::start(self.source.clone(), Arc::clone(&self.cluster), ledger)?);
+        self.watch = Some(Watch::start(
+            self.source.clone(),
+            Arc::clone(&self.cluster),
+            ledger,
+        )?);
         while !self.is_stopping() {
             self.turn(false)?;
             self.keep_subscribed()?;
@@ -125,14 +147,21 @@ impl Poller {
     /// Finds the topics and where to start. False if the run was stopped first.
     fn prepare(&mut self) -> Result<bool, Failure> {
         let _connecting = Stall::expected(COMPONENT, "connecting");
-        let found = self.patiently(|poller, timeout| Bounds::find(&poller.source, &poller.cluster, timeout))?;
-        let Some(bounds) = found else { return Ok(false) };
+        let found = self
+            .patiently(|poller, timeout| Bounds::find(&poller.source, &poller.cluster, timeout))?;
+        let Some(bounds) = found else {
+            return Ok(false);
+        };
         self.cluster.listener().forget_error();
         self.topics = bounds.topics();
         self.bounds = bounds;
         self.claim_group()?;
         if self.bounds.is_finite {
-            let gauge = telemetry::gauge("kafka_records_to_end", "Offsets left to read before the run ends", &[]);
+            let gauge = telemetry::gauge(
+                "kafka_records_to_end",
+                "Offsets left to read before the run ends",
+                &[],
+            );
             self.to_end = Some(Share(gauge, 0.0));
         }
         let (group, is_new) = (&self.source.group, !self.bounds.starts.is_empty());
@@ -140,7 +169,9 @@ impl Poller {
             let (name, topics) = (group.name(), &table.topics);
             match group.start_of(table) {
                 _ if self.topics.is_empty() => {}
-                Some(start) if is_new => tracing::info!("group `{name}` has no offsets, so {topics} starts at {start}"),
+                Some(start) if is_new => {
+                    tracing::info!("group `{name}` has no offsets, so {topics} starts at {start}")
+                }
                 Some(start) if table.start.is_some() => tracing::info!(
                     "group `{name}` resumes {topics} at its committed offsets, which override scan.startup.mode ({start})"
                 ),
@@ -152,8 +183,11 @@ impl Poller {
         }
         // For all partitions at once: a second copy must find either no offsets, or every one. If the group has members
         // already, each partition's start is committed by the copy that gets it.
-        let commit =
-            |poller: &Self, _| poller.cluster.commit_from_outside(&poller.bounds.starts, || poller.is_stopping());
+        let commit = |poller: &Self, _| {
+            poller
+                .cluster
+                .commit_from_outside(&poller.bounds.starts, || poller.is_stopping())
+        };
         Ok(self.patiently(commit)?.is_some())
     }
 
@@ -162,7 +196,8 @@ impl Poller {
         self.control.note_turn();
         let served = self.cluster.serve();
         self.notice_loss();
-        self.commits.turn(&self.cluster, commit_now, || self.assignment.committable())?;
+        self.commits
+            .turn(&self.cluster, commit_now, || self.assignment.committable())?;
         // A failure has been reported by then, and the last commit is still worth its try.
         if self.is_stopping() { Ok(()) } else { served }
     }
@@ -175,7 +210,10 @@ impl Poller {
         }
         drop(fetched);
         if !news.past_their_end.is_empty() {
-            let _ = self.cluster.consumer.pause(&list_at(&news.past_their_end, Offset::Invalid));
+            let _ = self
+                .cluster
+                .consumer
+                .pause(&list_at(&news.past_their_end, Offset::Invalid));
         }
         match news.out_of_range {
             Some((partition, reason)) => self.reset(&partition, &reason)?,
@@ -186,12 +224,19 @@ impl Poller {
     }
 
     fn follow_pauses(&mut self) -> Result<(), Failure> {
-        let (consumer, failed) = (&self.cluster.consumer, |error| Failure::Fatal(format!("kafka: {error}")));
+        let (consumer, failed) = (&self.cluster.consumer, |error| {
+            Failure::Fatal(format!("kafka: {error}"))
+        });
         for paused in [true, false] {
             let partitions = self.assignment.newly(paused);
             if !partitions.is_empty() {
                 let list = list_at(&partitions, Offset::Invalid);
-                if paused { consumer.pause(&list) } else { consumer.resume(&list) }.map_err(failed)?;
+                if paused {
+                    consumer.pause(&list)
+                } else {
+                    consumer.resume(&list)
+                }
+                .map_err(failed)?;
             }
         }
         Ok(())
@@ -209,7 +254,10 @@ impl Poller {
         if !matches!(self.membership, Membership::Member) || !self.commits.cover(&positions) {
             return Ok(false);
         }
-        match self.bounds.others_are_done(&self.cluster, &positions, timeout_of_attempt(1)) {
+        match self
+            .bounds
+            .others_are_done(&self.cluster, &positions, timeout_of_attempt(1))
+        {
             Err(Failure::Outage(_)) => Ok(false),
             answer => answer,
         }
@@ -245,7 +293,12 @@ impl Poller {
     pub(super) fn drain(&mut self, deadline: Instant) -> Result<bool, Failure> {
         while !self.assignment.intake.drain(Instant::now() + NAP) {
             self.turn(false)?;
-            if Instant::now() >= self.control.deadline().map_or(deadline, |stop| stop.min(deadline)) {
+            if Instant::now()
+                >= self
+                    .control
+                    .deadline()
+                    .map_or(deadline, |stop| stop.min(deadline))
+            {
                 return Ok(false);
             }
         }
@@ -263,7 +316,12 @@ impl Poller {
             if self.commits.cover(&self.assignment.committable()) {
                 return Ok(true);
             }
-            if Instant::now() >= self.control.commit_deadline().map_or(deadline, |stop| stop.min(deadline)) {
+            if Instant::now()
+                >= self
+                    .control
+                    .commit_deadline()
+                    .map_or(deadline, |stop| stop.min(deadline))
+            {
                 return Ok(false);
             }
             meanwhile(self)?;
@@ -274,8 +332,15 @@ impl Poller {
     fn finish(&mut self, deadline: Instant) -> Result<(), Failure> {
         let drained = self.drain(deadline)?;
         // A commit fails in the middle of a rebalance, which ends only if this member plays its part.
-        if !self.commit(self.control.commit_deadline().unwrap_or(deadline), Self::answer_rebalance)? {
-            let cause = self.commits.trouble.as_deref().unwrap_or("the brokers did not answer");
+        if !self.commit(
+            self.control.commit_deadline().unwrap_or(deadline),
+            Self::answer_rebalance,
+        )? {
+            let cause = self
+                .commits
+                .trouble
+                .as_deref()
+                .unwrap_or("the brokers did not answer");
             return Err(Failure::Fatal(format!(
                 "the last offsets were not committed within shutdown.timeout, so their records will be read again: {cause}"
             )));

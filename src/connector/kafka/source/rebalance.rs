@@ -27,8 +27,14 @@ impl Poller {
     pub(super) fn claim_group(&self) -> Result<(), Failure> {
         static CLAIMED: Mutex<BTreeSet<(String, String)>> = Mutex::new(BTreeSet::new());
         let name = self.source.group.name();
-        let cluster = self.cluster.consumer.client().fetch_cluster_id(Duration::ZERO);
-        if cluster.is_some_and(|cluster| !CLAIMED.lock().unwrap().insert((cluster, name.to_owned()))) {
+        let cluster = self
+            .cluster
+            .consumer
+            .client()
+            .fetch_cluster_id(Duration::ZERO);
+        if cluster
+            .is_some_and(|cluster| !CLAIMED.lock().unwrap().insert((cluster, name.to_owned())))
+        {
             return Err(Failure::Misconfigured(format!(
                 "two tables reach group `{name}` of one cluster by different addresses, and each would see only part \
                  of the records; give them the same `properties.bootstrap.servers`"
@@ -42,21 +48,34 @@ impl Poller {
             self.replace_consumer()?;
         }
         let discovered = self.watch.as_ref().map_or(Ok(None), Watch::topics)?;
-        let changed = discovered.filter(|topics| *topics != self.topics).map(|topics| self.topics = topics).is_some();
+        let changed = discovered
+            .filter(|topics| *topics != self.topics)
+            .map(|topics| self.topics = topics)
+            .is_some();
         let group = &self.source.group;
         match &mut self.membership {
             Membership::Outside => {
-                let stall = Stall::expected(COMPONENT, &format!("joining group `{}`", group.name()));
-                self.membership = Membership::Joining { since: Instant::now(), stall };
-                self.assignment.intake.fence(group.policy.session_timeout - group.heartbeat_interval())?;
+                let stall =
+                    Stall::expected(COMPONENT, &format!("joining group `{}`", group.name()));
+                self.membership = Membership::Joining {
+                    since: Instant::now(),
+                    stall,
+                };
+                self.assignment
+                    .intake
+                    .fence(group.policy.session_timeout - group.heartbeat_interval())?;
             }
             _ if changed => {}
             Membership::Joining { stall, .. } if self.topics.is_empty() => {
-                stall.because(&format!("it reads {}, and there are none yet", group.subscriptions[0].topics));
+                stall.because(&format!(
+                    "it reads {}, and there are none yet",
+                    group.subscriptions[0].topics
+                ));
                 return Ok(());
             }
             Membership::Joining { since, stall } if since.elapsed().as_secs() >= 5 => {
-                let usual = "a copy that has crashed keeps its place until its session times out".to_owned();
+                let usual = "a copy that has crashed keeps its place until its session times out"
+                    .to_owned();
                 let cause = self.cluster.listener().recent_error().unwrap_or(usual);
                 stall.because(&format!("joining group `{}`: {cause}", group.name()));
                 return Ok(());
@@ -64,7 +83,9 @@ impl Poller {
             _ => return Ok(()),
         }
         match self.topics.iter().map(|topic| &**topic).collect::<Vec<_>>() {
-            none if none.is_empty() && matches!(self.membership, Membership::Member) => self.leave(),
+            none if none.is_empty() && matches!(self.membership, Membership::Member) => {
+                self.leave()
+            }
             none if none.is_empty() => {}
             topics => self.cluster.consumer.subscribe(&topics).map_err(refused)?,
         }
@@ -83,7 +104,9 @@ impl Poller {
         self.records = RecordQueue::new(Arc::clone(&cluster.consumer));
         self.commits = Commits::new(&self.source.group.policy);
         self.cluster.close(Instant::now() + Duration::from_secs(1));
-        self.watch.iter().for_each(|watch| watch.switch_to(Arc::clone(&cluster)));
+        self.watch
+            .iter()
+            .for_each(|watch| watch.switch_to(Arc::clone(&cluster)));
         self.cluster = cluster;
         self.membership = Membership::Outside;
         Ok(())
@@ -98,9 +121,15 @@ impl Poller {
         let is_holding = || self.assignment.len() > 0;
         let why = match self.membership {
             Membership::Outside | Membership::Left => return,
-            _ if self.assignment.intake.is_fenced() => "this copy stood still for about the session timeout",
-            _ if self.cluster.consumer.assignment_lost() && is_holding() => "the group has moved on without this copy",
-            _ if is_cut_off && is_holding() => "the group's coordinator has been out of reach for the session timeout",
+            _ if self.assignment.intake.is_fenced() => {
+                "this copy stood still for about the session timeout"
+            }
+            _ if self.cluster.consumer.assignment_lost() && is_holding() => {
+                "the group has moved on without this copy"
+            }
+            _ if is_cut_off && is_holding() => {
+                "the group's coordinator has been out of reach for the session timeout"
+            }
             _ => return,
         };
         if let count @ 1.. = self.assignment.len() {
@@ -113,7 +142,16 @@ impl Poller {
 
     pub(super) fn answer_rebalance(&mut self) -> Result<(), Failure> {
         loop {
-            let Some(rebalance) = self.cluster.listener().rebalances.lock().unwrap().pop_front() else { return Ok(()) };
+            let Some(rebalance) = self
+                .cluster
+                .listener()
+                .rebalances
+                .lock()
+                .unwrap()
+                .pop_front()
+            else {
+                return Ok(());
+            };
             match rebalance {
                 Rebalance::Assign(partitions) => self.assign(&partitions)?,
                 Rebalance::Revoke(partitions) => self.revoke(&partitions)?,
@@ -124,20 +162,33 @@ impl Poller {
     fn assign(&mut self, partitions: &Partitions) -> Result<(), Failure> {
         let found = self.patiently(|poller, timeout| poller.find_starts(partitions, timeout));
         self.notice_loss();
-        partitions.iter().for_each(|partition| self.records.attach(partition));
+        partitions
+            .iter()
+            .for_each(|partition| self.records.attach(partition));
         let (committed, starts) = match found {
             Ok(Some(found)) if !matches!(self.membership, Membership::Left) => found,
             // This member is on its way out, and reads nothing. The group still waits for its answer.
             found => {
-                let answered = self.cluster.consumer.incremental_assign(&list_at(partitions, Offset::End));
+                let answered = self
+                    .cluster
+                    .consumer
+                    .incremental_assign(&list_at(partitions, Offset::End));
                 return found.and(answered.map_err(refused));
             }
         };
         for (partition, start) in &starts {
-            self.assignment.hold(partition, *start, self.bounds.end_of(&self.source, partition));
-            self.commits.found(partition, committed.get(partition).copied());
+            self.assignment.hold(
+                partition,
+                *start,
+                self.bounds.end_of(&self.source, partition),
+            );
+            self.commits
+                .found(partition, committed.get(partition).copied());
         }
-        self.cluster.consumer.incremental_assign(&list_of(&starts)).map_err(refused)?;
+        self.cluster
+            .consumer
+            .incremental_assign(&list_of(&starts))
+            .map_err(refused)?;
         self.membership = Membership::Member;
         if !partitions.is_empty() {
             self.rebalances.inc();
@@ -147,23 +198,52 @@ impl Poller {
     }
 
     /// The committed offsets, and where each partition starts.
-    fn find_starts(&self, partitions: &Partitions, timeout: Duration) -> Result<(Offsets, Offsets), Failure> {
+    fn find_starts(
+        &self,
+        partitions: &Partitions,
+        timeout: Duration,
+    ) -> Result<(Offsets, Offsets), Failure> {
         let committed = self.cluster.committed(partitions, timeout)?;
-        let known = |partition| committed.get(partition).or(self.bounds.starts.get(partition));
-        let new = partitions.iter().filter(|partition| known(partition).is_none()).cloned().collect();
-        let mut starts = self.cluster.offsets_at(&new, &Position::Earliest, timeout)?;
-        starts.extend(partitions.iter().filter_map(|partition| Some((partition.clone(), *known(partition)?))));
+        let known = |partition| {
+            committed
+                .get(partition)
+                .or(self.bounds.starts.get(partition))
+        };
+        let new = partitions
+            .iter()
+            .filter(|partition| known(partition).is_none())
+            .cloned()
+            .collect();
+        let mut starts = self
+            .cluster
+            .offsets_at(&new, &Position::Earliest, timeout)?;
+        starts.extend(
+            partitions
+                .iter()
+                .filter_map(|partition| Some((partition.clone(), *known(partition)?))),
+        );
         Ok((committed, starts))
     }
 
     fn revoke(&mut self, partitions: &Partitions) -> Result<(), Failure> {
-        let handed_over = if self.assignment.len() > 0 { self.hand_over(partitions) } else { Ok(()) };
-        partitions.iter().for_each(|partition| self.assignment.release(partition));
+        let handed_over = if self.assignment.len() > 0 {
+            self.hand_over(partitions)
+        } else {
+            Ok(())
+        };
+        partitions
+            .iter()
+            .for_each(|partition| self.assignment.release(partition));
         let list = list_at(partitions, Offset::Invalid);
         // A pause would outlast the assignment.
         let _ = self.cluster.consumer.resume(&list);
         self.rebalances.inc();
-        handed_over.and(self.cluster.consumer.incremental_unassign(&list).map_err(refused))
+        handed_over.and(
+            self.cluster
+                .consumer
+                .incremental_unassign(&list)
+                .map_err(refused),
+        )
     }
 
     fn hand_over(&mut self, partitions: &Partitions) -> Result<(), Failure> {
@@ -173,8 +253,14 @@ impl Poller {
         match (drained, committed) {
             _ if self.assignment.len() == 0 => {}
             (true, true) => tracing::info!("handed over {}", named(partitions)),
-            (false, _) => tracing::warn!("kafka: gave up {} before all was written; {replay}", named(partitions)),
-            (true, false) => tracing::warn!("kafka: gave up {} before all was committed; {replay}", named(partitions)),
+            (false, _) => tracing::warn!(
+                "kafka: gave up {} before all was written; {replay}",
+                named(partitions)
+            ),
+            (true, false) => tracing::warn!(
+                "kafka: gave up {} before all was committed; {replay}",
+                named(partitions)
+            ),
         }
         Ok(())
     }
@@ -189,17 +275,24 @@ impl Poller {
             let at = |position| poller.cluster.offsets_at(&held, &position, timeout);
             Ok((at(Position::Earliest)?, at(Position::Latest)?))
         })?;
-        let Some((earliest, latest)) = ranges else { return Ok(()) };
+        let Some((earliest, latest)) = ranges else {
+            return Ok(());
+        };
         let mut losses = Vec::new();
         for (partition, &next) in &positions {
             let (low, high) = (earliest[partition], latest[partition]);
             let loss = match next {
                 _ if next < low => {
-                    format!("{partition}: offsets {next} to {} were deleted before they were read", low - 1)
+                    format!(
+                        "{partition}: offsets {next} to {} were deleted before they were read",
+                        low - 1
+                    )
                 }
                 _ if partition != first => continue,
                 _ if next > high => {
-                    format!("{partition}: offset {next} is past the end, {high}; was the topic made anew?")
+                    format!(
+                        "{partition}: offset {next} is past the end, {high}; was the topic made anew?"
+                    )
                 }
                 _ => format!("{partition}: {reason}"),
             };
@@ -214,10 +307,20 @@ impl Poller {
             )));
         };
         for (partition, loss) in losses {
-            let start = if reset == Position::Earliest { earliest[partition] } else { latest[partition] };
-            tracing::warn!("kafka: {loss}; going on at offset {start}, as properties.auto.offset.reset says");
+            let start = if reset == Position::Earliest {
+                earliest[partition]
+            } else {
+                latest[partition]
+            };
+            tracing::warn!(
+                "kafka: {loss}; going on at offset {start}, as properties.auto.offset.reset says"
+            );
             if self.assignment.len() > 0 {
-                self.assignment.hold(partition, start, self.bounds.end_of(&self.source, partition));
+                self.assignment.hold(
+                    partition,
+                    start,
+                    self.bounds.end_of(&self.source, partition),
+                );
             }
         }
         // librdkafka has stopped fetching the partition, and only a new assignment starts it again.
@@ -238,7 +341,13 @@ fn named(partitions: &Partitions) -> String {
     }
     let partitions: Vec<_> = partitions.iter().collect();
     let topics = partitions.chunk_by(|a, b| a.topic == b.topic).map(|same| {
-        format!("{}{:?}", same[0].topic, same.iter().map(|partition| partition.number).collect::<Vec<_>>())
+        format!(
+            "{}{:?}",
+            same[0].topic,
+            same.iter()
+                .map(|partition| partition.number)
+                .collect::<Vec<_>>()
+        )
     });
     topics.collect::<Vec<_>>().join(", ")
 }

@@ -39,7 +39,11 @@ struct Watcher {
 }
 
 impl Watch {
-    pub fn start(source: GroupSource, cluster: Arc<Cluster>, ledger: Arc<Mutex<Ledger>>) -> Result<Self, Failure> {
+    pub fn start(
+        source: GroupSource,
+        cluster: Arc<Cluster>,
+        ledger: Arc<Mutex<Ledger>>,
+    ) -> Result<Self, Failure> {
         let ((found, findings), (clusters, next_cluster)) = (mpsc::channel(), mpsc::channel());
         let away = Arc::new(AtomicBool::new(false));
         let watcher = Watcher {
@@ -51,9 +55,15 @@ impl Watch {
             last_discovery: Instant::now(),
             lags: BTreeMap::new(),
         };
-        let thread = thread::Builder::new().name("kafka-watch".into()).spawn(move || watcher.run(&next_cluster));
+        let thread = thread::Builder::new()
+            .name("kafka-watch".into())
+            .spawn(move || watcher.run(&next_cluster));
         thread.map_err(|error| Failure::Fatal(format!("cannot start a thread: {error}")))?;
-        Ok(Self { findings, away, clusters })
+        Ok(Self {
+            findings,
+            away,
+            clusters,
+        })
     }
 
     pub fn switch_to(&self, cluster: Arc<Cluster>) {
@@ -98,11 +108,22 @@ impl Watcher {
 
     fn measure_lag(&mut self) -> Result<(), Failure> {
         let durable = |ledger: &Mutex<Ledger>| -> Offsets {
-            ledger.lock().unwrap().committable().map(|(partition, offset)| (partition.clone(), offset)).collect()
+            ledger
+                .lock()
+                .unwrap()
+                .committable()
+                .map(|(partition, offset)| (partition.clone(), offset))
+                .collect()
         };
         let held: Partitions = durable(&self.ledger).into_keys().collect();
-        for (Partition { topic, number }, _) in self.lags.extract_if(.., |partition, _| !held.contains(partition)) {
-            telemetry::forget_gauge("kafka_lag", &[("topic", &topic), ("partition", &number.to_string())]);
+        for (Partition { topic, number }, _) in self
+            .lags
+            .extract_if(.., |partition, _| !held.contains(partition))
+        {
+            telemetry::forget_gauge(
+                "kafka_lag",
+                &[("topic", &topic), ("partition", &number.to_string())],
+            );
         }
         if held.is_empty() {
             return self.ping();
@@ -110,15 +131,20 @@ impl Watcher {
         let ends = self.cluster.offsets_at(&held, &Position::Latest, TIMEOUT)?;
         self.cluster.listener().forget_error();
         for (partition, offset) in durable(&self.ledger) {
-            let Some(end) = ends.get(&partition) else { continue };
-            let lag = self.lags.entry(partition).or_insert_with_key(|Partition { topic, number }| {
-                let labels = [("topic", &**topic), ("partition", &number.to_string())];
-                telemetry::gauge(
-                    "kafka_lag",
-                    "Offsets between the last durable record and the partition's end",
-                    &labels,
-                )
-            });
+            let Some(end) = ends.get(&partition) else {
+                continue;
+            };
+            let lag =
+                self.lags
+                    .entry(partition)
+                    .or_insert_with_key(|Partition { topic, number }| {
+                        let labels = [("topic", &**topic), ("partition", &number.to_string())];
+                        telemetry::gauge(
+                            "kafka_lag",
+                            "Offsets between the last durable record and the partition's end",
+                            &labels,
+                        )
+                    });
             lag.set((end - offset).max(0) as f64);
         }
         Ok(())
@@ -134,11 +160,18 @@ impl Watcher {
 
     fn discover(&mut self) -> Result<(), Failure> {
         let group = &self.source.group;
-        if group.policy.discovery_interval.is_none_or(|interval| self.last_discovery.elapsed() < interval) {
+        if group
+            .policy
+            .discovery_interval
+            .is_none_or(|interval| self.last_discovery.elapsed() < interval)
+        {
             return Ok(());
         }
         let matching = group.matching_partitions(&self.cluster, TIMEOUT)?;
-        let mut topics: TopicNames = matching.into_iter().map(|partition| partition.topic).collect();
+        let mut topics: TopicNames = matching
+            .into_iter()
+            .map(|partition| partition.topic)
+            .collect();
         for table in &group.subscriptions {
             if let Topics::Named(names) = &table.topics {
                 topics.extend(names.iter().map(|name| name.as_str().into()));

@@ -48,7 +48,11 @@ impl<'a> Pending<'a> {
     /// What a statement lists for this row.
     #[inline]
     pub fn values(&self) -> &'a [u8] {
-        if self.deletes { self.key.values } else { self.body }
+        if self.deletes {
+            self.key.values
+        } else {
+            self.body
+        }
     }
 
     pub fn shares_statement_with(&self, other: &Self) -> bool {
@@ -58,8 +62,14 @@ impl<'a> Pending<'a> {
     pub fn refusal(&self, cause: impl std::fmt::Display) -> Refusal {
         let values = String::from_utf8_lossy(&self.values()[..self.values().len().min(300)]);
         let rest = if self.values().len() > 300 { "…" } else { "" };
-        let fault = Fault::new(format!("the server refused the row ({values}{rest}): {cause}"));
-        Refusal { chunk: self.chunk, record: self.record, fault }
+        let fault = Fault::new(format!(
+            "the server refused the row ({values}{rest}): {cause}"
+        ));
+        Refusal {
+            chunk: self.chunk,
+            record: self.record,
+            fault,
+        }
     }
 }
 
@@ -76,7 +86,8 @@ pub fn drop_superseded(rows: &mut Vec<Pending<'_>>, on_duplicate: OnDuplicate) {
     let mut settled = HashMap::with_capacity_and_hasher(rows.len(), RandomState::default());
     rows.retain(|row| {
         let is_settled = settled.entry(row.key.values).or_insert(false);
-        let settles = *is_settled || row.deletes || on_duplicate != OnDuplicate::OverwriteUnlessNull;
+        let settles =
+            *is_settled || row.deletes || on_duplicate != OnDuplicate::OverwriteUnlessNull;
         !std::mem::replace(is_settled, settles)
     });
     if backwards {
@@ -104,10 +115,15 @@ pub fn into_lanes(
     } else {
         rows.sort_by_key(|row| row.key.partition);
     }
-    let mut lanes: Vec<_> = (0..count).map(|_| Vec::with_capacity(rows.len() / count * 9 / 8)).collect();
+    let mut lanes: Vec<_> = (0..count)
+        .map(|_| Vec::with_capacity(rows.len() / count * 9 / 8))
+        .collect();
     let hasher = RandomState::default();
     for row in rows {
-        let number = row.key.partition.map_or_else(|| hasher.hash_one(row.key.values) as usize, usize::from);
+        let number = row
+            .key
+            .partition
+            .map_or_else(|| hasher.hash_one(row.key.values) as usize, usize::from);
         lanes[number % count].push(row);
     }
     lanes.retain(|lane| !lane.is_empty());
@@ -121,14 +137,20 @@ mod tests {
     use super::*;
 
     /// A table whose rows are one value, with an empty one for NULL.
-    fn apply<'a>(table: &mut BTreeMap<&'a [u8], &'a [u8]>, rows: &[Pending<'a>], on_duplicate: OnDuplicate) {
+    fn apply<'a>(
+        table: &mut BTreeMap<&'a [u8], &'a [u8]>,
+        rows: &[Pending<'a>],
+        on_duplicate: OnDuplicate,
+    ) {
         for row in rows {
             if row.deletes {
                 table.remove(row.key.values);
                 continue;
             }
             let stored = table.entry(row.key.values).or_insert(row.body);
-            if on_duplicate == OnDuplicate::Overwrite || on_duplicate != OnDuplicate::Ignore && !row.body.is_empty() {
+            if on_duplicate == OnDuplicate::Overwrite
+                || on_duplicate != OnDuplicate::Ignore && !row.body.is_empty()
+            {
                 *stored = row.body;
             }
         }
@@ -139,24 +161,45 @@ mod tests {
         let words: Vec<String> = (0..3000).map(|number| number.to_string()).collect();
         for seed in 0..30 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let action =
-                [OnDuplicate::Overwrite, OnDuplicate::OverwriteUnlessNull, OnDuplicate::Ignore][seed as usize % 3];
+            let action = [
+                OnDuplicate::Overwrite,
+                OnDuplicate::OverwriteUnlessNull,
+                OnDuplicate::Ignore,
+            ][seed as usize % 3];
             let row = |record| {
                 let number = random.usize(..words.len());
                 let partition = (seed % 2 == 0).then_some(number as u16 % 5);
-                let body = if random.bool() { &[] } else { words[random.usize(..words.len())].as_bytes() };
+                let body = if random.bool() {
+                    &[]
+                } else {
+                    words[random.usize(..words.len())].as_bytes()
+                };
                 let deletes = action != OnDuplicate::Ignore && random.u8(..4) == 0;
-                Pending { chunk: 0, record, deletes, key: Key { partition, values: words[number].as_bytes() }, body }
+                Pending {
+                    chunk: 0,
+                    record,
+                    deletes,
+                    key: Key {
+                        partition,
+                        values: words[number].as_bytes(),
+                    },
+                    body,
+                }
             };
             let rows: Vec<_> = (0..8000).map(row).collect();
-            let mut expected: BTreeMap<_, _> =
-                words.iter().step_by(2).map(|key| (key.as_bytes(), &b"old"[..])).collect();
+            let mut expected: BTreeMap<_, _> = words
+                .iter()
+                .step_by(2)
+                .map(|key| (key.as_bytes(), &b"old"[..]))
+                .collect();
             let mut table = expected.clone();
             apply(&mut expected, &rows, action);
             let mut lanes = into_lanes(rows, Keys::Exact, action, 4);
             assert!(lanes.len() > 1);
             random.shuffle(&mut lanes);
-            lanes.iter().for_each(|lane| apply(&mut table, lane, action));
+            lanes
+                .iter()
+                .for_each(|lane| apply(&mut table, lane, action));
             assert_eq!(table, expected, "seed {seed}");
         }
     }

@@ -39,17 +39,32 @@ pub struct Loader {
 
 impl Loader {
     pub fn new(component: &str, settings: DirectLoad) -> Self {
-        let loads =
-            telemetry::counter("sink_direct_loads", "Batches written by direct load", &[("component", component)]);
-        Self { settings, idle: None, errors: 0, loads }
+        let loads = telemetry::counter(
+            "sink_direct_loads",
+            "Batches written by direct load",
+            &[("component", component)],
+        );
+        Self {
+            settings,
+            idle: None,
+            errors: 0,
+            loads,
+        }
     }
 
     /// `None` if nothing was loaded because of some row. A load does not say which, so a transaction has to find it.
-    pub async fn load(&mut self, target: &Target, chunks: &[Chunk]) -> Result<Option<Outcome>, Failure> {
+    pub async fn load(
+        &mut self,
+        target: &Target,
+        chunks: &[Chunk],
+    ) -> Result<Option<Outcome>, Failure> {
         let settings = &self.settings;
         let (mut lane, mut watch) = match self.idle.take() {
             Some(idle) => idle,
-            None => (Lane::open(&settings.server, settings.timeout).await?, settings.server.connect().await?),
+            None => (
+                Lane::open(&settings.server, settings.timeout).await?,
+                settings.server.connect().await?,
+            ),
         };
         let mut rows = Pending::all(chunks);
         let is_keyed = target.keys != Keys::None;
@@ -103,15 +118,28 @@ impl Loader {
 }
 
 /// LOAD DATA LOCAL cannot stop at a duplicate: it drops it.
-async fn has_duplicates(connection: &mut Connection, target: &Target, rows: &[Pending<'_>]) -> Result<bool, Error> {
+async fn has_duplicates(
+    connection: &mut Connection,
+    target: &Target,
+    rows: &[Pending<'_>],
+) -> Result<bool, Error> {
     let mut seen = HashSet::with_capacity(rows.len());
     if !rows.iter().all(|row| seen.insert(row.key.values)) {
         return Ok(true);
     }
     let (mut rest, mut statement) = (rows, Vec::new());
     while !rest.is_empty() {
-        rest = &rest[target.statements.find.fill(rest.iter().map(|row| row.key.values), &mut statement)..];
-        if within(connection.timeout, connection.raw.query_first::<u8, _>(&statement)).await?.is_some() {
+        rest = &rest[target
+            .statements
+            .find
+            .fill(rest.iter().map(|row| row.key.values), &mut statement)..];
+        if within(
+            connection.timeout,
+            connection.raw.query_first::<u8, _>(&statement),
+        )
+        .await?
+        .is_some()
+        {
             return Ok(true);
         }
     }
@@ -119,7 +147,11 @@ async fn has_duplicates(connection: &mut Connection, target: &Target, rows: &[Pe
 }
 
 fn hint(target: &Target, settings: &DirectLoad) -> String {
-    let mode = if target.on_duplicate == OnDuplicate::Overwrite { "inc_replace" } else { "inc" };
+    let mode = if target.on_duplicate == OnDuplicate::Overwrite {
+        "inc_replace"
+    } else {
+        "inc"
+    };
     // The server drops the rows that its own error limit allows without naming them, so that limit stays 0.
     format!("direct(true, 0, '{mode}') parallel({})", settings.parallel)
 }
@@ -136,14 +168,23 @@ async fn run(
         lines.extend_from_slice(row.body);
         lines.push(b'\n');
     }
-    let pieces: Vec<_> = lines.chunks(PIECE_BYTES).map(|piece| Ok(piece.to_vec().into())).collect();
+    let pieces: Vec<_> = lines
+        .chunks(PIECE_BYTES)
+        .map(|piece| Ok(piece.to_vec().into()))
+        .collect();
     drop(lines);
-    connection.raw.set_infile_handler(async { Ok(stream::iter(pieces).boxed()) });
+    connection
+        .raw
+        .set_infile_handler(async { Ok(stream::iter(pieces).boxed()) });
     let statement = format!(
         "LOAD DATA /*+ {} query_timeout({}) */ LOCAL INFILE 'enrichd' {}INTO TABLE {} {FORMAT} ({})",
         hint(target, settings),
         settings.timeout.as_micros(),
-        if target.on_duplicate == OnDuplicate::Overwrite { "" } else { "IGNORE " },
+        if target.on_duplicate == OnDuplicate::Overwrite {
+            ""
+        } else {
+            "IGNORE "
+        },
         target.name,
         target.statements.columns,
     );
@@ -162,10 +203,16 @@ async fn heartbeats(connection: &mut Connection, timeout: Duration) -> Failure {
 }
 
 /// Makes sure, without changing anything, that loads into this table take the direct path.
-pub async fn probe(connection: &mut Connection, target: &Target, settings: &DirectLoad) -> Result<(), Failure> {
+pub async fn probe(
+    connection: &mut Connection,
+    target: &Target,
+    settings: &DirectLoad,
+) -> Result<(), Failure> {
     let name = &target.name;
     let refuse = |why: &str| {
-        Failure::Misconfigured(format!("{name} cannot be written by direct load: {why}; unset direct-load.enabled"))
+        Failure::Misconfigured(format!(
+            "{name} cannot be written by direct load: {why}; unset direct-load.enabled"
+        ))
     };
     let is_it = |schema: &str, table: &str| {
         let (database, name) = (quote::text(&name.database), quote::text(&name.table));
@@ -187,12 +234,23 @@ pub async fn probe(connection: &mut Connection, target: &Target, settings: &Dire
     let explain = format!(
         "EXPLAIN EXTENDED INSERT /*+ {hint} enable_parallel_dml parallel(2) */ INTO {name} ({columns}) SELECT {columns} FROM {name}"
     );
-    let plan = if connection.is_oceanbase { connection.query::<String>(&explain).await? } else { Vec::new() };
-    if !plan.iter().any(|line| line.contains("Direct-mode") && line.contains("is enabled")) {
-        return Err(refuse("the server does not follow the hint for it, which takes OceanBase 4.3.2 or later"));
+    let plan = if connection.is_oceanbase {
+        connection.query::<String>(&explain).await?
+    } else {
+        Vec::new()
+    };
+    if !plan
+        .iter()
+        .any(|line| line.contains("Direct-mode") && line.contains("is enabled"))
+    {
+        return Err(refuse(
+            "the server does not follow the hint for it, which takes OceanBase 4.3.2 or later",
+        ));
     }
     match run(connection, target, settings, &[]).await {
-        Err(error) if !error.is_outage() => Err(refuse(&format!("a load of no rows failed: {error}"))),
+        Err(error) if !error.is_outage() => {
+            Err(refuse(&format!("a load of no rows failed: {error}")))
+        }
         other => Ok(other.map(drop)?),
     }
 }

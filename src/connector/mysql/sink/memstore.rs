@@ -20,17 +20,30 @@ pub struct Memstore {
 
 impl Memstore {
     pub fn new(component: &str, check: MemstoreCheck) -> Self {
-        Self { component: component.to_owned(), check, passed: None, is_unreadable: false }
+        Self {
+            component: component.to_owned(),
+            check,
+            passed: None,
+            is_unreadable: false,
+        }
     }
 
     pub fn is_due(&self) -> bool {
-        !self.is_unreadable && self.passed.is_none_or(|passed| passed.elapsed() >= self.check.interval)
+        !self.is_unreadable
+            && self
+                .passed
+                .is_none_or(|passed| passed.elapsed() >= self.check.interval)
     }
 
     /// The inner error is the outage of a full memstore, after which the connection is still good.
-    pub async fn check(&mut self, connection: &mut Connection) -> Result<Result<(), Failure>, Failure> {
+    pub async fn check(
+        &mut self,
+        connection: &mut Connection,
+    ) -> Result<Result<(), Failure>, Failure> {
         match usage(connection).await? {
-            Ok(used) if used > self.check.threshold => return Ok(Err(Failure::Outage(report(used, self.check)))),
+            Ok(used) if used > self.check.threshold => {
+                return Ok(Err(Failure::Outage(report(used, self.check))));
+            }
             Ok(_) => self.passed = Some(Instant::now()),
             Err(why) => {
                 tracing::warn!("{}: {why}", self.component);
@@ -42,8 +55,13 @@ impl Memstore {
 }
 
 /// For `check --connect`.
-pub async fn describe(connection: &mut Connection, check: MemstoreCheck) -> Result<String, Failure> {
-    Ok(usage(connection).await?.map_or_else(|why| why, |used| report(used, check)))
+pub async fn describe(
+    connection: &mut Connection,
+    check: MemstoreCheck,
+) -> Result<String, Failure> {
+    Ok(usage(connection)
+        .await?
+        .map_or_else(|why| why, |used| report(used, check)))
 }
 
 fn report(used: f64, check: MemstoreCheck) -> String {
@@ -56,11 +74,20 @@ fn report(used: f64, check: MemstoreCheck) -> String {
 /// The share in use on the fullest server, or why this login cannot know.
 async fn usage(connection: &mut Connection) -> Result<Result<f64, String>, Failure> {
     let mut found = connection.query::<(f64, f64)>(USAGE).await;
-    if matches!(found, Err(Error { code: Some(1146), .. })) {
+    if matches!(
+        found,
+        Err(Error {
+            code: Some(1146),
+            ..
+        })
+    ) {
         found = connection.query(USAGE_BEFORE_4).await.or(found);
     }
     match found {
-        Ok(servers) => Ok(Ok(servers.iter().map(|(used, limit)| used / limit.max(1.0)).fold(0.0, f64::max))),
+        Ok(servers) => Ok(Ok(servers
+            .iter()
+            .map(|(used, limit)| used / limit.max(1.0))
+            .fold(0.0, f64::max))),
         Err(error) if error.is_outage() => Err(error.into()),
         Err(error) => Ok(Err(format!(
             "the memstore cannot be checked, so writes back off only once the server refuses them (error 4030); \

@@ -26,28 +26,43 @@ use crate::sink::{Buffering, Changes, Encoder, Sink, Writer};
 pub const OCEANBASE: SinkConnector = SinkConnector {
     names: &["oceanbase"],
     vocabulary: options::OCEANBASE,
-    configure: |table, options, environment| configure(table, options, Settings::oceanbase(options, environment)?),
+    configure: |table, options, environment| {
+        configure(table, options, Settings::oceanbase(options, environment)?)
+    },
 };
 
 pub const CHUNJUN: SinkConnector = SinkConnector {
     names: &["oceanbase-x", "mysql-x"],
     vocabulary: options::CHUNJUN,
-    configure: |table, options, environment| configure(table, options, Settings::chunjun(options, environment)?),
+    configure: |table, options, environment| {
+        configure(table, options, Settings::chunjun(options, environment)?)
+    },
 };
 
 pub const JDBC: SinkConnector = SinkConnector {
     names: &["jdbc"],
     vocabulary: options::JDBC,
-    configure: |table, options, environment| configure(table, options, Settings::jdbc(options, environment)?),
+    configure: |table, options, environment| {
+        configure(table, options, Settings::jdbc(options, environment)?)
+    },
 };
 
-fn configure(table: &Table, options: &Options, settings: Settings) -> Result<Box<dyn Sink>, Mistake> {
+fn configure(
+    table: &Table,
+    options: &Options,
+    settings: Settings,
+) -> Result<Box<dyn Sink>, Mistake> {
     // Only a pipeline file's sink has no columns.
     if table.columns.is_empty() {
         return Ok(Box::new(MirrorSink::configure(options, settings)?));
     }
     let schema = options::schema(table, options, &settings.server)?;
-    Ok(Box::new(TableSink { component: format!("sink {}", table.name), settings, schema, encoder: OnceLock::new() }))
+    Ok(Box::new(TableSink {
+        component: format!("sink {}", table.name),
+        settings,
+        schema,
+        encoder: OnceLock::new(),
+    }))
 }
 
 struct TableSink {
@@ -60,8 +75,14 @@ struct TableSink {
 
 impl Sink for TableSink {
     fn describe(&self) -> Vec<String> {
-        let Self { settings, schema, .. } = self;
-        let mut lines = vec![format!("writes {} at {}", schema.name, settings.server.describe())];
+        let Self {
+            settings, schema, ..
+        } = self;
+        let mut lines = vec![format!(
+            "writes {} at {}",
+            schema.name,
+            settings.server.describe()
+        )];
         lines.push(
             match settings.on_duplicate() {
                 _ if schema.key.is_empty() => {
@@ -77,12 +98,33 @@ impl Sink for TableSink {
             }
             .into(),
         );
-        let timer = settings.buffering.interval.map(|interval| format!(", or after {interval:?}")).unwrap_or_default();
-        let route = if settings.direct.is_some() { " by direct load" } else { "" };
-        lines.push(format!("flushes{route} at {} rows{timer}", settings.buffering.rows));
+        let timer = settings
+            .buffering
+            .interval
+            .map(|interval| format!(", or after {interval:?}"))
+            .unwrap_or_default();
+        let route = if settings.direct.is_some() {
+            " by direct load"
+        } else {
+            ""
+        };
+        lines.push(format!(
+            "flushes{route} at {} rows{timer}",
+            settings.buffering.rows
+        ));
         lines.extend(settings.remarks.iter().cloned());
-        lines.extend(schema.renames.iter().map(|rename| format!("renames `{}` to `{}`", rename.old, rename.new)));
-        lines.extend(schema.create_statement(&Dialect::oceanbase()).lines().map(String::from));
+        lines.extend(
+            schema
+                .renames
+                .iter()
+                .map(|rename| format!("renames `{}` to `{}`", rename.old, rename.new)),
+        );
+        lines.extend(
+            schema
+                .create_statement(&Dialect::oceanbase())
+                .lines()
+                .map(String::from),
+        );
         lines
     }
 
@@ -90,18 +132,30 @@ impl Sink for TableSink {
         Box::pin(async {
             let mut connection = self.settings.server.connect().await?;
             let dialect = Dialect::of(&mut connection).await?;
-            let migration = Migration::plan(&mut connection, &dialect, &self.schema, &self.settings).await?;
+            let migration =
+                Migration::plan(&mut connection, &dialect, &self.schema, &self.settings).await?;
             let mut found = migration.notices.clone();
             if migration.statements.is_empty() {
-                let target =
-                    Target::new(&mut connection, &dialect, &self.schema, &migration.stored, &self.settings).await?;
+                let target = Target::new(
+                    &mut connection,
+                    &dialect,
+                    &self.schema,
+                    &migration.stored,
+                    &self.settings,
+                )
+                .await?;
                 if let Some(settings) = &self.settings.direct {
                     direct::probe(&mut settings.server.connect().await?, &target, settings).await?;
                 }
                 found.push(format!("{} fits the job", self.schema.name));
                 found.extend(target.notices);
             }
-            found.extend(migration.statements.iter().map(|statement| format!("at start it will run: {statement}")));
+            found.extend(
+                migration
+                    .statements
+                    .iter()
+                    .map(|statement| format!("at start it will run: {statement}")),
+            );
             if let Some(check) = self.settings.memstore.filter(|_| dialect.is_oceanbase) {
                 found.push(memstore::describe(&mut connection, check).await?);
             }
@@ -114,7 +168,9 @@ impl Sink for TableSink {
             _ if self.schema.key.is_empty() => Changes::InsertOnly("give it a PRIMARY KEY"),
             _ if self.settings.direct.is_some() => Changes::InsertOnly("turn direct load off"),
             OnDuplicate::Overwrite => Changes::Keyed,
-            _ => Changes::InsertOnly("set 'sink.all-replace' = 'true', or an update to NULL would be lost"),
+            _ => Changes::InsertOnly(
+                "set 'sink.all-replace' = 'true', or an update to NULL would be lost",
+            ),
         }
     }
 
@@ -123,16 +179,25 @@ impl Sink for TableSink {
     }
 
     fn encoder(&self) -> Box<dyn Encoder> {
-        Box::new(Arc::clone(self.encoder.get().expect("the sink is opened first")))
+        Box::new(Arc::clone(
+            self.encoder.get().expect("the sink is opened first"),
+        ))
     }
 
     fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>> {
         Box::pin(async {
             let mut connection = self.settings.server.connect().await?;
             let dialect = Dialect::of(&mut connection).await?;
-            let migration = Migration::apply(&mut connection, &dialect, &self.schema, &self.settings).await?;
-            let target =
-                Target::new(&mut connection, &dialect, &self.schema, &migration.stored, &self.settings).await?;
+            let migration =
+                Migration::apply(&mut connection, &dialect, &self.schema, &self.settings).await?;
+            let target = Target::new(
+                &mut connection,
+                &dialect,
+                &self.schema,
+                &migration.stored,
+                &self.settings,
+            )
+            .await?;
             if let Some(settings) = &self.settings.direct {
                 direct::probe(&mut settings.server.connect().await?, &target, settings).await?;
             }

@@ -10,24 +10,45 @@ use crate::plan::{Environment, Table};
 use crate::settings::{Kind, Mistake, Opt, Options, Vocabulary};
 use crate::sink::Buffering;
 
-pub const SCHEMA_NAME: Opt =
-    Opt::new("schema-name", Kind::Text, "The database, if not the URL's. It is created if it is missing.")
-        .aliases(&["schema"]);
-pub const TABLE_NAME: Opt =
-    Opt::new("table-name", Kind::Text, "The table, as `name` or `database.name`. By default, the declared name.");
+pub const SCHEMA_NAME: Opt = Opt::new(
+    "schema-name",
+    Kind::Text,
+    "The database, if not the URL's. It is created if it is missing.",
+)
+.aliases(&["schema"]);
+pub const TABLE_NAME: Opt = Opt::new(
+    "table-name",
+    Kind::Text,
+    "The table, as `name` or `database.name`. By default, the declared name.",
+);
 pub const RENAMED_COLUMNS: Opt = Opt::new(
     "renamed-columns",
     Kind::Text,
     "Columns to rename at start, keeping their data: `old:new, other:newer`. It may stay set afterwards. \
      In a pipeline it stands in for missing DDL, as `table.old:new`, `table.old:` for a drop, or `table.:new` for an addition.",
 );
-const CONNECTIONS: Opt =
-    Opt::new("sink.connections", Kind::Integer, "The most connections that share a large flush to a keyed table.")
-        .default("4");
-const COMMON: &[Opt] = &[URL, USERNAME, PASSWORD, SCHEMA_NAME, TABLE_NAME, RENAMED_COLUMNS, CONNECTIONS];
+const CONNECTIONS: Opt = Opt::new(
+    "sink.connections",
+    Kind::Integer,
+    "The most connections that share a large flush to a keyed table.",
+)
+.default("4");
+const COMMON: &[Opt] = &[
+    URL,
+    USERNAME,
+    PASSWORD,
+    SCHEMA_NAME,
+    TABLE_NAME,
+    RENAMED_COLUMNS,
+    CONNECTIONS,
+];
 
-const SYNC_WRITE: Opt =
-    Opt::new("sync-write", Kind::Flag, "Writes each row as it comes, without waiting for others.").default("false");
+const SYNC_WRITE: Opt = Opt::new(
+    "sync-write",
+    Kind::Flag,
+    "Writes each row as it comes, without waiting for others.",
+)
+.default("false");
 const INTERVAL: Opt = Opt::new(
     "buffer-flush.interval",
     Kind::Duration,
@@ -40,34 +61,58 @@ const BUFFER_SIZE: Opt = Opt::new(
     "How many waiting rows start a flush. Unless set, direct load takes 100000.",
 )
 .default("1000");
-const MAX_RETRIES: Opt =
-    Opt::new("max-retries", Kind::Integer, "Attempts after an outage before the sink is reported as stalled.")
-        .default("3");
+const MAX_RETRIES: Opt = Opt::new(
+    "max-retries",
+    Kind::Integer,
+    "Attempts after an outage before the sink is reported as stalled.",
+)
+.default("3");
 const DRUID_PROPERTIES: Opt = Opt::new(
     "druid-properties",
     Kind::Text,
     "`name=value;…`. `maxActive` stands for `sink.connections`, and `maxWait` and `connectTimeout` limit a login.",
 );
-const MEMSTORE_CHECK: Opt =
-    Opt::new("memstore-check.enabled", Kind::Flag, "Holds writes back while the memstore is nearly full.")
-        .default("true");
-const MEMSTORE_THRESHOLD: Opt =
-    Opt::new("memstore-check.threshold", Kind::Number, "The share of the memstore's limit above which writes wait.")
-        .default("0.9");
-const MEMSTORE_INTERVAL: Opt =
-    Opt::new("memstore-check.interval", Kind::Duration, "How often the memstore is checked while writes flow.")
-        .default("30s");
+const MEMSTORE_CHECK: Opt = Opt::new(
+    "memstore-check.enabled",
+    Kind::Flag,
+    "Holds writes back while the memstore is nearly full.",
+)
+.default("true");
+const MEMSTORE_THRESHOLD: Opt = Opt::new(
+    "memstore-check.threshold",
+    Kind::Number,
+    "The share of the memstore's limit above which writes wait.",
+)
+.default("0.9");
+const MEMSTORE_INTERVAL: Opt = Opt::new(
+    "memstore-check.interval",
+    Kind::Duration,
+    "How often the memstore is checked while writes flow.",
+)
+.default("30s");
 const BY_PARTITION: Opt = Opt::new(
     "partition.enabled",
     Kind::Flag,
     "Gives each statement the rows of one HASH, RANGE or LIST partition. Not with `sync-write` or direct load.",
 )
 .default("false");
-pub const DIRECT_LOAD: Opt =
-    Opt::new("direct-load.enabled", Kind::Flag, "Writes large batches by OceanBase's bypass import.").default("false");
-const DIRECT_HOST: Opt = Opt::new("direct-load.host", Kind::Text, "The host that takes the loads, if not the URL's.");
-const DIRECT_PARALLEL: Opt =
-    Opt::new("direct-load.parallel", Kind::Integer, "The server's threads for one load.").default("8");
+pub const DIRECT_LOAD: Opt = Opt::new(
+    "direct-load.enabled",
+    Kind::Flag,
+    "Writes large batches by OceanBase's bypass import.",
+)
+.default("false");
+const DIRECT_HOST: Opt = Opt::new(
+    "direct-load.host",
+    Kind::Text,
+    "The host that takes the loads, if not the URL's.",
+);
+const DIRECT_PARALLEL: Opt = Opt::new(
+    "direct-load.parallel",
+    Kind::Integer,
+    "The server's threads for one load.",
+)
+.default("8");
 const DIRECT_MAX_ERROR_ROWS: Opt = Opt::new(
     "direct-load.max-error-rows",
     Kind::Integer,
@@ -79,8 +124,12 @@ const DIRECT_DUP_ACTION: Opt = Opt::new(
     "A row whose key is stored already replaces that row, is dropped, or becomes a dead letter.",
 )
 .default("REPLACE");
-const DIRECT_TIMEOUT: Opt =
-    Opt::new("direct-load.timeout", Kind::Duration, "The longest that one load may take.").default("7d");
+const DIRECT_TIMEOUT: Opt = Opt::new(
+    "direct-load.timeout",
+    Kind::Duration,
+    "The longest that one load may take.",
+)
+.default("7d");
 const DIRECT_HEARTBEAT_TIMEOUT: Opt = Opt::new(
     "direct-load.heartbeat-timeout",
     Kind::Duration,
@@ -88,42 +137,98 @@ const DIRECT_HEARTBEAT_TIMEOUT: Opt = Opt::new(
 )
 .default("30s");
 
-const SINK_MAX_ROWS: Opt =
-    Opt::new("sink.buffer-flush.max-rows", Kind::Integer, "How many waiting rows start a flush.");
+const SINK_MAX_ROWS: Opt = Opt::new(
+    "sink.buffer-flush.max-rows",
+    Kind::Integer,
+    "How many waiting rows start a flush.",
+);
 const SINK_INTERVAL: Opt = Opt::new(
     "sink.buffer-flush.interval",
     Kind::Duration,
     "The longest that a row waits for a flush; 0 turns the timer off.",
 );
-const SINK_MAX_RETRIES: Opt = Opt { name: "sink.max-retries", ..MAX_RETRIES };
-const ALL_REPLACE: Opt =
-    Opt::new("sink.all-replace", Kind::Flag, "Whether a NULL overwrites a stored value.").default("false");
-const SEMANTIC: Opt = Opt::new("sink.semantic", Kind::Text, "Only `at-least-once` is supported.");
-const PRE_SQL: Opt = Opt::new("sink.pre-sql", Kind::Refused, "Run the statements yourself, before the job starts.");
-const POST_SQL: Opt = Opt::new("sink.post-sql", Kind::Refused, "Run the statements yourself, after `run --until-end`.");
+const SINK_MAX_RETRIES: Opt = Opt {
+    name: "sink.max-retries",
+    ..MAX_RETRIES
+};
+const ALL_REPLACE: Opt = Opt::new(
+    "sink.all-replace",
+    Kind::Flag,
+    "Whether a NULL overwrites a stored value.",
+)
+.default("false");
+const SEMANTIC: Opt = Opt::new(
+    "sink.semantic",
+    Kind::Text,
+    "Only `at-least-once` is supported.",
+);
+const PRE_SQL: Opt = Opt::new(
+    "sink.pre-sql",
+    Kind::Refused,
+    "Run the statements yourself, before the job starts.",
+);
+const POST_SQL: Opt = Opt::new(
+    "sink.post-sql",
+    Kind::Refused,
+    "Run the statements yourself, after `run --until-end`.",
+);
 
 pub const OCEANBASE: Vocabulary = Vocabulary {
     options: &[
         COMMON,
-        &[SYNC_WRITE, INTERVAL, BUFFER_SIZE, MAX_RETRIES, DRUID_PROPERTIES],
-        &[MEMSTORE_CHECK, MEMSTORE_THRESHOLD, MEMSTORE_INTERVAL, BY_PARTITION],
-        &[DIRECT_LOAD, DIRECT_HOST, DIRECT_PARALLEL, DIRECT_MAX_ERROR_ROWS, DIRECT_DUP_ACTION],
+        &[
+            SYNC_WRITE,
+            INTERVAL,
+            BUFFER_SIZE,
+            MAX_RETRIES,
+            DRUID_PROPERTIES,
+        ],
+        &[
+            MEMSTORE_CHECK,
+            MEMSTORE_THRESHOLD,
+            MEMSTORE_INTERVAL,
+            BY_PARTITION,
+        ],
+        &[
+            DIRECT_LOAD,
+            DIRECT_HOST,
+            DIRECT_PARALLEL,
+            DIRECT_MAX_ERROR_ROWS,
+            DIRECT_DUP_ACTION,
+        ],
         &[DIRECT_TIMEOUT, DIRECT_HEARTBEAT_TIMEOUT],
     ],
-    no_effect: &["driver-class-name", "driver", "direct-load.port", "sink.parallelism"],
+    no_effect: &[
+        "driver-class-name",
+        "driver",
+        "direct-load.port",
+        "sink.parallelism",
+    ],
 };
 
 pub const CHUNJUN: Vocabulary = Vocabulary {
     options: &[
         COMMON,
-        &[SINK_MAX_ROWS.default("1024"), SINK_INTERVAL.default("10s"), SINK_MAX_RETRIES, ALL_REPLACE],
+        &[
+            SINK_MAX_ROWS.default("1024"),
+            SINK_INTERVAL.default("10s"),
+            SINK_MAX_RETRIES,
+            ALL_REPLACE,
+        ],
         &[SEMANTIC, PRE_SQL, POST_SQL],
     ],
     no_effect: JDBC.no_effect,
 };
 
 pub const JDBC: Vocabulary = Vocabulary {
-    options: &[COMMON, &[SINK_MAX_ROWS.default("100"), SINK_INTERVAL.default("1s"), SINK_MAX_RETRIES]],
+    options: &[
+        COMMON,
+        &[
+            SINK_MAX_ROWS.default("100"),
+            SINK_INTERVAL.default("1s"),
+            SINK_MAX_RETRIES,
+        ],
+    ],
     no_effect: &[
         "driver",
         "sink.parallelism",
@@ -180,20 +285,35 @@ pub enum OnDuplicate {
 
 impl Settings {
     pub fn oceanbase(options: &Options, environment: &Environment) -> Result<Self, Mistake> {
-        let mut settings = Self::common(options, environment, [&BUFFER_SIZE, &INTERVAL, &MAX_RETRIES])?;
+        let mut settings = Self::common(
+            options,
+            environment,
+            [&BUFFER_SIZE, &INTERVAL, &MAX_RETRIES],
+        )?;
         settings.follow_druid(options)?;
         let threshold = options.get(&MEMSTORE_THRESHOLD)?;
         if threshold <= 0.0 || threshold > 1.0 {
-            return Err(options.mistake(&MEMSTORE_THRESHOLD, "`memstore-check.threshold` must be above 0, up to 1"));
+            return Err(options.mistake(
+                &MEMSTORE_THRESHOLD,
+                "`memstore-check.threshold` must be above 0, up to 1",
+            ));
         }
         let interval = options.get(&MEMSTORE_INTERVAL)?;
-        settings.memstore = options.get::<bool>(&MEMSTORE_CHECK)?.then_some(MemstoreCheck { threshold, interval });
+        settings.memstore = options
+            .get::<bool>(&MEMSTORE_CHECK)?
+            .then_some(MemstoreCheck {
+                threshold,
+                interval,
+            });
         if options.get(&DIRECT_LOAD)? {
             settings.load_directly(options)?;
         }
         let sync_write: bool = options.get(&SYNC_WRITE)?;
         if sync_write && settings.direct.is_some() {
-            return Err(options.mistake(&SYNC_WRITE, "direct load needs large batches, which `sync-write` rules out"));
+            return Err(options.mistake(
+                &SYNC_WRITE,
+                "direct load needs large batches, which `sync-write` rules out",
+            ));
         }
         if sync_write {
             settings.buffering.rows = 1;
@@ -201,31 +321,47 @@ impl Settings {
         let by_partition: bool = options.get(&BY_PARTITION)?;
         settings.by_partition = by_partition && !sync_write && settings.direct.is_none();
         if by_partition && !settings.by_partition {
-            settings.remarks.push("partition.enabled has no effect with sync-write or direct load".into());
+            settings
+                .remarks
+                .push("partition.enabled has no effect with sync-write or direct load".into());
         }
         Ok(settings)
     }
 
     pub fn chunjun(options: &Options, environment: &Environment) -> Result<Self, Mistake> {
         let semantic = options.maybe::<String>(&SEMANTIC)?;
-        if let Some(semantic) = semantic.filter(|semantic| !semantic.trim().eq_ignore_ascii_case("at-least-once")) {
+        if let Some(semantic) =
+            semantic.filter(|semantic| !semantic.trim().eq_ignore_ascii_case("at-least-once"))
+        {
             return Err((options.mistake(&SEMANTIC, format!("`sink.semantic` {semantic} is not supported")))
                 .help("use at-least-once, and give the table a primary key so that a replay changes nothing"));
         }
-        Ok(Self { keep_stored: !options.get::<bool>(&ALL_REPLACE)?, ..Self::jdbc(options, environment)? })
+        Ok(Self {
+            keep_stored: !options.get::<bool>(&ALL_REPLACE)?,
+            ..Self::jdbc(options, environment)?
+        })
     }
 
     pub fn jdbc(options: &Options, environment: &Environment) -> Result<Self, Mistake> {
-        Self::common(options, environment, [&SINK_MAX_ROWS, &SINK_INTERVAL, &SINK_MAX_RETRIES])
+        Self::common(
+            options,
+            environment,
+            [&SINK_MAX_ROWS, &SINK_INTERVAL, &SINK_MAX_RETRIES],
+        )
     }
 
-    fn common(options: &Options, environment: &Environment, buffering: [&Opt; 3]) -> Result<Self, Mistake> {
+    fn common(
+        options: &Options,
+        environment: &Environment,
+        buffering: [&Opt; 3],
+    ) -> Result<Self, Mistake> {
         let [rows, interval, max_retries] = buffering;
         Ok(Self {
             server: Server::configure(options)?,
             buffering: Buffering {
                 rows: options.get::<usize>(rows)?.max(1),
-                interval: Some(options.get::<Duration>(interval)?).filter(|interval| !interval.is_zero()),
+                interval: Some(options.get::<Duration>(interval)?)
+                    .filter(|interval| !interval.is_zero()),
                 max_retries: options.get(max_retries)?,
             },
             connections: options.get::<NonZeroUsize>(&CONNECTIONS)?.get(),
@@ -240,16 +376,31 @@ impl Settings {
     }
 
     fn follow_druid(&mut self, options: &Options) -> Result<(), Mistake> {
-        let mistake = |message: String| options.mistake(&DRUID_PROPERTIES, format!("`druid-properties`: {message}"));
-        let properties = options.maybe::<String>(&DRUID_PROPERTIES)?.unwrap_or_default();
-        for property in properties.split(';').map(str::trim).filter(|property| !property.is_empty()) {
+        let mistake = |message: String| {
+            options.mistake(&DRUID_PROPERTIES, format!("`druid-properties`: {message}"))
+        };
+        let properties = options
+            .maybe::<String>(&DRUID_PROPERTIES)?
+            .unwrap_or_default();
+        for property in properties
+            .split(';')
+            .map(str::trim)
+            .filter(|property| !property.is_empty())
+        {
             let (name, value) = property
                 .split_once('=')
                 .ok_or_else(|| mistake(format!("`{property}` is not written as name=value")))?;
             let name = name.trim().trim_start_matches("druid.");
-            let number = || value.trim().parse::<i32>().map_err(|_| mistake(format!("`{name}` must be a number")));
+            let number = || {
+                value
+                    .trim()
+                    .parse::<i32>()
+                    .map_err(|_| mistake(format!("`{name}` must be a number")))
+            };
             match name {
-                "maxActive" if !options.is_set(&CONNECTIONS) => self.connections = number()?.max(1) as usize,
+                "maxActive" if !options.is_set(&CONNECTIONS) => {
+                    self.connections = number()?.max(1) as usize
+                }
                 "maxWait" | "connectTimeout" if number()? > 0 => {
                     self.server.url.connect_timeout = Duration::from_millis(number()? as u64);
                 }
@@ -263,7 +414,9 @@ impl Settings {
                     return Err(mistake(format!("`{name}` is not supported"))
                         .help("use the sink's own options, or a parameter of the URL such as sessionVariables"));
                 }
-                _ => self.remarks.push(format!("the Druid property {name} has no effect")),
+                _ => self
+                    .remarks
+                    .push(format!("the Druid property {name} has no effect")),
             }
         }
         Ok(())
@@ -275,13 +428,17 @@ impl Settings {
             server.url.hosts = vec![(host, server.url.hosts[0].1)];
         }
         let positive = |opt: &Opt| match options.get(opt)? {
-            Duration::ZERO => Err(options.mistake(opt, format!("`{}` must be more than 0", opt.name))),
+            Duration::ZERO => {
+                Err(options.mistake(opt, format!("`{}` must be more than 0", opt.name)))
+            }
             duration => Ok(duration),
         };
         let direct = DirectLoad {
             server,
             parallel: options.get::<NonZeroUsize>(&DIRECT_PARALLEL)?.get(),
-            max_error_rows: options.maybe(&DIRECT_MAX_ERROR_ROWS)?.filter(|most| *most > 0 || self.has_dead_letters),
+            max_error_rows: options
+                .maybe(&DIRECT_MAX_ERROR_ROWS)?
+                .filter(|most| *most > 0 || self.has_dead_letters),
             on_duplicate: match options.get::<String>(&DIRECT_DUP_ACTION)?.as_str() {
                 "REPLACE" => OnDuplicate::Overwrite,
                 "IGNORE" => OnDuplicate::Ignore,
@@ -291,7 +448,11 @@ impl Settings {
             heartbeat_timeout: positive(&DIRECT_HEARTBEAT_TIMEOUT)?,
         };
         for (opt, is_used, why) in [
-            (&DIRECT_MAX_ERROR_ROWS, direct.max_error_rows.is_some(), "no row may vanish"),
+            (
+                &DIRECT_MAX_ERROR_ROWS,
+                direct.max_error_rows.is_some(),
+                "no row may vanish",
+            ),
             (
                 &DIRECT_DUP_ACTION,
                 direct.on_duplicate == OnDuplicate::Refuse,
@@ -299,8 +460,11 @@ impl Settings {
             ),
         ] {
             if is_used && !self.has_dead_letters {
-                return Err((options.mistake(opt, format!("`{}` needs a dead-letter target, since {why}", opt.name)))
-                    .help("set dead-letter.topic or dead-letter.file"));
+                return Err((options.mistake(
+                    opt,
+                    format!("`{}` needs a dead-letter target, since {why}", opt.name),
+                ))
+                .help("set dead-letter.topic or dead-letter.file"));
             }
         }
         // After a dozen small loads in a row the server makes each further one wait for seconds.
@@ -325,15 +489,28 @@ impl Settings {
 
 /// The table that a script's sink declares.
 pub fn schema(table: &Table, options: &Options, server: &Server) -> Result<Schema, Mistake> {
-    let database = options.maybe::<String>(&SCHEMA_NAME)?.map(|name| unquote(&name)).or(server.url.database.clone());
+    let database = options
+        .maybe::<String>(&SCHEMA_NAME)?
+        .map(|name| unquote(&name))
+        .or(server.url.database.clone());
     let name = match options.maybe::<String>(&TABLE_NAME)? {
         Some(written) => TableName::parse(&written, database.as_deref()),
-        None => database.map(|database| TableName { database, table: table.name.clone() }),
+        None => database.map(|database| TableName {
+            database,
+            table: table.name.clone(),
+        }),
     };
     let name = name.ok_or_else(|| {
-        options.mistake(&URL, "the URL names no database").help("end it with /database, or set `schema-name`")
+        options
+            .mistake(&URL, "the URL names no database")
+            .help("end it with /database, or set `schema-name`")
     })?;
-    let renames = Rename::parse_list(&options.maybe::<String>(&RENAMED_COLUMNS)?.unwrap_or_default(), &table.columns)
-        .map_err(|cause| options.mistake(&RENAMED_COLUMNS, format!("`renamed-columns`: {cause}")))?;
+    let renames = Rename::parse_list(
+        &options
+            .maybe::<String>(&RENAMED_COLUMNS)?
+            .unwrap_or_default(),
+        &table.columns,
+    )
+    .map_err(|cause| options.mistake(&RENAMED_COLUMNS, format!("`renamed-columns`: {cause}")))?;
     Schema::new(name, table, renames)
 }

@@ -40,33 +40,59 @@ impl Lane {
         let statement_limit = limit.min(STATEMENT_LIMIT);
         connection.timeout = server.url.socket_timeout.unwrap_or(statement_limit + GRACE);
         let timeouts = if connection.is_oceanbase {
-            format!("SET ob_trx_timeout = {}, ob_query_timeout = {}", limit.as_micros(), statement_limit.as_micros())
+            format!(
+                "SET ob_trx_timeout = {}, ob_query_timeout = {}",
+                limit.as_micros(),
+                statement_limit.as_micros()
+            )
         } else {
-            format!("SET innodb_lock_wait_timeout = {}", statement_limit.as_secs().max(1))
+            format!(
+                "SET innodb_lock_wait_timeout = {}",
+                statement_limit.as_secs().max(1)
+            )
         };
         connection.execute(timeouts).await?;
-        Ok(Self { connection, limit, zone: String::new(), statement: Vec::new() })
+        Ok(Self {
+            connection,
+            limit,
+            zone: String::new(),
+            statement: Vec::new(),
+        })
     }
 
     pub async fn begin(&mut self) -> Result<(), Error> {
         // MySQL has no limit on a transaction, but it does close a connection that falls silent.
         if !self.connection.is_oceanbase {
-            self.connection.execute(format!("SET wait_timeout = {}", self.limit.as_secs().max(1))).await?;
+            self.connection
+                .execute(format!(
+                    "SET wait_timeout = {}",
+                    self.limit.as_secs().max(1)
+                ))
+                .await?;
         }
         self.connection.execute("BEGIN").await
     }
 
     pub async fn end(&mut self, commit: bool) -> Result<(), Error> {
-        self.connection.execute(if commit { "COMMIT" } else { "ROLLBACK" }).await?;
+        self.connection
+            .execute(if commit { "COMMIT" } else { "ROLLBACK" })
+            .await?;
         if !self.connection.is_oceanbase {
-            self.connection.execute("SET wait_timeout = DEFAULT").await?;
+            self.connection
+                .execute("SET wait_timeout = DEFAULT")
+                .await?;
         }
         Ok(())
     }
 
     pub async fn turn_to(&mut self, target: &Target) -> Result<(), Error> {
         if self.zone != target.encoder.zone {
-            self.connection.execute(format!("SET time_zone = {}", quote::text(&target.encoder.zone))).await?;
+            self.connection
+                .execute(format!(
+                    "SET time_zone = {}",
+                    quote::text(&target.encoder.zone)
+                ))
+                .await?;
             self.zone.clone_from(&target.encoder.zone);
         }
         Ok(())
@@ -82,21 +108,31 @@ impl Lane {
         refused: &mut Refused,
     ) -> Result<(), Error> {
         self.turn_to(target).await?;
-        let mut parts: Vec<_> = rows.chunk_by(Pending::shares_statement_with).rev().collect();
+        let mut parts: Vec<_> = rows
+            .chunk_by(Pending::shares_statement_with)
+            .rev()
+            .collect();
         while let Some(part) = parts.pop() {
             if refused.rows.len() >= most_refusals {
                 break;
             }
             check_deadline(deadline)?;
-            let shape = if part[0].deletes { &target.statements.delete } else { &target.statements.write };
-            let (sent, rest) = part.split_at(shape.fill(part.iter().map(Pending::values), &mut self.statement));
+            let shape = if part[0].deletes {
+                &target.statements.delete
+            } else {
+                &target.statements.write
+            };
+            let (sent, rest) =
+                part.split_at(shape.fill(part.iter().map(Pending::values), &mut self.statement));
             parts.extend(Some(rest).filter(|rest| !rest.is_empty()));
             match (self.connection.execute(&self.statement).await, sent) {
                 (Err(error), [row]) if error.refuses_a_row => {
                     refused.duplicates += usize::from(error.code == Some(DUPLICATE_KEY));
                     refused.rows.push(row.refusal(error));
                 }
-                (Err(error), _) if error.refuses_a_row => parts.extend(sent.chunks(sent.len() / 2).rev()),
+                (Err(error), _) if error.refuses_a_row => {
+                    parts.extend(sent.chunks(sent.len() / 2).rev())
+                }
                 (other, _) => other?,
             }
         }
@@ -106,7 +142,9 @@ impl Lane {
 
 pub fn check_deadline(deadline: Instant) -> Result<(), Failure> {
     if Instant::now() >= deadline {
-        return Err(Failure::Outage("the flush took longer than its transaction may last".into()));
+        return Err(Failure::Outage(
+            "the flush took longer than its transaction may last".into(),
+        ));
     }
     Ok(())
 }

@@ -24,8 +24,16 @@ impl Tables {
     fn shares<'a>(&'a self, chunks: &'a [Chunk], most_lanes: usize) -> Vec<Share<'a>> {
         match self {
             Self::One(target) => {
-                let lanes = arrange::into_lanes(Pending::all(chunks), target.keys, target.on_duplicate, most_lanes);
-                lanes.into_iter().map(|rows| vec![(&**target, rows)]).collect()
+                let lanes = arrange::into_lanes(
+                    Pending::all(chunks),
+                    target.keys,
+                    target.on_duplicate,
+                    most_lanes,
+                );
+                lanes
+                    .into_iter()
+                    .map(|rows| vec![(&**target, rows)])
+                    .collect()
             }
             Self::Many(targets) => targets.shares(chunks, most_lanes),
         }
@@ -50,10 +58,20 @@ pub struct TableWriter {
 impl TableWriter {
     pub fn new(component: &str, settings: Settings, dialect: &Dialect, tables: Tables) -> Self {
         Self {
-            memstore: settings.memstore.filter(|_| dialect.is_oceanbase).map(|check| Memstore::new(component, check)),
-            loader: settings.direct.clone().map(|direct| Loader::new(component, direct)),
+            memstore: settings
+                .memstore
+                .filter(|_| dialect.is_oceanbase)
+                .map(|check| Memstore::new(component, check)),
+            loader: settings
+                .direct
+                .clone()
+                .map(|direct| Loader::new(component, direct)),
             idle: Vec::new(),
-            most_lanes: if dialect.is_oceanbase { settings.connections } else { 1 },
+            most_lanes: if dialect.is_oceanbase {
+                settings.connections
+            } else {
+                1
+            },
             is_repeat: false,
             most_rows: usize::MAX,
             settings,
@@ -75,7 +93,10 @@ impl TableWriter {
             (Some(loader), Tables::One(target)) => loader.load(target, chunks).await?,
             (_, Tables::Many(targets)) => {
                 open_lanes(&mut lanes, 1, &self.settings).await?;
-                targets.prepare(chunks, &mut lanes[0].connection, &self.settings).await.map(|()| None)?
+                targets
+                    .prepare(chunks, &mut lanes[0].connection, &self.settings)
+                    .await
+                    .map(|()| None)?
             }
             _ => None,
         };
@@ -90,9 +111,19 @@ impl TableWriter {
         Ok(outcome)
     }
 
-    async fn transact(&mut self, lanes: &mut Vec<Lane>, chunks: &[Chunk]) -> Result<Outcome, Failure> {
-        let Self { settings, tables, .. } = self;
-        let most_lanes = if std::mem::replace(&mut self.is_repeat, true) { 1 } else { self.most_lanes };
+    async fn transact(
+        &mut self,
+        lanes: &mut Vec<Lane>,
+        chunks: &[Chunk],
+    ) -> Result<Outcome, Failure> {
+        let Self {
+            settings, tables, ..
+        } = self;
+        let most_lanes = if std::mem::replace(&mut self.is_repeat, true) {
+            1
+        } else {
+            self.most_lanes
+        };
         let shares = tables.shares(chunks, most_lanes);
         let count = shares.len();
         open_lanes(lanes, count, settings).await?;
@@ -100,16 +131,26 @@ impl TableWriter {
         let started = Instant::now();
         let deadline = started + settings.transaction_limit;
         // Without dead letters the first bad record ends the run, and later ones do not matter.
-        let most_refusals = if settings.has_dead_letters { usize::MAX } else { 1 };
+        let most_refusals = if settings.has_dead_letters {
+            usize::MAX
+        } else {
+            1
+        };
         let mut found: Vec<_> = shares.iter().map(|_| Refused::default()).collect();
-        let sends = lanes.iter_mut().zip(&shares).zip(&mut found).map(|((lane, share), refused)| async move {
-            lane.begin().await?;
-            for (target, rows) in share {
-                lane.send(target, rows, deadline, most_refusals, refused).await?;
-            }
-            Ok(())
-        });
-        let sent = join_all(sends).await.into_iter().collect::<Result<(), Error>>();
+        let sends = lanes.iter_mut().zip(&shares).zip(&mut found).map(
+            |((lane, share), refused)| async move {
+                lane.begin().await?;
+                for (target, rows) in share {
+                    lane.send(target, rows, deadline, most_refusals, refused)
+                        .await?;
+                }
+                Ok(())
+            },
+        );
+        let sent = join_all(sends)
+            .await
+            .into_iter()
+            .collect::<Result<(), Error>>();
         // A statement may have named a column that is gone, or that is another one by now.
         if let Tables::Many(targets) = tables
             && !sent.as_ref().is_err_and(Error::is_outage)
@@ -144,11 +185,19 @@ impl TableWriter {
         if let Some(loader) = &mut self.loader {
             loader.count_errors(&refusals, duplicates)?;
         }
-        Ok(if commit { Outcome::Durable(Vec::new()) } else { Outcome::RolledBack(refusals) })
+        Ok(if commit {
+            Outcome::Durable(Vec::new())
+        } else {
+            Outcome::RolledBack(refusals)
+        })
     }
 }
 
-async fn open_lanes(lanes: &mut Vec<Lane>, count: usize, settings: &Settings) -> Result<(), Failure> {
+async fn open_lanes(
+    lanes: &mut Vec<Lane>,
+    count: usize,
+    settings: &Settings,
+) -> Result<(), Failure> {
     while lanes.len() < count {
         lanes.push(Lane::open(&settings.server, settings.transaction_limit).await?);
     }
@@ -165,7 +214,10 @@ impl Writer for TableWriter {
         fitting.count().max(1)
     }
 
-    fn write<'a>(&'a mut self, chunks: &'a [Chunk]) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
+    fn write<'a>(
+        &'a mut self,
+        chunks: &'a [Chunk],
+    ) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
         Box::pin(self.flush(chunks))
     }
 }

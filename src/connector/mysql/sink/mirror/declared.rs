@@ -22,11 +22,20 @@ impl Declared {
     /// Reads `shop.orders.old:new, orders.dropped:, orders.:added, other:newer`.
     pub fn parse(text: &str) -> Result<Self, String> {
         let declaration = |(old, new): (&str, &str)| {
-            let (table, old) =
-                old.rsplit_once('.').map_or((String::new(), old), |(table, old)| (format!(".{table}"), old));
-            Declaration { table: table.replace('`', ""), old: unquote(old), new: unquote(new) }
+            let (table, old) = old
+                .rsplit_once('.')
+                .map_or((String::new(), old), |(table, old)| {
+                    (format!(".{table}"), old)
+                });
+            Declaration {
+                table: table.replace('`', ""),
+                old: unquote(old),
+                new: unquote(new),
+            }
         };
-        Ok(Self(Rename::split(text)?.into_iter().map(declaration).collect()))
+        Ok(Self(
+            Rename::split(text)?.into_iter().map(declaration).collect(),
+        ))
     }
 
     pub fn describe(&self) -> impl Iterator<Item = String> {
@@ -41,9 +50,22 @@ impl Declared {
     }
 
     /// What it says of the stored columns that a row lacks and the row's that are not stored. The row may be the older.
-    pub fn explain(&self, vanished: &[&String], appeared: &[&String], table: &TableName, stamp: &Stamp) -> Vec<Entry> {
-        let names = [format!(".{}", stamp.source), format!(".{}.{}", table.database, table.table)];
-        let own = || self.0.iter().filter(|declaration| names.iter().any(|name| name.ends_with(&declaration.table)));
+    pub fn explain(
+        &self,
+        vanished: &[&String],
+        appeared: &[&String],
+        table: &TableName,
+        stamp: &Stamp,
+    ) -> Vec<Entry> {
+        let names = [
+            format!(".{}", stamp.source),
+            format!(".{}.{}", table.database, table.table),
+        ];
+        let own = || {
+            self.0
+                .iter()
+                .filter(|declaration| names.iter().any(|name| name.ends_with(&declaration.table)))
+        };
         let entry = |kind, old: &str, new: &str| Entry {
             new_name: new.into(),
             event: DECLARED.into(),
@@ -65,10 +87,14 @@ impl Declared {
         };
         let forwards = vanished.iter().filter_map(|old| follow(old, appeared));
         let backwards = appeared.iter().filter_map(|old| follow(old, vanished));
-        let is_added =
-            |name: &str| own().any(|declaration| declaration.old.is_empty() && same_name(&declaration.new, name));
-        let added =
-            appeared.iter().chain(vanished).filter(|name| is_added(name)).map(|name| entry(Kind::Add, name, ""));
+        let is_added = |name: &str| {
+            own().any(|declaration| declaration.old.is_empty() && same_name(&declaration.new, name))
+        };
+        let added = appeared
+            .iter()
+            .chain(vanished)
+            .filter(|name| is_added(name))
+            .map(|name| entry(Kind::Add, name, ""));
         forwards.chain(backwards).chain(added).collect()
     }
 }

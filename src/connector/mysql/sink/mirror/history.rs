@@ -51,9 +51,23 @@ pub enum Gap {
 
 impl Entry {
     pub fn new(kind: Kind, column: &str, stamp: &Stamp) -> Self {
-        let Stamp { source, partition, time, offset, .. } = stamp.clone();
+        let Stamp {
+            source,
+            partition,
+            time,
+            offset,
+            ..
+        } = stamp.clone();
         let event = format!("{partition} offset {offset}");
-        Self { kind, column: column.to_owned(), new_name: String::new(), source, partition, time, event }
+        Self {
+            kind,
+            column: column.to_owned(),
+            new_name: String::new(),
+            source,
+            partition,
+            time,
+            event,
+        }
     }
 
     fn is_ddl(&self) -> bool {
@@ -61,7 +75,8 @@ impl Entry {
     }
 
     fn mentions(&self, name: &str) -> bool {
-        self.kind != Kind::Repeat && (same_name(&self.column, name) || same_name(&self.new_name, name))
+        self.kind != Kind::Repeat
+            && (same_name(&self.column, name) || same_name(&self.new_name, name))
     }
 
     /// Whether the source has a column of this name afterwards.
@@ -89,31 +104,52 @@ impl History {
     }
 
     fn is_dropped(&self, name: &str) -> bool {
-        self.last_ddl(name).is_some_and(|entry| entry.kind == Kind::Drop)
+        self.last_ddl(name)
+            .is_some_and(|entry| entry.kind == Kind::Drop)
     }
 
     fn is_gone(&self, name: &str) -> bool {
-        self.is_dropped(name) || self.about(name).next_back().is_some_and(|entry| entry.kind == Kind::Absent)
+        self.is_dropped(name)
+            || self
+                .about(name)
+                .next_back()
+                .is_some_and(|entry| entry.kind == Kind::Absent)
     }
 
     /// The last sign that the source has this column.
     fn sighting(&self, name: &str) -> Option<&Entry> {
-        self.about(name).rfind(|entry| entry.kind == Kind::Seen || entry.gives(name))
+        self.about(name)
+            .rfind(|entry| entry.kind == Kind::Seen || entry.gives(name))
     }
 
     /// What the columns of a row from `time` are called now.
     pub fn current_names(&self, shape: &[String], time: i64) -> Vec<String> {
         let (mut names, mut dropped) = (shape.to_vec(), vec![false; shape.len()]);
         for entry in self.0.iter().filter(|entry| entry.is_ddl()) {
-            let find = |name: &str| (0..names.len()).find(|at| !dropped[*at] && same_name(&names[*at], name));
-            let (target, brings) =
-                (find(&entry.column), if entry.kind == Kind::Rename { &entry.new_name } else { &entry.column });
+            let find = |name: &str| {
+                (0..names.len()).find(|at| !dropped[*at] && same_name(&names[*at], name))
+            };
+            let (target, brings) = (
+                find(&entry.column),
+                if entry.kind == Kind::Rename {
+                    &entry.new_name
+                } else {
+                    &entry.column
+                },
+            );
             let had = shape.iter().position(|name| same_name(name, brings));
             // A row that has what the statement brought is from after it, and from after all before it.
             let is_later = match entry.kind {
-                Kind::Drop => target.is_some_and(|at| names[at] != shape[at] && self.is_announced(&shape[at])),
-                Kind::Add => had.is_some_and(|at| names[at] == shape[at] || dropped[at] || time > entry.time),
-                _ => had.is_some_and(|at| names[at] == shape[at] || dropped[at]) || target.and(find(brings)).is_some(),
+                Kind::Drop => {
+                    target.is_some_and(|at| names[at] != shape[at] && self.is_announced(&shape[at]))
+                }
+                Kind::Add => {
+                    had.is_some_and(|at| names[at] == shape[at] || dropped[at] || time > entry.time)
+                }
+                _ => {
+                    had.is_some_and(|at| names[at] == shape[at] || dropped[at])
+                        || target.and(find(brings)).is_some()
+                }
             };
             match (entry.kind, target) {
                 _ if is_later => (names, dropped) = (shape.to_vec(), vec![false; shape.len()]),
@@ -126,31 +162,64 @@ impl History {
     }
 
     /// Whether rows with these current `names` may go into a table that has `stored`, and what to record if so.
-    pub fn fit(&self, names: &[String], stored: &[String], stamp: &Stamp) -> Result<Vec<Entry>, Gap> {
-        let appeared: Vec<_> = names.iter().filter(|name| !contains(stored, name) && !self.is_dropped(name)).collect();
-        let vanished: Vec<_> = stored.iter().filter(|name| !contains(names, name) && !self.is_gone(name)).collect();
+    pub fn fit(
+        &self,
+        names: &[String],
+        stored: &[String],
+        stamp: &Stamp,
+    ) -> Result<Vec<Entry>, Gap> {
+        let appeared: Vec<_> = names
+            .iter()
+            .filter(|name| !contains(stored, name) && !self.is_dropped(name))
+            .collect();
+        let vanished: Vec<_> = stored
+            .iter()
+            .filter(|name| !contains(names, name) && !self.is_gone(name))
+            .collect();
         for &vanished in &vanished {
-            if let Some(&appeared) =
-                appeared.iter().find(|name| !(self.is_announced(name) && self.is_announced(vanished)))
+            if let Some(&appeared) = appeared
+                .iter()
+                .find(|name| !(self.is_announced(name) && self.is_announced(vanished)))
             {
-                let row_is_older = self.sighting(vanished).is_some_and(|seen| seen.time > stamp.time);
-                let (older, newer) = if row_is_older { (appeared, vanished) } else { (vanished, appeared) };
-                return Err(Gap::Exchange { older: older.clone(), newer: newer.clone() });
+                let row_is_older = self
+                    .sighting(vanished)
+                    .is_some_and(|seen| seen.time > stamp.time);
+                let (older, newer) = if row_is_older {
+                    (appeared, vanished)
+                } else {
+                    (vanished, appeared)
+                };
+                return Err(Gap::Exchange {
+                    older: older.clone(),
+                    newer: newer.clone(),
+                });
             }
         }
         let is_inside = |name: &str, row: &[String], other: &[String]| {
             let mut after = row.iter().skip_while(|before| *before != name).skip(1);
-            !self.is_announced(name) && after.any(|next| contains(other, next) && self.sighting(next).is_some())
+            !self.is_announced(name)
+                && after.any(|next| contains(other, next) && self.sighting(next).is_some())
         };
-        let expects_ddl = stamp.sends_ddl || self.0.iter().any(|entry| entry.is_ddl() && entry.event != DECLARED);
-        let doubtful = (appeared.iter().find(|name| is_inside(name, names, stored)))
-            .or_else(|| vanished.iter().find(|name| self.sighting(name).is_some() && is_inside(name, stored, names)));
+        let expects_ddl = stamp.sends_ddl
+            || self
+                .0
+                .iter()
+                .any(|entry| entry.is_ddl() && entry.event != DECLARED);
+        let doubtful =
+            (appeared.iter().find(|name| is_inside(name, names, stored))).or_else(|| {
+                vanished
+                    .iter()
+                    .find(|name| self.sighting(name).is_some() && is_inside(name, stored, names))
+            });
         if let Some(&name) = doubtful.filter(|_| expects_ddl) {
             return Err(Gap::Doubt(name.clone()));
         }
 
         let is_news = |name: &&String| match self.about(name).rfind(|entry| !entry.is_ddl()) {
-            Some(last) => last.kind == Kind::Absent && (last.time < stamp.time || self.sighting(name).is_none()),
+            Some(last) => {
+                last.kind == Kind::Absent
+                    && (last.time < stamp.time || self.sighting(name).is_none())
+            }
             None => true,
         };
         // Where no DDL comes, the source's clock tells a column that was dropped from one that is yet to be added.
@@ -158,31 +227,48 @@ impl History {
             Some(seen) => !expects_ddl && seen.source == stamp.source && seen.time < stamp.time,
             None => true,
         };
-        let seen = names.iter().filter(is_news).map(|name| Entry::new(Kind::Seen, name, stamp));
-        Ok(seen.chain(vanished.iter().filter(has_left).map(|name| Entry::new(Kind::Absent, name, stamp))).collect())
+        let seen = names
+            .iter()
+            .filter(is_news)
+            .map(|name| Entry::new(Kind::Seen, name, stamp));
+        Ok(seen
+            .chain(
+                vanished
+                    .iter()
+                    .filter(has_left)
+                    .map(|name| Entry::new(Kind::Absent, name, stamp)),
+            )
+            .collect())
     }
 
     /// Whether the same has been recorded from another shard of the table, or from a declaration.
     pub fn repeats(&self, entry: &Entry) -> bool {
-        self.last_ddl(&entry.column).is_some_and(|last| match entry.kind {
-            Kind::Add => last.gives(&entry.column) || last.event == DECLARED && last.kind == Kind::Rename,
-            Kind::Drop => last.kind == Kind::Drop,
-            _ => last.kind == Kind::Rename && !last.gives(&entry.column),
-        })
+        self.last_ddl(&entry.column)
+            .is_some_and(|last| match entry.kind {
+                Kind::Add => {
+                    last.gives(&entry.column) || last.event == DECLARED && last.kind == Kind::Rename
+                }
+                Kind::Drop => last.kind == Kind::Drop,
+                _ => last.kind == Kind::Rename && !last.gives(&entry.column),
+            })
     }
 
     /// Whether no stored column can be a later name of one that the statement at `stamp` adds.
     pub fn all_precede(&self, stored: &[String], stamp: &Stamp) -> bool {
         let precedes = |seen: &Entry| seen.time < stamp.time || seen.partition == stamp.partition;
         let first_seen = |name: &str| self.about(name).find(|entry| entry.kind == Kind::Seen);
-        stored
-            .iter()
-            .all(|name| self.is_announced(name) || self.is_gone(name) || first_seen(name).is_some_and(precedes))
+        stored.iter().all(|name| {
+            self.is_announced(name) || self.is_gone(name) || first_seen(name).is_some_and(precedes)
+        })
     }
 
     /// Whether one row brought both, so that the table is from after `old` was renamed and its name used again.
     pub fn came_together(&self, old: &str, new: &str) -> bool {
-        let first_seen = |name| self.about(name).find(|entry| entry.kind == Kind::Seen).map(|entry| &entry.event);
+        let first_seen = |name| {
+            self.about(name)
+                .find(|entry| entry.kind == Kind::Seen)
+                .map(|entry| &entry.event)
+        };
         !self.is_dropped(new) && first_seen(old).is_some() && first_seen(old) == first_seen(new)
     }
 }
@@ -198,9 +284,15 @@ mod tests {
     /// From steps such as `+a`, `-a` and `a>b`, whose times count from 1.
     fn history(steps: &str) -> History {
         let entry = |(step, time): (&str, i64)| {
-            let stamp = Stamp { time, ..Stamp::default() };
+            let stamp = Stamp {
+                time,
+                ..Stamp::default()
+            };
             match (step.split_at(1), step.split_once('>')) {
-                (_, Some((old, new))) => Entry { new_name: new.into(), ..Entry::new(Kind::Rename, old, &stamp) },
+                (_, Some((old, new))) => Entry {
+                    new_name: new.into(),
+                    ..Entry::new(Kind::Rename, old, &stamp)
+                },
                 (("+", name), _) => Entry::new(Kind::Add, name, &stamp),
                 (("-", name), _) => Entry::new(Kind::Drop, name, &stamp),
                 _ => Entry::new(Kind::Seen, step, &stamp),
@@ -226,18 +318,36 @@ mod tests {
             ("a>b -b +a", "a", 0, "a"),
             ("a>c b>c", "a", 0, "c"),
         ] {
-            assert_eq!(history(steps).current_names(&names(shape), time), names(expected), "{shape} after {steps}");
+            assert_eq!(
+                history(steps).current_names(&names(shape), time),
+                names(expected),
+                "{shape} after {steps}"
+            );
         }
     }
 
     #[test]
     fn a_column_is_added_only_if_it_cannot_be_a_stored_one_under_another_name() {
-        let stamp = Stamp { sends_ddl: true, time: 9, ..Stamp::default() };
-        let gap = |steps, shape, stored| history(steps).fit(&names(shape), &names(stored), &stamp).err();
+        let stamp = Stamp {
+            sends_ddl: true,
+            time: 9,
+            ..Stamp::default()
+        };
+        let gap = |steps, shape, stored| {
+            history(steps)
+                .fit(&names(shape), &names(stored), &stamp)
+                .err()
+        };
         assert_eq!(gap("id a", "id a b", "id a"), None);
         assert_eq!(gap("id a", "id", "id a"), None);
         assert_eq!(gap("id a -a", "id b", "id a"), None);
-        assert_eq!(gap("id a +b", "id b", "id a"), Some(Gap::Exchange { older: "a".into(), newer: "b".into() }));
+        assert_eq!(
+            gap("id a +b", "id b", "id a"),
+            Some(Gap::Exchange {
+                older: "a".into(),
+                newer: "b".into()
+            })
+        );
         assert_eq!(gap("id a", "id b a", "id a"), Some(Gap::Doubt("b".into())));
         assert_eq!(gap("id a +b", "id b a", "id a"), None);
     }
@@ -245,8 +355,18 @@ mod tests {
     #[test]
     fn without_ddl_a_later_row_shows_that_a_column_was_dropped() {
         let absent = |time| {
-            let entries = history("id a").fit(&names("id"), &names("id a"), &Stamp { time, ..Stamp::default() });
-            entries.unwrap().iter().any(|entry| entry.kind == Kind::Absent)
+            let entries = history("id a").fit(
+                &names("id"),
+                &names("id a"),
+                &Stamp {
+                    time,
+                    ..Stamp::default()
+                },
+            );
+            entries
+                .unwrap()
+                .iter()
+                .any(|entry| entry.kind == Kind::Absent)
         };
         assert!(absent(3) && !absent(2));
     }

@@ -58,28 +58,90 @@ impl Journal {
             "SELECT kind, column_name, new_name, source_table, source_partition, source_time, event \
              FROM {name} WHERE table_name = {table} AND step > 0 ORDER BY step"
         );
-        let entry = |(word, column, new_name, source, partition, time, event): (String, _, _, _, _, _, _)| {
+        let entry = |(word, column, new_name, source, partition, time, event): (
+            String,
+            _,
+            _,
+            _,
+            _,
+            _,
+            _,
+        )| {
             let known = KINDS.iter().find(|(_, known)| *known == word);
-            let (kind, _) = *known.ok_or_else(|| Failure::Fatal(format!("{name} has the unknown kind `{word}`")))?;
-            Ok(Entry { kind, column, new_name, source, partition, time, event })
+            let (kind, _) = *known
+                .ok_or_else(|| Failure::Fatal(format!("{name} has the unknown kind `{word}`")))?;
+            Ok(Entry {
+                kind,
+                column,
+                new_name,
+                source,
+                partition,
+                time,
+                event,
+            })
         };
-        let entries = connection.query(&read).await?.into_iter().map(entry).collect::<Result<_, Failure>>()?;
-        Ok(Self { history: History(entries), name, table, lock })
+        let entries = connection
+            .query(&read)
+            .await?
+            .into_iter()
+            .map(entry)
+            .collect::<Result<_, Failure>>()?;
+        Ok(Self {
+            history: History(entries),
+            name,
+            table,
+            lock,
+        })
     }
 
-    pub async fn record(&mut self, connection: &mut Connection, entries: Vec<Entry>) -> Result<(), Failure> {
+    pub async fn record(
+        &mut self,
+        connection: &mut Connection,
+        entries: Vec<Entry>,
+    ) -> Result<(), Failure> {
         let row = |(entry, step): (&Entry, usize)| {
-            let kind = KINDS.iter().find(|(kind, _)| *kind == entry.kind).map_or("", |(_, word)| word);
-            let texts = [kind, &entry.column, &entry.new_name, &entry.source, &entry.partition, &entry.event];
-            format!("({}, {step}, {}, {})", self.table, texts.map(quote::text).join(", "), entry.time)
+            let kind = KINDS
+                .iter()
+                .find(|(kind, _)| *kind == entry.kind)
+                .map_or("", |(_, word)| word);
+            let texts = [
+                kind,
+                &entry.column,
+                &entry.new_name,
+                &entry.source,
+                &entry.partition,
+                &entry.event,
+            ];
+            format!(
+                "({}, {step}, {}, {})",
+                self.table,
+                texts.map(quote::text).join(", "),
+                entry.time
+            )
         };
-        let rows: Vec<_> = entries.iter().zip(self.history.0.len() + 1..).map(row).collect();
+        let rows: Vec<_> = entries
+            .iter()
+            .zip(self.history.0.len() + 1..)
+            .map(row)
+            .collect();
         if rows.is_empty() {
             return Ok(());
         }
-        match connection.execute(format!("INSERT INTO {} VALUES {}", self.name, rows.join(", "))).await {
-            Err(Error { code: Some(DUPLICATE_KEY), .. }) => {
-                return Err(Failure::Outage("this copy stood still, and another has changed the table".into()));
+        match connection
+            .execute(format!(
+                "INSERT INTO {} VALUES {}",
+                self.name,
+                rows.join(", ")
+            ))
+            .await
+        {
+            Err(Error {
+                code: Some(DUPLICATE_KEY),
+                ..
+            }) => {
+                return Err(Failure::Outage(
+                    "this copy stood still, and another has changed the table".into(),
+                ));
             }
             written => written?,
         }
@@ -90,7 +152,10 @@ impl Journal {
     pub async fn clear(&mut self, connection: &mut Connection) -> Result<(), Failure> {
         self.history.0.clear();
         Ok(connection
-            .execute(format!("DELETE FROM {} WHERE table_name = {} AND step > 0", self.name, self.table))
+            .execute(format!(
+                "DELETE FROM {} WHERE table_name = {} AND step > 0",
+                self.name, self.table
+            ))
             .await?)
     }
 
@@ -102,19 +167,41 @@ impl Journal {
 
 /// Changes before any column in the database changes its name or meaning.
 pub async fn version(connection: &mut Connection, database: &str) -> Result<u64, Error> {
-    let count = format!("SELECT COUNT(*) FROM {} WHERE kind IN ('add', 'drop', 'rename')", name_in(database));
+    let count = format!(
+        "SELECT COUNT(*) FROM {} WHERE kind IN ('add', 'drop', 'rename')",
+        name_in(database)
+    );
     Ok(connection.query(&count).await?.pop().unwrap_or(0))
 }
 
 fn name_in(database: &str) -> TableName {
-    TableName { database: database.to_owned(), table: TABLE.into() }
+    TableName {
+        database: database.to_owned(),
+        table: TABLE.into(),
+    }
 }
 
 fn schema(name: &TableName) -> Schema {
-    let texts = ["kind", "column_name", "new_name", "source_table", "source_partition", "event"];
-    let mut columns = vec![Column::new("table_name", Type::Varchar(255)), Column::new("step", Type::Int)];
+    let texts = [
+        "kind",
+        "column_name",
+        "new_name",
+        "source_table",
+        "source_partition",
+        "event",
+    ];
+    let mut columns = vec![
+        Column::new("table_name", Type::Varchar(255)),
+        Column::new("step", Type::Int),
+    ];
     columns.extend(texts.map(|name| Column::new(name, Type::Varchar(1024))));
     columns.push(Column::new("source_time", Type::BigInt));
     let comment = Some("What enrichd knows of the source's columns. Renames depend on it.".into());
-    Schema { name: name.clone(), columns, key: vec![0, 1], comment, renames: Vec::new() }
+    Schema {
+        name: name.clone(),
+        columns,
+        key: vec![0, 1],
+        comment,
+        renames: Vec::new(),
+    }
 }

@@ -22,7 +22,9 @@ use crate::connector::mysql::quote::{self, TableName, unquote};
 use crate::failure::Failure;
 use crate::plan::{ColumnChange, Destination, Table};
 use crate::settings::{Mistake, Options};
-use crate::sink::{Buffering, Changes, Encoder, Follower, Placement, ShapeEncoder, Sink, Stamp, Writer};
+use crate::sink::{
+    Buffering, Changes, Encoder, Follower, Placement, ShapeEncoder, Sink, Stamp, Writer,
+};
 use crate::value::{Arena, Fault, Row};
 
 pub struct MirrorSink {
@@ -37,15 +39,25 @@ pub struct MirrorSink {
 impl MirrorSink {
     pub fn configure(options: &Options, settings: Settings) -> Result<Self, Mistake> {
         if settings.direct.is_some() {
-            return Err(options.mistake(&DIRECT_LOAD, "direct load cannot take a change stream's updates and deletes"));
+            return Err(options.mistake(
+                &DIRECT_LOAD,
+                "direct load cannot take a change stream's updates and deletes",
+            ));
         }
-        let declared = Declared::parse(&options.maybe::<String>(&RENAMED_COLUMNS)?.unwrap_or_default());
+        let declared = Declared::parse(
+            &options
+                .maybe::<String>(&RENAMED_COLUMNS)?
+                .unwrap_or_default(),
+        );
         Ok(Self {
             settings,
-            database: options.maybe::<String>(&SCHEMA_NAME)?.map(|name| unquote(&name)),
+            database: options
+                .maybe::<String>(&SCHEMA_NAME)?
+                .map(|name| unquote(&name)),
             table: options.maybe(&TABLE_NAME)?,
-            declared: declared
-                .map_err(|cause| options.mistake(&RENAMED_COLUMNS, format!("`renamed-columns`: {cause}")))?,
+            declared: declared.map_err(|cause| {
+                options.mistake(&RENAMED_COLUMNS, format!("`renamed-columns`: {cause}"))
+            })?,
             shapes: Shapes::default(),
         })
     }
@@ -59,7 +71,10 @@ impl MirrorSink {
         let database = database.or(self.settings.server.url.database.as_ref());
         let name = match self.table.as_ref().filter(|_| !to.names_table) {
             Some(written) => TableName::parse(written, database.map(String::as_str)),
-            None => database.map(|database| TableName { database: database.clone(), table: to.table.clone() }),
+            None => database.map(|database| TableName {
+                database: database.clone(),
+                table: to.table.clone(),
+            }),
         };
         match name {
             Some(name) if name.table.eq_ignore_ascii_case(journal::TABLE) => {
@@ -78,10 +93,21 @@ impl MirrorSink {
         let (target, schema, stored) = steward.target(&shape, stamp).await?;
         let widenings = widenings(&schema, &stored, steward.dialect());
         steward.close().await?;
-        let keyless = schema.key.is_empty().then(|| "it has no key, so a replay after a crash can repeat rows".into());
-        target.notices.iter().chain(&keyless).for_each(|notice| tracing::warn!("{}: {notice}", shape.name));
+        let keyless = schema
+            .key
+            .is_empty()
+            .then(|| "it has no key, so a replay after a crash can repeat rows".into());
+        target
+            .notices
+            .iter()
+            .chain(&keyless)
+            .for_each(|notice| tracing::warn!("{}: {notice}", shape.name));
         let number = self.shapes.add(shape, stamp.clone());
-        Ok(Placement::Ready(Box::new(Numbered { number, row: target.encoder, widenings })))
+        Ok(Placement::Ready(Box::new(Numbered {
+            number,
+            row: target.encoder,
+            widenings,
+        })))
     }
 }
 
@@ -103,31 +129,54 @@ fn explain(gap: &Gap, source: &str, table: &TableName) -> String {
 /// For each column, the statement that gives it the source's type, if it may refuse the source's values.
 fn widenings(schema: &Schema, stored: &Stored, dialect: &Dialect) -> Vec<Option<String>> {
     let widening = |(column, ty): (&crate::plan::Column, String)| {
-        let stored = stored.column(&column.name).filter(|stored| stored.kind.is_narrower_than(&column.ty))?;
-        let (name, null) = (quote::name(&column.name), if stored.nullable { "" } else { " NOT NULL" });
-        Some(format!("ALTER TABLE {} MODIFY {name} {ty}{null}", schema.name))
+        let stored = stored
+            .column(&column.name)
+            .filter(|stored| stored.kind.is_narrower_than(&column.ty))?;
+        let (name, null) = (
+            quote::name(&column.name),
+            if stored.nullable { "" } else { " NOT NULL" },
+        );
+        Some(format!(
+            "ALTER TABLE {} MODIFY {name} {ty}{null}",
+            schema.name
+        ))
     };
-    schema.columns.iter().zip(schema.column_types(dialect)).map(widening).collect()
+    schema
+        .columns
+        .iter()
+        .zip(schema.column_types(dialect))
+        .map(widening)
+        .collect()
 }
 
 impl Sink for MirrorSink {
     fn describe(&self) -> Vec<String> {
         let (database, table) = (self.database.as_deref(), self.table.as_deref());
-        let unrouted = format!("{}.{}", database.unwrap_or("<its database>"), table.unwrap_or("<its name>"));
+        let unrouted = format!(
+            "{}.{}",
+            database.unwrap_or("<its database>"),
+            table.unwrap_or("<its name>")
+        );
         let mut lines = vec![
             format!("writes at {}", self.settings.server.describe()),
             format!("a table without a route goes to {unrouted}"),
             "creates each table from its events, and follows added and renamed columns".to_owned(),
             format!("records them in {}, in each database", journal::TABLE),
         ];
-        lines.extend(self.declared.describe().chain(self.settings.remarks.iter().cloned()));
+        lines.extend(
+            self.declared
+                .describe()
+                .chain(self.settings.remarks.iter().cloned()),
+        );
         lines
     }
 
     fn verify(&self) -> LocalBoxFuture<'_, Result<Vec<String>, Failure>> {
         Box::pin(async {
             self.settings.server.connect().await?;
-            Ok(vec!["the login works; tables are tested as their events come".into()])
+            Ok(vec![
+                "the login works; tables are tested as their events come".into(),
+            ])
         })
     }
 
@@ -151,7 +200,12 @@ impl Sink for MirrorSink {
         Box::pin(async {
             let dialect = Dialect::of(&mut self.settings.server.connect().await?).await?;
             let tables = Tables::Many(Targets::new(self.shapes.clone()));
-            Ok(Box::new(TableWriter::new("sink", self.settings.clone(), &dialect, tables)) as Box<dyn Writer>)
+            Ok(Box::new(TableWriter::new(
+                "sink",
+                self.settings.clone(),
+                &dialect,
+                tables,
+            )) as Box<dyn Writer>)
         })
     }
 }
@@ -164,7 +218,9 @@ impl Follower for MirrorSink {
         stamp: &'a Stamp,
     ) -> LocalBoxFuture<'a, Result<Placement, Failure>> {
         Box::pin(async move {
-            let schema = |name| Schema::new(name, shape, Vec::new()).map_err(|mistake| Fault::new(mistake.message));
+            let schema = |name| {
+                Schema::new(name, shape, Vec::new()).map_err(|mistake| Fault::new(mistake.message))
+            };
             match self.name_of(to).and_then(schema) {
                 Ok(shape) => self.place(shape, stamp).await,
                 Err(fault) => Ok(Placement::Refused(fault)),
@@ -181,7 +237,9 @@ impl Follower for MirrorSink {
     ) -> LocalBoxFuture<'a, Result<(), Failure>> {
         Box::pin(async move {
             // The rows of a table without a name are refused, so there is nothing to alter.
-            let Ok(name) = self.name_of(to) else { return Ok(()) };
+            let Ok(name) = self.name_of(to) else {
+                return Ok(());
+            };
             let mut steward = Steward::open(&name, &self.settings).await?;
             steward.alter(changes, sql, stamp).await?;
             steward.close().await

@@ -8,7 +8,9 @@ use super::journal::Journal;
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::quote::{self, TableName};
 use crate::connector::mysql::sink::options::Settings;
-use crate::connector::mysql::sink::table::{DDL_LIMIT, Dialect, Migration, Schema, Stored, Target, same_name};
+use crate::connector::mysql::sink::table::{
+    DDL_LIMIT, Dialect, Migration, Schema, Stored, Target, same_name,
+};
 use crate::failure::Failure;
 use crate::plan::{Column, ColumnChange};
 use crate::sink::Stamp;
@@ -32,13 +34,32 @@ impl<'a> Steward<'a> {
         let mut journal = Journal::open(&mut connection, &dialect, name, settings).await?;
         let stored = match Stored::read(&mut connection, name).await {
             Err(error) if error.is_missing_table() => Vec::new(),
-            stored => stored?.columns.into_iter().map(|column| column.name).collect(),
+            stored => stored?
+                .columns
+                .into_iter()
+                .map(|column| column.name)
+                .collect(),
         };
-        if stored.is_empty() && journal.history.0.iter().any(|entry| entry.kind == Kind::Stored) {
-            tracing::warn!("{name} has been dropped, so what was known of its columns is forgotten");
+        if stored.is_empty()
+            && journal
+                .history
+                .0
+                .iter()
+                .any(|entry| entry.kind == Kind::Stored)
+        {
+            tracing::warn!(
+                "{name} has been dropped, so what was known of its columns is forgotten"
+            );
             journal.clear(&mut connection).await?;
         }
-        let mut steward = Self { name, settings, connection, dialect, journal, stored };
+        let mut steward = Self {
+            name,
+            settings,
+            connection,
+            dialect,
+            journal,
+            stored,
+        };
         steward.finish_rename().await?;
         Ok(steward)
     }
@@ -62,21 +83,37 @@ impl<'a> Steward<'a> {
             let names = self.current_names(shape, stamp);
             let gap = match self.history().fit(&names, &self.stored, stamp) {
                 Ok(entries) => {
-                    for Entry { column, .. } in entries.iter().filter(|entry| entry.kind == Kind::Absent) {
+                    for Entry { column, .. } in
+                        entries.iter().filter(|entry| entry.kind == Kind::Absent)
+                    {
                         tracing::warn!(
                             "{} has no column `{column}`, which stays in {} as it is",
                             stamp.source,
                             self.name
                         );
                     }
-                    return self.journal.record(&mut self.connection, entries).await.map(Ok);
+                    return self
+                        .journal
+                        .record(&mut self.connection, entries)
+                        .await
+                        .map(Ok);
                 }
                 Err(gap) => gap,
             };
-            let vanished: Vec<_> = self.stored.iter().filter(|name| !contains(&names, name)).collect();
-            let appeared: Vec<_> = names.iter().filter(|name| !contains(&self.stored, name)).collect();
+            let vanished: Vec<_> = self
+                .stored
+                .iter()
+                .filter(|name| !contains(&names, name))
+                .collect();
+            let appeared: Vec<_> = names
+                .iter()
+                .filter(|name| !contains(&self.stored, name))
+                .collect();
             let explanations = declared.explain(&vanished, &appeared, self.name, stamp);
-            match explanations.into_iter().find(|entry| !self.history().repeats(entry)) {
+            match explanations
+                .into_iter()
+                .find(|entry| !self.history().repeats(entry))
+            {
                 Some(entry) => self.apply(entry).await?,
                 None => return Ok(Err(gap)),
             }
@@ -84,35 +121,75 @@ impl<'a> Steward<'a> {
     }
 
     fn current_names(&self, shape: &Schema, stamp: &Stamp) -> Vec<String> {
-        let names: Vec<_> = shape.columns.iter().map(|column| column.name.clone()).collect();
+        let names: Vec<_> = shape
+            .columns
+            .iter()
+            .map(|column| column.name.clone())
+            .collect();
         self.history().current_names(&names, stamp.time)
     }
 
     /// Creates the table or adds to it, for a shape that was admitted. Also gives the shape under today's names.
-    pub async fn target(&mut self, shape: &Schema, stamp: &Stamp) -> Result<(Target, Schema, Stored), Failure> {
+    pub async fn target(
+        &mut self,
+        shape: &Schema,
+        stamp: &Stamp,
+    ) -> Result<(Target, Schema, Stored), Failure> {
         let mut schema = shape.clone();
-        for (column, name) in schema.columns.iter_mut().zip(self.current_names(shape, stamp)) {
+        for (column, name) in schema
+            .columns
+            .iter_mut()
+            .zip(self.current_names(shape, stamp))
+        {
             column.name = name;
         }
-        let added =
-            schema.columns.iter().filter(|column| !self.stored.is_empty() && !contains(&self.stored, &column.name));
+        let added = schema
+            .columns
+            .iter()
+            .filter(|column| !self.stored.is_empty() && !contains(&self.stored, &column.name));
         let added = added.count();
-        let Self { connection, dialect, settings, journal, .. } = self;
-        let Migration { stored, .. } = Migration::apply(connection, dialect, &schema, settings).await?;
+        let Self {
+            connection,
+            dialect,
+            settings,
+            journal,
+            ..
+        } = self;
+        let Migration { stored, .. } =
+            Migration::apply(connection, dialect, &schema, settings).await?;
         count("add", added);
-        if journal.history.0.iter().all(|entry| entry.kind != Kind::Stored) {
-            journal.record(connection, vec![Entry::new(Kind::Stored, "", stamp)]).await?;
+        if journal
+            .history
+            .0
+            .iter()
+            .all(|entry| entry.kind != Kind::Stored)
+        {
+            journal
+                .record(connection, vec![Entry::new(Kind::Stored, "", stamp)])
+                .await?;
         }
-        Ok((Target::new(connection, dialect, &schema, &stored, settings).await?, schema, stored))
+        Ok((
+            Target::new(connection, dialect, &schema, &stored, settings).await?,
+            schema,
+            stored,
+        ))
     }
 
     pub fn dialect(&self) -> &Dialect {
         &self.dialect
     }
 
-    pub async fn alter(&mut self, changes: &[ColumnChange], sql: &str, stamp: &Stamp) -> Result<(), Failure> {
+    pub async fn alter(
+        &mut self,
+        changes: &[ColumnChange],
+        sql: &str,
+        stamp: &Stamp,
+    ) -> Result<(), Failure> {
         // Not the offset: a producer that restarts sends a statement again.
-        let statement = hex::encode(Sha1::digest(format!("{} {} {sql}", stamp.source, stamp.time)));
+        let statement = hex::encode(Sha1::digest(format!(
+            "{} {} {sql}",
+            stamp.source, stamp.time
+        )));
         for (clause, change) in changes.iter().enumerate() {
             let (kind, column, new_name) = match change {
                 ColumnChange::Drop(name) => (Kind::Drop, name, ""),
@@ -120,8 +197,17 @@ impl<'a> Steward<'a> {
                 ColumnChange::Add { name, .. } => (Kind::Add, name, ""),
             };
             let event = format!("{statement} clause {clause}");
-            let mut entry = Entry { new_name: new_name.into(), event, ..Entry::new(kind, column, stamp) };
-            if self.history().0.iter().any(|known| known.event == entry.event) {
+            let mut entry = Entry {
+                new_name: new_name.into(),
+                event,
+                ..Entry::new(kind, column, stamp)
+            };
+            if self
+                .history()
+                .0
+                .iter()
+                .any(|known| known.event == entry.event)
+            {
                 continue;
             }
             if self.history().repeats(&entry) {
@@ -135,8 +221,12 @@ impl<'a> Steward<'a> {
                     );
                 }
                 // Otherwise the first row that has the column adds it.
-                let is_safe = !self.stored.is_empty() && self.history().all_precede(&self.stored, stamp);
-                if let Some(ty) = ty.clone().filter(|_| is_safe && !contains(&self.stored, name)) {
+                let is_safe =
+                    !self.stored.is_empty() && self.history().all_precede(&self.stored, stamp);
+                if let Some(ty) = ty
+                    .clone()
+                    .filter(|_| is_safe && !contains(&self.stored, name))
+                {
                     let columns = vec![Column::new(name, ty)];
                     let schema = Schema {
                         name: self.name.clone(),
@@ -146,7 +236,8 @@ impl<'a> Steward<'a> {
                         renames: Vec::new(),
                     };
                     self.apply(entry).await?;
-                    self.run(schema.add_statement(0, &self.dialect), "add").await?;
+                    self.run(schema.add_statement(0, &self.dialect), "add")
+                        .await?;
                     self.stored.push(name.clone());
                     continue;
                 }
@@ -160,12 +251,22 @@ impl<'a> Steward<'a> {
         if entry.kind == Kind::Rename {
             self.check_rename(&entry)?;
         }
-        self.journal.record(&mut self.connection, vec![entry]).await?;
+        self.journal
+            .record(&mut self.connection, vec![entry])
+            .await?;
         self.finish_rename().await
     }
 
     fn check_rename(&self, entry: &Entry) -> Result<(), Failure> {
-        let (Entry { source, column: old, new_name: new, .. }, table) = (entry, self.name);
+        let (
+            Entry {
+                source,
+                column: old,
+                new_name: new,
+                ..
+            },
+            table,
+        ) = (entry, self.name);
         let renamed = format!("{source} has renamed `{old}` to `{new}`");
         if contains(&self.stored, old) && contains(&self.stored, new) {
             let (old_name, new_name) = (quote::name(old), quote::name(new));
@@ -177,11 +278,18 @@ impl<'a> Steward<'a> {
                 ))),
             };
         }
-        let after: Vec<_> =
-            self.stored.iter().map(|name| if same_name(name, old) { new } else { name }.clone()).collect();
+        let after: Vec<_> = self
+            .stored
+            .iter()
+            .map(|name| if same_name(name, old) { new } else { name }.clone())
+            .collect();
         let history = History(self.history().0.iter().chain([entry]).cloned().collect());
         let current = history.current_names(&after, i64::MAX);
-        if after.iter().zip(&current).any(|(name, current)| !same_name(name, current) && contains(&after, current)) {
+        if after
+            .iter()
+            .zip(&current)
+            .any(|(name, current)| !same_name(name, current) && contains(&after, current))
+        {
             return Err(Failure::Misconfigured(format!(
                 "{renamed}, which swaps names, so its rows no longer show which column is which; \
                  drop {table}, and read the source table anew from after the change"
@@ -192,12 +300,22 @@ impl<'a> Steward<'a> {
 
     /// Only the last entry can be undone, since whoever comes next starts here.
     async fn finish_rename(&mut self) -> Result<(), Failure> {
-        let Some(Entry { kind: Kind::Rename, column, new_name, .. }) = self.history().0.last().cloned() else {
+        let Some(Entry {
+            kind: Kind::Rename,
+            column,
+            new_name,
+            ..
+        }) = self.history().0.last().cloned()
+        else {
             return Ok(());
         };
         let at = self.stored.iter().position(|name| same_name(name, &column));
         if let Some(at) = at.filter(|_| !contains(&self.stored, &new_name)) {
-            self.run(Schema::rename_statement(self.name, &column, &new_name), "rename").await?;
+            self.run(
+                Schema::rename_statement(self.name, &column, &new_name),
+                "rename",
+            )
+            .await?;
             self.stored[at] = new_name;
         }
         Ok(())
@@ -205,7 +323,10 @@ impl<'a> Steward<'a> {
 
     async fn run(&mut self, statement: String, change: &str) -> Result<(), Failure> {
         let usual = std::mem::replace(&mut self.connection.timeout, DDL_LIMIT);
-        self.connection.execute(&statement).await.map_err(|error| error.failure.within(&statement))?;
+        self.connection
+            .execute(&statement)
+            .await
+            .map_err(|error| error.failure.within(&statement))?;
         self.connection.timeout = usual;
         tracing::info!("ran {statement}");
         count(change, 1);
@@ -214,6 +335,10 @@ impl<'a> Steward<'a> {
 }
 
 fn count(change: &str, columns: usize) {
-    telemetry::counter("schema_changes", "Columns that this copy has added or renamed", &[("change", change)])
-        .inc_by(columns as u64);
+    telemetry::counter(
+        "schema_changes",
+        "Columns that this copy has added or renamed",
+        &[("change", change)],
+    )
+    .inc_by(columns as u64);
 }

@@ -36,7 +36,12 @@ pub struct Targets {
 
 impl Targets {
     pub fn new(shapes: Shapes) -> Self {
-        Self { shapes, by_shape: BTreeMap::new(), targets: Vec::new(), versions: BTreeMap::new() }
+        Self {
+            shapes,
+            by_shape: BTreeMap::new(),
+            targets: Vec::new(),
+            versions: BTreeMap::new(),
+        }
     }
 
     pub async fn prepare(
@@ -51,15 +56,22 @@ impl Targets {
             }
             let (shape, stamp) = self.shapes.0.lock().unwrap()[number as usize].clone();
             if !self.versions.contains_key(&shape.name.database) {
-                self.versions
-                    .insert(shape.name.database.clone(), journal::version(connection, &shape.name.database).await?);
+                self.versions.insert(
+                    shape.name.database.clone(),
+                    journal::version(connection, &shape.name.database).await?,
+                );
             }
             let mut steward = Steward::open(&shape.name, settings).await?;
             let (target, schema, _) = steward.target(&shape, &stamp).await?;
             steward.close().await?;
-            let known = self.targets.iter().position(|(known, _)| is_alike(known, &schema));
-            self.by_shape.insert(number, known.unwrap_or(self.targets.len()));
-            self.targets.extend(known.is_none().then_some((schema, target)));
+            let known = self
+                .targets
+                .iter()
+                .position(|(known, _)| is_alike(known, &schema));
+            self.by_shape
+                .insert(number, known.unwrap_or(self.targets.len()));
+            self.targets
+                .extend(known.is_none().then_some((schema, target)));
         }
         Ok(())
     }
@@ -83,7 +95,10 @@ impl Targets {
         let mut shares: Vec<Share<'_>> = (0..most_lanes).map(|_| Vec::new()).collect();
         for (table, own) in by_table.values().enumerate() {
             for run in own {
-                let (target, rows) = (&self.targets[runs[*run].0].1, std::mem::take(&mut runs[*run].1));
+                let (target, rows) = (
+                    &self.targets[runs[*run].0].1,
+                    std::mem::take(&mut runs[*run].1),
+                );
                 let parts = arrange::into_lanes(
                     rows,
                     target.keys,
@@ -123,6 +138,9 @@ fn is_alike(one: &Schema, other: &Schema) -> bool {
 }
 
 fn split(row: EncodedRow<'_>) -> (u32, EncodedRow<'_>) {
-    let (number, key) = row.key.split_first_chunk().expect("the encoder wrote the shape's number");
+    let (number, key) = row
+        .key
+        .split_first_chunk()
+        .expect("the encoder wrote the shape's number");
     (u32::from_ne_bytes(*number), EncodedRow { key, ..row })
 }

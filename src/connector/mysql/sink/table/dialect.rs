@@ -16,11 +16,18 @@ impl Dialect {
     /// A current OceanBase, for showing DDL without a connection.
     pub fn oceanbase() -> Self {
         let key_collation = Some("utf8mb4_0900_bin".into());
-        Self { is_oceanbase: true, key_collation, zone: "+08:00".into(), max_packet: 16 << 20 }
+        Self {
+            is_oceanbase: true,
+            key_collation,
+            zone: "+08:00".into(),
+            max_packet: 16 << 20,
+        }
     }
 
     pub async fn of(connection: &mut Connection) -> Result<Self, Failure> {
-        let settings = connection.query("SELECT @@time_zone, @@system_time_zone, @@max_allowed_packet").await?;
+        let settings = connection
+            .query("SELECT @@time_zone, @@system_time_zone, @@max_allowed_packet")
+            .await?;
         let (zone, system_zone, max_packet): (String, Option<String>, usize) =
             settings.into_iter().next().unwrap_or_default();
         let collations = "SELECT COLLATION_NAME FROM information_schema.COLLATIONS \

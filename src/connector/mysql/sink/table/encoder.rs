@@ -11,7 +11,9 @@ use crate::connector::mysql::sink::options::Settings;
 use crate::failure::Failure;
 use crate::sink::Encoder;
 use crate::value::decimal::POWERS;
-use crate::value::text::{Fraction, write_date, write_float, write_integer, write_time, write_timestamp};
+use crate::value::text::{
+    Fraction, write_date, write_float, write_integer, write_time, write_timestamp,
+};
 use crate::value::time::parse_offset;
 use crate::value::{Arena, Cell, Fault, Row, Type, Zone, json};
 
@@ -30,8 +32,14 @@ pub struct Key<'a> {
 impl<'a> Key<'a> {
     #[inline]
     pub fn read(encoded: &'a [u8]) -> Self {
-        let (partition, values) = encoded.split_first_chunk().expect("the encoder wrote the partition");
-        Self { partition: Some(u16::from_ne_bytes(*partition)).filter(|partition| *partition != UNPLACED), values }
+        let (partition, values) = encoded
+            .split_first_chunk()
+            .expect("the encoder wrote the partition");
+        Self {
+            partition: Some(u16::from_ne_bytes(*partition))
+                .filter(|partition| *partition != UNPLACED),
+            values,
+        }
     }
 }
 
@@ -78,19 +86,38 @@ impl RowEncoder {
         // repeats an hour each autumn, only UTC can name every instant.
         let offset = parse_offset(&dialect.zone).map(Zone::Fixed);
         let in_utc = offset.is_none()
-            && pairs().any(|(ty, stored)| matches!((ty, stored.kind), (Type::TimestampLtz(_), Kind::Timestamp(_))));
-        let convert = |from, to| Clock::Convert(format!("{},{}", quote::text(from), quote::text(to)));
+            && pairs().any(|(ty, stored)| {
+                matches!(
+                    (ty, stored.kind),
+                    (Type::TimestampLtz(_), Kind::Timestamp(_))
+                )
+            });
+        let convert =
+            |from, to| Clock::Convert(format!("{},{}", quote::text(from), quote::text(to)));
         let field = |(index, (ty, stored)): (usize, (&Type, &&StoredColumn))| {
             let clock = match (ty, stored.kind, offset) {
-                (Type::TimestampLtz(_), Kind::Timestamp(_) | Kind::DateTime(_), Some(zone)) => Clock::Shift(zone),
+                (Type::TimestampLtz(_), Kind::Timestamp(_) | Kind::DateTime(_), Some(zone)) => {
+                    Clock::Shift(zone)
+                }
                 (Type::TimestampLtz(_), Kind::DateTime(_), None) => convert(UTC, &dialect.zone),
-                (Type::Timestamp(_), Kind::Timestamp(_), _) if in_utc => convert(&dialect.zone, UTC),
+                (Type::Timestamp(_), Kind::Timestamp(_), _) if in_utc => {
+                    convert(&dialect.zone, UTC)
+                }
                 _ => Clock::Same,
             };
-            Field { ty: ty.clone(), stored: (*stored).clone(), is_key: schema.key.contains(&index), clock }
+            Field {
+                ty: ty.clone(),
+                stored: (*stored).clone(),
+                is_key: schema.key.contains(&index),
+                clock,
+            }
         };
         let fields: Vec<_> = pairs().enumerate().map(field).collect();
-        if settings.direct.is_some() && fields.iter().any(|field| matches!(field.clock, Clock::Convert(_))) {
+        if settings.direct.is_some()
+            && fields
+                .iter()
+                .any(|field| matches!(field.clock, Clock::Convert(_)))
+        {
             return Err(Failure::Misconfigured(format!(
                 "direct load cannot convert this table's timestamps to the server's time zone {}; \
                  give the URL its offset, as in sessionVariables=time_zone='%2B08:00'",
@@ -98,19 +125,29 @@ impl RowEncoder {
             )));
         }
         Ok(Self {
-            zone: if in_utc { UTC.into() } else { dialect.zone.clone() },
+            zone: if in_utc {
+                UTC.into()
+            } else {
+                dialect.zone.clone()
+            },
             fields,
             key: schema.key.clone(),
             partitions,
             max_row_bytes,
             raw_bytes: settings.direct.is_some(),
-            refuses_early: settings.direct.as_ref().is_none_or(|direct| direct.max_error_rows.is_none()),
+            refuses_early: settings
+                .direct
+                .as_ref()
+                .is_none_or(|direct| direct.max_error_rows.is_none()),
         })
     }
 
     /// The first column whose value is too long or out of range.
     pub fn first_misfit(&self, cells: &[Cell], arena: &Arena) -> Option<usize> {
-        self.fields.iter().zip(cells).position(|(field, cell)| !cell.is_null() && field.check(*cell, arena).is_err())
+        self.fields
+            .iter()
+            .zip(cells)
+            .position(|(field, cell)| !cell.is_null() && field.check(*cell, arena).is_err())
     }
 
     #[inline]
@@ -122,7 +159,8 @@ impl RowEncoder {
     ) -> Result<(), Fault> {
         let start = out.len();
         for (field, cell) in values {
-            self.write(field, cell, arena, out).map_err(|fault| field.blame(fault, cell, arena))?;
+            self.write(field, cell, arena, out)
+                .map_err(|fault| field.blame(fault, cell, arena))?;
             out.push(b',');
         }
         out.truncate(start.max(out.len() - 1));
@@ -130,7 +168,13 @@ impl RowEncoder {
     }
 
     #[inline(always)]
-    fn write(&self, field: &Field, cell: Cell, arena: &Arena, out: &mut Vec<u8>) -> Result<(), Fault> {
+    fn write(
+        &self,
+        field: &Field,
+        cell: Cell,
+        arena: &Arena,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
         let kind = field.stored.kind;
         if self.refuses_early || field.is_key {
             field.check(cell, arena)?;
@@ -152,7 +196,9 @@ impl RowEncoder {
             Cell::Int(value) => number(out, &|out| write_integer(value, out)),
             Cell::Decimal(value) => number(out, &|out| value.write(out)),
             // Literals are doubles, and the shortest digits of a float can round to another one, or out of range.
-            Cell::Float(value) if kind == Kind::Float => field.write_float(f64::from(value), out)?,
+            Cell::Float(value) if kind == Kind::Float => {
+                field.write_float(f64::from(value), out)?
+            }
             Cell::Float(value) => field.write_float(value, out)?,
             Cell::Double(value) => field.write_float(value, out)?,
             Cell::Text(span) => quote::write_text(arena.text(span).as_bytes(), out),
@@ -161,7 +207,9 @@ impl RowEncoder {
             Cell::Date(day) => quoted(out, |out| write_date(day, out)),
             Cell::Time(time) => quoted(out, |out| write_time(time, digits(), out)),
             Cell::Timestamp(time) => {
-                let write = |time, out: &mut Vec<u8>| quoted(out, |out| write_timestamp(time, b' ', digits(), out));
+                let write = |time, out: &mut Vec<u8>| {
+                    quoted(out, |out| write_timestamp(time, b' ', digits(), out))
+                };
                 match &field.clock {
                     Clock::Same => write(time, out),
                     Clock::Shift(zone) => write(zone.wall_clock(time).checked()?, out),
@@ -195,12 +243,25 @@ impl RowEncoder {
 impl Encoder for Arc<RowEncoder> {
     fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, Fault> {
         let start = out.len();
-        let partition = self.partitions.as_ref().and_then(|partitions| partitions.place(row.cells, arena));
+        let partition = self
+            .partitions
+            .as_ref()
+            .and_then(|partitions| partitions.place(row.cells, arena));
         out.extend_from_slice(&partition.unwrap_or(UNPLACED).to_ne_bytes());
-        self.write_list(self.key.iter().map(|&index| (&self.fields[index], row.cells[index])), arena, out)?;
+        self.write_list(
+            self.key
+                .iter()
+                .map(|&index| (&self.fields[index], row.cells[index])),
+            arena,
+            out,
+        )?;
         let key_end = out.len();
         if !row.tag.kind.retracts() {
-            self.write_list(self.fields.iter().zip(row.cells.iter().copied()), arena, out)?;
+            self.write_list(
+                self.fields.iter().zip(row.cells.iter().copied()),
+                arena,
+                out,
+            )?;
         }
         let bytes = (out.len() - key_end).max(key_end - start);
         if bytes > self.max_row_bytes {
@@ -221,9 +282,12 @@ impl Field {
             (Cell::Null, _) if !self.stored.nullable && !self.stored.counts_up => {
                 return Err(Fault::new("the table's column is NOT NULL"));
             }
-            (Cell::Int(value), Kind::Integer { min, max }) if value < min || value > max => "out of range",
+            (Cell::Int(value), Kind::Integer { min, max }) if value < min || value > max => {
+                "out of range"
+            }
             (Cell::Decimal(value), Kind::Decimal { precision, scale }) => {
-                let digits = usize::from(precision.saturating_sub(scale)) + usize::from(value.scale());
+                let digits =
+                    usize::from(precision.saturating_sub(scale)) + usize::from(value.scale());
                 match POWERS.get(digits) {
                     Some(limit) if value.unscaled().abs() >= *limit => "out of range",
                     _ => return Ok(()),
@@ -234,13 +298,24 @@ impl Field {
             {
                 "too long"
             }
-            (Cell::Text(span) | Cell::Bytes(span), Kind::Bytes(Some(most))) if span.len() > most => "too long",
+            (Cell::Text(span) | Cell::Bytes(span), Kind::Bytes(Some(most)))
+                if span.len() > most =>
+            {
+                "too long"
+            }
             _ => return Ok(()),
         };
-        Err(Fault::new(format!("it is {cause} for the table's {}", self.stored.declared)))
+        Err(Fault::new(format!(
+            "it is {cause} for the table's {}",
+            self.stored.declared
+        )))
     }
 
-    fn write_float<F: ryu::Float + Into<f64>>(&self, value: F, out: &mut Vec<u8>) -> Result<(), Fault> {
+    fn write_float<F: ryu::Float + Into<f64>>(
+        &self,
+        value: F,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
         if matches!(self.stored.kind, Kind::Text(_)) {
             quoted(out, |out| write_float(value, out));
             return Ok(());
@@ -250,7 +325,11 @@ impl Field {
         }
         let mut buffer = ryu::Buffer::new();
         // As keys, 0 and -0 are one.
-        let digits = if self.is_key && value.into() == 0.0 { "0.0" } else { buffer.format_finite(value) };
+        let digits = if self.is_key && value.into() == 0.0 {
+            "0.0"
+        } else {
+            buffer.format_finite(value)
+        };
         out.extend_from_slice(digits.as_bytes());
         // Without an exponent it would be a DECIMAL first.
         if !digits.contains('e') {
@@ -263,7 +342,11 @@ impl Field {
     fn blame(&self, fault: Fault, cell: Cell, arena: &Arena) -> Fault {
         let mut value = Vec::new();
         let written = json::Style::default().write(cell, &self.ty, arena, &mut value);
-        let value = if written.is_ok() { String::from_utf8_lossy(&value) } else { "its value".into() };
+        let value = if written.is_ok() {
+            String::from_utf8_lossy(&value)
+        } else {
+            "its value".into()
+        };
         fault.in_column(&self.stored.name, &self.ty, &value)
     }
 }

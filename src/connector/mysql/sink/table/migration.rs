@@ -36,19 +36,28 @@ impl Migration {
     ) -> Result<Self, Failure> {
         match Stored::read(connection, &schema.name).await {
             Ok(stored) => Self::between(stored, schema, dialect, settings).map_err(|cause| {
-                Failure::Misconfigured(format!("table {} does not fit the job: {cause}", schema.name))
+                Failure::Misconfigured(format!(
+                    "table {} does not fit the job: {cause}",
+                    schema.name
+                ))
             }),
             Err(error) if error.is_missing_table() => {
                 // Asked first, since a login may have the right to create tables and not databases.
                 let database = quote::name(&schema.name.database);
                 let mut statements = match connection.execute(format!("USE {database}")).await {
-                    Err(Error { code: Some(UNKNOWN_DATABASE), .. }) => {
+                    Err(Error {
+                        code: Some(UNKNOWN_DATABASE),
+                        ..
+                    }) => {
                         vec![format!("CREATE DATABASE IF NOT EXISTS {database}")]
                     }
                     other => other.map(|()| Vec::new())?,
                 };
                 statements.push(schema.create_statement(dialect));
-                Ok(Self { statements, ..Self::default() })
+                Ok(Self {
+                    statements,
+                    ..Self::default()
+                })
             }
             Err(error) => Err(error.into()),
         }
@@ -64,7 +73,9 @@ impl Migration {
         let mut last: Option<(String, Failure)> = None;
         loop {
             let migration = Self::plan(connection, dialect, schema, settings).await?;
-            let Some(statement) = migration.statements.first() else { return Ok(migration) };
+            let Some(statement) = migration.statements.first() else {
+                return Ok(migration);
+            };
             if let Some((_, failure)) = last.filter(|(last, _)| last == statement) {
                 return Err(failure);
             }
@@ -79,17 +90,29 @@ impl Migration {
             let if_still_needed = match done.await {
                 Ok(()) => {
                     tracing::info!("ran {shown}");
-                    Failure::Outage(format!("the server does not yet show the effect of: {shown}"))
+                    Failure::Outage(format!(
+                        "the server does not yet show the effect of: {shown}"
+                    ))
                 }
-                Err(error) if error.code.is_some_and(|code| OVERTAKEN.contains(&code)) => explain(error.failure),
+                Err(error) if error.code.is_some_and(|code| OVERTAKEN.contains(&code)) => {
+                    explain(error.failure)
+                }
                 Err(error) => return Err(explain(error.failure)),
             };
             last = Some((statement.clone(), if_still_needed));
         }
     }
 
-    fn between(stored: Stored, schema: &Schema, dialect: &Dialect, settings: &Settings) -> Result<Self, String> {
-        let mut migration = Self { stored, ..Self::default() };
+    fn between(
+        stored: Stored,
+        schema: &Schema,
+        dialect: &Dialect,
+        settings: &Settings,
+    ) -> Result<Self, String> {
+        let mut migration = Self {
+            stored,
+            ..Self::default()
+        };
         migration.rename_columns(schema)?;
         migration.add_columns(schema, dialect)?;
         migration.check_other_columns(schema, settings)?;
@@ -101,7 +124,8 @@ impl Migration {
         for Rename { old, new } in &schema.renames {
             match (self.stored.column(old), self.stored.column(new)) {
                 (Some(_), None) => {
-                    self.statements.push(Schema::rename_statement(&schema.name, old, new));
+                    self.statements
+                        .push(Schema::rename_statement(&schema.name, old, new));
                     self.stored.rename(old, new);
                 }
                 (Some(_), Some(_)) if !writes(schema, old) => {
@@ -121,7 +145,9 @@ impl Migration {
             match self.stored.column(name) {
                 None => self.statements.push(schema.add_statement(index, dialect)),
                 Some(stored) if stored.is_generated => {
-                    return Err(format!("its column `{name}` is generated; leave it out of the sink"));
+                    return Err(format!(
+                        "its column `{name}` is generated; leave it out of the sink"
+                    ));
                 }
                 Some(stored) if !stored.kind.keeps(ty) => {
                     return Err(format!(
@@ -141,7 +167,12 @@ impl Migration {
     }
 
     fn check_other_columns(&mut self, schema: &Schema, settings: &Settings) -> Result<(), String> {
-        for column in self.stored.columns.iter().filter(|column| !writes(schema, &column.name)) {
+        for column in self
+            .stored
+            .columns
+            .iter()
+            .filter(|column| !writes(schema, &column.name))
+        {
             let name = &column.name;
             if !(column.nullable || column.has_default || column.counts_up || column.is_generated) {
                 return Err(format!(
@@ -150,10 +181,13 @@ impl Migration {
                 ));
             }
             if settings.direct.is_some() {
-                self.notices
-                    .push(format!("the job does not write `{name}`, which a replaced row resets to its default"));
+                self.notices.push(format!(
+                    "the job does not write `{name}`, which a replaced row resets to its default"
+                ));
             } else if !self.statements.is_empty() {
-                self.notices.push(format!("the job does not write `{name}`, which stays as it is"));
+                self.notices.push(format!(
+                    "the job does not write `{name}`, which stays as it is"
+                ));
             }
         }
         Ok(())
@@ -162,18 +196,31 @@ impl Migration {
     fn check_keys(&self, schema: &Schema, settings: &Settings) -> Result<(), String> {
         // A counter that the job leaves alone is new in every row, so an index with it never clashes.
         let is_counter = |part: &KeyPart| {
-            !writes(schema, &part.column) && self.stored.column(&part.column).is_some_and(|column| column.counts_up)
+            !writes(schema, &part.column)
+                && self
+                    .stored
+                    .column(&part.column)
+                    .is_some_and(|column| column.counts_up)
         };
-        let mut clashing = self.stored.unique.iter().filter(|(_, parts)| !parts.iter().any(is_counter));
+        let mut clashing = self
+            .stored
+            .unique
+            .iter()
+            .filter(|(_, parts)| !parts.iter().any(is_counter));
         let shown = |(name, parts): (&String, &Vec<KeyPart>)| {
-            let part = |part: &KeyPart| quote::name(&part.column) + if part.is_prefix { " in part" } else { "" };
-            format!("{name} ({})", parts.iter().map(part).collect::<Vec<_>>().join(", "))
+            let part = |part: &KeyPart| {
+                quote::name(&part.column) + if part.is_prefix { " in part" } else { "" }
+            };
+            format!(
+                "{name} ({})",
+                parts.iter().map(part).collect::<Vec<_>>().join(", ")
+            )
         };
         if schema.key.is_empty() {
             return match clashing.next().map(shown) {
-                Some(key) if settings.direct.is_some() => {
-                    Err(format!("it has the key {key}; for direct load, declare it or set the option `primary-key`"))
-                }
+                Some(key) if settings.direct.is_some() => Err(format!(
+                    "it has the key {key}; for direct load, declare it or set the option `primary-key`"
+                )),
                 Some(key) if !settings.has_dead_letters => Err(format!(
                     "it has the key {key} and the job has none, so a replay would stop every start at a duplicate; \
                      declare the PRIMARY KEY or set the option `primary-key` to upsert, \
@@ -184,8 +231,15 @@ impl Migration {
         }
         let key = schema.key_names();
         let has_whole_key = |parts: &[KeyPart]| {
-            let has = |name: &str| parts.iter().any(|part| !part.is_prefix && same_name(&part.column, name));
-            schema.key.iter().all(|&index| has(&schema.columns[index].name))
+            let has = |name: &str| {
+                parts
+                    .iter()
+                    .any(|part| !part.is_prefix && same_name(&part.column, name))
+            };
+            schema
+                .key
+                .iter()
+                .all(|&index| has(&schema.columns[index].name))
         };
         if let Some(other) = clashing.clone().find(|(_, parts)| !has_whole_key(parts)) {
             return Err(format!(
@@ -206,5 +260,8 @@ impl Migration {
 }
 
 fn writes(schema: &Schema, name: &str) -> bool {
-    schema.columns.iter().any(|column| same_name(&column.name, name))
+    schema
+        .columns
+        .iter()
+        .any(|column| same_name(&column.name, name))
 }

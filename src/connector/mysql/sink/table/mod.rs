@@ -54,10 +54,18 @@ impl Target {
         stored: &Stored,
         settings: &Settings,
     ) -> Result<Self, Failure> {
-        let columns: Vec<&StoredColumn> =
-            schema.columns.iter().filter_map(|column| stored.column(&column.name)).collect();
+        let columns: Vec<&StoredColumn> = schema
+            .columns
+            .iter()
+            .filter_map(|column| stored.column(&column.name))
+            .collect();
         let mut notices = Vec::new();
-        let keys = match schema.key.iter().map(|&index| columns[index]).find(|column| !column.compares_exactly()) {
+        let keys = match schema
+            .key
+            .iter()
+            .map(|&index| columns[index])
+            .find(|column| !column.compares_exactly())
+        {
             _ if schema.key.is_empty() => Keys::None,
             None => Keys::Exact,
             Some(column) => {
@@ -79,10 +87,21 @@ impl Target {
                 Err(why) => notices.push(format!("rows are written ungrouped, since {why}")),
             }
         }
-        let on_duplicate = if keys == Keys::None { OnDuplicate::Refuse } else { settings.on_duplicate() };
+        let on_duplicate = if keys == Keys::None {
+            OnDuplicate::Refuse
+        } else {
+            settings.on_duplicate()
+        };
         let statements = Statements::new(schema, on_duplicate, dialect.max_packet);
         connection.execute(&statements.write_nothing).await?;
-        let encoder = RowEncoder::new(schema, &columns, dialect, partitions, statements.max_row_bytes(), settings)?;
+        let encoder = RowEncoder::new(
+            schema,
+            &columns,
+            dialect,
+            partitions,
+            statements.max_row_bytes(),
+            settings,
+        )?;
         Ok(Self {
             name: schema.name.clone(),
             encoder: Arc::new(encoder),

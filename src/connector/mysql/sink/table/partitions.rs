@@ -65,30 +65,45 @@ impl Partitions {
             quote::text(&schema.name.database),
             quote::text(&schema.name.table),
         );
-        let found: Vec<(u64, String, Option<String>, Option<String>)> = connection.query(&query).await?;
+        let found: Vec<(u64, String, Option<String>, Option<String>)> =
+            connection.query(&query).await?;
         let Some((_, method, expression, _)) = found.first() else {
             return Ok(Err("the table has no partitions".into()));
         };
         let expression = expression.as_deref().unwrap_or_default();
-        let descriptions: Vec<_> = found.iter().map(|(.., bounds)| bounds.as_deref().unwrap_or_default()).collect();
-        let terms = expression.split(',').map(|term| Term::parse(term, schema, columns)).collect::<Option<_>>();
+        let descriptions: Vec<_> = found
+            .iter()
+            .map(|(.., bounds)| bounds.as_deref().unwrap_or_default())
+            .collect();
+        let terms = expression
+            .split(',')
+            .map(|term| Term::parse(term, schema, columns))
+            .collect::<Option<_>>();
         let partitions = terms.and_then(|terms| Self::new(method, terms, &descriptions, schema));
-        Ok(partitions.ok_or_else(|| format!("partitions by {method} ({expression}) are not worked out here")))
+        Ok(partitions.ok_or_else(|| {
+            format!("partitions by {method} ({expression}) are not worked out here")
+        }))
     }
 
     fn new(method: &str, terms: Vec<Term>, descriptions: &[&str], schema: &Schema) -> Option<Self> {
-        static VALUE: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"'(?:[^']|'')*'|[^,()\s]+").expect("the pattern is fixed"));
+        static VALUE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"'(?:[^']|'')*'|[^,()\s]+").expect("the pattern is fixed")
+        });
         let (mut bounds, mut default) = (Bounds::new(), None);
         for (partition, description) in (0..).zip(descriptions) {
-            let texts: Vec<_> = VALUE.find_iter(description).map(|value| value.as_str()).collect();
+            let texts: Vec<_> = VALUE
+                .find_iter(description)
+                .map(|value| value.as_str())
+                .collect();
             if texts == ["DEFAULT"] {
                 default = Some(partition);
                 continue;
             }
             for tuple in texts.chunks(terms.len()) {
-                let values =
-                    terms.iter().zip(tuple).map(|(term, text)| term.bound(text, &schema.columns[term.column].ty));
+                let values = terms
+                    .iter()
+                    .zip(tuple)
+                    .map(|(term, text)| term.bound(text, &schema.columns[term.column].ty));
                 bounds.push((values.collect::<Option<_>>()?, partition));
             }
         }
@@ -105,10 +120,19 @@ impl Partitions {
     }
 
     pub fn place(&self, cells: &[Cell], arena: &Arena) -> Option<u16> {
-        let values = || self.terms.iter().map(|term| term.value(cells[term.column], arena));
+        let values = || {
+            self.terms
+                .iter()
+                .map(|term| term.value(cells[term.column], arena))
+        };
         let compare = |bound: &[Value<String>]| {
-            let mut orders = bound.iter().zip(values()).map(|(bound, value)| bound.borrowed().cmp(&value));
-            orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+            let mut orders = bound
+                .iter()
+                .zip(values())
+                .map(|(bound, value)| bound.borrowed().cmp(&value));
+            orders
+                .find(|order| order.is_ne())
+                .unwrap_or(Ordering::Equal)
         };
         match &self.rule {
             Rule::Hash(count) => match values().next()? {
@@ -116,22 +140,31 @@ impl Partitions {
                 _ => Some(0),
             },
             Rule::Range(bounds) => {
-                let above = bounds.partition_point(|(bound, _)| compare(bound) != Ordering::Greater);
+                let above =
+                    bounds.partition_point(|(bound, _)| compare(bound) != Ordering::Greater);
                 bounds.get(above).map(|(_, partition)| *partition)
             }
-            Rule::List(listed, default) => {
-                listed.binary_search_by(|(tuple, _)| compare(tuple)).map(|index| listed[index].1).ok().or(*default)
-            }
+            Rule::List(listed, default) => listed
+                .binary_search_by(|(tuple, _)| compare(tuple))
+                .map(|index| listed[index].1)
+                .ok()
+                .or(*default),
         }
     }
 }
 
 impl Term {
     fn parse(text: &str, schema: &Schema, stored: &[&StoredColumn]) -> Option<Self> {
-        let (function, name) =
-            text.trim().strip_suffix(')').and_then(|call| call.split_once('(')).unwrap_or(("", text));
+        let (function, name) = text
+            .trim()
+            .strip_suffix(')')
+            .and_then(|call| call.split_once('('))
+            .unwrap_or(("", text));
         let name = quote::unquote(name.trim());
-        let column = schema.columns.iter().position(|column| same_name(&column.name, &name))?;
+        let column = schema
+            .columns
+            .iter()
+            .position(|column| same_name(&column.name, &name))?;
         let of_date: Option<fn(i32) -> i64> = match function.to_lowercase().as_str() {
             "" => None,
             "year" => Some(|day| date_of(day).year().into()),
@@ -146,17 +179,26 @@ impl Term {
             Kind::Date | Kind::DateTime(_) => matches!(ty, Type::Date | Type::Timestamp(_)),
             _ => false,
         };
-        is_followed.then(|| Self { column, of_date, is_collated: !stored.compares_exactly() })
+        is_followed.then(|| Self {
+            column,
+            of_date,
+            is_collated: !stored.compares_exactly(),
+        })
     }
 
     fn bound(&self, text: &str, ty: &Type) -> Option<Value<String>> {
-        Some(match text.strip_prefix('\'').and_then(|text| text.strip_suffix('\'')) {
-            Some(text) if ty.is_text() => Value::Text(text.replace("''", "'")),
-            Some(text) => Value::Time(parse_timestamp(text).ok()?.0),
-            None if text == "NULL" => Value::Null,
-            None if text == "MAXVALUE" => Value::Max,
-            None => Value::Number(text.parse().ok()?),
-        })
+        Some(
+            match text
+                .strip_prefix('\'')
+                .and_then(|text| text.strip_suffix('\''))
+            {
+                Some(text) if ty.is_text() => Value::Text(text.replace("''", "'")),
+                Some(text) => Value::Time(parse_timestamp(text).ok()?.0),
+                None if text == "NULL" => Value::Null,
+                None if text == "MAXVALUE" => Value::Max,
+                None => Value::Number(text.parse().ok()?),
+            },
+        )
     }
 
     fn value<'a>(&self, cell: Cell, arena: &'a Arena) -> Value<&'a str> {
@@ -167,7 +209,9 @@ impl Term {
             Cell::Timestamp(time) => time,
             _ => return Value::Null,
         };
-        self.of_date.map_or(Value::Time(time), |of_date| Value::Number(of_date(time.day())))
+        self.of_date.map_or(Value::Time(time), |of_date| {
+            Value::Number(of_date(time.day()))
+        })
     }
 }
 

@@ -30,21 +30,37 @@ pub struct Rename {
 impl Rename {
     /// The two sides of each pair in `old:new, other:newer`.
     pub fn split(text: &str) -> Result<Vec<(&str, &str)>, String> {
-        let pairs = text.split([',', ';']).map(str::trim).filter(|pair| !pair.is_empty());
-        let sides = pairs.map(|pair| pair.split_once([':', '=']).ok_or(format!("`{pair}` is not written as old:new")));
-        sides.map(|sides| sides.map(|(old, new)| (old.trim(), new.trim()))).collect()
+        let pairs = text
+            .split([',', ';'])
+            .map(str::trim)
+            .filter(|pair| !pair.is_empty());
+        let sides = pairs.map(|pair| {
+            pair.split_once([':', '='])
+                .ok_or(format!("`{pair}` is not written as old:new"))
+        });
+        sides
+            .map(|sides| sides.map(|(old, new)| (old.trim(), new.trim())))
+            .collect()
     }
 
     pub fn parse_list(text: &str, columns: &[Column]) -> Result<Vec<Self>, String> {
-        let rename = |(old, new)| Self { old: quote::unquote(old), new: quote::unquote(new) };
+        let rename = |(old, new)| Self {
+            old: quote::unquote(old),
+            new: quote::unquote(new),
+        };
         let renames: Vec<_> = Self::split(text)?.into_iter().map(rename).collect();
         for (index, Self { new, .. }) in renames.iter().enumerate() {
-            let is_given_up = |among: &[Self]| among.iter().any(|rename| same_name(&rename.old, new));
+            let is_given_up =
+                |among: &[Self]| among.iter().any(|rename| same_name(&rename.old, new));
             // The table alone could not tell whether such a rename has been done.
             if is_given_up(&renames[..=index]) {
-                return Err(format!("`{new}` is renamed and then used again; do that in two deployments"));
+                return Err(format!(
+                    "`{new}` is renamed and then used again; do that in two deployments"
+                ));
             }
-            if !is_given_up(&renames[index..]) && !columns.iter().any(|column| same_name(&column.name, new)) {
+            if !is_given_up(&renames[index..])
+                && !columns.iter().any(|column| same_name(&column.name, new))
+            {
                 return Err(format!("the sink has no column `{new}`"));
             }
         }
@@ -56,7 +72,10 @@ impl Schema {
     pub fn new(name: TableName, table: &Table, renames: Vec<Rename>) -> Result<Self, Mistake> {
         for (index, column) in table.columns.iter().enumerate() {
             let Column { name, ty, .. } = column;
-            let cause = if table.columns[..index].iter().any(|other| same_name(&other.name, name)) {
+            let cause = if table.columns[..index]
+                .iter()
+                .any(|other| same_name(&other.name, name))
+            {
                 "differs from another only in letter case, which the server ignores".into()
             } else if column.metadata.is_some() {
                 "is METADATA, which a database table does not have".into()
@@ -69,19 +88,37 @@ impl Schema {
             };
             return Err(Mistake::new(format!("column `{name}` {cause}")).at(column.place.clone()));
         }
-        let (columns, key, comment) = (table.columns.clone(), table.primary_key.clone(), table.comment.clone());
-        Ok(Self { name, columns, key, comment, renames })
+        let (columns, key, comment) = (
+            table.columns.clone(),
+            table.primary_key.clone(),
+            table.comment.clone(),
+        );
+        Ok(Self {
+            name,
+            columns,
+            key,
+            comment,
+            renames,
+        })
     }
 
     pub fn create_statement(&self, dialect: &Dialect) -> String {
         let mut lines: Vec<_> = (self.column_types(dialect).iter().enumerate())
-            .map(|(index, ty)| self.definition(index, ty, self.columns[index].not_null || self.key.contains(&index)))
+            .map(|(index, ty)| {
+                self.definition(
+                    index,
+                    ty,
+                    self.columns[index].not_null || self.key.contains(&index),
+                )
+            })
             .collect();
         if !self.key.is_empty() {
             lines.push(format!("PRIMARY KEY ({})", self.key_names()));
         }
         let (name, lines, comment) = (&self.name, lines.join(",\n  "), comment(&self.comment));
-        format!("CREATE TABLE IF NOT EXISTS {name} (\n  {lines}\n) DEFAULT CHARSET = utf8mb4{comment}")
+        format!(
+            "CREATE TABLE IF NOT EXISTS {name} (\n  {lines}\n) DEFAULT CHARSET = utf8mb4{comment}"
+        )
     }
 
     /// The new column allows NULL, which is what the rows before it hold.
@@ -90,29 +127,51 @@ impl Schema {
         if self.columns[index].ty.is_text() {
             ty += " CHARACTER SET utf8mb4";
         }
-        format!("ALTER TABLE {} ADD COLUMN {}", self.name, self.definition(index, &ty, false))
+        format!(
+            "ALTER TABLE {} ADD COLUMN {}",
+            self.name,
+            self.definition(index, &ty, false)
+        )
     }
 
     pub fn rename_statement(table: &TableName, old: &str, new: &str) -> String {
-        format!("ALTER TABLE {table} RENAME COLUMN {} TO {}", quote::name(old), quote::name(new))
+        format!(
+            "ALTER TABLE {table} RENAME COLUMN {} TO {}",
+            quote::name(old),
+            quote::name(new)
+        )
     }
 
     pub fn key_names(&self) -> String {
-        self.key.iter().map(|&index| quote::name(&self.columns[index].name)).collect::<Vec<_>>().join(", ")
+        self.key
+            .iter()
+            .map(|&index| quote::name(&self.columns[index].name))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     fn definition(&self, index: usize, ty: &str, not_null: bool) -> String {
         let column = &self.columns[index];
         let null = if not_null { "NOT NULL" } else { "NULL" };
-        format!("{} {ty} {null}{}", quote::name(&column.name), comment(&column.comment))
+        format!(
+            "{} {ty} {null}{}",
+            quote::name(&column.name),
+            comment(&column.comment)
+        )
     }
 
     pub fn column_types(&self, dialect: &Dialect) -> Vec<String> {
         let key_lengths = self.key_lengths(dialect);
-        let mut room = dialect.max_row_bytes().saturating_sub(key_lengths.iter().map(|(_, bytes)| bytes).sum());
+        let mut room = dialect
+            .max_row_bytes()
+            .saturating_sub(key_lengths.iter().map(|(_, bytes)| bytes).sum());
         let column_type = |(index, column): (usize, &Column)| {
             if let Some((_, bytes)) = key_lengths.iter().find(|(key, _)| *key == index) {
-                return match dialect.key_collation.as_ref().filter(|_| column.ty.is_text()) {
+                return match dialect
+                    .key_collation
+                    .as_ref()
+                    .filter(|_| column.ty.is_text())
+                {
                     // Never CHAR, which forgets trailing spaces.
                     Some(collation) => format!("VARCHAR({}) COLLATE {collation}", bytes / 4),
                     None => format!("VARBINARY({bytes})"),
@@ -120,7 +179,12 @@ impl Schema {
             }
             match declared_bytes(&column.ty) {
                 Some(bytes) if bytes > room.min(dialect.max_column_bytes()) => {
-                    if column.ty.is_text() { "LONGTEXT" } else { "LONGBLOB" }.into()
+                    if column.ty.is_text() {
+                        "LONGTEXT"
+                    } else {
+                        "LONGBLOB"
+                    }
+                    .into()
                 }
                 bytes => {
                     room -= bytes.unwrap_or(0);
@@ -133,10 +197,15 @@ impl Schema {
 
     /// The bytes for each key column of text or bytes. Those that declare too many share what the others leave.
     fn key_lengths(&self, dialect: &Dialect) -> Vec<(usize, u64)> {
-        let mut lengths: Vec<_> =
-            self.key.iter().filter_map(|&index| Some((index, declared_bytes(&self.columns[index].ty)?))).collect();
+        let mut lengths: Vec<_> = self
+            .key
+            .iter()
+            .filter_map(|&index| Some((index, declared_bytes(&self.columns[index].ty)?)))
+            .collect();
         lengths.sort_by_key(|(_, bytes)| *bytes);
-        let mut room = dialect.max_key_bytes().saturating_sub(64 * (self.key.len() - lengths.len()) as u64);
+        let mut room = dialect
+            .max_key_bytes()
+            .saturating_sub(64 * (self.key.len() - lengths.len()) as u64);
         let count = lengths.len();
         for (done, (_, bytes)) in lengths.iter_mut().enumerate() {
             *bytes = (*bytes).min(room / (count - done) as u64);
@@ -147,7 +216,10 @@ impl Schema {
 }
 
 fn comment(comment: &Option<String>) -> String {
-    comment.as_ref().map(|comment| format!(" COMMENT {}", quote::text(comment))).unwrap_or_default()
+    comment
+        .as_ref()
+        .map(|comment| format!(" COMMENT {}", quote::text(comment)))
+        .unwrap_or_default()
 }
 
 fn declared_bytes(ty: &Type) -> Option<u64> {
@@ -165,8 +237,12 @@ fn plain_type(ty: &Type, dialect: &Dialect) -> String {
         Type::Binary(length) => format!("VARBINARY({length})"),
         Type::Time(digits) => format!("TIME({})", digits.min(MAX_FRACTION)),
         // MySQL's TIMESTAMP, unlike OceanBase's, holds only the years 1970 to 2038.
-        Type::Timestamp(digits) if !dialect.is_oceanbase => format!("DATETIME({})", digits.min(MAX_FRACTION)),
-        Type::Timestamp(digits) | Type::TimestampLtz(digits) => format!("TIMESTAMP({})", digits.min(MAX_FRACTION)),
+        Type::Timestamp(digits) if !dialect.is_oceanbase => {
+            format!("DATETIME({})", digits.min(MAX_FRACTION))
+        }
+        Type::Timestamp(digits) | Type::TimestampLtz(digits) => {
+            format!("TIMESTAMP({})", digits.min(MAX_FRACTION))
+        }
         Type::Array(_) | Type::Map(..) | Type::Row(_) => "JSON".into(),
         _ => ty.to_string(),
     }
@@ -177,18 +253,43 @@ mod tests {
     use super::*;
 
     fn types(types: &[Type], key: &[usize], dialect: &Dialect) -> Vec<String> {
-        let columns =
-            types.iter().enumerate().map(|(index, ty)| Column::new(format!("c{index}"), ty.clone())).collect();
-        let table = Table { columns, primary_key: key.to_vec(), ..Table::default() };
-        Schema::new(TableName::parse("d.t", None).unwrap(), &table, Vec::new()).unwrap().column_types(dialect)
+        let columns = types
+            .iter()
+            .enumerate()
+            .map(|(index, ty)| Column::new(format!("c{index}"), ty.clone()))
+            .collect();
+        let table = Table {
+            columns,
+            primary_key: key.to_vec(),
+            ..Table::default()
+        };
+        Schema::new(TableName::parse("d.t", None).unwrap(), &table, Vec::new())
+            .unwrap()
+            .column_types(dialect)
     }
 
     #[test]
     fn text_that_would_overfill_a_row_becomes_longtext() {
         let wide = Type::Varchar(262_144);
         assert_eq!(
-            types(&[wide.clone(), wide, Type::Char(256), Type::Char(257), Type::STRING], &[], &Dialect::oceanbase()),
-            ["VARCHAR(262144)", "LONGTEXT", "CHAR(256)", "VARCHAR(257)", "LONGTEXT"]
+            types(
+                &[
+                    wide.clone(),
+                    wide,
+                    Type::Char(256),
+                    Type::Char(257),
+                    Type::STRING
+                ],
+                &[],
+                &Dialect::oceanbase()
+            ),
+            [
+                "VARCHAR(262144)",
+                "LONGTEXT",
+                "CHAR(256)",
+                "VARCHAR(257)",
+                "LONGTEXT"
+            ]
         );
     }
 
@@ -208,13 +309,24 @@ mod tests {
 
     #[test]
     fn without_an_exact_collation_a_text_key_is_stored_as_bytes() {
-        let dialect = Dialect { key_collation: None, ..Dialect::oceanbase() };
-        assert_eq!(types(&[Type::Varchar(10)], &[0], &dialect), ["VARBINARY(40)"]);
+        let dialect = Dialect {
+            key_collation: None,
+            ..Dialect::oceanbase()
+        };
+        assert_eq!(
+            types(&[Type::Varchar(10)], &[0], &dialect),
+            ["VARBINARY(40)"]
+        );
     }
 
     #[test]
     fn renames_must_lead_to_a_column_and_be_safe_to_repeat() {
-        let parse = |text| Rename::parse_list(text, &[Column::new("a", Type::Int), Column::new("c", Type::Int)]);
+        let parse = |text| {
+            Rename::parse_list(
+                text,
+                &[Column::new("a", Type::Int), Column::new("c", Type::Int)],
+            )
+        };
         assert_eq!(parse("x:b, b:C").unwrap().len(), 2);
         assert!(parse("x:b").unwrap_err().contains("no column `b`"));
         assert!(parse("a:t, c:a, t:c").unwrap_err().contains("used again"));

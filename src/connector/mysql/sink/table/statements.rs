@@ -29,18 +29,32 @@ pub struct Shape {
 
 impl Statements {
     pub fn new(schema: &Schema, on_duplicate: OnDuplicate, max_packet: usize) -> Self {
-        let names: Vec<_> = schema.columns.iter().map(|column| quote::name(&column.name)).collect();
-        let others = names.iter().enumerate().filter(|(index, _)| !schema.key.contains(index));
+        let names: Vec<_> = schema
+            .columns
+            .iter()
+            .map(|column| quote::name(&column.name))
+            .collect();
+        let others = names
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| !schema.key.contains(index));
         let mut assignments: Vec<_> = others
             .filter_map(|(_, name)| match on_duplicate {
                 OnDuplicate::Overwrite => Some(format!("{name}=VALUES({name})")),
-                OnDuplicate::OverwriteUnlessNull => Some(format!("{name}=IFNULL(VALUES({name}),{name})")),
+                OnDuplicate::OverwriteUnlessNull => {
+                    Some(format!("{name}=IFNULL(VALUES({name}),{name})"))
+                }
                 OnDuplicate::Ignore | OnDuplicate::Refuse => None,
             })
             .collect();
         // INSERT IGNORE would also cut text and turn NULL into 0.
         if assignments.is_empty() && on_duplicate != OnDuplicate::Refuse {
-            assignments.extend(schema.key.first().map(|&index| format!("{0}={0}", names[index])));
+            assignments.extend(
+                schema
+                    .key
+                    .first()
+                    .map(|&index| format!("{0}={0}", names[index])),
+            );
         }
         let update = match assignments.is_empty() {
             true => String::new(),
@@ -48,12 +62,21 @@ impl Statements {
         };
         let (table, key, columns) = (&schema.name, schema.key_names(), names.join(","));
         let nulls = vec!["NULL"; names.len()].join(",");
-        let shape = |head: String, tail: &str| Shape { head, tail: tail.into(), max_packet };
+        let shape = |head: String, tail: &str| Shape {
+            head,
+            tail: tail.into(),
+            max_packet,
+        };
         Self {
             write: shape(format!("INSERT INTO {table} ({columns}) VALUES "), &update),
             delete: shape(format!("DELETE FROM {table} WHERE ({key}) IN ("), ")"),
-            find: shape(format!("SELECT 1 FROM {table} WHERE ({key}) IN ("), ") LIMIT 1"),
-            write_nothing: format!("INSERT INTO {table} ({columns}) SELECT {nulls} FROM DUAL WHERE FALSE{update}"),
+            find: shape(
+                format!("SELECT 1 FROM {table} WHERE ({key}) IN ("),
+                ") LIMIT 1",
+            ),
+            write_nothing: format!(
+                "INSERT INTO {table} ({columns}) SELECT {nulls} FROM DUAL WHERE FALSE{update}"
+            ),
             columns,
         }
     }
@@ -66,11 +89,16 @@ impl Statements {
 impl Shape {
     /// For the list, allowing for the packet's own header.
     fn room(&self) -> usize {
-        self.max_packet.saturating_sub(self.head.len() + self.tail.len() + 64)
+        self.max_packet
+            .saturating_sub(self.head.len() + self.tail.len() + 64)
     }
 
     /// Makes `statement` from as many of the first items as suit one, and returns how many. There must be one.
-    pub fn fill<'a>(&self, items: impl ExactSizeIterator<Item = &'a [u8]> + Clone, statement: &mut Vec<u8>) -> usize {
+    pub fn fill<'a>(
+        &self,
+        items: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
+        statement: &mut Vec<u8>,
+    ) -> usize {
         let (room, mut bytes) = (self.room().min(USUAL_BYTES), 0);
         let fitting = items.clone().take(MOST_ROWS).take_while(|item| {
             bytes += item.len() + 3;
@@ -96,12 +124,22 @@ mod tests {
 
     #[test]
     fn a_statement_takes_a_power_of_two_of_rows_and_stays_under_the_packet_limit() {
-        let shape = |max_packet| Shape { head: "IN ".into(), tail: ";".into(), max_packet };
+        let shape = |max_packet| Shape {
+            head: "IN ".into(),
+            tail: ";".into(),
+            max_packet,
+        };
         let (rows, mut statement) = ([&b"1,'a'"[..]; 1000], Vec::new());
-        assert_eq!(shape(1 << 20).fill(rows.iter().copied(), &mut statement), 256);
+        assert_eq!(
+            shape(1 << 20).fill(rows.iter().copied(), &mut statement),
+            256
+        );
         assert_eq!(shape(1024).fill(rows.iter().copied(), &mut statement), 64);
         assert!(statement.len() < 1024);
-        assert_eq!(shape(1024).fill(rows[..3].iter().copied(), &mut statement), 2);
+        assert_eq!(
+            shape(1024).fill(rows[..3].iter().copied(), &mut statement),
+            2
+        );
         assert_eq!(statement, b"IN (1,'a'),(1,'a');");
     }
 }

@@ -68,9 +68,16 @@ pub fn same_name(a: &str, b: &str) -> bool {
 
 impl Stored {
     pub async fn read(connection: &mut Connection, name: &TableName) -> Result<Self, Error> {
-        let text = |row: &Row, field: &str| row.get_opt::<Option<String>, _>(field).and_then(Result::ok).flatten();
+        let text = |row: &Row, field: &str| {
+            row.get_opt::<Option<String>, _>(field)
+                .and_then(Result::ok)
+                .flatten()
+        };
         let mut stored = Self::default();
-        for row in connection.query::<Row>(&format!("SHOW FULL COLUMNS FROM {name}")).await? {
+        for row in connection
+            .query::<Row>(&format!("SHOW FULL COLUMNS FROM {name}"))
+            .await?
+        {
             let word = |field| text(&row, field).unwrap_or_default().to_lowercase();
             stored.columns.push(StoredColumn {
                 name: text(&row, "Field").unwrap_or_default(),
@@ -83,24 +90,42 @@ impl Stored {
                 is_generated: word("Extra").contains(" generated"),
             });
         }
-        for row in connection.query::<Row>(&format!("SHOW INDEX FROM {name}")).await? {
+        for row in connection
+            .query::<Row>(&format!("SHOW INDEX FROM {name}"))
+            .await?
+        {
             if text(&row, "Non_unique").as_deref() == Some("0") {
                 let column = text(&row, "Column_name").unwrap_or_default();
-                let parts = stored.unique.entry(text(&row, "Key_name").unwrap_or_default()).or_default();
-                parts.push(KeyPart { column, is_prefix: text(&row, "Sub_part").is_some() });
+                let parts = stored
+                    .unique
+                    .entry(text(&row, "Key_name").unwrap_or_default())
+                    .or_default();
+                parts.push(KeyPart {
+                    column,
+                    is_prefix: text(&row, "Sub_part").is_some(),
+                });
             }
         }
         Ok(stored)
     }
 
     pub fn column(&self, name: &str) -> Option<&StoredColumn> {
-        self.columns.iter().find(|column| same_name(&column.name, name))
+        self.columns
+            .iter()
+            .find(|column| same_name(&column.name, name))
     }
 
     pub fn rename(&mut self, old: &str, new: &str) {
         let names = self.columns.iter_mut().map(|column| &mut column.name);
-        let indexed = self.unique.values_mut().flatten().map(|part| &mut part.column);
-        names.chain(indexed).filter(|name| same_name(name, old)).for_each(|name| *name = new.to_owned());
+        let indexed = self
+            .unique
+            .values_mut()
+            .flatten()
+            .map(|part| &mut part.column);
+        names
+            .chain(indexed)
+            .filter(|name| same_name(name, old))
+            .for_each(|name| *name = new.to_owned());
     }
 }
 
@@ -108,8 +133,15 @@ impl StoredColumn {
     /// Whether two values are equal to the server only if their bytes are.
     pub fn compares_exactly(&self) -> bool {
         let is_padded = self.declared.starts_with("char") || self.declared.starts_with("binary");
-        let is_exact = |collation: &str| matches!(collation, "binary" | "utf8mb4_0900_bin" | "utf8mb4_nopad_bin");
-        !is_padded && (!matches!(self.kind, Kind::Text(_)) || self.collation.as_deref().is_some_and(is_exact))
+        let is_exact = |collation: &str| {
+            matches!(
+                collation,
+                "binary" | "utf8mb4_0900_bin" | "utf8mb4_nopad_bin"
+            )
+        };
+        !is_padded
+            && (!matches!(self.kind, Kind::Text(_))
+                || self.collation.as_deref().is_some_and(is_exact))
     }
 }
 
@@ -118,13 +150,18 @@ impl Kind {
     fn parse(declared: &str) -> Self {
         let name = declared.split(['(', ' ']).next().unwrap_or_default();
         let inside = declared.split(['(', ')']).nth(1).unwrap_or_default();
-        let mut sizes = inside.split(',').map(|size| size.trim().parse::<usize>().ok());
+        let mut sizes = inside
+            .split(',')
+            .map(|size| size.trim().parse::<usize>().ok());
         let (length, scale) = (sizes.next().flatten(), sizes.next().flatten());
         let small = |size: Option<usize>| size.unwrap_or(0) as u8;
         let integer = |bits: u32| {
             let max = i64::MAX >> (64 - bits);
             match declared.contains("unsigned") {
-                true => Self::Integer { min: 0, max: max.saturating_mul(2).saturating_add(1) },
+                true => Self::Integer {
+                    min: 0,
+                    max: max.saturating_mul(2).saturating_add(1),
+                },
                 false => Self::Integer { min: -max - 1, max },
             }
         };
@@ -134,11 +171,17 @@ impl Kind {
             "mediumint" => integer(24),
             "int" => integer(32),
             "bigint" => integer(64),
-            "decimal" => Self::Decimal { precision: small(length), scale: small(scale) },
+            "decimal" => Self::Decimal {
+                precision: small(length),
+                scale: small(scale),
+            },
             // With a scale, these round.
             "float" if scale.is_none() => Self::Float,
             "double" if scale.is_none() => Self::Double,
-            "float" | "double" => Self::Decimal { precision: small(length), scale: small(scale) },
+            "float" | "double" => Self::Decimal {
+                precision: small(length),
+                scale: small(scale),
+            },
             "bit" if length == Some(1) => Self::Bit,
             "char" | "varchar" => Self::Text(length),
             "tinytext" => Self::Text(Some(0xff)),
@@ -158,14 +201,20 @@ impl Kind {
     /// Whether it refuses some values of `ty` for their size.
     pub fn is_narrower_than(self, ty: &Type) -> bool {
         match (self, ty) {
-            (Self::Integer { min, max }, _) => {
-                ty.integer_range().is_none_or(|all| *all.start() < min || *all.end() > max)
-            }
-            (Self::Decimal { precision, scale }, Type::Decimal { precision: digits, scale: fraction }) => {
-                precision.saturating_sub(scale) < digits - fraction
-            }
+            (Self::Integer { min, max }, _) => ty
+                .integer_range()
+                .is_none_or(|all| *all.start() < min || *all.end() > max),
+            (
+                Self::Decimal { precision, scale },
+                Type::Decimal {
+                    precision: digits,
+                    scale: fraction,
+                },
+            ) => precision.saturating_sub(scale) < digits - fraction,
             (Self::Text(Some(most)), Type::Char(length) | Type::Varchar(length))
-            | (Self::Bytes(Some(most)), Type::Binary(length) | Type::Varbinary(length)) => most < *length as usize,
+            | (Self::Bytes(Some(most)), Type::Binary(length) | Type::Varbinary(length)) => {
+                most < *length as usize
+            }
             _ => false,
         }
     }
@@ -186,9 +235,10 @@ impl Kind {
             (Type::Int | Type::Double, Self::Double) => true,
             (Type::Date, Self::Date | Self::DateTime(_)) => true,
             (Type::Time(digits), Self::Time(kept))
-            | (Type::Timestamp(digits) | Type::TimestampLtz(digits), Self::DateTime(kept) | Self::Timestamp(kept)) => {
-                MAX_FRACTION.min(*digits) <= kept
-            }
+            | (
+                Type::Timestamp(digits) | Type::TimestampLtz(digits),
+                Self::DateTime(kept) | Self::Timestamp(kept),
+            ) => MAX_FRACTION.min(*digits) <= kept,
             _ => false,
         }
     }
@@ -200,14 +250,32 @@ mod tests {
 
     #[test]
     fn integer_ranges_follow_width_and_sign() {
-        assert_eq!(Kind::parse("tinyint(3) unsigned"), Kind::Integer { min: 0, max: 255 });
-        assert_eq!(Kind::parse("mediumint"), Kind::Integer { min: -8_388_608, max: 8_388_607 });
-        assert_eq!(Kind::parse("bigint(20) unsigned"), Kind::Integer { min: 0, max: i64::MAX });
+        assert_eq!(
+            Kind::parse("tinyint(3) unsigned"),
+            Kind::Integer { min: 0, max: 255 }
+        );
+        assert_eq!(
+            Kind::parse("mediumint"),
+            Kind::Integer {
+                min: -8_388_608,
+                max: 8_388_607
+            }
+        );
+        assert_eq!(
+            Kind::parse("bigint(20) unsigned"),
+            Kind::Integer {
+                min: 0,
+                max: i64::MAX
+            }
+        );
     }
 
     #[test]
     fn a_column_that_would_round_does_not_keep_its_type() {
-        let money = Type::Decimal { precision: 10, scale: 2 };
+        let money = Type::Decimal {
+            precision: 10,
+            scale: 2,
+        };
         assert!(Kind::parse("decimal(5,2)").keeps(&money));
         assert!(Kind::parse("datetime(6)").keeps(&Type::Timestamp(9)));
         for (declared, ty) in [
