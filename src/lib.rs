@@ -2,14 +2,14 @@
 
 pub mod cli;
 pub mod connector;
+pub mod error;
 pub mod expr;
-pub mod failure;
 pub mod format;
 pub mod http;
 pub mod job;
 pub mod lookup;
-pub mod pipeline;
 pub mod plan;
+pub mod runtime;
 pub mod settings;
 pub mod sink;
 pub mod source;

@@ -2,8 +2,8 @@
 
 use super::exit::{Exit, clean};
 use super::{JobArgs, OutputArgs, print};
-use crate::failure::Failure;
-use crate::pipeline;
+use crate::error::ServiceError;
+use crate::runtime;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,15 +25,15 @@ pub fn check(args: Args) -> Result<(), Exit> {
     }
     // Every service is tested, and the first failure decides the exit code.
     let mut first_failure = None;
-    let mut report = |what: String, found: Result<Vec<String>, Failure>| match found {
+    let mut report = |what: String, found: Result<Vec<String>, ServiceError>| match found {
         Ok(lines) => print_paragraph(&format!("{what}: ok"), &lines),
-        Err(failure) => {
-            print_paragraph(&format!("{what}: failed"), &[failure.to_string()])?;
-            first_failure.get_or_insert(failure.within(&what));
+        Err(error) => {
+            print_paragraph(&format!("{what}: failed"), &[error.to_string()])?;
+            first_failure.get_or_insert(error.within(&what));
             Ok(())
         }
     };
-    let runtime = pipeline::runtime()?;
+    let runtime = runtime::runtime()?;
     for group in &job.groups {
         report("Kafka".to_owned(), group.verify())?;
     }
@@ -56,7 +56,7 @@ pub fn check(args: Args) -> Result<(), Exit> {
         )?;
     }
     runtime.shutdown_background();
-    first_failure.map_or(Ok(()), |failure| Err(failure.into()))
+    first_failure.map_or(Ok(()), |error| Err(error.into()))
 }
 
 fn print_paragraph(heading: &str, lines: &[String]) -> Result<(), Exit> {

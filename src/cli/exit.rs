@@ -6,9 +6,9 @@ use std::sync::OnceLock;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-use crate::failure::Failure;
-use crate::pipeline::{BadRecord, Halt};
-use crate::settings::Mistake;
+use crate::error::ServiceError;
+use crate::runtime::{BadRecord, Halt};
+use crate::settings::ConfigError;
 use crate::telemetry::{PROGRESS, printable, secrets};
 
 /// The name and text of the job, into which mistakes point.
@@ -19,7 +19,7 @@ pub static LOGS_JSON: OnceLock<()> = OnceLock::new();
 #[derive(Debug, thiserror::Error)]
 pub enum Exit {
     #[error(transparent)]
-    Mistake(#[from] Mistake),
+    ConfigError(#[from] ConfigError),
     #[error(transparent)]
     Halt(#[from] Halt),
     /// In this input file of a trial.
@@ -27,9 +27,9 @@ pub enum Exit {
     BadLine(BadRecord, PathBuf),
 }
 
-impl From<Failure> for Exit {
-    fn from(failure: Failure) -> Self {
-        Self::Halt(failure.into())
+impl From<ServiceError> for Exit {
+    fn from(error: ServiceError) -> Self {
+        Self::Halt(error.into())
     }
 }
 
@@ -37,7 +37,9 @@ impl Exit {
     /// Says what went wrong, and returns the exit code.
     pub fn report(self) -> u8 {
         let (code, advice) = match &self {
-            Self::Mistake(_) | Self::Halt(Halt::Failed(Failure::Misconfigured(_))) => (2, None),
+            Self::ConfigError(_) | Self::Halt(Halt::Failed(ServiceError::Misconfigured(_))) => {
+                (2, None)
+            }
             Self::Halt(Halt::Failed(_)) => (1, None),
             Self::Halt(Halt::BadRecord(bad)) => {
                 let way_out = "To set bad records aside and go on, set dead-letter.topic or dead-letter.file.";
@@ -65,8 +67,8 @@ impl Exit {
             }
         };
         match &self {
-            Self::Mistake(mistake) if LOGS_JSON.get().is_none() => say(&render(mistake)),
-            Self::Mistake(mistake) => say_error(&mistake.message, mistake.help.as_deref()),
+            Self::ConfigError(error) if LOGS_JSON.get().is_none() => say(&render(error)),
+            Self::ConfigError(error) => say_error(&error.message, error.help.as_deref()),
             other => say_error(&other.to_string(), advice.as_deref()),
         }
         code
@@ -96,24 +98,24 @@ pub fn clean(text: &str) -> String {
 }
 
 /// Like a compiler's: the line, a caret, the likely fix.
-fn render(mistake: &Mistake) -> String {
+fn render(error: &ConfigError) -> String {
     let mut group =
-        annotate_snippets::Group::with_title(Level::ERROR.primary_title(clean(&mistake.message)));
-    if let (Some((name, text)), Some(place)) = (JOB_TEXT.get(), &mistake.place) {
+        annotate_snippets::Group::with_title(Level::ERROR.primary_title(clean(&error.message)));
+    if let (Some((name, text)), Some(span)) = (JOB_TEXT.get(), &error.span) {
         let text = secrets::mask(text);
-        let start = text.floor_char_boundary(place.start);
+        let start = text.floor_char_boundary(span.start);
         let line_end = text[start..]
             .find(['\r', '\n'])
             .map_or(text.len(), |length| start + length);
-        let place = start..text.floor_char_boundary(place.end).clamp(start, line_end);
+        let span = start..text.floor_char_boundary(span.end).clamp(start, line_end);
         group = group.element(
             Snippet::source(text)
                 .path(name)
-                .annotation(AnnotationKind::Primary.span(place)),
+                .annotation(AnnotationKind::Primary.span(span)),
         );
     }
     group = group.elements(
-        mistake
+        error
             .help
             .iter()
             .map(|help| Level::HELP.message(clean(help))),

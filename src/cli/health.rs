@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::exit::{Exit, clean};
 use super::print;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -22,7 +22,7 @@ pub struct Args {
 
 pub fn health(args: Args) -> Result<(), Exit> {
     let failure =
-        |cause: &dyn std::fmt::Display| Failure::Fatal(format!("{}: {cause}", args.address));
+        |cause: &dyn std::fmt::Display| ServiceError::Fatal(format!("{}: {cause}", args.address));
     let address: SocketAddr = crate::settings::FromOption::from_option(&args.address)
         .map_err(|expected| failure(&format!("not {expected}")))?;
     let response = get(address, if args.ready { "/readyz" } else { "/healthz" })

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::exit::{JOB_TEXT, LOGS_JSON};
 use crate::job::{Job, daemon};
-use crate::settings::{Layers, Mistake, read_text};
+use crate::settings::{ConfigError, Layers, read_text};
 use crate::telemetry;
 
 const MAX_JOB_BYTES: u64 = 16 << 20;
@@ -46,7 +46,7 @@ impl OutputArgs {
 }
 
 impl JobArgs {
-    pub fn layers(&self) -> Result<Layers, Mistake> {
+    pub fn layers(&self) -> Result<Layers, ConfigError> {
         Layers::gather(
             or_variable(&self.config, "ENRICHD_CONFIG").as_deref(),
             &assignments("--set KEY=VALUE", &self.set)?,
@@ -54,10 +54,10 @@ impl JobArgs {
     }
 
     /// Reads the job, and starts the log as it says.
-    pub fn load(&self, output: &OutputArgs) -> Result<Job, Mistake> {
+    pub fn load(&self, output: &OutputArgs) -> Result<Job, ConfigError> {
         let path = or_variable(&self.job, "ENRICHD_JOB");
         let path = path.ok_or_else(|| {
-            Mistake::new("no job is named")
+            ConfigError::new("no job is named")
                 .help("name its file after the command, or in ENRICHD_JOB")
         })?;
         let text = read_text(&path, MAX_JOB_BYTES)?;
@@ -104,7 +104,10 @@ fn or_variable(path: &Option<PathBuf>, variable: &str) -> Option<PathBuf> {
 }
 
 /// Split here and not by clap, whose error would repeat what may be a password.
-pub fn assignments(usage: &str, arguments: &[String]) -> Result<Vec<(String, String)>, Mistake> {
+pub fn assignments(
+    usage: &str,
+    arguments: &[String],
+) -> Result<Vec<(String, String)>, ConfigError> {
     let split = |argument: &String| {
         argument
             .split_once('=')
@@ -113,7 +116,8 @@ pub fn assignments(usage: &str, arguments: &[String]) -> Result<Vec<(String, Str
     arguments
         .iter()
         .map(|argument| {
-            split(argument).ok_or_else(|| Mistake::new(format!("write {usage}: one has no `=`")))
+            split(argument)
+                .ok_or_else(|| ConfigError::new(format!("write {usage}: one has no `=`")))
         })
         .collect()
 }

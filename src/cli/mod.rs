@@ -79,6 +79,6 @@ pub fn main() -> ! {
 fn print(text: &str) -> Result<(), Exit> {
     let written = std::io::stdout().write_all(text.as_bytes());
     Ok(written.map_err(|error| {
-        crate::failure::Failure::Fatal(format!("cannot write to stdout: {error}"))
+        crate::error::ServiceError::Fatal(format!("cannot write to stdout: {error}"))
     })?)
 }

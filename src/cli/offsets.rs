@@ -6,8 +6,8 @@ use std::fmt::Write;
 use super::exit::{Exit, clean};
 use super::{JobArgs, OutputArgs, print};
 use crate::connector::kafka::{GroupOffsets, Position, Standing};
-use crate::failure::Failure;
-use crate::settings::Mistake;
+use crate::error::ServiceError;
+use crate::settings::ConfigError;
 use crate::value::{Partition, Zone, time};
 
 const FORMS: &str = "give earliest, latest, a time such as '2024-05-01 08:00:00' or '2024-05-01T08:00:00Z', \
@@ -42,7 +42,7 @@ pub fn offsets(args: Args) -> Result<(), Exit> {
     let job = args.job.load(&OutputArgs::default())?;
     let parse = |text: &String| {
         Target::parse(text.trim(), job.daemon.zone)
-            .ok_or_else(|| Mistake::new(format!("--to cannot be `{text}`")).help(FORMS))
+            .ok_or_else(|| ConfigError::new(format!("--to cannot be `{text}`")).help(FORMS))
     };
     let targets: Vec<_> = args.to.iter().map(parse).collect::<Result<_, _>>()?;
     let mut views = Vec::new();
@@ -124,9 +124,10 @@ impl Target {
                     .replace(partition.clone())
                     .filter(|other| other != partition)
                 {
-                    let mistake =
-                        Mistake::new(format!("partition {number} may be {other} or {partition}"));
-                    return Err(mistake
+                    let error = ConfigError::new(format!(
+                        "partition {number} may be {other} or {partition}"
+                    ));
+                    return Err(error
                         .help(format!(
                             "name the topic, as in --to {}:{number}:{offset}",
                             other.topic
@@ -137,7 +138,7 @@ impl Target {
                     let range = format!(
                         "{partition} can be moved to offsets {earliest} to {latest}, and not to {offset}"
                     );
-                    return Err(Failure::Misconfigured(range).into());
+                    return Err(ServiceError::Misconfigured(range).into());
                 }
                 moves.insert(partition.clone(), offset);
             }
@@ -146,7 +147,7 @@ impl Target {
             .as_ref()
             .map_or(String::new(), |topic| format!(" of topic `{topic}`"));
         found.map(drop).ok_or_else(|| {
-            Mistake::new(format!("the job reads no partition {number}{of_topic}")).into()
+            ConfigError::new(format!("the job reads no partition {number}{of_topic}")).into()
         })
     }
 }

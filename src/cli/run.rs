@@ -8,11 +8,11 @@ use tokio::sync::Notify;
 
 use super::exit::Exit;
 use super::{JobArgs, OutputArgs, progress};
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::http;
 use crate::job::Job;
 use crate::lookup::Lookup;
-use crate::pipeline::{self, Pipeline};
+use crate::runtime::{self, Pipeline};
 use crate::sink::{DeadLetters, Sink};
 use crate::source::{Control, Source};
 
@@ -97,7 +97,7 @@ pub fn execute(
         Control::new(pipeline.budget(), daemon.shutdown_timeout),
         Arc::new(Notify::new()),
     );
-    let runtime = pipeline::runtime()?;
+    let runtime = runtime::runtime()?;
     let outcome = runtime.block_on(async {
         if let Some(address) = daemon.http_listen {
             http::start(address, Arc::clone(&control)).await?;
@@ -105,7 +105,7 @@ pub fn execute(
         tokio::spawn(progress::show());
         tokio::select! {
             biased;
-            failure = obey_signals(&control, &refresh) => Err(failure.into()),
+            error = obey_signals(&control, &refresh) => Err(error.into()),
             ended = pipeline.run(Arc::clone(&control), Arc::clone(&refresh), daemon.shutdown_timeout) => Ok(ended?),
         }
     });
@@ -114,14 +114,14 @@ pub fn execute(
     outcome
 }
 
-async fn obey_signals(control: &Control, refresh: &Notify) -> Failure {
+async fn obey_signals(control: &Control, refresh: &Notify) -> ServiceError {
     let [Ok(mut terminate), Ok(mut interrupt), Ok(mut hang_up)] = [
         SignalKind::terminate(),
         SignalKind::interrupt(),
         SignalKind::hangup(),
     ]
     .map(signal) else {
-        return Failure::Fatal("cannot listen for signals".into());
+        return ServiceError::Fatal("cannot listen for signals".into());
     };
     let mut stopping = false;
     loop {
@@ -135,7 +135,7 @@ async fn obey_signals(control: &Control, refresh: &Notify) -> Failure {
             }
         }
         if std::mem::replace(&mut stopping, true) {
-            return Failure::Fatal(
+            return ServiceError::Fatal(
                 "stopped at once by a second signal; what is not committed will be read again"
                     .into(),
             );

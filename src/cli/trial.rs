@@ -10,9 +10,9 @@ use super::{JobArgs, OutputArgs, progress};
 use crate::connector::file::{Input, Inputs};
 use crate::connector::{console, file};
 use crate::job::Job;
-use crate::pipeline::Halt;
 use crate::plan::find_name;
-use crate::settings::Mistake;
+use crate::runtime::Halt;
+use crate::settings::ConfigError;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -84,7 +84,7 @@ pub fn trial(args: Args) -> Result<(), Exit> {
     Ok(())
 }
 
-fn inputs(job: &Job, arguments: &[String]) -> Result<Vec<Input>, Mistake> {
+fn inputs(job: &Job, arguments: &[String]) -> Result<Vec<Input>, ConfigError> {
     let names = || {
         job.plan
             .sources
@@ -106,7 +106,7 @@ fn inputs(job: &Job, arguments: &[String]) -> Result<Vec<Input>, Mistake> {
                     "write --input NAME={argument}, with one of {}",
                     names().collect::<Vec<_>>().join(", ")
                 );
-                return Err(Mistake::new("the job reads several topics").help(help));
+                return Err(ConfigError::new("the job reads several topics").help(help));
             }
         };
         let topic = tables.first().and_then(|table| job.topic_of(*table));
@@ -127,12 +127,13 @@ fn named<'a>(
     tables: impl Iterator<Item = &'a str> + Clone,
     name: &str,
     role: &str,
-) -> Result<Vec<usize>, Mistake> {
+) -> Result<Vec<usize>, ConfigError> {
     let mut distinct: Vec<_> = tables.clone().collect();
     distinct.sort_unstable();
     distinct.dedup();
-    let unknown =
-        || Mistake::new(format!("the job has no {role} table `{name}`")).suggest(name, &distinct);
+    let unknown = || {
+        ConfigError::new(format!("the job has no {role} table `{name}`")).suggest(name, &distinct)
+    };
     let exact = distinct[find_name(distinct.iter().copied(), name).ok_or_else(unknown)?];
     Ok(tables
         .enumerate()

@@ -8,7 +8,7 @@ use super::mysql::url::Url;
 use super::odbc::{self, DB2_SCHEME, ODBC_SCHEME, Odbc};
 use crate::lookup::{Lookup, Policy, policy};
 use crate::plan::{self, Environment};
-use crate::settings::{Kind, Mistake, Opt, Options, Vocabulary};
+use crate::settings::{ConfigError, Kind, Opt, OptionSet, Options};
 
 const MAKE_A_VIEW: &str = "A lookup reads the whole table. Make a view in the database, or filter in the join's ON clause.";
 const REFUSED: &[Opt] = &[
@@ -35,7 +35,7 @@ const NO_EFFECT: &[&str] = &[
 
 pub const CHUNJUN: LookupConnector = LookupConnector {
     names: &["db2-x", "mysql-x", "oceanbase-x"],
-    vocabulary: Vocabulary {
+    option_set: OptionSet {
         options: &[
             options::OPTIONS,
             &[policy::CACHE_TYPE.default("LRU")],
@@ -51,7 +51,7 @@ pub const CHUNJUN: LookupConnector = LookupConnector {
 /// Caches only when asked.
 pub const FLINK: LookupConnector = LookupConnector {
     names: &["jdbc"],
-    vocabulary: Vocabulary {
+    option_set: OptionSet {
         options: &[
             options::OPTIONS,
             &[policy::CACHE_TYPE],
@@ -68,7 +68,7 @@ fn configure(
     lookup: &plan::Lookup,
     options: &Options,
     environment: &Environment,
-) -> Result<Lookup, Mistake> {
+) -> Result<Lookup, ConfigError> {
     let policy = Policy::read(options, environment)?;
     let url = options.get::<String>(&URL)?.trim().to_ascii_lowercase();
     let driver: Box<dyn Driver> = if url.starts_with(DB2_SCHEME) || url.starts_with(ODBC_SCHEME) {
@@ -78,7 +78,7 @@ fn configure(
             .iter()
             .find(|opt| options.family(opt).next().is_some())
         {
-            return Err(options.mistake(
+            return Err(options.error(
                 opt,
                 format!("`{}` does not apply to a MySQL or OceanBase URL", opt.name),
             ));
@@ -86,7 +86,7 @@ fn configure(
         Box::new(MySql::configure(options, policy.timeout)?)
     } else {
         return Err((options
-            .mistake(&URL, "the URL must start with jdbc:db2:, jdbc:mysql:, jdbc:oceanbase: or odbc:"))
+            .error(&URL, "the URL must start with jdbc:db2:, jdbc:mysql:, jdbc:oceanbase: or odbc:"))
         .help("reach any other database through its ODBC driver, as odbc:DRIVER=/path/to/driver.so;SERVER=..."));
     };
     Ok(Lookup::new(

@@ -10,17 +10,18 @@ pub mod odbc;
 
 use crate::lookup::Lookup;
 use crate::plan::{self, Environment};
-use crate::settings::{Mistake, Options, Vocabulary};
+use crate::settings::{ConfigError, OptionSet, Options};
 use crate::sink::Sink;
 
 /// A connector in one role, under the names that share these options and defaults.
 pub struct Connector<Configure> {
     pub names: &'static [&'static str],
-    pub vocabulary: Vocabulary,
+    pub option_set: OptionSet,
     pub configure: Configure,
 }
 
-pub type ConfigureLookup = fn(&plan::Lookup, &Options, &Environment) -> Result<Lookup, Mistake>;
-pub type ConfigureSink = fn(&plan::Table, &Options, &Environment) -> Result<Box<dyn Sink>, Mistake>;
+pub type ConfigureLookup = fn(&plan::Lookup, &Options, &Environment) -> Result<Lookup, ConfigError>;
+pub type ConfigureSink =
+    fn(&plan::Table, &Options, &Environment) -> Result<Box<dyn Sink>, ConfigError>;
 pub type LookupConnector = Connector<ConfigureLookup>;
 pub type SinkConnector = Connector<ConfigureSink>;

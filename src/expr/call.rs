@@ -7,11 +7,11 @@ use lru::LruCache;
 
 use super::typing::{common_type, is_timestamp, widest_type};
 use super::{Body, Context, Conversion, Expr, Function, Node, convert};
-use crate::settings::Mistake;
-use crate::value::{Arena, Cell, Decimal, Fault, Span, Timestamp, Type};
+use crate::settings::ConfigError;
+use crate::value::{Arena, ArenaRange, Cell, Decimal, RecordError, Timestamp, Type};
 
-pub type Built = Result<Expr, Mistake>;
-pub type Outcome = Result<Cell, Fault>;
+pub type Built = Result<Expr, ConfigError>;
+pub type Outcome = Result<Cell, RecordError>;
 
 /// A call that is being resolved. The number of its arguments has been checked.
 pub struct Call {
@@ -33,7 +33,7 @@ impl Call {
         self
     }
 
-    pub fn cast(mut self, index: usize, to: &Type) -> Result<Self, Mistake> {
+    pub fn cast(mut self, index: usize, to: &Type) -> Result<Self, ConfigError> {
         let value = std::mem::replace(&mut self.args[index], Expr::literal(Cell::Null, Type::Null));
         self.args[index] = convert(value, to, Conversion::Cast, &self.context)?;
         Ok(self)
@@ -43,13 +43,13 @@ impl Call {
     pub fn unify(
         self,
         indexes: impl Iterator<Item = usize> + Clone,
-    ) -> Result<(Self, Type), Mistake> {
+    ) -> Result<(Self, Type), ConfigError> {
         let common = common_type(indexes.clone().map(|index| self.ty(index)));
         self.cast_each(indexes, common)
     }
 
     /// Casts every argument to their [`widest_type`].
-    pub fn widen(self) -> Result<(Self, Type), Mistake> {
+    pub fn widen(self) -> Result<(Self, Type), ConfigError> {
         let (all, widest) = (
             0..self.args.len(),
             widest_type(self.args.iter().map(|arg| &arg.ty)),
@@ -61,7 +61,7 @@ impl Call {
         self,
         indexes: impl Iterator<Item = usize>,
         common: Option<Type>,
-    ) -> Result<(Self, Type), Mistake> {
+    ) -> Result<(Self, Type), ConfigError> {
         let Some(common) = common else {
             return Err(self.mismatch().help("CAST the values to one type"));
         };
@@ -74,7 +74,7 @@ impl Call {
     }
 
     /// Takes out an argument that the parser made of a keyword.
-    pub fn keyword(&mut self, index: usize) -> Result<String, Mistake> {
+    pub fn keyword(&mut self, index: usize) -> Result<String, ConfigError> {
         let word = self.args[index]
             .constant_text()
             .map(str::to_ascii_uppercase)
@@ -83,9 +83,9 @@ impl Call {
         Ok(word)
     }
 
-    pub fn mismatch(&self) -> Mistake {
+    pub fn mismatch(&self) -> ConfigError {
         let types: Vec<_> = self.args.iter().map(|arg| arg.ty.to_string()).collect();
-        Mistake::new(format!(
+        ConfigError::new(format!(
             "`{}` cannot take ({})",
             self.name,
             types.join(", ")
@@ -93,7 +93,7 @@ impl Call {
     }
 
     /// Checks that the argument at `index` can be a `P`, and converts it.
-    pub fn expect<P: Param>(self, index: usize) -> Result<Self, Mistake> {
+    pub fn expect<P: Param>(self, index: usize) -> Result<Self, ConfigError> {
         match P::accepts(self.ty(index)) {
             Some(ty) => self.cast(index, &ty),
             None if *self.ty(index) == Type::Null => Ok(self),
@@ -101,7 +101,7 @@ impl Call {
         }
     }
 
-    pub fn expect_all<P: Param>(self) -> Result<Self, Mistake> {
+    pub fn expect_all<P: Param>(self) -> Result<Self, ConfigError> {
         (0..self.args.len()).try_fold(self, Self::expect::<P>)
     }
 
@@ -115,7 +115,7 @@ impl Call {
         P::check(self)?.lazy(ty, move |args, row, arena| {
             match P::eval(args, row, arena)? {
                 Some(params) => {
-                    body(arena, params).map_err(|fault| fault.within(format_args!("`{name}`")))
+                    body(arena, params).map_err(|error| error.within(format_args!("`{name}`")))
                 }
                 None => Ok(Cell::Null),
             }
@@ -162,14 +162,14 @@ impl Call {
         })
     }
 
-    pub fn number_type(&self, index: usize) -> Result<Type, Mistake> {
+    pub fn number_type(&self, index: usize) -> Result<Type, ConfigError> {
         match self.ty(index) {
             ty if ty.is_numeric() || *ty == Type::Null => Ok(ty.clone()),
             _ => Err(self.wants::<f64>(index)),
         }
     }
 
-    fn wants<P: Param>(&self, index: usize) -> Mistake {
+    fn wants<P: Param>(&self, index: usize) -> ConfigError {
         self.mismatch().help(format!(
             "argument {} must be {}; add a CAST",
             index + 1,
@@ -177,35 +177,35 @@ impl Call {
         ))
     }
 
-    fn refusal(&self, fault: &Fault) -> Mistake {
-        Mistake::new(format!("`{}`: {fault}", self.name))
+    fn refusal(&self, error: &RecordError) -> ConfigError {
+        ConfigError::new(format!("`{}`: {error}", self.name))
     }
 
     /// Refuses now a constant integer that would fail for every row.
     pub fn check_constant<T>(
         &self,
         index: usize,
-        check: fn(i64) -> Result<T, Fault>,
-    ) -> Result<(), Mistake> {
+        check: fn(i64) -> Result<T, RecordError>,
+    ) -> Result<(), ConfigError> {
         self.args[index]
             .constant_integer()
             .map(check)
             .transpose()
             .map(drop)
-            .map_err(|fault| self.refusal(&fault))
+            .map_err(|error| self.refusal(&error))
     }
 
     /// Prepares the pattern, path or zone at `index`: now if it is constant, and else whenever a row brings a new one.
     pub fn compile<T>(
         &self,
         index: usize,
-        compile: impl Fn(&str) -> Result<T, Fault> + Send + Sync + 'static,
-    ) -> Result<Compiled<T>, Mistake> {
+        compile: impl Fn(&str) -> Result<T, RecordError> + Send + Sync + 'static,
+    ) -> Result<Compiled<T>, ConfigError> {
         const REMEMBERED: NonZeroUsize = NonZeroUsize::new(256).unwrap();
         match self.args[index].constant_text() {
             Some(text) => compile(text)
                 .map(Compiled::Once)
-                .map_err(|fault| self.refusal(&fault)),
+                .map_err(|error| self.refusal(&error)),
             None => Ok(Compiled::PerValue(
                 Box::new(compile),
                 Mutex::new(LruCache::new(REMEMBERED)),
@@ -214,7 +214,7 @@ impl Call {
     }
 }
 
-type Compiler<T> = dyn Fn(&str) -> Result<T, Fault> + Send + Sync;
+type Compiler<T> = dyn Fn(&str) -> Result<T, RecordError> + Send + Sync;
 
 pub enum Compiled<T> {
     Once(T),
@@ -228,8 +228,8 @@ impl<T> Compiled<T> {
         &self,
         source: Text,
         arena: &mut Arena,
-        work: impl FnOnce(&T, &mut Arena) -> Result<R, Fault>,
-    ) -> Result<R, Fault> {
+        work: impl FnOnce(&T, &mut Arena) -> Result<R, RecordError>,
+    ) -> Result<R, RecordError> {
         let remembered;
         let compiled = match self {
             Self::Once(compiled) => compiled,
@@ -247,7 +247,7 @@ impl<T> Compiled<T> {
 }
 
 /// Evaluates any number of arguments into a list.
-pub fn eval_all(args: &[Expr], row: &[Cell], arena: &mut Arena) -> Result<Span, Fault> {
+pub fn eval_all(args: &[Expr], row: &[Cell], arena: &mut Arena) -> Result<ArenaRange, RecordError> {
     let list = arena.add_nulls(args.len());
     for (index, arg) in args.iter().enumerate() {
         let value = arg.eval(row, arena)?;
@@ -258,7 +258,7 @@ pub fn eval_all(args: &[Expr], row: &[Cell], arena: &mut Arena) -> Result<Span, 
 
 /// Adds to a value whose size the input decides.
 #[inline]
-pub fn append(text: &str, arena: &Arena, out: &mut Vec<u8>) -> Result<(), Fault> {
+pub fn append(text: &str, arena: &Arena, out: &mut Vec<u8>) -> Result<(), RecordError> {
     arena.make_room(out.len() + text.len())?;
     out.extend_from_slice(text.as_bytes());
     Ok(())
@@ -287,7 +287,7 @@ pub trait Param: Sized {
 }
 
 #[derive(Clone, Copy)]
-pub struct Text(pub Span);
+pub struct Text(pub ArenaRange);
 
 impl Text {
     /// The cell for `part`, which is a slice of this text in `arena`. Nothing is copied.
@@ -300,7 +300,7 @@ impl Text {
 
 /// An array's elements, a row's fields, or a map's keys and values.
 #[derive(Clone, Copy)]
-pub struct List(pub Span);
+pub struct List(pub ArenaRange);
 
 macro_rules! params {
     ($($param:ty, $wanted:literal, |$ty:ident| $accepts:expr, { $($cell:pat $(if $guard:expr)? => $value:expr),+ })*) => {$(
@@ -351,17 +351,17 @@ impl<P: Param> Param for Option<P> {
 
 /// One [`Param`], or a tuple of them.
 pub trait Params: Sized {
-    fn check(call: Call) -> Result<Call, Mistake>;
-    fn eval(args: &[Expr], row: &[Cell], arena: &mut Arena) -> Result<Option<Self>, Fault>;
+    fn check(call: Call) -> Result<Call, ConfigError>;
+    fn eval(args: &[Expr], row: &[Cell], arena: &mut Arena) -> Result<Option<Self>, RecordError>;
 }
 
 impl<P: Param> Params for P {
-    fn check(call: Call) -> Result<Call, Mistake> {
+    fn check(call: Call) -> Result<Call, ConfigError> {
         call.expect::<P>(0)
     }
 
     #[inline(always)]
-    fn eval(args: &[Expr], row: &[Cell], arena: &mut Arena) -> Result<Option<Self>, Fault> {
+    fn eval(args: &[Expr], row: &[Cell], arena: &mut Arena) -> Result<Option<Self>, RecordError> {
         args[0].eval(row, arena).map(P::take)
     }
 }
@@ -369,12 +369,12 @@ impl<P: Param> Params for P {
 macro_rules! tuples {
     ($(($($param:ident $value:ident $index:tt),+))*) => {$(
         impl<$($param: Param),+> Params for ($($param,)+) {
-            fn check(call: Call) -> Result<Call, Mistake> {
+            fn check(call: Call) -> Result<Call, ConfigError> {
                 Ok(call)$(.and_then(|call| call.expect::<$param>($index)))+
             }
 
             #[inline(always)]
-            fn eval(args: &[Expr], row: &[Cell], arena: &mut Arena) -> Result<Option<Self>, Fault> {
+            fn eval(args: &[Expr], row: &[Cell], arena: &mut Arena) -> Result<Option<Self>, RecordError> {
                 Ok(match ($($param::take(args[$index].eval(row, arena)?),)+) {
                     ($(Some($value),)+) => Some(($($value,)+)),
                     _ => None,

@@ -18,8 +18,8 @@ pub use cast::{Conversion, convert, write_as_text};
 pub use map_order::in_flink_order;
 pub use typing::common_type;
 
-use crate::settings::Mistake;
-use crate::value::{Arena, Cell, Fault, Type, Zone};
+use crate::settings::ConfigError;
+use crate::value::{Arena, Cell, RecordError, Type, Zone};
 
 #[derive(Clone, Debug)]
 pub struct Expr {
@@ -36,7 +36,7 @@ pub enum Node {
 }
 
 /// Computes a call from its argument expressions, so it may leave some unevaluated.
-type Body = dyn Fn(&[Expr], &[Cell], &mut Arena) -> Result<Cell, Fault> + Send + Sync;
+type Body = dyn Fn(&[Expr], &[Cell], &mut Arena) -> Result<Cell, RecordError> + Send + Sync;
 
 #[derive(Clone)]
 pub struct Function {
@@ -89,7 +89,7 @@ impl Expr {
         name: &'static str,
         ty: Type,
         args: Vec<Self>,
-        body: impl Fn(&[Self], &[Cell], &mut Arena) -> Result<Cell, Fault> + Send + Sync + 'static,
+        body: impl Fn(&[Self], &[Cell], &mut Arena) -> Result<Cell, RecordError> + Send + Sync + 'static,
     ) -> Self {
         let mut scratch = Arena::default();
         if args.iter().all(|arg| arg.constant().is_some())
@@ -144,7 +144,7 @@ impl Expr {
     }
 
     #[inline]
-    pub fn eval(&self, row: &[Cell], arena: &mut Arena) -> Result<Cell, Fault> {
+    pub fn eval(&self, row: &[Cell], arena: &mut Arena) -> Result<Cell, RecordError> {
         match &self.node {
             Node::Column(position) => Ok(row[*position]),
             Node::Literal(cell, home) => Ok(arena.import(*cell, home)),
@@ -154,7 +154,7 @@ impl Expr {
 
     /// Whether a condition is TRUE, and neither FALSE nor NULL.
     #[inline]
-    pub fn holds(&self, row: &[Cell], arena: &mut Arena) -> Result<bool, Fault> {
+    pub fn holds(&self, row: &[Cell], arena: &mut Arena) -> Result<bool, RecordError> {
         Ok(matches!(self.eval(row, arena)?, Cell::Bool(true)))
     }
 
@@ -190,7 +190,7 @@ impl Expr {
 /// | `JSON_VALUE` | (json, path, a NULL of the returned type, `NULL`/`ERROR`/`DEFAULT` on empty, its default or NULL, the same two on error) |
 /// | `JSON_QUERY` | (json, path, a NULL of the returned type, `WITHOUT`/`CONDITIONAL`/`UNCONDITIONAL`, `NULL`/`ERROR`/`EMPTY ARRAY`/`EMPTY OBJECT` on empty, the same on error) |
 /// | `JSON_OBJECT`, `JSON_ARRAY` | (`NULL`/`ABSENT` on null, then keys and values in turn, or the elements) |
-pub fn call(name: &str, args: Vec<Expr>, context: &Context) -> Result<Expr, Mistake> {
+pub fn call(name: &str, args: Vec<Expr>, context: &Context) -> Result<Expr, ConfigError> {
     functions::resolve(name, args, context)
 }
 

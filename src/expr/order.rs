@@ -8,11 +8,11 @@ use hashbrown::HashTable;
 
 use super::typing::{digits, widest_type};
 use super::{Context, Conversion, Expr, convert};
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::value::{Arena, Cell, Decimal, Type};
 
 /// Converts `values` so that [`compare`] can take any two. Text that meets another type is cast to it.
-pub fn comparable(values: Vec<Expr>, context: &Context) -> Result<Vec<Expr>, Mistake> {
+pub fn comparable(values: Vec<Expr>, context: &Context) -> Result<Vec<Expr>, ConfigError> {
     let types = || {
         values
             .iter()
@@ -30,7 +30,7 @@ pub fn comparable(values: Vec<Expr>, context: &Context) -> Result<Vec<Expr>, Mis
     let common = (widest_type(types()).or_else(without_text)).ok_or_else(|| {
         let mut names: Vec<_> = types().map(Type::to_string).collect();
         names.dedup();
-        Mistake::new(format!("cannot compare {}", names.join(" with ")))
+        ConfigError::new(format!("cannot compare {}", names.join(" with ")))
             .help("CAST one side to the other's type")
     })?;
     values

@@ -15,7 +15,7 @@ fn must(name: &str, args: Vec<Expr>) -> Expr {
     call(name, args, &CONTEXT).unwrap()
 }
 
-fn answer(expr: &Expr, row: &[Cell]) -> Result<String, Fault> {
+fn answer(expr: &Expr, row: &[Cell]) -> Result<String, RecordError> {
     let (mut arena, mut out) = (Arena::default(), Vec::new());
     write_as_text(
         expr.eval(row, &mut arena)?,
@@ -149,7 +149,7 @@ fn assert_fits(cell: Cell, ty: &Type, arena: &Arena, name: &str) {
     assert!(fits, "{name} gives {cell:?} as {ty}");
 }
 
-fn assert_sound(expr: Result<Expr, Mistake>, name: &str) {
+fn assert_sound(expr: Result<Expr, ConfigError>, name: &str) {
     let mut arena = Arena::default();
     if let Ok(expr) = expr
         && let Ok(cell) = expr.eval(&[], &mut arena)

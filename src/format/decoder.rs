@@ -5,9 +5,11 @@ use super::options::{FormatOptions, KEY, Layout, VALUE, refuse_foreign};
 use super::raw::Raw;
 use crate::expr::Context;
 use crate::plan;
-use crate::settings::{Mistake, Options};
+use crate::settings::{ConfigError, Options};
 use crate::telemetry::{self, Counter};
-use crate::value::{Arena, Cell, Fault, Field, Partition, Record, RowKind, RowTag, Rows, Zone};
+use crate::value::{
+    Arena, Cell, Field, Partition, Record, RecordError, RowKind, RowTag, Rows, Zone,
+};
 
 pub const MAX_PAYLOAD_BYTES: usize = 64 << 20;
 
@@ -38,7 +40,7 @@ impl RecordDecoder {
         source: &plan::Source,
         options: &Options,
         zone: Zone,
-    ) -> Result<Self, Mistake> {
+    ) -> Result<Self, ConfigError> {
         let table = &source.table;
         let Layout { key, value } = Layout::configure(table, options, false)?;
         let position = |column: usize| source.columns.iter().position(|used| *used == column);
@@ -61,7 +63,7 @@ impl RecordDecoder {
             }
             let leniency = side.leniency(options, ignored)?;
             let ignore_errors = leniency.ignored_fields.is_some();
-            Ok::<_, Mistake>(Reader::Json {
+            Ok::<_, ConfigError>(Reader::Json {
                 reader: JsonReader::placed(placed, leniency),
                 ignore_errors,
             })
@@ -120,7 +122,7 @@ impl RecordDecoder {
         index: u32,
         rows: &mut Rows,
         arena: &mut Arena,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         let (tag, first) = (
             RowTag {
                 record: index,
@@ -178,10 +180,10 @@ impl RecordDecoder {
         record: &Record<'_>,
         cells: &mut [Cell],
         arena: &mut Arena,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         if let (Some(reader), Some(key)) = (&self.key, record.key) {
             self.read_key(reader, key, cells, arena)
-                .map_err(|fault| fault.within("its key"))?;
+                .map_err(|error| error.within("its key"))?;
         }
         for (position, metadata) in &self.metadata {
             cells[*position] = metadata.read(partition, record, arena)?;
@@ -195,7 +197,7 @@ impl RecordDecoder {
         key: &[u8],
         cells: &mut [Cell],
         arena: &mut Arena,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         match reader {
             Reader::Raw(raw, Some(position)) => cells[*position] = raw.read(key, arena)?,
             Reader::Raw(_, None) | Reader::Changes(_) => {}
@@ -215,10 +217,10 @@ impl RecordDecoder {
 }
 
 #[inline]
-pub fn payload_of<'a>(record: &Record<'a>) -> Result<Option<&'a [u8]>, Fault> {
+pub fn payload_of<'a>(record: &Record<'a>) -> Result<Option<&'a [u8]>, RecordError> {
     match record.payload {
         Some(payload) if payload.len() > MAX_PAYLOAD_BYTES => {
-            Err(Fault::new("it is larger than the limit of 64 MiB"))
+            Err(RecordError::new("it is larger than the limit of 64 MiB"))
         }
         payload => Ok(payload),
     }
@@ -235,12 +237,12 @@ pub fn records_skipped(table: &str, reason: &str) -> Counter {
 
 /// Enforces NOT NULL on the named cells.
 #[inline]
-pub fn require_values(not_null: &[(usize, String)], cells: &[Cell]) -> Result<(), Fault> {
+pub fn require_values(not_null: &[(usize, String)], cells: &[Cell]) -> Result<(), RecordError> {
     match not_null
         .iter()
         .find(|(position, _)| cells[*position].is_null())
     {
-        Some((_, name)) => Err(Fault::new(format!(
+        Some((_, name)) => Err(RecordError::new(format!(
             "column `{name}` is NOT NULL, and has no value"
         ))),
         None => Ok(()),

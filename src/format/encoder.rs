@@ -2,8 +2,8 @@ use super::JsonWriter;
 use super::options::{FormatOptions, KEY, Layout, VALUE};
 use super::raw::Raw;
 use crate::plan::Table;
-use crate::settings::{Mistake, Options};
-use crate::value::{Arena, Cell, Fault, Field};
+use crate::settings::{ConfigError, Options};
+use crate::value::{Arena, Cell, Field, RecordError};
 
 /// Turns a sink's row into a record's key and payload.
 #[derive(Debug)]
@@ -20,7 +20,7 @@ enum Writer {
 
 impl MessageEncoder {
     /// An `upsert` table's key is its primary key.
-    pub fn configure(table: &Table, options: &Options, upsert: bool) -> Result<Self, Mistake> {
+    pub fn configure(table: &Table, options: &Options, upsert: bool) -> Result<Self, ConfigError> {
         let Layout { key, value } = Layout::configure(table, options, upsert)?;
         let writer = |fields: Vec<(Field, usize)>, side: &FormatOptions| match options
             .get::<String>(&side.format)?
@@ -32,7 +32,7 @@ impl MessageEncoder {
             ))),
             "raw" => Raw::configure(&fields, side, options).map(Writer::Raw),
             other => Err(options
-                .mistake(&side.format, format!("`{other}` is read, and not written"))
+                .error(&side.format, format!("`{other}` is read, and not written"))
                 .help("use upsert-kafka with json")),
         };
         Ok(Self {
@@ -42,20 +42,30 @@ impl MessageEncoder {
     }
 
     /// False if the record has no key.
-    pub fn key(&self, cells: &[Cell], arena: &Arena, out: &mut Vec<u8>) -> Result<bool, Fault> {
+    pub fn key(
+        &self,
+        cells: &[Cell],
+        arena: &Arena,
+        out: &mut Vec<u8>,
+    ) -> Result<bool, RecordError> {
         self.key
             .as_ref()
             .map_or(Ok(false), |key| key.write(cells, arena, out))
     }
 
     /// False if the record has no payload.
-    pub fn value(&self, cells: &[Cell], arena: &Arena, out: &mut Vec<u8>) -> Result<bool, Fault> {
+    pub fn value(
+        &self,
+        cells: &[Cell],
+        arena: &Arena,
+        out: &mut Vec<u8>,
+    ) -> Result<bool, RecordError> {
         self.value.write(cells, arena, out)
     }
 }
 
 impl Writer {
-    fn write(&self, cells: &[Cell], arena: &Arena, out: &mut Vec<u8>) -> Result<bool, Fault> {
+    fn write(&self, cells: &[Cell], arena: &Arena, out: &mut Vec<u8>) -> Result<bool, RecordError> {
         match self {
             Self::Json(json) => json.write(cells, arena, out).map(|()| true),
             Self::Raw(raw) => Ok(raw.write(cells[raw.column], arena, out)),

@@ -2,8 +2,8 @@
 
 use crate::expr::{self, Context, Conversion, Expr};
 use crate::plan::Column;
-use crate::settings::Mistake;
-use crate::value::{Arena, Cell, Fault, Partition, Record, Timestamp, Type};
+use crate::settings::ConfigError;
+use crate::value::{Arena, Cell, Partition, Record, RecordError, Timestamp, Type};
 
 type Read = fn(&Partition, &Record<'_>, &mut Arena) -> Cell;
 
@@ -73,21 +73,21 @@ pub struct Metadata {
 }
 
 impl Metadata {
-    pub fn configure(column: &Column, key: &str, context: &Context) -> Result<Self, Mistake> {
+    pub fn configure(column: &Column, key: &str, context: &Context) -> Result<Self, ConfigError> {
         let Some((_, ty, read)) = known()
             .into_iter()
             .find(|(name, ..)| name.eq_ignore_ascii_case(key))
         else {
             let names = known().map(|(name, ..)| name);
-            let mistake = Mistake::new(format!("a Kafka record has no metadata `{key}`"))
+            let error = ConfigError::new(format!("a Kafka record has no metadata `{key}`"))
                 .help(format!("it has {}", names.join(", ")));
-            return Err(mistake.at(column.place.clone()));
+            return Err(error.at(column.span.clone()));
         };
         let cast = expr::convert(Expr::column(0, ty), &column.ty, Conversion::Cast, context);
         Ok(Self {
             name: column.name.clone(),
             read,
-            cast: cast.map_err(|mistake| mistake.at(column.place.clone()))?,
+            cast: cast.map_err(|error| error.at(column.span.clone()))?,
         })
     }
 
@@ -96,12 +96,12 @@ impl Metadata {
         partition: &Partition,
         record: &Record<'_>,
         arena: &mut Arena,
-    ) -> Result<Cell, Fault> {
+    ) -> Result<Cell, RecordError> {
         let cell = match (self.read)(partition, record, arena) {
             Cell::Timestamp(time) => time.checked().map(Cell::Timestamp),
             cell => Ok(cell),
         };
         cell.and_then(|cell| self.cast.eval(&[cell], arena))
-            .map_err(|fault| fault.within(format_args!("column `{}`", self.name)))
+            .map_err(|error| error.within(format_args!("column `{}`", self.name)))
     }
 }

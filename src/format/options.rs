@@ -2,7 +2,7 @@
 
 use super::Leniency;
 use crate::plan::Table;
-use crate::settings::{Kind, Mistake, Opt, Options};
+use crate::settings::{ConfigError, Kind, Opt, Options};
 use crate::telemetry::Counter;
 use crate::value::Field;
 use crate::value::json::{NullKeys, Style};
@@ -89,13 +89,13 @@ pub const SINK_OPTIONS: &[Opt] = SOURCE_OPTIONS;
 pub const CHANGE_OPTIONS: &[Opt] = &super::change::options::ALL;
 
 /// An option of another format than the payload's would be ignored.
-pub fn refuse_foreign(options: &Options) -> Result<(), Mistake> {
+pub fn refuse_foreign(options: &Options) -> Result<(), ConfigError> {
     let format: String = options.get(&FORMAT)?;
     let mut reading = CHANGE_OPTIONS
         .iter()
         .chain([&VALUE.ignore_errors, &VALUE.fail_on_missing]);
     match reading.find(|opt| options.is_set(opt) && !opt.name.starts_with(&format)) {
-        Some(opt) => Err(options.mistake(
+        Some(opt) => Err(options.error(
             opt,
             format!("`{}` is not an option of the format {format}", opt.name),
         )),
@@ -109,7 +109,7 @@ impl FormatOptions {
         &self,
         options: &Options,
         ignored_fields: Counter,
-    ) -> Result<Leniency, Mistake> {
+    ) -> Result<Leniency, ConfigError> {
         let (fail_on_missing_field, ignore_errors) = (
             options.get(&self.fail_on_missing)?,
             options.get(&self.ignore_errors)?,
@@ -119,7 +119,7 @@ impl FormatOptions {
                 "`{}` and `{}` contradict each other",
                 self.fail_on_missing.name, self.ignore_errors.name
             );
-            return Err(options.mistake(&self.ignore_errors, message));
+            return Err(options.error(&self.ignore_errors, message));
         }
         Ok(Leniency {
             fail_on_missing_field,
@@ -127,7 +127,7 @@ impl FormatOptions {
         })
     }
 
-    pub fn style(&self, options: &Options) -> Result<Style, Mistake> {
+    pub fn style(&self, options: &Options) -> Result<Style, ConfigError> {
         Ok(Style {
             iso_timestamps: options.get::<String>(&self.timestamps)? == "ISO-8601",
             omit_null_fields: options.get(&self.omit_nulls)?,
@@ -139,7 +139,7 @@ impl FormatOptions {
         })
     }
 
-    pub fn little_endian(&self, options: &Options) -> Result<bool, Mistake> {
+    pub fn little_endian(&self, options: &Options) -> Result<bool, ConfigError> {
         Ok(options.get::<String>(&self.endianness)? == "little-endian")
     }
 }
@@ -152,7 +152,7 @@ pub struct Layout {
 
 impl Layout {
     /// An `upsert` table's key is its primary key.
-    pub fn configure(table: &Table, options: &Options, upsert: bool) -> Result<Self, Mistake> {
+    pub fn configure(table: &Table, options: &Options, upsert: bool) -> Result<Self, ConfigError> {
         let physical = || {
             table
                 .columns
@@ -165,16 +165,16 @@ impl Layout {
                 .column_named(name)
                 .filter(|index| table.columns[*index].metadata.is_none());
             found.ok_or_else(|| {
-                let mistake = options.mistake(
+                let error = options.error(
                     &KEY_FIELDS,
                     format!("table `{}` has no column `{name}`", table.name),
                 );
-                mistake.suggest(name, physical().map(|(_, column)| &column.name))
+                error.suggest(name, physical().map(|(_, column)| &column.name))
             })
         };
         let key_columns = match options.maybe::<String>(&KEY_FIELDS)? {
             Some(_) if upsert => {
-                return Err(options.mistake(
+                return Err(options.error(
                     &KEY_FIELDS,
                     "an upsert table's key is its PRIMARY KEY; leave `key.fields` out",
                 ));
@@ -192,7 +192,7 @@ impl Layout {
             } else {
                 "`key.fields`"
             };
-            return Err(options.mistake(
+            return Err(options.error(
                 &KEY_FORMAT,
                 format!("a key needs both `key.format` and {fields}"),
             ));
@@ -200,7 +200,7 @@ impl Layout {
         let except_key = options.get::<String>(&FIELDS_INCLUDE)? == "EXCEPT_KEY";
         let prefix: String = options.maybe(&KEY_PREFIX)?.unwrap_or_default();
         if !prefix.is_empty() && !except_key {
-            return Err(options.mistake(
+            return Err(options.error(
                 &KEY_PREFIX,
                 "`key.fields-prefix` needs 'value.fields-include' = 'EXCEPT_KEY'",
             ));
@@ -209,7 +209,7 @@ impl Layout {
             let column = &table.columns[*index];
             let name = column.name.strip_prefix(&prefix);
             let name = name.ok_or_else(|| {
-                options.mistake(
+                options.error(
                     &KEY_PREFIX,
                     format!(
                         "the key's column `{}` does not start with `{prefix}`",

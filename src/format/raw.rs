@@ -1,8 +1,8 @@
 //! The `raw` format: one column, whose bytes are the whole key or payload.
 
 use super::options::FormatOptions;
-use crate::settings::{Mistake, Options};
-use crate::value::{Arena, Cell, Fault, Field, Type};
+use crate::settings::{ConfigError, Options};
+use crate::value::{Arena, Cell, Field, RecordError, Type};
 
 #[derive(Debug)]
 pub struct Raw {
@@ -17,31 +17,31 @@ impl Raw {
         fields: &[(Field, usize)],
         side: &FormatOptions,
         options: &Options,
-    ) -> Result<Self, Mistake> {
+    ) -> Result<Self, ConfigError> {
         match fields {
             [(field, column)] if field.ty.is_text() || field.ty.is_binary() || width(&field.ty) > 0 => {
                 Ok(Self { field: field.clone(), little_endian: side.little_endian(options)?, column: *column })
             }
-            _ => Err(options.mistake(
+            _ => Err(options.error(
                 &side.format,
                 "the raw format holds one column of text, bytes, BOOLEAN, an integer, FLOAT or DOUBLE",
             )),
         }
     }
 
-    pub fn read(&self, bytes: &[u8], arena: &mut Arena) -> Result<Cell, Fault> {
+    pub fn read(&self, bytes: &[u8], arena: &mut Arena) -> Result<Cell, RecordError> {
         let Field { name, ty } = &self.field;
-        let fault = |cause: String| {
-            Fault::new(cause).in_column(name, ty, &format!("{} raw bytes", bytes.len()))
+        let error = |cause: String| {
+            RecordError::new(cause).in_column(name, ty, &format!("{} raw bytes", bytes.len()))
         };
         if ty.is_binary() {
             return Ok(arena.add_bytes(bytes));
         } else if ty.is_text() {
             return str::from_utf8(bytes)
                 .map(|text| arena.add_text(text))
-                .map_err(|_| fault("they are not UTF-8".into()));
+                .map_err(|_| error("they are not UTF-8".into()));
         } else if bytes.len() != width(ty) {
-            return Err(fault(format!("it takes {}", width(ty))));
+            return Err(error(format!("it takes {}", width(ty))));
         }
         let mut big_endian = [0; 8];
         big_endian[..bytes.len()].copy_from_slice(bytes);

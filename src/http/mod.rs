@@ -10,7 +10,7 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::source::Control;
 use crate::telemetry::{self, printable, secrets};
 
@@ -18,9 +18,10 @@ use crate::telemetry::{self, printable, secrets};
 const STUCK_AFTER: Duration = Duration::from_secs(180);
 const POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; img-src data:";
 
-pub async fn start(address: SocketAddr, control: Arc<Control>) -> Result<(), Failure> {
-    let failure =
-        |error| Failure::Misconfigured(format!("http.listen: cannot listen on {address}: {error}"));
+pub async fn start(address: SocketAddr, control: Arc<Control>) -> Result<(), ServiceError> {
+    let failure = |error| {
+        ServiceError::Misconfigured(format!("http.listen: cannot listen on {address}: {error}"))
+    };
     let listener = tokio::net::TcpListener::bind(address)
         .await
         .map_err(failure)?;

@@ -2,14 +2,14 @@
 
 use crate::format::RecordDecoder;
 use crate::plan::{Plan, Unrepeatable};
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::sink::{Changes, Sink};
 
 pub fn check(
     plan: &Plan,
     decoders: &[RecordDecoder],
     sinks: &[Box<dyn Sink>],
-) -> Result<(), Mistake> {
+) -> Result<(), ConfigError> {
     for (source, _) in plan
         .sources
         .iter()
@@ -27,17 +27,17 @@ pub fn check(
                 .map(|column| &table.columns[*column]);
             match (sinks[branch.sink].changes(), looked_up) {
                 (Changes::InsertOnly(way_out), _) => {
-                    return Err(Mistake::new(format!(
+                    return Err(ConfigError::new(format!(
                         "{stream}, and table `{}` cannot take its updates and deletes",
                         table.name
                     ))
                     .help(way_out)
-                    .at(table.place.clone()));
+                    .at(table.span.clone()));
                 }
                 (Changes::Keyed, Some(column)) => {
-                    return Err(Mistake::new(format!("{stream}, and the key column `{}` depends on a lookup, the clock or chance", column.name))
+                    return Err(ConfigError::new(format!("{stream}, and the key column `{}` depends on a lookup, the clock or chance", column.name))
                         .help("a delete skips lookups, since their rows may have changed; make the key of the source's columns")
-                        .at(column.place.clone()));
+                        .at(column.span.clone()));
                 }
                 (Changes::Keyed | Changes::Shown, _) => {}
             }

@@ -4,11 +4,11 @@ use crate::connector::{
     Connector, LookupConnector, SinkConnector, console, file, jdbc, kafka, mysql,
 };
 use crate::plan::Table;
-use crate::settings::{Kind, Mistake, Opt, Options, Origin, Setting};
+use crate::settings::{ConfigError, Kind, Opt, Options, Origin, Setting};
 
 pub const SOURCES: &[Connector<()>] = &[Connector {
     names: kafka::SOURCE_NAMES,
-    vocabulary: kafka::SOURCE_VOCABULARY,
+    option_set: kafka::SOURCE_OPTIONS,
     configure: (),
 }];
 
@@ -49,7 +49,7 @@ pub fn choose<C>(
     role: &str,
     connectors: &'static [Connector<C>],
     settings: Vec<Setting>,
-) -> Result<Chosen<C>, Mistake> {
+) -> Result<Chosen<C>, ConfigError> {
     let owner = format!("table `{}`", table.name);
     let names = || {
         connectors
@@ -64,22 +64,22 @@ pub fn choose<C>(
     };
     if let Some(legacy) = settings.iter().find(|setting| setting.is("connector.type")) {
         return Err(legacy
-            .mistake("`connector.type` and its options are not supported")
+            .error("`connector.type` and its options are not supported")
             .help(format!("write 'connector' = '…': {}", available())));
     }
     let (choices, settings): (Vec<_>, Vec<_>) = settings
         .into_iter()
         .partition(|setting| setting.is(CONNECTOR.name));
     let choice = choices.last().ok_or_else(|| {
-        Mistake::new(format!("{owner} has no 'connector'"))
+        ConfigError::new(format!("{owner} has no 'connector'"))
             .help(available())
-            .at(table.place.clone())
+            .at(table.span.clone())
     })?;
     let (name, connector) = names()
         .find(|(name, _)| name.eq_ignore_ascii_case(choice.value.trim()))
         .ok_or_else(|| {
             choice
-                .mistake(format!(
+                .error(format!(
                     "{owner} is used as {role}, and the connector `{}` is not supported there",
                     choice.value
                 ))
@@ -88,8 +88,8 @@ pub fn choose<C>(
 
     let (options, unknown) = Options::resolve(
         owner.clone(),
-        Some(table.place.clone()),
-        connector.vocabulary,
+        Some(table.span.clone()),
+        connector.option_set,
         settings,
     )?;
     let in_job = |setting: &Setting| matches!(setting.origin, Origin::Job(_));
@@ -97,12 +97,12 @@ pub fn choose<C>(
     for setting in unknown {
         let is_another_connectors = connectors
             .iter()
-            .find_map(|other| other.vocabulary.name_of(&setting));
+            .find_map(|other| other.option_set.name_of(&setting));
         match is_another_connectors.filter(|_| !in_job(&setting) || !in_job(choice)) {
             Some(name) => inactive.push(name),
             None => {
                 let known = connector
-                    .vocabulary
+                    .option_set
                     .iter()
                     .flat_map(Opt::names)
                     .chain([CONNECTOR.name, PRIMARY_KEY.name]);

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::settings::{FromOption, Kind, Mistake, Opt, Options, Origin, Setting, Vocabulary};
+use crate::settings::{ConfigError, FromOption, Kind, Opt, OptionSet, Options, Origin, Setting};
 use crate::value::Zone;
 
 pub const OUTPUT_FORMAT: Opt = Opt::new(
@@ -100,7 +100,7 @@ const FIXED: &[Opt] = &[
     ),
 ];
 
-pub const VOCABULARY: Vocabulary = Vocabulary {
+pub const OPTIONS: OptionSet = OptionSet {
     options: &[
         &[
             OUTPUT_FORMAT,
@@ -160,10 +160,10 @@ impl Daemon {
     /// Also returns the settings that are not the daemon's, but have the form of a table's.
     pub fn configure(
         settings: impl IntoIterator<Item = Setting>,
-    ) -> Result<(Self, Vec<Setting>), Mistake> {
-        let (options, unknown) = Options::resolve("the daemon".into(), None, VOCABULARY, settings)?;
+    ) -> Result<(Self, Vec<Setting>), ConfigError> {
+        let (options, unknown) = Options::resolve("the daemon".into(), None, OPTIONS, settings)?;
         let (mut no_effect, mut for_tables) = (options.no_effect.clone(), Vec::new());
-        let names = || VOCABULARY.iter().map(|opt| opt.name);
+        let names = || OPTIONS.iter().map(|opt| opt.name);
         for setting in unknown {
             // A script may SET anything for the tools that ran it before, but not a near miss of ours.
             let is_ours = |name: &str| {
@@ -180,7 +180,7 @@ impl Daemon {
         let workers = options.get::<NonZeroUsize>(&WORKERS)?.get();
         if workers > 256 {
             return Err(options
-                .mistake(&WORKERS, "`parallelism.default` is past the limit of 256")
+                .error(&WORKERS, "`parallelism.default` is past the limit of 256")
                 .help("start more copies"));
         }
         let daemon = Self {
@@ -200,7 +200,7 @@ impl Daemon {
                 Some(name) => name
                     .trim()
                     .parse()
-                    .map_err(|cause| options.mistake(&ZONE, cause))?,
+                    .map_err(|cause| options.error(&ZONE, cause))?,
                 None => machine_zone()?,
             },
             outage_timeout: options.maybe(&OUTAGE_TIMEOUT)?,
@@ -226,13 +226,13 @@ impl Daemon {
 }
 
 /// As Java finds it: `TZ`, then the system's setting, then UTC.
-fn machine_zone() -> Result<Zone, Mistake> {
+fn machine_zone() -> Result<Zone, ConfigError> {
     let from_variable = std::env::var("TZ")
         .ok()
         .filter(|name| !name.is_empty() && !name.ends_with("/etc/localtime"));
     match from_variable.or_else(|| iana_time_zone::get_timezone().ok()) {
         Some(name) => (name.trim_start_matches(':').parse()).map_err(|cause| {
-            Mistake::new(format!("the machine's time zone: {cause}"))
+            ConfigError::new(format!("the machine's time zone: {cause}"))
                 .help("set table.local-time-zone")
         }),
         None => Ok(Zone::UTC),

@@ -19,7 +19,7 @@ use crate::connector::{ConfigureLookup, ConfigureSink, kafka};
 use crate::format::RecordDecoder;
 use crate::lookup::Lookup;
 use crate::plan::{Environment, Plan, Table};
-use crate::settings::{Layers, Mistake, Opt, Origin, Setting};
+use crate::settings::{ConfigError, Layers, Opt, Origin, Setting};
 use crate::sink::{DeadLetters, Sink};
 use crate::sql::Script;
 
@@ -40,7 +40,7 @@ impl Job {
         text: &str,
         layers: &Layers,
         parameter: &dyn Fn(&str) -> Option<String>,
-    ) -> Result<Self, Mistake> {
+    ) -> Result<Self, ConfigError> {
         let script = Script::parse(text, parameter)?;
         let settings = script
             .settings
@@ -56,13 +56,13 @@ impl Job {
     fn new(
         mut settings: Vec<Setting>,
         parameters: &[String],
-        plan: impl FnOnce(&Daemon) -> Result<Plan, Mistake>,
-    ) -> Result<Self, Mistake> {
+        plan: impl FnOnce(&Daemon) -> Result<Plan, ConfigError>,
+    ) -> Result<Self, ConfigError> {
         let is_parameter = |setting: &Setting| matches!(&setting.origin, Origin::Environment(name) if parameters.contains(name));
         settings.retain(|setting| {
             !is_parameter(setting)
                 || setting.is_for_a_table()
-                || daemon::VOCABULARY.name_of(setting).is_some()
+                || daemon::OPTIONS.name_of(setting).is_some()
         });
         let (mut daemon, for_tables) = Daemon::configure(settings)?;
         let mut plan = plan(&daemon)?;
@@ -78,7 +78,7 @@ impl Job {
             if !matches!(stray.origin, Origin::Job(_)) {
                 let names: Vec<_> = tables().map(|table| table.name.as_str()).collect();
                 return Err(stray
-                    .mistake(format!("`{}` is for no table of the job", stray.key))
+                    .error(format!("`{}` is for no table of the job", stray.key))
                     .help(format!("its tables are {}", names.join(", "))));
             }
             daemon.no_effect.push(stray.key.clone());
@@ -165,20 +165,20 @@ impl Job {
         lookups.chain(self.sinks.iter().flat_map(|chosen| &chosen.warning))
     }
 
-    pub fn lookup(&self, index: usize) -> Result<Lookup, Mistake> {
+    pub fn lookup(&self, index: usize) -> Result<Lookup, ConfigError> {
         let Chosen {
             connector, options, ..
         } = &self.lookups[index];
         (connector.configure)(&self.plan.lookups[index], options, &self.environment)
     }
 
-    pub fn lookups(&self) -> Result<Vec<Lookup>, Mistake> {
+    pub fn lookups(&self) -> Result<Vec<Lookup>, ConfigError> {
         (0..self.lookups.len())
             .map(|index| self.lookup(index))
             .collect()
     }
 
-    pub fn sinks(&self) -> Result<Vec<Box<dyn Sink>>, Mistake> {
+    pub fn sinks(&self) -> Result<Vec<Box<dyn Sink>>, ConfigError> {
         let configure = |(table, chosen): (&Table, &Chosen<ConfigureSink>)| {
             (chosen.connector.configure)(table, &chosen.options, &self.environment)
         };
@@ -219,14 +219,14 @@ impl Job {
     pub fn topic_of(&self, source: usize) -> Option<String> {
         let options = &self.sources[source].options;
         let named = |opt: &&Opt| opt.name.starts_with("topic");
-        kafka::SOURCE_VOCABULARY
+        kafka::SOURCE_OPTIONS
             .iter()
             .filter(named)
             .find_map(|opt| options.maybe(opt).ok()?)
     }
 }
 
-fn set_primary_key(table: &mut Table, key: &Setting) -> Result<(), Mistake> {
+fn set_primary_key(table: &mut Table, key: &Setting) -> Result<(), ConfigError> {
     table.primary_key.clear();
     for name in key
         .value
@@ -234,7 +234,7 @@ fn set_primary_key(table: &mut Table, key: &Setting) -> Result<(), Mistake> {
         .map(|name| name.trim().trim_matches('`'))
     {
         let unknown = || {
-            key.mistake(format!("table `{}` has no column `{name}`", table.name))
+            key.error(format!("table `{}` has no column `{name}`", table.name))
                 .suggest(name, table.columns.iter().map(|column| &column.name))
         };
         let column = table.column_named(name).ok_or_else(unknown)?;

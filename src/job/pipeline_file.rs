@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{Job, daemon};
 use crate::format::Producer;
 use crate::plan::{Branch, Mirror, Plan, Route, Source, Table, TablePattern};
-use crate::settings::{Kind, Layers, Mistake, Opt, Options, Origin, Place, Setting, Vocabulary};
+use crate::settings::{ConfigError, Kind, Layers, Opt, OptionSet, Options, Origin, Setting, Span};
 use crate::sql;
 use crate::telemetry::secrets;
 
@@ -29,7 +29,7 @@ const PATIENCE: Opt = Opt::new(
 .default("60s");
 
 /// What a pipeline's source has besides the Kafka table's options.
-pub const VOCABULARY: Vocabulary = Vocabulary {
+pub const OPTIONS: OptionSet = OptionSet {
     options: &[&[TABLES, EXCLUDED, PATIENCE]],
     no_effect: &[],
 };
@@ -72,7 +72,7 @@ impl Job {
         text: &str,
         layers: &Layers,
         parameter: &dyn Fn(&str) -> Option<String>,
-    ) -> Result<Self, Mistake> {
+    ) -> Result<Self, ConfigError> {
         secrets::register_within_yaml(text);
         let file = parse(text)?;
         let mut reader = Reader {
@@ -96,7 +96,7 @@ impl Job {
         for setting in layers.iter() {
             match setting
                 .of_table(&source.name)
-                .filter(|own| VOCABULARY.name_of(own).is_some())
+                .filter(|own| OPTIONS.name_of(own).is_some())
             {
                 Some(own) => source.options.push(own),
                 None => settings.push(setting.clone()),
@@ -104,14 +104,14 @@ impl Job {
         }
         let options;
         (options, source.options) =
-            Options::resolve("the source".into(), None, VOCABULARY, source.options)?;
+            Options::resolve("the source".into(), None, OPTIONS, source.options)?;
         let pattern = |opt: &Opt| {
             let pattern = options
                 .maybe::<String>(opt)?
                 .map(|written| TablePattern::parse(&written));
             pattern
                 .transpose()
-                .map_err(|cause| options.mistake(opt, cause))
+                .map_err(|cause| options.error(opt, cause))
         };
         let plan = Plan {
             mirror: Some(Mirror {
@@ -135,48 +135,47 @@ impl Job {
         let job = Self::new(settings, &reader.parameters, |_| Ok(plan))?;
         Producer::of_pipeline(&job.sources[0].options)?;
         if !SINK_TYPES.contains(&job.sinks[0].name) {
-            let mistake = Mistake::new(format!(
+            let mistake = ConfigError::new(format!(
                 "a pipeline cannot write to `{}`",
                 job.sinks[0].name
             ));
             return Err(mistake
                 .help(format!("its sink can be {}", SINK_TYPES.join(", ")))
-                .at(job.plan.sinks[0].place.clone()));
+                .at(job.plan.sinks[0].span.clone()));
         }
         Ok(job)
     }
 }
 
-fn parse(text: &str) -> Result<File, Mistake> {
+fn parse(text: &str) -> Result<File, ConfigError> {
     if text.len() > MAX_BYTES {
-        return Err(Mistake::new(
+        return Err(ConfigError::new(
             "the pipeline file is larger than the limit of 1 MiB",
         ));
     }
     // The library quotes a value that stands where a block should, and that may be a password.
     let mistake = |error: serde_yaml_ng::Error| {
         let message: String = error.to_string().split('"').step_by(2).collect();
-        Mistake::new(format!("the pipeline file is not as expected: {message}"))
+        ConfigError::new(format!("the pipeline file is not as expected: {message}"))
     };
     // Read whole first, which also refuses a key that comes twice.
     let whole: serde_yaml_ng::Value = serde_yaml_ng::from_str(text).map_err(mistake)?;
     if whole.get("transform").is_some() {
-        return Err(
-            Mistake::new("`transform` is not supported").help("filter and compute in a SQL script")
-        );
+        return Err(ConfigError::new("`transform` is not supported")
+            .help("filter and compute in a SQL script"));
     }
     serde_yaml_ng::from_str(text).map_err(mistake)
 }
 
 impl Reader<'_> {
-    fn table(&mut self, name: &str, block: &Block) -> Result<Table, Mistake> {
+    fn table(&mut self, name: &str, block: &Block) -> Result<Table, ConfigError> {
         let mut table = Table {
             name: name.to_owned(),
-            place: self.place(name, name),
+            span: self.span(name, name),
             ..Table::default()
         };
         if !block.contains_key("type") {
-            return Err(Mistake::new(format!("`{name}` has no `type`")).at(table.place));
+            return Err(ConfigError::new(format!("`{name}` has no `type`")).at(table.span));
         }
         for mut setting in self.settings(name, block)? {
             match setting.key.as_str() {
@@ -184,7 +183,7 @@ impl Reader<'_> {
                     if name == "source"
                         && !setting.value.to_ascii_lowercase().starts_with("kafka") =>
                 {
-                    return Err(setting.mistake(format!("a source of type `{}` is not supported", setting.value)).help(
+                    return Err(setting.error(format!("a source of type `{}` is not supported", setting.value)).help(
                         "enrichd does not read a database's log; put Canal or Debezium in front and use `type: kafka`, \
                          as docs/change-streams.md shows",
                     ));
@@ -202,14 +201,14 @@ impl Reader<'_> {
     }
 
     /// Flink CDC's names for a few of them, and the daemon's own.
-    fn daemon_settings(&mut self, block: &Block) -> Result<Vec<Setting>, Mistake> {
+    fn daemon_settings(&mut self, block: &Block) -> Result<Vec<Setting>, ConfigError> {
         let mut settings = Vec::new();
         for mut setting in self.settings("pipeline", block)? {
             match setting.key.as_str() {
                 "parallelism" => setting.key = "parallelism.default".into(),
                 "local-time-zone" => setting.key = "table.local-time-zone".into(),
                 "schema.change.behavior" if !setting.value.eq_ignore_ascii_case("lenient") => {
-                    return Err((setting.mistake("`schema.change.behavior` can only be lenient"))
+                    return Err((setting.error("`schema.change.behavior` can only be lenient"))
                         .help("added and renamed columns are followed, and drops and truncates are never applied"));
                 }
                 "name"
@@ -219,8 +218,8 @@ impl Reader<'_> {
                     self.no_effect.push(format!("pipeline.{}", setting.key));
                     continue;
                 }
-                _ if daemon::VOCABULARY.name_of(&setting).is_none() => {
-                    let known = daemon::VOCABULARY.iter().map(|opt| opt.name);
+                _ if daemon::OPTIONS.name_of(&setting).is_none() => {
+                    let known = daemon::OPTIONS.iter().map(|opt| opt.name);
                     return Err(setting.unknown(
                         "`pipeline`",
                         known.chain(["name", "parallelism", "local-time-zone"]),
@@ -233,24 +232,24 @@ impl Reader<'_> {
         Ok(settings)
     }
 
-    fn route(&mut self, route: &RouteBlock) -> Result<Route, Mistake> {
-        let place = self.place("route", "route");
+    fn route(&mut self, route: &RouteBlock) -> Result<Route, ConfigError> {
+        let span = self.span("route", "route");
         let (from, to) = (
-            self.expand(&route.source_table, &place)?,
-            self.expand(&route.sink_table, &place)?,
+            self.expand(&route.source_table, &span)?,
+            self.expand(&route.sink_table, &span)?,
         );
         let from =
-            TablePattern::parse(&from).map_err(|cause| Mistake::new(cause).at(place.clone()))?;
+            TablePattern::parse(&from).map_err(|cause| ConfigError::new(cause).at(span.clone()))?;
         if to.split('.').count() > 2
             || to.split('.').any(str::is_empty)
             || to.contains('$') && route.replace_symbol.is_none()
         {
-            let mistake = Mistake::new(format!(
+            let mistake = ConfigError::new(format!(
                 "the sink-table `{to}` is not written as table or database.table"
             ));
             return Err(mistake
                 .help("to use the source table's name in it, set replace-symbol")
-                .at(place));
+                .at(span));
         }
         Ok(Route {
             from,
@@ -262,26 +261,26 @@ impl Reader<'_> {
         })
     }
 
-    fn settings(&mut self, name: &str, block: &Block) -> Result<Vec<Setting>, Mistake> {
+    fn settings(&mut self, name: &str, block: &Block) -> Result<Vec<Setting>, ConfigError> {
         let setting = |(key, value): (&String, &String)| {
-            let place = self.place(name, key);
-            let value = self.expand(value, &place)?;
+            let span = self.span(name, key);
+            let value = self.expand(value, &span)?;
             if key.ends_with("password") {
                 secrets::register(&value);
             }
             Ok(Setting {
                 key: key.clone(),
                 value,
-                origin: Origin::Job(place),
+                origin: Origin::Job(span),
             })
         };
         block.iter().map(setting).collect()
     }
 
-    fn expand(&mut self, value: &str, place: &Place) -> Result<String, Mistake> {
+    fn expand(&mut self, value: &str, span: &Span) -> Result<String, ConfigError> {
         let expanded = sql::expand_text(value, self.parameter);
-        let (value, names) = expanded.map_err(|mistake| Mistake {
-            place: Some(place.clone()),
+        let (value, names) = expanded.map_err(|mistake| ConfigError {
+            span: Some(span.clone()),
             ..mistake
         })?;
         self.parameters.extend(names);
@@ -289,7 +288,7 @@ impl Reader<'_> {
     }
 
     /// The parser keeps no places, so this is the first `key:` from the start of its block.
-    fn place(&self, block: &str, key: &str) -> Place {
+    fn span(&self, block: &str, key: &str) -> Span {
         let start = if self.text.starts_with(block) {
             0
         } else {

@@ -3,17 +3,17 @@
 use super::connectors::{CONNECTOR, LOOKUPS, PRIMARY_KEY, SINKS, SOURCES};
 use super::{daemon, pipeline_file};
 use crate::connector::Connector;
-use crate::settings::{Kind, Opt, Vocabulary};
+use crate::settings::{Kind, Opt, OptionSet};
 
 pub fn option_reference() -> String {
     let mut page =
         "# Options\n\n`enrichd options` prints this page from the options' declarations. \
         [Configuration](configuration.md) says where they can be set.\n"
             .to_owned();
-    page += &section("The daemon", daemon::VOCABULARY);
+    page += &section("The daemon", daemon::OPTIONS);
     page += &section(
         "Every table",
-        Vocabulary {
+        OptionSet {
             options: &[&[CONNECTOR, PRIMARY_KEY]],
             no_effect: &[],
         },
@@ -21,7 +21,7 @@ pub fn option_reference() -> String {
     page += &sections("Source", SOURCES);
     page += &section(
         "Source: a pipeline file's, besides those",
-        pipeline_file::VOCABULARY,
+        pipeline_file::OPTIONS,
     );
     page + &sections("Lookup", LOOKUPS) + &sections("Sink", SINKS)
 }
@@ -32,15 +32,15 @@ fn sections<C>(role: &str, connectors: &[Connector<C>]) -> String {
         .map(|connector| {
             section(
                 &format!("{role}: {}", code(connector.names.iter().copied())),
-                connector.vocabulary,
+                connector.option_set,
             )
         })
         .collect()
 }
 
-fn section(title: &str, vocabulary: Vocabulary) -> String {
+fn section(title: &str, option_set: OptionSet) -> String {
     let (mut text, mut listed) = (format!("\n## {title}\n"), Vec::new());
-    for opt in vocabulary.iter() {
+    for opt in option_set.iter() {
         if listed.is_empty() {
             text += "\n| Option | Value | Default | Meaning |\n|---|---|---|---|\n";
         }
@@ -55,10 +55,10 @@ fn section(title: &str, vocabulary: Vocabulary) -> String {
             listed.push(opt.name);
         }
     }
-    if !vocabulary.no_effect.is_empty() {
+    if !option_set.no_effect.is_empty() {
         text += &format!(
             "\nAccepted, with no effect: {}.\n",
-            code(vocabulary.no_effect.iter().copied())
+            code(option_set.no_effect.iter().copied())
         );
     }
     text

@@ -3,7 +3,7 @@
 use super::metrics::Metrics;
 use super::packed;
 use crate::plan::Join;
-use crate::value::{Arena, Fault, Row, Rows, Workspace};
+use crate::value::{Arena, BatchContext, RecordError, Row, Rows};
 
 /// The stage that a dead letter names.
 pub const STAGE: &str = "lookup";
@@ -14,7 +14,7 @@ pub fn emit(
     rows: &Rows,
     matches: &[&[u8]],
     width: usize,
-    work: &mut Workspace,
+    work: &mut BatchContext,
     metrics: &Metrics,
 ) -> Rows {
     let mut joined = Rows::with_capacity(rows.width() + width, rows.len());
@@ -25,8 +25,8 @@ pub fn emit(
         }
         let before = joined.len();
         while !matches.is_empty() {
-            if let Err(fault) = add_match(join, row, matches, &mut joined, &mut work.arena) {
-                work.reject(row.tag.record, STAGE, fault);
+            if let Err(error) = add_match(join, row, matches, &mut joined, &mut work.arena) {
+                work.reject(row.tag.record, STAGE, error);
                 joined.truncate(before);
                 break;
             }
@@ -54,7 +54,7 @@ fn add_match(
     packed: &[u8],
     joined: &mut Rows,
     arena: &mut Arena,
-) -> Result<(), Fault> {
+) -> Result<(), RecordError> {
     let index = joined.len();
     packed::unpack(packed, joined.push(row.tag, row.cells), arena)?;
     if let Some(condition) = &join.condition

@@ -6,7 +6,7 @@ use super::join::STAGE;
 use super::packed::{each_text, put_bytes, put_cell};
 use crate::expr::Expr;
 use crate::value::decimal::{MAX_PRECISION, Numeral};
-use crate::value::{Arena, Cell, Decimal, Rows, Workspace};
+use crate::value::{Arena, BatchContext, Cell, Decimal, Rows};
 
 /// How a table compares the values of one key column.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -111,7 +111,7 @@ impl Keys {
         rows: &Rows,
         parts: &[Expr],
         comparisons: &[Comparison],
-        work: &mut Workspace,
+        work: &mut BatchContext,
     ) -> Self {
         let width = parts.len();
         let mut cells = vec![Cell::Null; rows.len() * width];
@@ -127,7 +127,7 @@ impl Keys {
                 for (cell, part) in key.iter_mut().zip(parts) {
                     match part.eval(row.cells, &mut work.arena) {
                         Ok(value) => *cell = value,
-                        Err(fault) => work.reject(row.tag.record, STAGE, fault),
+                        Err(error) => work.reject(row.tag.record, STAGE, error),
                     }
                 }
                 present += usize::from(encode(key, comparisons, &work.arena, &mut bytes));

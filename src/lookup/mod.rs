@@ -24,9 +24,9 @@ use self::metrics::Metrics;
 use self::on_demand::OnDemand;
 use self::pool::Pool;
 use self::whole::Whole;
-use crate::failure::{Failure, Retry};
+use crate::error::{Retry, ServiceError};
 use crate::plan;
-use crate::value::{Rows, Workspace};
+use crate::value::{BatchContext, Rows};
 
 /// A configured lookup: a connector's table and how to cache it. Nothing has been connected yet.
 pub struct Lookup {
@@ -57,13 +57,13 @@ impl Lookup {
     }
 
     /// For `check --connect`: tests the service, table and columns once, and returns what it found.
-    pub async fn verify(&self) -> Result<Vec<String>, Failure> {
+    pub async fn verify(&self) -> Result<Vec<String>, ServiceError> {
         let findings = self.inspect(&self.pool(), true).await?;
         Ok([findings.facts, findings.warnings].concat())
     }
 
     /// Connects, waiting out an outage, and loads an ALL cache.
-    pub async fn open(&self) -> Result<Arc<Cache>, Failure> {
+    pub async fn open(&self) -> Result<Arc<Cache>, ServiceError> {
         let (pool, metrics) = (self.pool(), Arc::new(Metrics::new(&self.name)));
         let component = format!("lookup {}", self.name);
         let retry = Retry::new(
@@ -106,7 +106,7 @@ impl Lookup {
         Pool::new(self.table.clone(), &self.policy)
     }
 
-    async fn inspect(&self, pool: &Pool, try_fetch: bool) -> Result<Findings, Failure> {
+    async fn inspect(&self, pool: &Pool, try_fetch: bool) -> Result<Findings, ServiceError> {
         let inspection = pool.run(move |session, _| {
             if try_fetch {
                 session.try_fetch()?;
@@ -122,7 +122,7 @@ impl Lookup {
                 _ => None,
             });
         match opaque {
-            Some(reason) => Err(Failure::Misconfigured(format!(
+            Some(reason) => Err(ServiceError::Misconfigured(format!(
                 "the ALL cache cannot match keys as the database does: {reason}. Set lookup.cache-type to LRU"
             ))),
             None => Ok(findings),
@@ -161,8 +161,8 @@ impl Cache {
         &self,
         join: &plan::Join,
         rows: &Rows,
-        work: &mut Workspace,
-    ) -> Result<Rows, Failure> {
+        work: &mut BatchContext,
+    ) -> Result<Rows, ServiceError> {
         let keys = Keys::of(rows, &join.keys, &self.comparisons, work);
         let mut pauses = join
             .retry_on_miss

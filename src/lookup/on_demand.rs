@@ -11,7 +11,7 @@ use tokio::sync::SetOnce;
 
 use super::key::{self, Keys};
 use super::{Found, Mode, Origin, Policy, packed};
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::value::{Arena, RowKind, RowTag, Rows};
 
 /// The most keys in one `fetch`. More are spread over the connections.
@@ -46,7 +46,7 @@ struct Known {
 /// A query under way.
 struct Flight {
     since: Instant,
-    answers: SetOnce<Result<Vec<Answer>, Failure>>,
+    answers: SetOnce<Result<Vec<Answer>, ServiceError>>,
 }
 
 /// The keys of one flight.
@@ -80,7 +80,7 @@ impl OnDemand {
         keys: &Keys,
         arena: &Arena,
         trust_misses: bool,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ServiceError> {
         answers.resize(keys.iter().len(), None);
         let (mut awaited, mut requests, mut sought) = (Vec::new(), Vec::<Request>::new(), 0);
         {
@@ -131,7 +131,7 @@ impl OnDemand {
                     .wait()
                     .await
                     .as_ref()
-                    .map_err(Failure::clone)?[place],
+                    .map_err(ServiceError::clone)?[place],
             );
         }
         Ok(())
@@ -171,7 +171,7 @@ impl OnDemand {
     }
 
     /// The answers, and when they were asked for, which is where their age counts from.
-    async fn query(&self, request: Arc<Request>) -> Result<(Vec<Answer>, Instant), Failure> {
+    async fn query(&self, request: Arc<Request>) -> Result<(Vec<Answer>, Instant), ServiceError> {
         let Origin {
             pool,
             policy,
@@ -193,7 +193,7 @@ impl OnDemand {
                     .get(key.as_slice())
                     .map_or(0, |place| gathered[*place].add(found));
                 if size > limit {
-                    return Err(Failure::Fatal(format!(
+                    return Err(ServiceError::Fatal(format!(
                         "one query's rows exceed lookup.cache.max-memory ({limit} bytes)"
                     )));
                 }

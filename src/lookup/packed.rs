@@ -5,7 +5,7 @@
 //! number is read with one load and no branch.
 
 use crate::value::time::NANOS_PER_SECOND;
-use crate::value::{Arena, Cell, Decimal, Fault, Span, Timestamp};
+use crate::value::{Arena, ArenaRange, Cell, Decimal, RecordError, Timestamp};
 
 /// A link is the distance to the next match, or zero.
 const LINK_BYTES: usize = 5;
@@ -34,7 +34,7 @@ const LIST: u8 = 13;
 const FAULT: u8 = 14;
 
 /// Appends a row that links to no other.
-pub fn pack(cells: Result<&[Cell], Fault>, arena: &Arena, out: &mut Vec<u8>) {
+pub fn pack(cells: Result<&[Cell], RecordError>, arena: &Arena, out: &mut Vec<u8>) {
     out.extend_from_slice(&[0; LINK_BYTES]);
     match cells {
         Ok(cells) => {
@@ -46,7 +46,7 @@ pub fn pack(cells: Result<&[Cell], Fault>, arena: &Arena, out: &mut Vec<u8>) {
             });
             cells.iter().for_each(|cell| put_cell(*cell, arena, out));
         }
-        Err(fault) => put_run(FAULT, fault.to_string().as_bytes(), out),
+        Err(error) => put_run(FAULT, error.to_string().as_bytes(), out),
     }
 }
 
@@ -67,16 +67,16 @@ pub fn rest(matches: &[u8]) -> &[u8] {
 
 /// Reads the first of `matches`.
 #[inline]
-pub fn unpack(matches: &[u8], cells: &mut [Cell], arena: &mut Arena) -> Result<(), Fault> {
+pub fn unpack(matches: &[u8], cells: &mut [Cell], arena: &mut Arena) -> Result<(), RecordError> {
     let mut reader = Reader {
         bytes: &matches[LINK_BYTES..],
-        text: Span::default(),
+        text: ArenaRange::default(),
         text_read: 0,
     };
     let (kind, length) = reader.number();
     let text = simdutf8::basic::from_utf8(reader.take(length)).unwrap_or_default();
     if kind == FAULT {
-        return Err(Fault::new(text));
+        return Err(RecordError::new(text));
     }
     if let Cell::Text(span) = arena.add_text(text) {
         reader.text = span;
@@ -98,7 +98,7 @@ pub fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
 pub fn take_bytes(bytes: &[u8]) -> (&[u8], &[u8]) {
     let mut reader = Reader {
         bytes,
-        text: Span::default(),
+        text: ArenaRange::default(),
         text_read: 0,
     };
     let length = reader.number().1;
@@ -199,7 +199,7 @@ const MASKS: [u64; 16] = {
 struct Reader<'a> {
     bytes: &'a [u8],
     /// The row's text, already in the arena.
-    text: Span,
+    text: ArenaRange,
     text_read: usize,
 }
 

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use crate::plan::Environment;
-use crate::settings::{Kind, Mistake, Opt, Options};
+use crate::settings::{ConfigError, Kind, Opt, Options};
 
 /// Each connector declares it with its own default.
 pub const CACHE_TYPE: Opt = Opt::new(
@@ -167,10 +167,10 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn read(options: &Options, environment: &Environment) -> Result<Self, Mistake> {
+    pub fn read(options: &Options, environment: &Environment) -> Result<Self, ConfigError> {
         let positive = |opt| match options.get(opt)? {
             Duration::ZERO => {
-                Err(options.mistake(opt, format!("`{}` must be more than 0", opt.name)))
+                Err(options.error(opt, format!("`{}` must be more than 0", opt.name)))
             }
             duration => Ok(duration),
         };
@@ -205,11 +205,11 @@ impl Policy {
             let message = format!(
                 "`lookup.max-staleness` must be longer than `lookup.cache-period` ({period:?})"
             );
-            return Err(options.mistake(&MAX_STALENESS, message));
+            return Err(options.error(&MAX_STALENESS, message));
         }
         let connections = options.get::<NonZeroUsize>(&CONNECTIONS)?.get();
         if connections > 256 {
-            return Err(options.mistake(&CONNECTIONS, "`lookup.parallelism` must be 256 at most"));
+            return Err(options.error(&CONNECTIONS, "`lookup.parallelism` must be 256 at most"));
         }
         let ttl = if mode == Mode::Lru {
             ttl

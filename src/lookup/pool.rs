@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Semaphore, oneshot};
 
 use super::{Comparison, Policy, Session, Table, Trouble};
-use crate::failure::Failure;
+use crate::error::ServiceError;
 
 type Slot = Option<Box<dyn Session>>;
 /// A thread that runs jobs on its session. It closes the session and ends when this is dropped.
@@ -27,7 +27,7 @@ pub struct Pool {
 
 /// An account's refusal, if there has been one. It is locked while connecting, so that a wrong password is sent only
 /// once, however many tables and connections share it: more could lock the account.
-type Login = Arc<tokio::sync::Mutex<Option<Failure>>>;
+type Login = Arc<tokio::sync::Mutex<Option<ServiceError>>>;
 
 static LOGINS: Mutex<BTreeMap<String, Login>> = Mutex::new(BTreeMap::new());
 
@@ -36,10 +36,10 @@ pub struct Pulse(Arc<Mutex<Instant>>);
 
 impl Pulse {
     /// Fails once nobody waits for the job any more.
-    pub fn beat(&self) -> Result<(), Failure> {
+    pub fn beat(&self) -> Result<(), ServiceError> {
         *self.0.lock().unwrap() = Instant::now();
         if Arc::strong_count(&self.0) == 1 {
-            Err(Failure::Outage("the query was given up".into()))
+            Err(ServiceError::Outage("the query was given up".into()))
         } else {
             Ok(())
         }
@@ -75,7 +75,7 @@ impl Pool {
     pub async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut dyn Session, &Pulse) -> Result<T, Trouble> + Send + 'static,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, ServiceError> {
         let _permit = self.permits.acquire().await;
         let line = self.line().await?;
         let job = |slot: &mut Slot, pulse: &Pulse| {
@@ -86,7 +86,7 @@ impl Pool {
         Ok(value)
     }
 
-    async fn line(&self) -> Result<Line, Failure> {
+    async fn line(&self) -> Result<Line, ServiceError> {
         let idle = || self.idle.lock().unwrap().pop();
         if let Some(line) = idle() {
             return Ok(line);
@@ -97,12 +97,12 @@ impl Pool {
         }
         let (line, table) = (start_thread()?, self.table.clone());
         let connect = move |slot: &mut Slot, _: &Pulse| match table.connect() {
-            Err(Trouble::Failed(refused @ Failure::Misconfigured(_))) => Ok(Err(refused)),
+            Err(Trouble::Failed(refused @ ServiceError::Misconfigured(_))) => Ok(Err(refused)),
             session => Ok(Ok(slot.insert(session?).findings().comparisons.clone())),
         };
         match self.watch(&line, connect).await? {
             Ok(found) if *self.comparisons.get_or_init(|| found.clone()) == found => Ok(line),
-            Ok(_) => Err(Failure::Fatal(
+            Ok(_) => Err(ServiceError::Fatal(
                 "a key column has changed its type or collation; start the job again".into(),
             )),
             Err(refused) => Err(refusal.insert(refused).clone()),
@@ -114,7 +114,7 @@ impl Pool {
         &self,
         line: &Line,
         job: impl FnOnce(&mut Slot, &Pulse) -> Result<T, Trouble> + Send + 'static,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, ServiceError> {
         let last_beat = Arc::new(Mutex::new(Instant::now()));
         let (pulse, (reply, mut answer)) = (Pulse(last_beat.clone()), oneshot::channel());
         let _ = line.send(Box::new(move |slot| drop(reply.send(job(slot, &pulse)))));
@@ -122,17 +122,17 @@ impl Pool {
             self.timeout
                 .saturating_sub(last_beat.lock().unwrap().elapsed())
         };
-        let failure = loop {
+        let error = loop {
             break match tokio::time::timeout(patience(), &mut answer).await {
                 Ok(Ok(Ok(value))) => return Ok(value),
                 Ok(Ok(Err(Trouble::Refused(cause)))) if self.in_service.load(Ordering::Relaxed) => {
-                    Failure::Outage(cause)
+                    ServiceError::Outage(cause)
                 }
-                Ok(Ok(Err(Trouble::Refused(cause)))) => Failure::Misconfigured(cause),
-                Ok(Ok(Err(Trouble::Failed(failure)))) => failure,
-                Ok(Err(_)) => Failure::Fatal("the connection's thread has ended".into()),
+                Ok(Ok(Err(Trouble::Refused(cause)))) => ServiceError::Misconfigured(cause),
+                Ok(Ok(Err(Trouble::Failed(error)))) => error,
+                Ok(Err(_)) => ServiceError::Fatal("the connection's thread has ended".into()),
                 Err(_) if !patience().is_zero() => continue,
-                Err(_) => Failure::Outage(format!(
+                Err(_) => ServiceError::Outage(format!(
                     "no answer within lookup.timeout ({:?})",
                     self.timeout
                 )),
@@ -140,11 +140,11 @@ impl Pool {
         };
         // What broke this connection has most likely broken the idle ones too.
         self.disconnect();
-        Err(failure)
+        Err(error)
     }
 }
 
-fn start_thread() -> Result<Line, Failure> {
+fn start_thread() -> Result<Line, ServiceError> {
     let (line, jobs): (Line, _) = mpsc::channel();
     let serve = move || {
         let mut session = None;
@@ -157,5 +157,5 @@ fn start_thread() -> Result<Line, Failure> {
         .spawn(serve);
     started
         .map(|_| line)
-        .map_err(|error| Failure::Outage(format!("cannot start a thread: {error}")))
+        .map_err(|error| ServiceError::Outage(format!("cannot start a thread: {error}")))
 }

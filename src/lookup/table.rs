@@ -1,8 +1,8 @@
 //! What a lookup connector offers. Every call may block: each session has a thread of its own.
 
 use super::{Comparison, Mode};
-use crate::failure::Failure;
-use crate::value::{Arena, Cell, Fault, Rows};
+use crate::error::ServiceError;
+use crate::value::{Arena, Cell, RecordError, Rows};
 
 pub trait Table: Send + Sync {
     /// Lines for `check`, made without any I/O.
@@ -39,14 +39,14 @@ pub struct Findings {
     pub warnings: Vec<String>,
 }
 
-pub type Visit<'a> = dyn FnMut(Found) -> Result<(), Failure> + 'a;
+pub type Visit<'a> = dyn FnMut(Found) -> Result<(), ServiceError> + 'a;
 
 /// A row of the table, in the declared types.
 pub struct Found<'a> {
     /// A part that no value of its declared type equals is NULL.
     pub key: &'a [Cell],
     /// The columns in use, or why they cannot be read.
-    pub cells: Result<&'a [Cell], Fault>,
+    pub cells: Result<&'a [Cell], RecordError>,
     pub arena: &'a Arena,
 }
 
@@ -55,11 +55,11 @@ pub enum Trouble {
     /// The table cannot be read, as when it, a column or a privilege is missing.
     /// That is a mistake at start, and an outage later on.
     Refused(String),
-    Failed(Failure),
+    Failed(ServiceError),
 }
 
-impl From<Failure> for Trouble {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(failure)
+impl From<ServiceError> for Trouble {
+    fn from(error: ServiceError) -> Self {
+        Self::Failed(error)
     }
 }

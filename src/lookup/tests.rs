@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::expr::Expr;
 use crate::plan::{Column, Environment, Join, RetryOnMiss};
-use crate::settings::{Options, Origin, Setting, Vocabulary};
+use crate::settings::{OptionSet, Options, Origin, Setting};
 use crate::value::{Arena, Cell, Decimal, RowKind, RowTag, Timestamp, Type, Zone};
 
 type Key = [Option<String>; 2];
@@ -43,7 +43,7 @@ impl Fake {
         self.0.lock().unwrap()
     }
 
-    async fn open(&self, options: &[(&str, &str)]) -> Result<Arc<Cache>, Failure> {
+    async fn open(&self, options: &[(&str, &str)]) -> Result<Arc<Cache>, ServiceError> {
         let table = plan::Table {
             columns: vec![Column::new("v", Type::BigInt)],
             ..plan::Table::default()
@@ -70,7 +70,7 @@ impl Table for Fake {
     fn connect(&self) -> Result<Box<dyn Session>, Trouble> {
         self.state().logins += 1;
         if self.state().refuses_logins {
-            return Err(Failure::Misconfigured("wrong password".into()).into());
+            return Err(ServiceError::Misconfigured("wrong password".into()).into());
         }
         let findings = Findings {
             comparisons: vec![Comparison::Unpadded, Comparison::Exact],
@@ -98,7 +98,7 @@ impl Session for FakeSession {
             return Ok(());
         };
         state.outages = left;
-        Err(Failure::Outage("cut after some rows".into()).into())
+        Err(ServiceError::Outage("cut after some rows".into()).into())
     }
 
     fn fetch(&mut self, keys: &Rows, _: &Arena, visit: &mut Visit) -> Result<(), Trouble> {
@@ -112,7 +112,7 @@ impl Session for FakeSession {
 }
 
 fn policy(options: &[(&str, &str)]) -> Policy {
-    let vocabulary = Vocabulary {
+    let option_set = OptionSet {
         options: &[&[policy::CACHE_TYPE], policy::OPTIONS],
         no_effect: &[],
     };
@@ -122,7 +122,7 @@ fn policy(options: &[(&str, &str)]) -> Policy {
         origin: Origin::CommandLine,
     };
     let (options, unknown) =
-        Options::resolve(String::new(), None, vocabulary, options.iter().map(setting)).unwrap();
+        Options::resolve(String::new(), None, option_set, options.iter().map(setting)).unwrap();
     assert_eq!(unknown, []);
     let environment = Environment {
         zone: Zone::UTC,
@@ -156,12 +156,12 @@ fn inner_join() -> Join {
     }
 }
 
-fn batch(keys: &[Key], kind: RowKind) -> (Rows, Workspace) {
+fn batch(keys: &[Key], kind: RowKind) -> (Rows, BatchContext) {
     let (mut rows, mut work) = (
         Rows::with_capacity(2, 0),
-        Workspace {
+        BatchContext {
             limit: 1 << 20,
-            ..Workspace::default()
+            ..BatchContext::default()
         },
     );
     for (record, key) in (0..).zip(keys) {
@@ -171,7 +171,7 @@ fn batch(keys: &[Key], kind: RowKind) -> (Rows, Workspace) {
 }
 
 /// Each joined row's record and value.
-async fn joined(cache: &Cache, join: &Join, keys: &[Key]) -> Result<Vec<(u32, i64)>, Failure> {
+async fn joined(cache: &Cache, join: &Join, keys: &[Key]) -> Result<Vec<(u32, i64)>, ServiceError> {
     let (rows, mut work) = batch(keys, RowKind::Insert);
     let value = |cell| {
         if let Cell::Int(value) = cell {
@@ -346,7 +346,7 @@ async fn a_password_that_has_changed_is_sent_once_however_many_queries_wait() {
     let keys: Vec<_> = (0..3000).map(|number| key(&number.to_string())).collect();
     assert!(matches!(
         joined(&cache, &inner_join(), &keys).await,
-        Err(Failure::Misconfigured(_))
+        Err(ServiceError::Misconfigured(_))
     ));
     assert_eq!(fake.state().logins, 1);
 }
@@ -388,7 +388,7 @@ async fn a_table_beyond_the_memory_limit_is_refused() {
         .open(&[("cache-type", "ALL"), ("cache.max-memory", "1kb")])
         .await;
     assert!(
-        matches!(opened, Err(Failure::Misconfigured(cause)) if cause.contains("lookup.cache.max-memory"))
+        matches!(opened, Err(ServiceError::Misconfigured(cause)) if cause.contains("lookup.cache.max-memory"))
     );
 }
 

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::Origin;
 use super::metrics::LoadMetrics;
 use super::snapshot::{Builder, Snapshot};
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::telemetry::Stall;
 
 #[derive(Clone)]
@@ -17,7 +17,7 @@ enum State {
     Ready(Arc<Snapshot>),
     /// The rows are older than `lookup.max-staleness`.
     Stale,
-    Failed(Failure),
+    Failed(ServiceError),
 }
 
 pub struct Whole {
@@ -26,7 +26,7 @@ pub struct Whole {
 }
 
 impl Whole {
-    pub async fn open(origin: Origin) -> Result<Self, Failure> {
+    pub async fn open(origin: Origin) -> Result<Self, ServiceError> {
         let loader = Loader {
             metrics: Arc::new(origin.metrics.for_loads()),
             origin,
@@ -48,9 +48,9 @@ impl Whole {
         tokio::spawn(async move {
             tokio::select! {
                 () = sender.closed() => {}
-                failure = loader.keep_fresh(rows, &sender) => {
-                    tracing::error!("{failure}; the next record ends the run");
-                    sender.send_replace(State::Failed(failure));
+                error = loader.keep_fresh(rows, &sender) => {
+                    tracing::error!("{error}; the next record ends the run");
+                    sender.send_replace(State::Failed(error));
                 }
             }
         });
@@ -58,7 +58,7 @@ impl Whole {
     }
 
     /// Waits while the rows are too old to use.
-    pub async fn current(&self) -> Result<Arc<Snapshot>, Failure> {
+    pub async fn current(&self) -> Result<Arc<Snapshot>, ServiceError> {
         let mut state = self.state.clone();
         match state
             .wait_for(|state| !matches!(state, State::Stale))
@@ -66,8 +66,8 @@ impl Whole {
             .as_deref()
         {
             Ok(State::Ready(snapshot)) => Ok(snapshot.clone()),
-            Ok(State::Failed(failure)) => Err(failure.clone()),
-            _ => Err(Failure::Fatal("the lookup has stopped".into())),
+            Ok(State::Failed(error)) => Err(error.clone()),
+            _ => Err(ServiceError::Fatal("the lookup has stopped".into())),
         }
     }
 
@@ -84,24 +84,24 @@ struct Loader {
 
 impl Loader {
     /// Returns only the failure that ends the run.
-    async fn keep_fresh(&self, mut rows: usize, state: &watch::Sender<State>) -> Failure {
+    async fn keep_fresh(&self, mut rows: usize, state: &watch::Sender<State>) -> ServiceError {
         loop {
             let reloaded = tokio::select! {
                 reloaded = self.reload(rows) => reloaded,
-                failure = self.go_stale(state) => Err(failure),
+                error = self.go_stale(state) => Err(error),
             };
             match reloaded {
                 Ok(snapshot) => {
                     rows = snapshot.rows();
                     state.send_replace(State::Ready(Arc::new(snapshot)));
                 }
-                Err(failure) => return failure,
+                Err(error) => return error,
             }
         }
     }
 
     /// Waits for the next period, and then tries until a load succeeds.
-    async fn reload(&self, rows_before: usize) -> Result<Snapshot, Failure> {
+    async fn reload(&self, rows_before: usize) -> Result<Snapshot, ServiceError> {
         let Origin {
             component,
             policy,
@@ -111,17 +111,17 @@ impl Loader {
         let (mut pause, mut next_pause) = (policy.period, Duration::from_millis(500));
         loop {
             let _ = tokio::time::timeout(pause, self.reload.notified()).await;
-            let failure = match self.load(rows_before).await {
+            let error = match self.load(rows_before).await {
                 Ok(snapshot) => return Ok(snapshot),
-                Err(failure) => failure,
+                Err(error) => error,
             };
             self.metrics.failures.inc();
             (pause, next_pause) = (
                 next_pause.min(policy.period),
                 (next_pause * 2).min(Duration::from_secs(15)),
             );
-            match failure {
-                Failure::Outage(cause) => {
+            match error {
+                ServiceError::Outage(cause) => {
                     tracing::warn!(
                         "{component}: the reload failed, and is tried again in {pause:?}: {cause}"
                     );
@@ -133,7 +133,7 @@ impl Loader {
     }
 
     /// Pauses the joins once the rows are too old, and returns if that outlasts `outage.timeout`.
-    async fn go_stale(&self, state: &watch::Sender<State>) -> Failure {
+    async fn go_stale(&self, state: &watch::Sender<State>) -> ServiceError {
         let Origin {
             component, policy, ..
         } = &self.origin;
@@ -149,12 +149,12 @@ impl Loader {
             return std::future::pending().await;
         };
         tokio::time::sleep(limit).await;
-        Failure::Fatal(format!(
+        ServiceError::Fatal(format!(
             "{component}: still away after outage.timeout ({limit:?}): {reason}"
         ))
     }
 
-    async fn load(&self, rows_before: usize) -> Result<Snapshot, Failure> {
+    async fn load(&self, rows_before: usize) -> Result<Snapshot, ServiceError> {
         let Origin {
             component,
             pool,
@@ -169,7 +169,7 @@ impl Loader {
         self.metrics.loading_rows.set(0);
         let snapshot = loaded?;
         if snapshot.rows() == 0 && rows_before > 0 && !policy.allow_empty {
-            return Err(Failure::Outage(format!(
+            return Err(ServiceError::Outage(format!(
                 "the table had {rows_before} rows and is now empty; to accept that, set lookup.allow-empty-reload"
             )));
         }
@@ -193,13 +193,13 @@ impl Loader {
         Ok(snapshot)
     }
 
-    async fn scan(&self, has_old_rows: bool) -> Result<Snapshot, Failure> {
+    async fn scan(&self, has_old_rows: bool) -> Result<Snapshot, ServiceError> {
         let (comparisons, metrics) = (self.origin.comparisons.clone(), self.metrics.clone());
         let limit = self.origin.policy.max_memory;
         let too_large = if has_old_rows {
-            Failure::Outage
+            ServiceError::Outage
         } else {
-            Failure::Misconfigured
+            ServiceError::Misconfigured
         };
         let scan = self.origin.pool.run(move |session, pulse| {
             let (mut builder, mut read) = (Builder::default(), 0);

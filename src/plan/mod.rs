@@ -9,7 +9,7 @@ pub use mirror::{ColumnChange, Destination, Mirror, Route, SourceTable, TablePat
 pub use provenance::Unrepeatable;
 
 use crate::expr::Expr;
-use crate::settings::{Place, Setting};
+use crate::settings::{Setting, Span};
 use crate::value::{Field, Type, Zone};
 
 #[derive(Clone, Debug, Default)]
@@ -35,7 +35,7 @@ pub struct Table {
     /// The WITH clause, then any OPTIONS hint, still as text.
     pub options: Vec<Setting>,
     pub comment: Option<String>,
-    pub place: Place,
+    pub span: Span,
 }
 
 impl Table {
@@ -66,7 +66,7 @@ pub struct Column {
     /// The key of a METADATA column. A sink's VIRTUAL columns are not listed.
     pub metadata: Option<String>,
     pub comment: Option<String>,
-    pub place: Place,
+    pub span: Span,
 }
 
 impl Column {
@@ -77,7 +77,7 @@ impl Column {
             not_null: false,
             metadata: None,
             comment: None,
-            place: Place::default(),
+            span: Span::default(),
         }
     }
 

@@ -58,14 +58,14 @@ impl Opt {
 
 /// The options of one connector in one role.
 #[derive(Clone, Copy, Debug)]
-pub struct Vocabulary {
+pub struct OptionSet {
     /// In groups, so that connectors can share some. Where a name comes twice, the first declaration gives its default.
     pub options: &'static [&'static [Opt]],
     /// Names, or families such as `druid.*`, that Flink or ChunJun know and that cannot change the rows here.
     pub no_effect: &'static [&'static str],
 }
 
-impl Vocabulary {
+impl OptionSet {
     pub fn iter(&self) -> impl Iterator<Item = &'static Opt> + use<> {
         self.options.iter().copied().flatten()
     }

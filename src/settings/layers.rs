@@ -7,7 +7,7 @@ use config::{FileFormat, Format, Value, ValueKind};
 use regex::Regex;
 
 use super::options::environment_name;
-use super::{Mistake, Origin, Setting};
+use super::{ConfigError, Origin, Setting};
 
 const PREFIX: &str = "ENRICHD_";
 
@@ -23,7 +23,10 @@ pub struct Layers {
 }
 
 impl Layers {
-    pub fn gather(file: Option<&Path>, assignments: &[(String, String)]) -> Result<Self, Mistake> {
+    pub fn gather(
+        file: Option<&Path>,
+        assignments: &[(String, String)],
+    ) -> Result<Self, ConfigError> {
         let mut settings = file.map(read_file).transpose()?.unwrap_or_default();
         for (name, value) in std::env::vars_os() {
             let name = name.to_string_lossy().into_owned();
@@ -36,7 +39,7 @@ impl Layers {
             };
             let value = value
                 .into_string()
-                .map_err(|_| Mistake::new(format!("{name} is not UTF-8")))?;
+                .map_err(|_| ConfigError::new(format!("{name} is not UTF-8")))?;
             let unset = value.is_empty() && !key.ends_with("PASSWORD");
             if !unset && !SERVICE_LINK.is_match(&format!("{name}={value}")) {
                 settings.push(Setting {
@@ -99,8 +102,8 @@ impl Setting {
     }
 
     /// The mistake for a key that `owner` does not have, with the nearest of `known` in the spelling of its layer.
-    pub fn unknown<'a>(&self, owner: &str, known: impl Iterator<Item = &'a str>) -> Mistake {
-        let mistake = self.mistake(format!("{owner} has no option `{}`", self.key));
+    pub fn unknown<'a>(&self, owner: &str, known: impl Iterator<Item = &'a str>) -> ConfigError {
+        let mistake = self.error(format!("{owner} has no option `{}`", self.key));
         match &self.origin {
             Origin::Environment(name) => match super::nearest(&self.key, known.map(environment_name)) {
                 Some(near) => {
@@ -117,13 +120,13 @@ impl Setting {
 }
 
 /// A text file without its byte order mark.
-pub fn read_text(path: &Path, limit: u64) -> Result<String, Mistake> {
+pub fn read_text(path: &Path, limit: u64) -> Result<String, ConfigError> {
     use std::io::Read;
     let mut bytes = Vec::new();
     let read =
         std::fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
     let mistake = |cause: &dyn std::fmt::Display| {
-        Mistake::new(format!("cannot read {}: {cause}", path.display()))
+        ConfigError::new(format!("cannot read {}: {cause}", path.display()))
     };
     if read.map_err(|error| mistake(&error))? as u64 > limit {
         return Err(mistake(&format!(
@@ -136,7 +139,7 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String, Mistake> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
-fn read_file(path: &Path) -> Result<Vec<Setting>, Mistake> {
+fn read_file(path: &Path) -> Result<Vec<Setting>, ConfigError> {
     let format = match path
         .extension()
         .map(|extension| extension.to_ascii_lowercase())
@@ -144,7 +147,7 @@ fn read_file(path: &Path) -> Result<Vec<Setting>, Mistake> {
         Some(extension) if extension == "toml" => FileFormat::Toml,
         Some(extension) if extension == "yaml" || extension == "yml" => FileFormat::Yaml,
         _ => {
-            return Err(Mistake::new(format!(
+            return Err(ConfigError::new(format!(
                 "{}: a settings file's name ends in .toml, .yaml or .yml",
                 path.display()
             )));
@@ -160,7 +163,7 @@ fn read_file(path: &Path) -> Result<Vec<Setting>, Mistake> {
                 lines.next().unwrap_or_default(),
                 lines.next_back().map(|last| format!(": {last}")),
             );
-            Mistake::new(format!(
+            ConfigError::new(format!(
                 "{}: {first}{}",
                 path.display(),
                 last.unwrap_or_default()
@@ -178,7 +181,7 @@ fn flatten(
     value: Value,
     origin: &Origin,
     settings: &mut Vec<Setting>,
-) -> Result<(), Mistake> {
+) -> Result<(), ConfigError> {
     let mut setting = Setting {
         key,
         value: String::new(),
@@ -194,12 +197,10 @@ fn flatten(
         ValueKind::String(text) => text,
         // Read as a number, 007 would have become 7.
         _ if setting.key.ends_with("password") => {
-            return Err(setting.mistake(format!("put the value of `{}` in quotes", setting.key)));
+            return Err(setting.error(format!("put the value of `{}` in quotes", setting.key)));
         }
         ValueKind::Array(_) => {
-            return Err(
-                setting.mistake(format!("`{}` is a list; write it as one text", setting.key))
-            );
+            return Err(setting.error(format!("`{}` is a list; write it as one text", setting.key)));
         }
         plain => plain.to_string(),
     };

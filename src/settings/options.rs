@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{FromOption, Kind, Mistake, Opt, Place, Vocabulary, read_text};
+use super::{ConfigError, FromOption, Kind, Opt, OptionSet, Span, read_text};
 use crate::telemetry::secrets;
 
 /// A key and its value, as the user wrote them.
@@ -13,7 +13,7 @@ pub struct Setting {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
-    Job(Place),
+    Job(Span),
     File(String),
     /// The variable's whole name. The setting's key is then in the environment's spelling.
     Environment(String),
@@ -22,12 +22,12 @@ pub enum Origin {
 
 impl Setting {
     /// A mistake that points at this setting.
-    pub fn mistake(&self, message: impl std::fmt::Display) -> Mistake {
+    pub fn error(&self, message: impl std::fmt::Display) -> ConfigError {
         match &self.origin {
-            Origin::Job(place) => Mistake::new(message.to_string()).at(place.clone()),
-            Origin::File(path) => Mistake::new(format!("{path}: {message}")),
-            Origin::Environment(name) => Mistake::new(format!("{name}: {message}")),
-            Origin::CommandLine => Mistake::new(format!("--set: {message}")),
+            Origin::Job(span) => ConfigError::new(message.to_string()).at(span.clone()),
+            Origin::File(path) => ConfigError::new(format!("{path}: {message}")),
+            Origin::Environment(name) => ConfigError::new(format!("{name}: {message}")),
+            Origin::CommandLine => ConfigError::new(format!("--set: {message}")),
         }
     }
 
@@ -49,7 +49,7 @@ impl Setting {
     }
 }
 
-impl Vocabulary {
+impl OptionSet {
     /// The declared name of what `setting` sets, if it is known here.
     pub fn name_of(&self, setting: &Setting) -> Option<String> {
         let ignored = || {
@@ -90,8 +90,8 @@ pub fn environment_name(key: &str) -> String {
 #[derive(Clone, Debug)]
 pub struct Options {
     owner: String,
-    place: Option<Place>,
-    vocabulary: Vocabulary,
+    span: Option<Span>,
+    option_set: OptionSet,
     /// By declared name.
     values: BTreeMap<String, Setting>,
     /// What was set and changes nothing.
@@ -99,18 +99,18 @@ pub struct Options {
 }
 
 impl Options {
-    /// Validates `settings`, of which a later one wins. Those that `vocabulary` does not know are returned.
+    /// Validates `settings`, of which a later one wins. Those that `option_set` does not know are returned.
     /// `owner` reads as "table `side`".
     pub fn resolve(
         owner: String,
-        place: Option<Place>,
-        vocabulary: Vocabulary,
+        span: Option<Span>,
+        option_set: OptionSet,
         settings: impl IntoIterator<Item = Setting>,
-    ) -> Result<(Self, Vec<Setting>), Mistake> {
+    ) -> Result<(Self, Vec<Setting>), ConfigError> {
         let mut options = Self {
             owner,
-            place,
-            vocabulary,
+            span,
+            option_set,
             values: BTreeMap::new(),
             no_effect: Vec::new(),
         };
@@ -118,13 +118,13 @@ impl Options {
         for setting in settings {
             let setting = options.with_secret_from_file(setting)?;
             let no_effect = |family: bool| {
-                vocabulary
+                option_set
                     .no_effect
                     .iter()
                     .filter(|name| name.ends_with('*') == family)
                     .find_map(|name| setting.key_as(name, name))
             };
-            match (no_effect(false), vocabulary.declaration_of(&setting)) {
+            match (no_effect(false), option_set.declaration_of(&setting)) {
                 (None, Some((opt, key))) => {
                     let secret = is_secret(opt, &key);
                     if secret {
@@ -148,7 +148,7 @@ impl Options {
         for (key, (opt, mut setting)) in known {
             if opt.kind == Kind::Refused {
                 return Err(setting
-                    .mistake(format!("`{key}` is not supported"))
+                    .error(format!("`{key}` is not supported"))
                     .help(opt.doc));
             }
             let validated = opt.kind.validate(&setting.value);
@@ -159,7 +159,7 @@ impl Options {
     }
 
     /// `…_PASSWORD_FILE` names the file that holds `…_PASSWORD`.
-    fn with_secret_from_file(&self, setting: Setting) -> Result<Setting, Mistake> {
+    fn with_secret_from_file(&self, setting: Setting) -> Result<Setting, ConfigError> {
         let (Origin::Environment(_), Some(key)) =
             (&setting.origin, setting.key.strip_suffix("_FILE"))
         else {
@@ -174,15 +174,15 @@ impl Options {
         };
         if setting.value.is_empty()
             || !self
-                .vocabulary
+                .option_set
                 .declaration_of(&secret)
                 .is_some_and(may_hold_one)
         {
             return Ok(setting);
         }
-        let text = read_text(setting.value.as_ref(), 1 << 20).map_err(|unread| Mistake {
+        let text = read_text(setting.value.as_ref(), 1 << 20).map_err(|unread| ConfigError {
             help: unread.help,
-            ..setting.mistake(unread.message)
+            ..setting.error(unread.message)
         })?;
         Ok(Setting {
             value: text.trim_end_matches(['\r', '\n']).to_owned(),
@@ -191,9 +191,9 @@ impl Options {
     }
 
     /// The value or its default. An option with neither is a mistake.
-    pub fn get<T: FromOption>(&self, opt: &Opt) -> Result<T, Mistake> {
+    pub fn get<T: FromOption>(&self, opt: &Opt) -> Result<T, ConfigError> {
         self.maybe(opt)?.ok_or_else(|| {
-            self.mistake(
+            self.error(
                 opt,
                 format!("{} needs the option `{}`", self.owner, opt.name),
             )
@@ -201,14 +201,14 @@ impl Options {
         })
     }
 
-    pub fn maybe<T: FromOption>(&self, opt: &Opt) -> Result<Option<T>, Mistake> {
+    pub fn maybe<T: FromOption>(&self, opt: &Opt) -> Result<Option<T>, ConfigError> {
         if let Some(setting) = self.values.get(opt.name) {
             return T::from_option(&setting.value)
                 .map(Some)
                 .map_err(|expected| unexpected(opt.name, setting, &expected));
         }
         let declared = self
-            .vocabulary
+            .option_set
             .iter()
             .find(|declared| declared.name == opt.name)
             .unwrap_or(opt);
@@ -216,7 +216,7 @@ impl Options {
             .default
             .map(|default| T::from_option(&declared.kind.validate(default)?));
         default.transpose().map_err(|expected| {
-            Mistake::new(format!("the default of `{}` is not {expected}", opt.name))
+            ConfigError::new(format!("the default of `{}` is not {expected}", opt.name))
         })
     }
 
@@ -233,12 +233,12 @@ impl Options {
     }
 
     /// A mistake that points at where `opt` was set, or else at its table.
-    pub fn mistake(&self, opt: &Opt, message: impl std::fmt::Display) -> Mistake {
+    pub fn error(&self, opt: &Opt, message: impl std::fmt::Display) -> ConfigError {
         match self.values.get(opt.name) {
-            Some(setting) => setting.mistake(message),
-            None => Mistake {
-                place: self.place.clone(),
-                ..Mistake::new(message.to_string())
+            Some(setting) => setting.error(message),
+            None => ConfigError {
+                span: self.span.clone(),
+                ..ConfigError::new(message.to_string())
             },
         }
     }
@@ -252,8 +252,8 @@ fn is_secret(opt: &Opt, key: &str) -> bool {
                 .any(|end| key.to_ascii_lowercase().ends_with(end)))
 }
 
-fn unexpected(key: &str, setting: &Setting, expected: &str) -> Mistake {
-    setting.mistake(format!(
+fn unexpected(key: &str, setting: &Setting, expected: &str) -> ConfigError {
+    setting.error(format!(
         "`{key}` must be {expected}, not `{}`",
         setting.value
     ))

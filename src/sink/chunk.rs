@@ -2,7 +2,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::source::Batch;
-use crate::value::{Fault, RowTag};
+use crate::value::{RecordError, RowTag};
 
 /// The encoded rows that some records of one batch gave for one sink.
 #[derive(Debug)]
@@ -43,8 +43,8 @@ impl Chunk {
     pub fn push(
         &mut self,
         tag: RowTag,
-        encode: impl FnOnce(&mut Vec<u8>) -> Result<usize, Fault>,
-    ) -> Result<(), Fault> {
+        encode: impl FnOnce(&mut Vec<u8>) -> Result<usize, RecordError>,
+    ) -> Result<(), RecordError> {
         let start = self.bytes.len();
         let key_length = encode(&mut self.bytes).inspect_err(|_| self.bytes.truncate(start))?;
         self.rows.push(Bounds {

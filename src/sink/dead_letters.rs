@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value, json};
 
 use super::Sink;
-use crate::value::{Fault, Partition, Record};
+use crate::value::{Partition, Record, RecordError};
 
 pub struct DeadLetters {
     /// Takes each letter as a row's body, without its encoder.
@@ -24,7 +24,7 @@ impl DeadLetters {
         partition: &Partition,
         record: &Record<'_>,
         stage: &str,
-        fault: &Fault,
+        error: &RecordError,
         out: &mut Vec<u8>,
     ) {
         let mut letter = Map::new();
@@ -34,7 +34,7 @@ impl DeadLetters {
             ("offset".into(), json!(record.offset)),
             ("timestamp".into(), json!(record.timestamp)),
             ("stage".into(), json!(stage)),
-            ("error".into(), json!(fault.to_string())),
+            ("error".into(), json!(error.to_string())),
         ]);
         let header = |(name, value): &(String, Option<Vec<u8>>)| {
             Value::from_iter([

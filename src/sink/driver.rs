@@ -6,13 +6,13 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Buffering, Chunk, Outcome, Refusal, Sink, Writer};
-use crate::failure::{Failure, Retry};
+use crate::error::{Retry, ServiceError};
 use crate::source::Control;
 use crate::telemetry::{self, Counter, Histogram};
-use crate::value::Fault;
+use crate::value::RecordError;
 
 /// A chunk's refused records. All its other rows are durable, or, where a refusal stops the run, those before the first.
-pub type Receipt = Vec<(u32, Fault)>;
+pub type Receipt = Vec<(u32, RecordError)>;
 
 struct Delivery {
     chunk: Chunk,
@@ -76,7 +76,7 @@ impl Driver {
     }
 
     /// Opens the sink, calls `opened`, and writes until every inlet is gone or a refusal stops the run.
-    pub async fn run(mut self, opened: impl FnOnce()) -> Result<(), Failure> {
+    pub async fn run(mut self, opened: impl FnOnce()) -> Result<(), ServiceError> {
         let sink = Arc::clone(&self.sink);
         let mut writer = self.retry.run(|| sink.open()).await?;
         opened();
@@ -119,7 +119,7 @@ impl Driver {
         &self,
         writer: &mut dyn Writer,
         deliveries: Vec<Delivery>,
-    ) -> Result<bool, Failure> {
+    ) -> Result<bool, ServiceError> {
         let (mut chunks, replies): (Vec<_>, Vec<_>) = deliveries
             .into_iter()
             .map(|delivery| (delivery.chunk, delivery.reply))
@@ -145,18 +145,18 @@ impl Driver {
             let (refusals, durable) = match writer.write(&chunks[written..end]).await {
                 Ok(Outcome::Durable(refusals)) => (refusals, true),
                 Ok(Outcome::RolledBack(refusals)) => (refusals, false),
-                Err(failure) => {
-                    sleep(attempts.pause_after(failure)?).await;
+                Err(error) => {
+                    sleep(attempts.pause_after(error)?).await;
                     continue;
                 }
             };
             for Refusal {
                 chunk,
                 record,
-                fault,
+                error,
             } in refusals
             {
-                receipts[written + chunk].push((record, fault));
+                receipts[written + chunk].push((record, error));
             }
             self.set_aside(&mut chunks, &mut receipts);
             if durable {

@@ -3,9 +3,9 @@
 use futures_util::future::LocalBoxFuture;
 
 use super::Encoder;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::plan::{ColumnChange, Destination, Table};
-use crate::value::{Arena, Fault, Row};
+use crate::value::{Arena, RecordError, Row};
 
 /// Called by the workers. A call may be repeated, and other copies may make the same one at the same time.
 pub trait Follower: Send + Sync {
@@ -15,7 +15,7 @@ pub trait Follower: Send + Sync {
         to: &'a Destination,
         shape: &'a Table,
         stamp: &'a Stamp,
-    ) -> LocalBoxFuture<'a, Result<Placement, Failure>>;
+    ) -> LocalBoxFuture<'a, Result<Placement, ServiceError>>;
 
     /// Follows the source's statement `sql`.
     fn alter<'a>(
@@ -24,7 +24,7 @@ pub trait Follower: Send + Sync {
         changes: &'a [ColumnChange],
         sql: &'a str,
         stamp: &'a Stamp,
-    ) -> LocalBoxFuture<'a, Result<(), Failure>>;
+    ) -> LocalBoxFuture<'a, Result<(), ServiceError>>;
 }
 
 /// Where and when an event came from.
@@ -44,7 +44,7 @@ pub enum Placement {
     /// The rows wait for the source's DDL. The text says why, and what to do if none comes.
     Held(String),
     /// No table can take them, so their records are bad.
-    Refused(Fault),
+    Refused(RecordError),
 }
 
 pub trait ShapeEncoder: Encoder {

@@ -13,8 +13,8 @@ pub use driver::{Driver, Inlet, Receipt};
 pub use follower::{Follower, Placement, ShapeEncoder, Stamp};
 use futures_util::future::LocalBoxFuture;
 
-use crate::failure::Failure;
-use crate::value::{Arena, Fault, Row};
+use crate::error::ServiceError;
+use crate::value::{Arena, RecordError, Row};
 
 /// A configured sink. Nothing has been connected yet.
 pub trait Sink: Send + Sync {
@@ -22,7 +22,7 @@ pub trait Sink: Send + Sync {
     fn describe(&self) -> Vec<String>;
 
     /// For `check --connect`: tests the service without changing anything, and returns what it found.
-    fn verify(&self) -> LocalBoxFuture<'_, Result<Vec<String>, Failure>> {
+    fn verify(&self) -> LocalBoxFuture<'_, Result<Vec<String>, ServiceError>> {
         Box::pin(async { Ok(Vec::new()) })
     }
 
@@ -39,7 +39,7 @@ pub trait Sink: Send + Sync {
     }
 
     /// Runs on the sink's own thread, inside a tokio runtime. Called again after an outage.
-    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>>;
+    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>>;
 }
 
 /// What a sink does with rows that take earlier ones back.
@@ -64,7 +64,7 @@ pub struct Buffering {
 
 pub trait Encoder: Send + Sync {
     /// Appends the row to `out`: its key, if the writer needs one, and then its body. Returns the key's length.
-    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, Fault>;
+    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, RecordError>;
 }
 
 pub trait Writer {
@@ -75,8 +75,10 @@ pub trait Writer {
 
     /// Writes the chunks' rows in their order. After an outage it is called again with the same rows, and reconnects by itself.
     /// Its thread is its own, so it may block.
-    fn write<'a>(&'a mut self, chunks: &'a [Chunk])
-    -> LocalBoxFuture<'a, Result<Outcome, Failure>>;
+    fn write<'a>(
+        &'a mut self,
+        chunks: &'a [Chunk],
+    ) -> LocalBoxFuture<'a, Result<Outcome, ServiceError>>;
 }
 
 #[derive(Debug)]
@@ -94,5 +96,5 @@ pub struct Refusal {
     pub chunk: usize,
     /// [`EncodedRow::tag`]'s record.
     pub record: u32,
-    pub fault: Fault,
+    pub error: RecordError,
 }

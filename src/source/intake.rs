@@ -6,7 +6,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::pulse::Pulse;
 use super::{Batch, Control, Lease, Ledger, Routes};
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::value::{Partition, Record};
 
 /// A source's way into the pipeline: it gathers records into batches, and keeps each partition to one worker.
@@ -64,9 +64,9 @@ impl Intake {
     }
 
     /// Partitions assigned from now on are no longer held once the process has stood still for `limit`.
-    pub fn fence(&mut self, limit: Duration) -> Result<(), Failure> {
+    pub fn fence(&mut self, limit: Duration) -> Result<(), ServiceError> {
         let pulse = Pulse::start(limit)
-            .map_err(|error| Failure::Fatal(format!("cannot start a thread: {error}")))?;
+            .map_err(|error| ServiceError::Fatal(format!("cannot start a thread: {error}")))?;
         self.pulse = Some(pulse);
         Ok(())
     }

@@ -15,7 +15,7 @@ pub use control::{Control, Hurry, Permit};
 pub use intake::{Intake, Slot};
 pub use ledger::{Generation, Ledger};
 
-use crate::failure::Failure;
+use crate::error::ServiceError;
 
 /// One reader: for Kafka, one consumer of one cluster and group, whatever tables it serves.
 pub trait Source: Send {
@@ -23,7 +23,7 @@ pub trait Source: Send {
     fn routes(&self) -> Routes;
 
     /// Reads on a thread of its own until the input ends or [`Control::deadline`] is set. Then it drains and commits.
-    fn run(self: Box<Self>, intake: Intake) -> Result<(), Failure>;
+    fn run(self: Box<Self>, intake: Intake) -> Result<(), ServiceError>;
 }
 
 /// For a topic, the indexes into [`Plan::sources`](crate::plan::Plan::sources) of the tables that read it.

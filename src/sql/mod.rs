@@ -9,7 +9,7 @@ mod tests;
 pub use syntax::expand_text;
 
 use crate::plan::Plan;
-use crate::settings::{Mistake, Setting};
+use crate::settings::{ConfigError, Setting};
 use crate::value::Zone;
 
 /// A script that has been parsed. Its settings come first, because they decide how it is planned.
@@ -25,7 +25,10 @@ pub struct Script {
 
 impl Script {
     /// `parameter` gives the value of `${NAME}`. Places in mistakes and in the plan are byte offsets in `text`.
-    pub fn parse(text: &str, parameter: &dyn Fn(&str) -> Option<String>) -> Result<Self, Mistake> {
+    pub fn parse(
+        text: &str,
+        parameter: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Self, ConfigError> {
         let expanded = syntax::expand(text, parameter)?;
         let script = on_deep_stack(|| syntax::parse(&expanded))?;
         Ok(Self {
@@ -34,18 +37,20 @@ impl Script {
         })
     }
 
-    pub fn plan(&self, zone: Zone) -> Result<Plan, Mistake> {
+    pub fn plan(&self, zone: Zone) -> Result<Plan, ConfigError> {
         on_deep_stack(|| planner::plan(&self.statements, self.no_effect.clone(), zone))
     }
 }
 
-fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, Mistake> + Send) -> Result<T, Mistake> {
+fn on_deep_stack<T: Send>(
+    work: impl FnOnce() -> Result<T, ConfigError> + Send,
+) -> Result<T, ConfigError> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new()
             .stack_size(limits::STACK_BYTES)
             .spawn_scoped(scope, work);
         let thread = thread.map_err(|error| {
-            Mistake::new(format!("cannot start a thread to read the job: {error}"))
+            ConfigError::new(format!("cannot start a thread to read the job: {error}"))
         })?;
         thread
             .join()

@@ -1,7 +1,7 @@
 use super::{Script, limits};
 use crate::expr::{Expr, Node};
 use crate::plan::{Plan, Step};
-use crate::settings::{Mistake, Origin};
+use crate::settings::{ConfigError, Origin};
 use crate::value::{Arena, Cell, Type, Zone};
 
 const TABLES: &str = "
@@ -19,7 +19,7 @@ fn parameter(name: &str) -> Option<String> {
     Some(value.to_owned())
 }
 
-fn plan_of(text: &str) -> Result<Plan, Mistake> {
+fn plan_of(text: &str) -> Result<Plan, ConfigError> {
     Script::parse(text, &parameter)?.plan(Zone::UTC)
 }
 
@@ -144,8 +144,8 @@ fn a_parameter_in_quotes_stays_text_and_one_in_a_comment_is_left_alone() {
 fn places_point_into_the_text_as_it_was_saved() {
     let text = "\u{feff}-- 订单\r\nSET 'a' = '${AWKWARD}';\r\nSET 'b' = '${UNSET}'";
     let unset = Script::parse(text, &parameter).unwrap_err();
-    assert_eq!(&text[unset.place.unwrap()], "${UNSET}");
-    let Origin::Job(place) = Script::parse(text, &|_| Some("'".into()))
+    assert_eq!(&text[unset.span.unwrap()], "${UNSET}");
+    let Origin::Job(span) = Script::parse(text, &|_| Some("'".into()))
         .unwrap()
         .settings
         .remove(1)
@@ -153,7 +153,7 @@ fn places_point_into_the_text_as_it_was_saved() {
     else {
         panic!()
     };
-    assert_eq!(&text[place], "'b'");
+    assert_eq!(&text[span], "'b'");
 }
 
 /// Runs on a test's own stack, which is as small as a worker's.
@@ -401,11 +401,11 @@ fn a_mutated_script_gives_a_sound_plan_or_a_mistake_with_a_place_in_it() {
                 check(&plan);
                 1
             }
-            Err(mistake) => {
+            Err(error) => {
                 assert!(
-                    mistake
-                        .place
-                        .map_or(mistake.message.contains("nothing to run"), |at| text
+                    error
+                        .span
+                        .map_or(error.message.contains("nothing to run"), |at| text
                             .get(at)
                             .is_some())
                 );

@@ -1,16 +1,16 @@
 use std::ops::Range;
 
-use super::{Cell, Fault};
+use super::{Cell, RecordError};
 
 /// A place in one of an [`Arena`]'s buffers.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(align(8))]
-pub struct Span {
+pub struct ArenaRange {
     start: u32,
     len: u32,
 }
 
-impl Span {
+impl ArenaRange {
     #[inline]
     fn new(range: Range<usize>) -> Self {
         Self {
@@ -63,17 +63,17 @@ impl Arena {
     }
 
     #[inline]
-    pub fn text(&self, span: Span) -> &str {
+    pub fn text(&self, span: ArenaRange) -> &str {
         &self.text[span.range()]
     }
 
     #[inline]
-    pub fn bytes(&self, span: Span) -> &[u8] {
+    pub fn bytes(&self, span: ArenaRange) -> &[u8] {
         &self.bytes[span.range()]
     }
 
     #[inline]
-    pub fn list(&self, span: Span) -> &[Cell] {
+    pub fn list(&self, span: ArenaRange) -> &[Cell] {
         &self.cells[span.range()]
     }
 
@@ -81,39 +81,39 @@ impl Arena {
     pub fn add_text(&mut self, text: &str) -> Cell {
         let start = self.text.len();
         self.text.push_str(text);
-        Cell::Text(Span::new(start..self.text.len()))
+        Cell::Text(ArenaRange::new(start..self.text.len()))
     }
 
     #[inline]
     pub fn add_bytes(&mut self, bytes: &[u8]) -> Cell {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(bytes);
-        Cell::Bytes(Span::new(start..self.bytes.len()))
+        Cell::Bytes(ArenaRange::new(start..self.bytes.len()))
     }
 
     pub fn add_list(&mut self, cells: impl IntoIterator<Item = Cell>) -> Cell {
         let start = self.cells.len();
         self.cells.extend(cells);
-        Cell::List(Span::new(start..self.cells.len()))
+        Cell::List(ArenaRange::new(start..self.cells.len()))
     }
 
     /// A list of NULLs, to be filled with [`Self::set`] by a caller whose items need the arena too.
-    pub fn add_nulls(&mut self, len: usize) -> Span {
+    pub fn add_nulls(&mut self, len: usize) -> ArenaRange {
         let start = self.cells.len();
         self.cells.resize(start + len, Cell::Null);
-        Span::new(start..self.cells.len())
+        ArenaRange::new(start..self.cells.len())
     }
 
     #[inline]
-    pub fn set(&mut self, list: Span, index: usize, cell: Cell) {
+    pub fn set(&mut self, list: ArenaRange, index: usize, cell: Cell) {
         self.cells[list.range()][index] = cell;
     }
 
     /// Adds the text that `write` makes, which may read the arena meanwhile. What is not UTF-8 becomes U+FFFD.
     pub fn build_text(
         &mut self,
-        write: impl FnOnce(&Self, &mut Vec<u8>) -> Result<(), Fault>,
-    ) -> Result<Cell, Fault> {
+        write: impl FnOnce(&Self, &mut Vec<u8>) -> Result<(), RecordError>,
+    ) -> Result<Cell, RecordError> {
         self.build(write, |arena, built| {
             match simdutf8::basic::from_utf8(built) {
                 Ok(text) => arena.add_text(text),
@@ -124,16 +124,16 @@ impl Arena {
 
     pub fn build_bytes(
         &mut self,
-        write: impl FnOnce(&Self, &mut Vec<u8>) -> Result<(), Fault>,
-    ) -> Result<Cell, Fault> {
+        write: impl FnOnce(&Self, &mut Vec<u8>) -> Result<(), RecordError>,
+    ) -> Result<Cell, RecordError> {
         self.build(write, Self::add_bytes)
     }
 
     fn build(
         &mut self,
-        write: impl FnOnce(&Self, &mut Vec<u8>) -> Result<(), Fault>,
+        write: impl FnOnce(&Self, &mut Vec<u8>) -> Result<(), RecordError>,
         add: impl FnOnce(&mut Self, &[u8]) -> Cell,
-    ) -> Result<Cell, Fault> {
+    ) -> Result<Cell, RecordError> {
         let mut built = std::mem::take(&mut self.scratch);
         built.clear();
         let written = write(self, &mut built).and_then(|()| self.make_room(built.len()));
@@ -143,9 +143,9 @@ impl Arena {
     }
 
     /// Refuses a value that is too large. Call it before making one whose size the input decides.
-    pub fn make_room(&self, bytes: usize) -> Result<(), Fault> {
+    pub fn make_room(&self, bytes: usize) -> Result<(), RecordError> {
         if bytes > Self::MAX_VALUE_BYTES || self.size() > 1 << 30 {
-            return Err(Fault::new(
+            return Err(RecordError::new(
                 "the value would be larger than the limit of 64 MiB",
             ));
         }

@@ -1,4 +1,4 @@
-use super::{Decimal, Span, Timestamp};
+use super::{ArenaRange, Decimal, Timestamp};
 
 /// One value. Text, bytes and nested values are spans into an [`Arena`](super::Arena), so two cells
 /// are compared with [`Arena::equal`](super::Arena::equal).
@@ -14,8 +14,8 @@ pub enum Cell {
     Double(f64),
     /// Always at its type's scale.
     Decimal(Decimal),
-    Text(Span),
-    Bytes(Span),
+    Text(ArenaRange),
+    Bytes(ArenaRange),
     /// Days since 1970-01-01.
     Date(i32),
     /// Nanoseconds since midnight.
@@ -23,7 +23,7 @@ pub enum Cell {
     /// A wall clock for TIMESTAMP, an instant for TIMESTAMP_LTZ.
     Timestamp(Timestamp),
     /// An ARRAY's elements, a ROW's fields, or a MAP's keys and values in turn.
-    List(Span),
+    List(ArenaRange),
 }
 
 impl Cell {
@@ -36,9 +36,9 @@ impl Cell {
 /// Why a value cannot be read, computed or written. It makes its record bad.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct Fault(Box<str>);
+pub struct RecordError(Box<str>);
 
-impl Fault {
+impl RecordError {
     #[cold]
     pub fn new(cause: impl Into<Box<str>>) -> Self {
         Self(cause.into())

@@ -1,6 +1,6 @@
 //! Exact decimals of up to 38 digits.
 
-use super::Fault;
+use super::RecordError;
 
 pub const MAX_PRECISION: u8 = 38;
 
@@ -31,7 +31,7 @@ impl Decimal {
 
     /// The decimal, unless it has more than `precision` digits.
     #[inline]
-    pub fn within(unscaled: i128, precision: u8, scale: u8) -> Result<Self, Fault> {
+    pub fn within(unscaled: i128, precision: u8, scale: u8) -> Result<Self, RecordError> {
         if unscaled.unsigned_abs() >= POWERS[usize::from(precision)].unsigned_abs() {
             return Err(overflow(precision, scale));
         }
@@ -50,7 +50,7 @@ impl Decimal {
 
     /// Reads plain or E notation of any length, rounding half away from zero.
     #[inline]
-    pub fn parse(text: &str, precision: u8, scale: u8) -> Result<Self, Fault> {
+    pub fn parse(text: &str, precision: u8, scale: u8) -> Result<Self, RecordError> {
         let (unscaled, _) = Numeral::parse(text)?
             .at_scale(scale)
             .ok_or_else(|| overflow(precision, scale))?;
@@ -58,7 +58,7 @@ impl Decimal {
     }
 
     /// Converts to another type, rounding half away from zero.
-    pub fn rescale(self, precision: u8, scale: u8) -> Result<Self, Fault> {
+    pub fn rescale(self, precision: u8, scale: u8) -> Result<Self, RecordError> {
         let (unscaled, factor) = (
             self.unscaled,
             POWERS[usize::from(scale.abs_diff(self.scale))],
@@ -109,8 +109,8 @@ impl Decimal {
 }
 
 #[cold]
-pub(super) fn overflow(precision: u8, scale: u8) -> Fault {
-    Fault::new(format!(
+pub(super) fn overflow(precision: u8, scale: u8) -> RecordError {
+    RecordError::new(format!(
         "it has more than {} digits before the point",
         precision.saturating_sub(scale)
     ))
@@ -126,7 +126,7 @@ pub struct Numeral<'a> {
 
 impl<'a> Numeral<'a> {
     #[inline]
-    pub fn parse(text: &'a str) -> Result<Self, Fault> {
+    pub fn parse(text: &'a str) -> Result<Self, RecordError> {
         let digits = |bytes: &'a [u8]| {
             bytes.split_at(
                 bytes
@@ -153,7 +153,7 @@ impl<'a> Numeral<'a> {
                 fraction,
                 exponent: exponent.into(),
             }),
-            _ => Err(Fault::new("it is not a number")),
+            _ => Err(RecordError::new("it is not a number")),
         }
     }
 

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use ethnum::I256;
 
 use super::decimal::{MAX_PRECISION, POWERS, overflow};
-use super::{Decimal, Fault};
+use super::{Decimal, RecordError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rounding {
@@ -36,7 +36,7 @@ fn divide(dividend: I256, divisor: I256, rounding: Rounding) -> I256 {
     }
 }
 
-fn narrow(exact: I256, exact_scale: u8, precision: u8, scale: u8) -> Result<Decimal, Fault> {
+fn narrow(exact: I256, exact_scale: u8, precision: u8, scale: u8) -> Result<Decimal, RecordError> {
     let rounded = match exact_scale.cmp(&scale) {
         Ordering::Equal => Some(exact),
         Ordering::Greater => Some(divide(
@@ -76,13 +76,13 @@ impl Decimal {
     }
 
     #[inline]
-    pub fn plus(self, other: Self, precision: u8, scale: u8) -> Result<Self, Fault> {
+    pub fn plus(self, other: Self, precision: u8, scale: u8) -> Result<Self, RecordError> {
         let (left, right, exact_scale) = self.aligned(other);
         narrow(left + right, exact_scale, precision, scale)
     }
 
     #[inline]
-    pub fn times(self, other: Self, precision: u8, scale: u8) -> Result<Self, Fault> {
+    pub fn times(self, other: Self, precision: u8, scale: u8) -> Result<Self, RecordError> {
         narrow(
             I256::new(self.unscaled()) * I256::new(other.unscaled()),
             self.scale() + other.scale(),
@@ -92,9 +92,9 @@ impl Decimal {
     }
 
     /// As in Flink, the quotient is rounded twice: to 38 significant digits, and then to `scale`.
-    pub fn divided_by(self, other: Self, precision: u8, scale: u8) -> Result<Self, Fault> {
+    pub fn divided_by(self, other: Self, precision: u8, scale: u8) -> Result<Self, RecordError> {
         if other.unscaled() == 0 {
-            return Err(Fault::new("division by zero"));
+            return Err(RecordError::new("division by zero"));
         }
         let shift = scale + other.scale();
         let divisor = I256::new(other.unscaled().abs()) * power(self.scale().saturating_sub(shift));
@@ -118,11 +118,11 @@ impl Decimal {
     }
 
     /// Has the sign of `self`.
-    pub fn remainder(self, other: Self, precision: u8, scale: u8) -> Result<Self, Fault> {
+    pub fn remainder(self, other: Self, precision: u8, scale: u8) -> Result<Self, RecordError> {
         let (left, right, exact_scale) = self.aligned(other);
         narrow(
             left.checked_rem(right)
-                .ok_or_else(|| Fault::new("division by zero"))?,
+                .ok_or_else(|| RecordError::new("division by zero"))?,
             exact_scale,
             precision,
             scale,
@@ -136,7 +136,7 @@ impl Decimal {
         rounding: Rounding,
         precision: u8,
         scale: u8,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, RecordError> {
         let unit = power(i64::from(self.scale()).saturating_sub(digits).clamp(0, 76) as u8);
         narrow(
             divide(I256::new(self.unscaled()), unit, rounding) * unit,
@@ -158,7 +158,7 @@ impl Decimal {
     }
 
     /// Starts from the double's shortest spelling, so that 2.675 rounds to 2.68.
-    pub fn from_f64(value: f64, precision: u8, scale: u8) -> Result<Self, Fault> {
+    pub fn from_f64(value: f64, precision: u8, scale: u8) -> Result<Self, RecordError> {
         Self::parse(ryu::Buffer::new().format(value), precision, scale)
     }
 }

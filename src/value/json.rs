@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::text::{Fraction, write_date, write_float, write_integer, write_time, write_timestamp};
-use super::{Arena, Cell, Fault, Type};
+use super::{Arena, Cell, RecordError, Type};
 
 #[derive(Clone, Debug, Default)]
 pub struct Style {
@@ -31,7 +31,7 @@ impl Style {
         ty: &Type,
         arena: &Arena,
         out: &mut Vec<u8>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         match cell {
             Cell::Null => out.extend_from_slice(b"null"),
             Cell::Bool(true) => out.extend_from_slice(b"true"),
@@ -69,7 +69,7 @@ impl Style {
         ty: &Type,
         arena: &Arena,
         out: &mut Vec<u8>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         let (open, close) = if matches!(ty, Type::Array(_)) {
             (b'[', b']')
         } else {
@@ -95,7 +95,7 @@ impl Style {
                     match (key, &self.null_keys) {
                         (Cell::Text(span), _) => member(Some(arena.text(span)), value, value_type)?,
                         (Cell::Null, NullKeys::Fail) => {
-                            return Err(Fault::new(
+                            return Err(RecordError::new(
                                 "a map has a NULL key; see json.map-null-key.mode",
                             ));
                         }

@@ -15,12 +15,12 @@ pub mod time;
 mod types;
 mod zone;
 
-pub use arena::{Arena, Span};
-pub use cell::{Cell, Fault};
+pub use arena::{Arena, ArenaRange};
+pub use cell::{Cell, RecordError};
 pub use decimal::Decimal;
 pub use decimal_math::Rounding;
 pub use record::{Header, Partition, Record};
-pub use rows::{Row, RowKind, RowTag, Rows, Workspace};
+pub use rows::{BatchContext, Row, RowKind, RowTag, Rows};
 pub use time::Timestamp;
 pub use types::{Field, Type};
 pub use zone::Zone;

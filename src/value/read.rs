@@ -5,17 +5,22 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
 use super::decimal::Numeral;
 use super::time::{NANOS_PER_SECOND, fraction_unit, parse_time, parse_timestamp};
-use super::{Arena, Cell, Decimal, Fault, Timestamp, Type};
+use super::{Arena, Cell, Decimal, RecordError, Timestamp, Type};
 
 /// Reads `text` as a value of `ty`. Bytes are written in base64. Blank text is NULL in any other column than text or bytes.
-pub fn from_text(text: &str, ty: &Type, arena: &mut Arena) -> Result<Cell, Fault> {
+pub fn from_text(text: &str, ty: &Type, arena: &mut Arena) -> Result<Cell, RecordError> {
     let mut cell = Cell::Null;
     into_cell(text, ty, arena, &mut cell).map(|()| cell)
 }
 
 /// The same for a hot loop: copying a cell that was just written in parts stalls the processor.
 #[inline(always)]
-pub fn into_cell(text: &str, ty: &Type, arena: &mut Arena, cell: &mut Cell) -> Result<(), Fault> {
+pub fn into_cell(
+    text: &str,
+    ty: &Type,
+    arena: &mut Arena,
+    cell: &mut Cell,
+) -> Result<(), RecordError> {
     let trimmed = text.trim_ascii();
     match *ty {
         Type::Char(_) | Type::Varchar(_) => *cell = arena.add_text(text),
@@ -44,31 +49,31 @@ pub fn into_cell(text: &str, ty: &Type, arena: &mut Arena, cell: &mut Cell) -> R
         }
         Type::Timestamp(_) => *cell = Cell::Timestamp(wall_clock(trimmed)?),
         Type::TimestampLtz(_) => *cell = Cell::Timestamp(instant(trimmed)?),
-        Type::Array(_) => return Err(Fault::new("it is not an array")),
-        Type::Map(..) | Type::Row(_) => return Err(Fault::new("it is not an object")),
-        Type::Null => return Err(Fault::new("it is not NULL")),
+        Type::Array(_) => return Err(RecordError::new("it is not an array")),
+        Type::Map(..) | Type::Row(_) => return Err(RecordError::new("it is not an object")),
+        Type::Null => return Err(RecordError::new("it is not NULL")),
     }
     Ok(())
 }
 
-pub fn boolean(text: &str) -> Result<bool, Fault> {
+pub fn boolean(text: &str) -> Result<bool, RecordError> {
     let is_any = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
     match (
         is_any(["true", "1", "t", "yes", "y"]),
         is_any(["false", "0", "f", "no", "n"]),
     ) {
-        (false, false) => Err(Fault::new("it is neither true nor false")),
+        (false, false) => Err(RecordError::new("it is neither true nor false")),
         (value, _) => Ok(value),
     }
 }
 
 #[inline(always)]
-fn integer(text: &str, ty: &Type) -> Result<i64, Fault> {
+fn integer(text: &str, ty: &Type) -> Result<i64, RecordError> {
     let value = match text.parse::<i64>() {
         Ok(value) => Some(value),
         Err(_) => match Numeral::parse(text)?.at_scale(0) {
             Some((_, false)) => {
-                return Err(Fault::new(
+                return Err(RecordError::new(
                     "it has a fraction; declare the column DECIMAL or DOUBLE",
                 ));
             }
@@ -83,34 +88,39 @@ fn integer(text: &str, ty: &Type) -> Result<i64, Fault> {
         {
             Ok(value)
         }
-        _ => Err(Fault::new("it is out of range")),
+        _ => Err(RecordError::new("it is out of range")),
     }
 }
 
 #[inline]
-fn float<F: std::str::FromStr + Copy>(text: &str, is_infinite: fn(F) -> bool) -> Result<F, Fault> {
-    let value = text.parse().map_err(|_| Fault::new("it is not a number"))?;
+fn float<F: std::str::FromStr + Copy>(
+    text: &str,
+    is_infinite: fn(F) -> bool,
+) -> Result<F, RecordError> {
+    let value = text
+        .parse()
+        .map_err(|_| RecordError::new("it is not a number"))?;
     if is_infinite(value) && text.bytes().any(|byte| byte.is_ascii_digit()) {
-        return Err(Fault::new("it is out of range"));
+        return Err(RecordError::new("it is out of range"));
     }
     Ok(value)
 }
 
-pub fn decode_base64(text: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
+pub fn decode_base64(text: &[u8], out: &mut Vec<u8>) -> Result<(), RecordError> {
     const PADDING_OPTIONAL: GeneralPurposeConfig =
         GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
     const BASE64: GeneralPurpose =
         GeneralPurpose::new(&base64::alphabet::STANDARD, PADDING_OPTIONAL);
     BASE64
         .decode_vec(text, out)
-        .map_err(|_| Fault::new("it is not base64"))
+        .map_err(|_| RecordError::new("it is not base64"))
 }
 
 #[inline]
-fn date(text: &str) -> Result<i32, Fault> {
+fn date(text: &str) -> Result<i32, RecordError> {
     let midnight = wall_clock(text)?;
     if midnight.nanos_of_day() != 0 {
-        return Err(Fault::new(
+        return Err(RecordError::new(
             "it has a time of day; declare the column TIMESTAMP and CAST it to DATE",
         ));
     }
@@ -118,19 +128,19 @@ fn date(text: &str) -> Result<i32, Fault> {
 }
 
 #[inline(always)]
-fn wall_clock(text: &str) -> Result<Timestamp, Fault> {
+fn wall_clock(text: &str) -> Result<Timestamp, RecordError> {
     match parse_timestamp(text)? {
         (wall_clock, None) => Ok(wall_clock),
-        _ => Err(Fault::new(
+        _ => Err(RecordError::new(
             "it names a time zone; declare the column TIMESTAMP_LTZ",
         )),
     }
 }
 
-fn instant(text: &str) -> Result<Timestamp, Fault> {
+fn instant(text: &str) -> Result<Timestamp, RecordError> {
     match parse_timestamp(text)? {
         (wall_clock, Some(offset)) => super::Zone::Fixed(offset).instant(wall_clock).checked(),
-        _ => Err(Fault::new(
+        _ => Err(RecordError::new(
             "it names no time zone; declare the column TIMESTAMP, or end the value with Z or an offset",
         )),
     }

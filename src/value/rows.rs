@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{Arena, Cell, Fault};
+use super::{Arena, Cell, RecordError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RowKind {
@@ -112,20 +112,20 @@ impl Rows {
 
 /// What the steps share while they work on one batch.
 #[derive(Debug, Default)]
-pub struct Workspace {
+pub struct BatchContext {
     pub arena: Arena,
     /// The bad records by index, each with the stage that found it and its first fault.
-    pub bad: BTreeMap<u32, (&'static str, Fault)>,
+    pub bad: BTreeMap<u32, (&'static str, RecordError)>,
     /// Set by [`Self::is_overfull`]: the result is incomplete, and the batch is to be done again in parts.
     pub overfull: bool,
     /// How many bytes the rows of one step and the arena may take.
     pub limit: usize,
 }
 
-impl Workspace {
+impl BatchContext {
     #[cold]
-    pub fn reject(&mut self, record: u32, stage: &'static str, fault: Fault) {
-        self.bad.entry(record).or_insert((stage, fault));
+    pub fn reject(&mut self, record: u32, stage: &'static str, error: RecordError) {
+        self.bad.entry(record).or_insert((stage, error));
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 use super::decimal::POWERS;
 use super::text::{Fraction, write_float, write_timestamp};
 use super::time::parse_timestamp;
-use super::{Decimal, Fault, Rounding, Timestamp, Zone};
+use super::{Decimal, RecordError, Rounding, Timestamp, Zone};
 
 /// The same cases on every run. `PROPTEST_CASES` asks for more.
 pub fn seeded() -> ProptestConfig {
@@ -82,7 +82,7 @@ proptest! {
     #[test]
     fn a_quotient_is_rounded_to_38_digits_and_then_to_its_scale(a in decimal(), b in decimal(), ty in precision_and_scale()) {
         if b.unscaled() == 0 {
-            prop_assert_eq!(a.divided_by(b, ty.0, ty.1), Err(Fault::new("division by zero")));
+            prop_assert_eq!(a.divided_by(b, ty.0, ty.1), Err(RecordError::new("division by zero")));
         } else {
             let long = exact(a) * ten_to(200_u8) / exact(b);
             let unit = ten_to(long.magnitude().to_string().len().saturating_sub(38) as u32);

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime};
 
-use super::Fault;
+use super::RecordError;
 
 pub const NANOS_PER_SECOND: i64 = 1_000_000_000;
 pub const SECONDS_PER_DAY: i64 = 86_400;
@@ -36,7 +36,7 @@ impl Timestamp {
 
     /// Whatever computes a timestamp passes it through here, so that all others may rely on the range.
     #[inline]
-    pub fn checked(self) -> Result<Self, Fault> {
+    pub fn checked(self) -> Result<Self, RecordError> {
         let is_inside =
             (FIRST_DAY * SECONDS_PER_DAY..(LAST_DAY + 1) * SECONDS_PER_DAY).contains(&self.seconds);
         if is_inside {
@@ -94,7 +94,7 @@ pub fn fraction_unit(precision: u8) -> u32 {
 }
 
 #[inline]
-pub fn checked_day(day: i64) -> Result<i32, Fault> {
+pub fn checked_day(day: i64) -> Result<i32, RecordError> {
     match day {
         FIRST_DAY..=LAST_DAY => Ok(day as i32),
         _ => Err(no_such_year()),
@@ -133,7 +133,7 @@ pub fn calendar_parts(day: i32) -> (u32, u32, u32) {
 /// A date with an optional time and UTC offset, as `2020-07-30 10:08:22.123+08:00`. The date may use `/` or `.`,
 /// a `T` may stand for the space, and Db2's `2020-07-30-10.08.22` is understood. The offset is in seconds.
 #[inline(always)]
-pub fn parse_timestamp(text: &str) -> Result<(Timestamp, Option<i32>), Fault> {
+pub fn parse_timestamp(text: &str) -> Result<(Timestamp, Option<i32>), RecordError> {
     let mut rest = Cursor(text.as_bytes());
     let day = rest.date()?;
     let (second, nanos) = if rest.skip(b" Tt-") {
@@ -158,7 +158,7 @@ pub fn parse_timestamp(text: &str) -> Result<(Timestamp, Option<i32>), Fault> {
 
 /// Nanoseconds since midnight. Db2's `24:00:00` is midnight.
 #[inline]
-pub fn parse_time(text: &str) -> Result<i64, Fault> {
+pub fn parse_time(text: &str) -> Result<i64, RecordError> {
     let mut rest = Cursor(text.as_bytes());
     let (second, nanos) = rest.time()?;
     if !rest.0.is_empty() {
@@ -222,7 +222,7 @@ impl Cursor<'_> {
     }
 
     #[inline(always)]
-    fn date(&mut self) -> Result<i32, Fault> {
+    fn date(&mut self) -> Result<i32, RecordError> {
         let whole = self.0;
         let (year, month, day) = self.date_parts().ok_or_else(|| unknown_date(whole))?;
         match NaiveDate::from_ymd_opt(year as i32, month, day) {
@@ -247,7 +247,7 @@ impl Cursor<'_> {
 
     /// The second of the day, and its nanoseconds.
     #[inline(always)]
-    fn time(&mut self) -> Result<(u32, u32), Fault> {
+    fn time(&mut self) -> Result<(u32, u32), RecordError> {
         let (hour, minute, second) = match self.three_pairs(b':') {
             Some(parts) => parts,
             None => self.loose_time().ok_or_else(unknown_time)?,
@@ -262,7 +262,7 @@ impl Cursor<'_> {
             | (hour @ 24, minute @ 0, second @ 0, nanos @ 0) => {
                 Ok((hour * 3600 + minute * 60 + second, nanos))
             }
-            _ => Err(Fault::new("there is no such time of day")),
+            _ => Err(RecordError::new("there is no such time of day")),
         }
     }
 
@@ -313,8 +313,8 @@ impl Cursor<'_> {
 }
 
 #[cold]
-fn unknown_date(text: &[u8]) -> Fault {
-    Fault::new(
+fn unknown_date(text: &[u8]) -> RecordError {
+    RecordError::new(
         if text
             .iter()
             .all(|byte| byte.is_ascii_digit() || matches!(byte, b'-' | b'.'))
@@ -328,18 +328,18 @@ fn unknown_date(text: &[u8]) -> Fault {
 }
 
 #[cold]
-fn no_such_year() -> Fault {
-    Fault::new("the year is not between 1 and 9999")
+fn no_such_year() -> RecordError {
+    RecordError::new("the year is not between 1 and 9999")
 }
 
 #[cold]
-fn unknown_time() -> Fault {
-    Fault::new("the time is not written as 10:08:22 or 10:08:22.123")
+fn unknown_time() -> RecordError {
+    RecordError::new("the time is not written as 10:08:22 or 10:08:22.123")
 }
 
 #[cold]
-fn no_such_day(month: u32, day: u32) -> Fault {
-    Fault::new(match chrono::Month::try_from(month as u8) {
+fn no_such_day(month: u32, day: u32) -> RecordError {
+    RecordError::new(match chrono::Month::try_from(month as u8) {
         Ok(month) => format!("{} has no day {day}", month.name()),
         Err(_) => format!("there is no month {month}"),
     })

@@ -9,7 +9,7 @@ use crate::sink::Encoder;
 use crate::telemetry::escape_controls;
 use crate::value::json::Style;
 use crate::value::text::{Fraction, write_date, write_float, write_time, write_timestamp};
-use crate::value::{Arena, Cell, Fault, Field, Row, Type};
+use crate::value::{Arena, Cell, Field, RecordError, Row, Type};
 
 pub struct Boxes {
     names: Line,
@@ -29,8 +29,8 @@ impl Line {
     fn add(
         &mut self,
         may_be_any_text: bool,
-        write: impl FnOnce(&mut Vec<u8>) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        write: impl FnOnce(&mut Vec<u8>) -> Result<(), RecordError>,
+    ) -> Result<(), RecordError> {
         let start = self.text.len();
         write(&mut self.text)?;
         let mut width = self.text.len() - start;
@@ -95,7 +95,7 @@ impl Boxes {
 }
 
 impl Encoder for Boxes {
-    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, Fault> {
+    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, RecordError> {
         thread_local!(static VALUES: RefCell<Line> = RefCell::default());
         VALUES.with_borrow_mut(|values| {
             values.text.clear();
@@ -112,13 +112,13 @@ impl Encoder for Boxes {
     }
 }
 
-fn write_text(text: &str, out: &mut Vec<u8>) -> Result<(), Fault> {
+fn write_text(text: &str, out: &mut Vec<u8>) -> Result<(), RecordError> {
     out.extend_from_slice(text.as_bytes());
     Ok(())
 }
 
 #[inline]
-fn write_value(cell: Cell, ty: &Type, arena: &Arena, out: &mut Vec<u8>) -> Result<(), Fault> {
+fn write_value(cell: Cell, ty: &Type, arena: &Arena, out: &mut Vec<u8>) -> Result<(), RecordError> {
     match cell {
         Cell::Text(span) => return write_text(arena.text(span), out),
         Cell::Bytes(span) => {

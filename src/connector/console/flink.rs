@@ -4,7 +4,7 @@ use crate::sink::Encoder;
 use crate::telemetry::escape_controls;
 use crate::value::text::{Fraction, write_date, write_float, write_integer, write_time};
 use crate::value::time::NANOS_PER_SECOND;
-use crate::value::{Arena, Cell, Fault, Field, Row, RowKind, Type};
+use crate::value::{Arena, Cell, Field, RecordError, Row, RowKind, Type};
 
 pub struct FlinkLines {
     pub prefix: String,
@@ -12,7 +12,7 @@ pub struct FlinkLines {
 }
 
 impl Encoder for FlinkLines {
-    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, Fault> {
+    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, RecordError> {
         let start = out.len();
         out.extend_from_slice(self.prefix.as_bytes());
         write_row(row.tag.kind, row.cells, &self.fields, arena, out);

@@ -3,11 +3,11 @@
 use futures_util::future::LocalBoxFuture;
 
 use super::{Console, Form};
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::plan::{Column, ColumnChange, Destination, Table};
 use crate::sink::{Encoder, Follower, Placement, ShapeEncoder, Sink, Stamp};
 use crate::value::json::write_string;
-use crate::value::{Arena, Fault, Row};
+use crate::value::{Arena, RecordError, Row};
 
 struct Labelled {
     row: Box<dyn Encoder>,
@@ -22,7 +22,7 @@ impl Follower for Console {
         to: &'a Destination,
         shape: &'a Table,
         _: &'a Stamp,
-    ) -> LocalBoxFuture<'a, Result<Placement, Failure>> {
+    ) -> LocalBoxFuture<'a, Result<Placement, ServiceError>> {
         let name = format!("{}.{}", to.database, to.table);
         let (label, at) = match self.form {
             Form::Json => {
@@ -53,13 +53,13 @@ impl Follower for Console {
         _: &'a [ColumnChange],
         _: &'a str,
         _: &'a Stamp,
-    ) -> LocalBoxFuture<'a, Result<(), Failure>> {
+    ) -> LocalBoxFuture<'a, Result<(), ServiceError>> {
         Box::pin(std::future::ready(Ok(())))
     }
 }
 
 impl Encoder for Labelled {
-    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, Fault> {
+    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, RecordError> {
         let at = out.len() + self.at;
         self.row.encode(row, arena, out)?;
         out.splice(at..at, self.label.iter().copied());

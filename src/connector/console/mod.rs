@@ -11,14 +11,14 @@ use flink::FlinkLines;
 use futures_util::future::LocalBoxFuture;
 
 use super::{Connector, SinkConnector};
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::format::JsonWriter;
 use crate::plan::{Column, Environment, Table};
-use crate::settings::{Kind, Opt, Vocabulary};
+use crate::settings::{Kind, Opt, OptionSet};
 use crate::sink::{Buffering, Changes, Chunk, Encoder, Follower, Outcome, Sink, Writer};
 use crate::telemetry::PROGRESS;
 use crate::value::json::Style;
-use crate::value::{Arena, Fault, Field, Row, RowKind};
+use crate::value::{Arena, Field, RecordError, Row, RowKind};
 
 const PRINT: Opt = Opt::new("print", Kind::Flag, "`false` discards the rows.").default("true");
 const IDENTIFIER: Opt = Opt::new(
@@ -31,7 +31,7 @@ const STANDARD_ERROR: Opt =
 
 pub const STREAM: SinkConnector = Connector {
     names: &["stream-x"],
-    vocabulary: Vocabulary {
+    option_set: OptionSet {
         options: &[&[PRINT]],
         no_effect: &["sink.parallelism", "number-of-rows", "rows-per-second"],
     },
@@ -50,7 +50,7 @@ pub const STREAM: SinkConnector = Connector {
 
 pub const FLINK_PRINT: SinkConnector = Connector {
     names: &["print"],
-    vocabulary: Vocabulary {
+    option_set: OptionSet {
         options: &[&[IDENTIFIER, STANDARD_ERROR]],
         no_effect: &["sink.parallelism"],
     },
@@ -68,7 +68,7 @@ pub const FLINK_PRINT: SinkConnector = Connector {
 
 pub const BLACKHOLE: SinkConnector = Connector {
     names: &["blackhole"],
-    vocabulary: Vocabulary {
+    option_set: OptionSet {
         options: &[],
         no_effect: &["sink.parallelism"],
     },
@@ -152,7 +152,7 @@ impl Sink for Console {
         Some(self)
     }
 
-    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>> {
+    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>> {
         Box::pin(async {
             Ok(Box::new(Stream {
                 to_stderr: self.to_stderr,
@@ -172,7 +172,7 @@ impl Writer for Stream {
     fn write<'a>(
         &'a mut self,
         chunks: &'a [Chunk],
-    ) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
+    ) -> LocalBoxFuture<'a, Result<Outcome, ServiceError>> {
         // The lock keeps the rows of several sinks whole.
         let write = || {
             let mut stream: Box<dyn Write> = if self.to_stderr {
@@ -190,7 +190,7 @@ impl Writer for Stream {
         } else {
             write()
         };
-        let failure = |error| Failure::Fatal(format!("its output is closed or full: {error}"));
+        let failure = |error| ServiceError::Fatal(format!("its output is closed or full: {error}"));
         Box::pin(std::future::ready(
             written
                 .map(|()| Outcome::Durable(Vec::new()))
@@ -212,7 +212,7 @@ fn kind_name(kind: RowKind) -> &'static str {
 struct JsonLines(JsonWriter);
 
 impl Encoder for JsonLines {
-    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, Fault> {
+    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, RecordError> {
         let first_member = out.len() + 1;
         self.0.write(row.cells, arena, out)?;
         if row.tag.kind != RowKind::Insert {
@@ -234,7 +234,7 @@ impl Encoder for JsonLines {
 struct Discard;
 
 impl Encoder for Discard {
-    fn encode(&self, _: Row<'_>, _: &Arena, _: &mut Vec<u8>) -> Result<usize, Fault> {
+    fn encode(&self, _: Row<'_>, _: &Arena, _: &mut Vec<u8>) -> Result<usize, RecordError> {
         Ok(0)
     }
 }

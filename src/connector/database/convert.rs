@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::{Stored, Value};
 use crate::lookup::unpadded;
 use crate::value::read::from_text;
-use crate::value::{Arena, Cell, Fault, Field, Type, text};
+use crate::value::{Arena, Cell, Field, RecordError, Type, text};
 
 /// The fault names the column and the value.
 #[inline]
@@ -14,17 +14,22 @@ pub fn read_column(
     stored: Stored,
     field: &Field,
     arena: &mut Arena,
-) -> Result<Cell, Fault> {
+) -> Result<Cell, RecordError> {
     let value = match (value, stored) {
         (Value::Text(bytes), Stored::Text { padded: true, .. }) => Value::Text(unpadded(bytes)),
         _ => value,
     };
     read(value, stored, &field.ty, arena)
-        .map_err(|fault| fault.in_column(&field.name, &field.ty, &shown(value)))
+        .map_err(|error| error.in_column(&field.name, &field.ty, &shown(value)))
 }
 
 #[inline]
-pub fn read(value: Value, stored: Stored, ty: &Type, arena: &mut Arena) -> Result<Cell, Fault> {
+pub fn read(
+    value: Value,
+    stored: Stored,
+    ty: &Type,
+    arena: &mut Arena,
+) -> Result<Cell, RecordError> {
     match (value, ty) {
         (Value::Null, _) => Ok(Cell::Null),
         (Value::Int(value), _)
@@ -41,19 +46,19 @@ pub fn read(value: Value, stored: Stored, ty: &Type, arena: &mut Arena) -> Resul
             Ok(arena.add_bytes(bytes))
         }
         (Value::Int(_) | Value::Float(_) | Value::Double(_), _) if ty.is_binary() => {
-            Err(Fault::new("it is a number"))
+            Err(RecordError::new("it is a number"))
         }
         _ => from_text(&as_text(value, stored)?, ty, arena),
     }
 }
 
 #[inline]
-pub fn as_text<'a>(value: Value<'a>, stored: Stored) -> Result<Cow<'a, str>, Fault> {
+pub fn as_text<'a>(value: Value<'a>, stored: Stored) -> Result<Cow<'a, str>, RecordError> {
     let mut written = Vec::new();
     match value {
         Value::Text(bytes) | Value::Bytes(bytes) => {
             let text = std::str::from_utf8(bytes)
-                .map_err(|_| Fault::new("it is not UTF-8; declare the column BYTES"))?;
+                .map_err(|_| RecordError::new("it is not UTF-8; declare the column BYTES"))?;
             return Ok(match stored {
                 // IBM's driver writes a decimal comma in some territories.
                 Stored::Decimal { .. } | Stored::Number if text.contains(',') => {
@@ -71,7 +76,7 @@ pub fn as_text<'a>(value: Value<'a>, stored: Stored) -> Result<Cow<'a, str>, Fau
             });
         }
         Value::TooLong(limit) => {
-            return Err(Fault::new(format!(
+            return Err(RecordError::new(format!(
                 "it is longer than lookup.max-value-size ({limit} bytes)"
             )));
         }
@@ -171,7 +176,7 @@ mod tests {
         let written =
             cell.and_then(|cell| Style::default().write(cell, &field.ty, &arena, &mut out));
         written.map_or_else(
-            |fault| fault.to_string(),
+            |error| error.to_string(),
             |()| String::from_utf8(out).unwrap(),
         )
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Dialect;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::lookup::{Comparison, Trouble};
 
 pub trait Driver: Send + Sync {
@@ -43,7 +43,7 @@ pub trait Connection {
     ) -> Result<(), Error>;
 }
 
-pub type VisitRow<'a> = dyn FnMut(&[Value]) -> Result<(), Failure> + 'a;
+pub type VisitRow<'a> = dyn FnMut(&[Value]) -> Result<(), ServiceError> + 'a;
 
 #[derive(Debug)]
 pub enum Error {
@@ -52,9 +52,9 @@ pub enum Error {
     Other(Trouble),
 }
 
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        Self::Other(failure.into())
+impl From<ServiceError> for Error {
+    fn from(error: ServiceError) -> Self {
+        Self::Other(error.into())
     }
 }
 

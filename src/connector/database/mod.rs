@@ -20,7 +20,7 @@ use self::query::Queries;
 use self::session::DatabaseSession;
 use crate::lookup::{Mode, Session, Table, Trouble};
 use crate::plan;
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::value::Field;
 
 pub struct DatabaseTable {
@@ -35,19 +35,19 @@ struct Declared {
 }
 
 impl DatabaseTable {
-    pub fn new(lookup: &plan::Lookup, driver: Box<dyn Driver>) -> Result<Self, Mistake> {
+    pub fn new(lookup: &plan::Lookup, driver: Box<dyn Driver>) -> Result<Self, ConfigError> {
         let mut in_use = lookup
             .keys
             .iter()
             .chain(&lookup.columns)
             .map(|index| &lookup.table.columns[*index]);
         if let Some(column) = in_use.find(|column| column.ty.is_nested()) {
-            return Err(Mistake::new(format!(
+            return Err(ConfigError::new(format!(
                 "a database cannot fill the column `{}` {}",
                 column.name, column.ty
             ))
             .help("declare it STRING, and take it apart with JSON_VALUE or JSON_QUERY")
-            .at(column.place.clone()));
+            .at(column.span.clone()));
         }
         let declared = Declared {
             keys: lookup.fields(&lookup.keys),

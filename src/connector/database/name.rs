@@ -1,6 +1,6 @@
 use super::Dialect;
 use super::options::{SCHEMA, TABLE_NAME};
-use crate::settings::{Mistake, Options};
+use crate::settings::{ConfigError, Options};
 
 /// A table's name, with its schema if one is given.
 #[derive(Clone, Debug)]
@@ -13,14 +13,14 @@ enum Part {
 }
 
 impl TableName {
-    pub fn read(options: &Options) -> Result<Self, Mistake> {
+    pub fn read(options: &Options) -> Result<Self, ConfigError> {
         let mut name = Self::parse(&options.get::<String>(&TABLE_NAME)?);
         if let Some(schema) = options
             .maybe::<String>(&SCHEMA)?
             .filter(|schema| !schema.trim().is_empty())
         {
             if name.has_schema() {
-                return Err(options.mistake(&SCHEMA, "`table-name` names a schema already"));
+                return Err(options.error(&SCHEMA, "`table-name` names a schema already"));
             }
             name.0.splice(..0, Self::parse(&schema).0);
         }
@@ -29,9 +29,7 @@ impl TableName {
             .iter()
             .any(|(Part::Plain(part) | Part::Quoted(part))| part.is_empty() || part.contains('\0'))
         {
-            return Err(
-                options.mistake(&TABLE_NAME, "`table-name` must be `NAME` or `SCHEMA.NAME`")
-            );
+            return Err(options.error(&TABLE_NAME, "`table-name` must be `NAME` or `SCHEMA.NAME`"));
         }
         Ok(name)
     }

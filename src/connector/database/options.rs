@@ -1,6 +1,6 @@
 //! The options that every database lookup has.
 
-use crate::settings::{Kind, Mistake, Opt, Options};
+use crate::settings::{ConfigError, Kind, Opt, Options};
 
 pub const URL: Opt = Opt::new(
     "url",
@@ -42,10 +42,10 @@ pub const OPTIONS: &[Opt] = &[
     MAX_VALUE_SIZE,
 ];
 
-pub fn max_value_size(options: &Options) -> Result<usize, Mistake> {
+pub fn max_value_size(options: &Options) -> Result<usize, ConfigError> {
     match options.get(&MAX_VALUE_SIZE)? {
         size @ 1024..=crate::value::Arena::MAX_VALUE_BYTES => Ok(size),
-        _ => Err(options.mistake(
+        _ => Err(options.error(
             &MAX_VALUE_SIZE,
             "`lookup.max-value-size` must be from 1kb to 64mb",
         )),

@@ -6,10 +6,10 @@ use super::convert::{as_text, narrowing, read_column};
 use super::keys::{self, Rule};
 use super::query::{LIST_SIZES, Queries, UNION_SIZES};
 use super::{Column, Connection, Declared, Driver, Error, Parameter, Stored, Value};
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::lookup::{Comparison, Findings, Found, Session, Trouble, Visit};
 use crate::settings::nearest;
-use crate::value::{Arena, Cell, Fault, Field, Rows};
+use crate::value::{Arena, Cell, Field, RecordError, Rows};
 
 pub struct DatabaseSession {
     connection: Box<dyn Connection>,
@@ -261,12 +261,12 @@ impl Session for DatabaseSession {
 }
 
 /// Which query of a union a row comes from.
-fn branch_of(row: &[Value]) -> Result<usize, Failure> {
+fn branch_of(row: &[Value]) -> Result<usize, ServiceError> {
     let number = match row.last() {
         Some(Value::Int(number)) => usize::try_from(*number).ok(),
         other => other.and_then(|value| as_text(*value, Stored::Other).ok()?.parse().ok()),
     };
-    number.ok_or_else(|| Failure::Fatal("the database's answer has an unexpected form".into()))
+    number.ok_or_else(|| ServiceError::Fatal("the database's answer has an unexpected form".into()))
 }
 
 /// The first spelling that names a table, and that table's columns.
@@ -351,7 +351,7 @@ impl RowReader {
         let read = columns.try_for_each(|((cell, field), (place, stored))| {
             let value = row
                 .get(*place)
-                .ok_or_else(|| Fault::new("the database left out a column"))?;
+                .ok_or_else(|| RecordError::new("the database left out a column"))?;
             read_column(*value, *stored, field, &mut self.arena).map(|read| *cell = read)
         });
         Found {

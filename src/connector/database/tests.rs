@@ -1,7 +1,7 @@
 //! What only a real Db2 does: it fails a whole query for a key that has too many bytes for its column.
 
 use super::*;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::lookup::Comparison;
 use crate::value::{Arena, Cell, RowKind, RowTag, Rows, Type};
 
@@ -97,7 +97,7 @@ fn found(asked: &[&str]) -> Result<Vec<String>, Trouble> {
     };
     DatabaseSession::open(&FourBytes, Arc::new(declared))?.fetch(&keys, &arena, &mut |row| {
         let [Cell::Text(key)] = row.key else {
-            return Err(Failure::Fatal("no key".into()));
+            return Err(ServiceError::Fatal("no key".into()));
         };
         found.push(row.arena.text(*key).to_owned());
         Ok(())

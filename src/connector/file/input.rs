@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::format::MAX_PAYLOAD_BYTES;
 use crate::source::{Intake, Routes, Source};
 use crate::value::{Partition, Record};
@@ -39,10 +39,13 @@ impl Source for Inputs {
         })
     }
 
-    fn run(self: Box<Self>, mut intake: Intake) -> Result<(), Failure> {
+    fn run(self: Box<Self>, mut intake: Intake) -> Result<(), ServiceError> {
         let read = self.0.iter().try_for_each(|input| {
             let failure = |error| {
-                Failure::Misconfigured(format!("cannot read {}: {error}", input.path.display()))
+                ServiceError::Misconfigured(format!(
+                    "cannot read {}: {error}",
+                    input.path.display()
+                ))
             };
             input.feed(&mut intake).map_err(failure)
         });

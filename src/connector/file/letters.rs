@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use futures_util::future::LocalBoxFuture;
 
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::sink::{Buffering, Changes, Chunk, Encoder, Outcome, Sink, Writer};
-use crate::value::{Arena, Fault, Row};
+use crate::value::{Arena, RecordError, Row};
 
 /// Appends to the file, or writes to stderr where there is none.
 pub struct LetterFile(pub Option<PathBuf>);
@@ -42,13 +42,13 @@ impl Sink for LetterFile {
         Box::new(Self(None))
     }
 
-    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>> {
+    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>> {
         let file = self.0.as_deref().map_or_else(
             || io::stderr().as_fd().try_clone_to_owned().map(File::from),
             open_to_append,
         );
         let failure = |error| {
-            Failure::Misconfigured(format!(
+            ServiceError::Misconfigured(format!(
                 "cannot open {}: {error}",
                 self.0.clone().unwrap_or_default().display()
             ))
@@ -61,8 +61,8 @@ impl Sink for LetterFile {
 }
 
 impl Encoder for LetterFile {
-    fn encode(&self, _: Row<'_>, _: &Arena, _: &mut Vec<u8>) -> Result<usize, Fault> {
-        Err(Fault::new("a dead-letter file takes no rows"))
+    fn encode(&self, _: Row<'_>, _: &Arena, _: &mut Vec<u8>) -> Result<usize, RecordError> {
+        Err(RecordError::new("a dead-letter file takes no rows"))
     }
 }
 
@@ -109,10 +109,10 @@ impl Writer for Appender {
     fn write<'a>(
         &'a mut self,
         chunks: &'a [Chunk],
-    ) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
+    ) -> LocalBoxFuture<'a, Result<Outcome, ServiceError>> {
         let written = self
             .append(chunks)
-            .map_err(|error| Failure::Fatal(format!("cannot write: {error}")));
+            .map_err(|error| ServiceError::Fatal(format!("cannot write: {error}")));
         Box::pin(std::future::ready(
             written.map(|()| Outcome::Durable(Vec::new())),
         ))

@@ -5,14 +5,14 @@ use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use crate::connector::LookupConnector;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::format::{JsonReader, Leniency, objects};
 use crate::lookup::{
     Comparison, Findings, Found, Lookup, Mode, Policy, Session, Table, Trouble, Visit, policy,
 };
 use crate::plan;
-use crate::settings::{Kind, Opt, Vocabulary};
-use crate::value::{Arena, Cell, Fault, Field, Rows};
+use crate::settings::{Kind, Opt, OptionSet};
+use crate::value::{Arena, Cell, Field, RecordError, Rows};
 
 const PATH: Opt = Opt::new(
     "path",
@@ -26,7 +26,7 @@ const MAX_LINE_BYTES: u64 = 64 << 20;
 
 pub const FILESYSTEM: LookupConnector = LookupConnector {
     names: &["filesystem"],
-    vocabulary: Vocabulary {
+    option_set: OptionSet {
         options: &[
             &[PATH, FORMAT, policy::CACHE_TYPE.default("ALL")],
             policy::OPTIONS,
@@ -37,7 +37,7 @@ pub const FILESYSTEM: LookupConnector = LookupConnector {
         let path: String = options.get(&PATH)?;
         let path = path.strip_prefix("file://").unwrap_or(&path);
         if path.contains("://") {
-            return Err(options.mistake(&PATH, "`path` must name a local file"));
+            return Err(options.error(&PATH, "`path` must name a local file"));
         }
         let table = JsonLines::new(lookup, Content::File(path.into()), &Comparison::Exact);
         Ok(Lookup::new(
@@ -166,30 +166,33 @@ impl Session for JsonLines {
             let length = io::Read::take(&mut lines, MAX_LINE_BYTES)
                 .read_until(b'\n', &mut line)
                 .map_err(unreadable)?;
-            let located = |fault: Fault| fault.within(format_args!("{} line {number}", self.name));
-            let broken = |fault| {
+            let located =
+                |error: RecordError| error.within(format_args!("{} line {number}", self.name));
+            let broken = |error| {
                 Trouble::Refused(format!(
                     "{}; each line must hold one JSON object",
-                    located(fault)
+                    located(error)
                 ))
             };
             match length as u64 {
                 0 => break,
                 MAX_LINE_BYTES => {
-                    return Err(broken(Fault::new("it is longer than the limit of 64 MiB")));
+                    return Err(broken(RecordError::new(
+                        "it is longer than the limit of 64 MiB",
+                    )));
                 }
                 _ => {}
             }
             let text = JsonReader::text(&line).map_err(broken)?;
-            let mut visited: Result<(), Failure> = Ok(());
+            let mut visited: Result<(), ServiceError> = Ok(());
             let read = |object| {
                 arena.clear();
                 key.fill(Cell::Null);
                 cells.fill(Cell::Null);
-                if let Err(fault) = keys.read_object(object, &mut key, &mut arena) {
+                if let Err(error) = keys.read_object(object, &mut key, &mut arena) {
                     syntax.read_object(object, &mut [], &mut arena)?;
                     bad_keys += 1;
-                    first_bad_key.get_or_insert_with(|| located(fault));
+                    first_bad_key.get_or_insert_with(|| located(error));
                 } else if visited.is_ok() {
                     let cells = columns
                         .read_object(object, &mut cells, &mut arena)
@@ -207,9 +210,9 @@ impl Session for JsonLines {
             }
             visited?;
         }
-        if let Some(fault) = first_bad_key {
+        if let Some(error) = first_bad_key {
             tracing::warn!(
-                "rows whose key cannot be read match nothing ({bad_keys} in all): {fault}"
+                "rows whose key cannot be read match nothing ({bad_keys} in all): {error}"
             );
         }
         Ok(())

@@ -3,7 +3,7 @@
 use super::Group;
 use super::options::GROUP_ID;
 use super::subscription::Subscription;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 
 impl Group {
     /// Lines for `check`.
@@ -46,7 +46,7 @@ impl Group {
     }
 
     /// For `check --connect`: finds the topics and the group's offsets, and changes nothing.
-    pub fn verify(&self) -> Result<Vec<String>, Failure> {
+    pub fn verify(&self) -> Result<Vec<String>, ServiceError> {
         let cluster = self.connect()?;
         let partitions = cluster.briefly(|timeout| self.partitions(&cluster, timeout))?;
         let mut lines = Vec::new();

@@ -14,7 +14,7 @@ use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 use super::listener::{Listener, Rebalance};
 use super::native;
 use super::subscription::Position;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::value::Partition;
 
 pub type Partitions = BTreeSet<Partition>;
@@ -30,7 +30,7 @@ pub struct Cluster {
 
 impl Cluster {
     /// An event unparks the calling thread.
-    pub fn connect(config: &ClientConfig) -> Result<Self, Failure> {
+    pub fn connect(config: &ClientConfig) -> Result<Self, ServiceError> {
         let mut consumer: BaseConsumer<_> = config
             .create_with_context(Listener::new(config))
             .map_err(not_created)?;
@@ -47,11 +47,11 @@ impl Cluster {
     }
 
     /// Hands the waiting events to the listener. That also keeps the membership alive.
-    pub fn serve(&self) -> Result<(), Failure> {
+    pub fn serve(&self) -> Result<(), ServiceError> {
         // Bounded, since a consumer that has closed leaves its last events where they are.
         for _ in 0..1000 {
             if let Some(Ok(_)) = self.consumer.poll(Duration::ZERO) {
-                return Err(Failure::Fatal(
+                return Err(ServiceError::Fatal(
                     "a record came outside the record queue".into(),
                 ));
             }
@@ -64,15 +64,22 @@ impl Cluster {
     }
 
     /// For a command that asks and ends: a refused login comes back at once, and an outage after some seconds.
-    pub fn briefly<T>(&self, ask: impl Fn(Duration) -> Result<T, Failure>) -> Result<T, Failure> {
+    pub fn briefly<T>(
+        &self,
+        ask: impl Fn(Duration) -> Result<T, ServiceError>,
+    ) -> Result<T, ServiceError> {
         briefly(|timeout| self.serve().and_then(|()| ask(timeout)))
     }
 
-    pub fn partitions_of(&self, topic: &str, timeout: Duration) -> Result<Partitions, Failure> {
+    pub fn partitions_of(
+        &self,
+        topic: &str,
+        timeout: Duration,
+    ) -> Result<Partitions, ServiceError> {
         partitions_of(self.consumer.client(), self.listener(), topic, timeout)
     }
 
-    pub fn all_partitions(&self, timeout: Duration) -> Result<Partitions, Failure> {
+    pub fn all_partitions(&self, timeout: Duration) -> Result<Partitions, ServiceError> {
         let metadata = self.consumer.fetch_metadata(None, timeout);
         let metadata =
             metadata.map_err(|error| self.listener().explain("list the topics", &error))?;
@@ -84,7 +91,7 @@ impl Cluster {
         &self,
         partitions: &Partitions,
         timeout: Duration,
-    ) -> Result<Offsets, Failure> {
+    ) -> Result<Offsets, ServiceError> {
         if partitions.is_empty() {
             return Ok(Offsets::new());
         }
@@ -102,7 +109,7 @@ impl Cluster {
         partitions: &Partitions,
         position: &Position,
         timeout: Duration,
-    ) -> Result<Offsets, Failure> {
+    ) -> Result<Offsets, ServiceError> {
         let wanted = match position {
             _ if partitions.is_empty() => return Ok(Offsets::new()),
             Position::Earliest => Offset::Beginning,
@@ -125,7 +132,7 @@ impl Cluster {
             .iter()
             .find(|partition| !offsets.contains_key(partition))
         {
-            Some(partition) => Err(Failure::Outage(format!(
+            Some(partition) => Err(ServiceError::Outage(format!(
                 "the brokers give no offset for {partition}"
             ))),
             None => Ok(offsets),
@@ -137,7 +144,7 @@ impl Cluster {
         &self,
         offsets: &Offsets,
         give_up: impl Fn() -> bool,
-    ) -> Result<bool, Failure> {
+    ) -> Result<bool, ServiceError> {
         let explain = |error| self.listener().explain("commit the offsets", &error);
         native::start_commit(self.consumer.client(), &list_of(offsets)).map_err(explain)?;
         while !give_up() {
@@ -159,7 +166,7 @@ impl Cluster {
             }
             thread::park_timeout(NAP);
         }
-        Err(Failure::Outage("no answer to a commit".into()))
+        Err(ServiceError::Outage("no answer to a commit".into()))
     }
 
     /// Leaves the group, if that can be done by `deadline`.
@@ -206,8 +213,8 @@ impl Drop for Cluster {
     }
 }
 
-pub fn not_created(error: KafkaError) -> Failure {
-    Failure::Misconfigured(match error {
+pub fn not_created(error: KafkaError) -> ServiceError {
+    ServiceError::Misconfigured(match error {
         // The error's own text would show the value.
         KafkaError::ClientConfig(_, why, ..) | KafkaError::ClientCreation(why) => {
             format!("Kafka's client: {why}")
@@ -216,9 +223,9 @@ pub fn not_created(error: KafkaError) -> Failure {
     })
 }
 
-pub fn fatal_error(client: &Client<impl ClientContext>) -> Result<(), Failure> {
+pub fn fatal_error(client: &Client<impl ClientContext>) -> Result<(), ServiceError> {
     client.fatal_error().map_or(Ok(()), |(code, reason)| {
-        Err(Failure::Fatal(format!("{code}: {reason}")))
+        Err(ServiceError::Fatal(format!("{code}: {reason}")))
     })
 }
 
@@ -227,10 +234,10 @@ pub fn timeout_of_attempt(attempt: u32) -> Duration {
     Duration::from_millis(500 << attempt.min(3))
 }
 
-pub fn briefly<T>(ask: impl Fn(Duration) -> Result<T, Failure>) -> Result<T, Failure> {
+pub fn briefly<T>(ask: impl Fn(Duration) -> Result<T, ServiceError>) -> Result<T, ServiceError> {
     for attempt in 0..3 {
         match ask(timeout_of_attempt(attempt)) {
-            Err(Failure::Outage(_)) => thread::sleep(NAP * (attempt + 1)),
+            Err(ServiceError::Outage(_)) => thread::sleep(NAP * (attempt + 1)),
             answer => return answer,
         }
     }
@@ -242,7 +249,7 @@ pub fn partitions_of(
     listener: &Listener,
     topic: &str,
     timeout: Duration,
-) -> Result<Partitions, Failure> {
+) -> Result<Partitions, ServiceError> {
     let explain = |error| listener.explain(&format!("find topic `{topic}`"), &error);
     let metadata = client
         .fetch_metadata(Some(topic), timeout)
@@ -259,7 +266,7 @@ pub fn partitions_of(
             let near =
                 crate::settings::nearest(topic, all.topics().iter().map(MetadataTopic::name));
             let hint = near.map_or(String::new(), |near| format!("; did you mean `{near}`?"));
-            Err(Failure::Misconfigured(format!(
+            Err(ServiceError::Misconfigured(format!(
                 "topic `{topic}` does not exist{hint}"
             )))
         }
@@ -275,13 +282,16 @@ fn listed(topic: &MetadataTopic) -> impl Iterator<Item = Partition> {
     })
 }
 
-fn specific(partitions: &Partitions, offsets: &BTreeMap<i32, i64>) -> Result<Offsets, Failure> {
+fn specific(
+    partitions: &Partitions,
+    offsets: &BTreeMap<i32, i64>,
+) -> Result<Offsets, ServiceError> {
     let find = |(number, offset): (&i32, &i64)| match partitions
         .iter()
         .find(|partition| partition.number == *number)
     {
         Some(partition) => Ok((partition.clone(), *offset)),
-        None => Err(Failure::Misconfigured(format!(
+        None => Err(ServiceError::Misconfigured(format!(
             "an offset is given for partition {number}, which does not exist"
         ))),
     };

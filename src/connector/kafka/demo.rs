@@ -7,7 +7,7 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use super::native;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 
 /// Listens on loopback for as long as it lives.
 pub struct Broker {
@@ -21,9 +21,9 @@ impl Broker {
         topic: &str,
         partitions: i32,
         records: impl Iterator<Item = &'a str>,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, ServiceError> {
         Self::fill(topic, partitions, records)
-            .map_err(|error| Failure::Fatal(format!("the demo's broker: {error}")))
+            .map_err(|error| ServiceError::Fatal(format!("the demo's broker: {error}")))
     }
 
     fn fill<'a>(

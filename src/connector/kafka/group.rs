@@ -8,9 +8,9 @@ use super::properties::{Properties, Role};
 use super::sink::{PRODUCER, TopicSink};
 use super::source::GroupSource;
 use super::subscription::{Position, Subscription, Topics, topic_name};
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::plan::{Environment, Table};
-use crate::settings::{Mistake, Options};
+use crate::settings::{ConfigError, Options};
 use crate::sink::Sink;
 use crate::source::Source;
 
@@ -71,7 +71,7 @@ const CONSUMER: Role = Role {
 
 #[derive(Clone)]
 pub struct Group {
-    pub(super) id: Result<String, Mistake>,
+    pub(super) id: Result<String, ConfigError>,
     pub(super) properties: Properties,
     /// The same properties, as the producer of dead letters takes them.
     producer: Properties,
@@ -93,7 +93,7 @@ pub(super) struct Policy {
 pub fn configure_groups(
     tables: &[(&Table, &Options)],
     workers: usize,
-) -> Result<Vec<Group>, Mistake> {
+) -> Result<Vec<Group>, ConfigError> {
     let mut groups: Vec<Group> = Vec::new();
     for (source, (table, options)) in tables.iter().enumerate() {
         let new = Group::configure(
@@ -108,7 +108,7 @@ pub fn configure_groups(
         match groups.iter_mut().find(is_same) {
             Some(group) => group.merge(new).map_err(|why| {
                 options
-                    .mistake(&GROUP_ID, why)
+                    .error(&GROUP_ID, why)
                     .help("make them agree, or give each table a group of its own")
             })?,
             None => groups.push(new),
@@ -122,12 +122,12 @@ impl Group {
         subscription: Subscription,
         options: &Options,
         workers: usize,
-    ) -> Result<Self, Mistake> {
+    ) -> Result<Self, ConfigError> {
         let id = options
             .get::<String>(&GROUP_ID)
             .and_then(|id| match id.trim() {
                 "" => Err(options
-                    .mistake(&GROUP_ID, format!("`{}` is empty", GROUP_ID.name))
+                    .error(&GROUP_ID, format!("`{}` is empty", GROUP_ID.name))
                     .help(GROUP_ID.doc)),
                 _ => Ok(id),
             });
@@ -146,7 +146,7 @@ impl Group {
                 }),
         };
         if !(1..=3600).contains(&policy.session_timeout.as_secs()) {
-            return Err(options.mistake(
+            return Err(options.error(
                 &SESSION_TIMEOUT,
                 "the session timeout must be from a second to an hour",
             ));
@@ -251,7 +251,7 @@ impl Group {
         Duration::from_millis(millis as u64).max(self.policy.session_timeout)
     }
 
-    pub(super) fn connect(&self) -> Result<Cluster, Failure> {
+    pub(super) fn connect(&self) -> Result<Cluster, ServiceError> {
         let Policy {
             kip_848,
             session_timeout,
@@ -307,7 +307,7 @@ impl Group {
         &self,
         cluster: &Cluster,
         timeout: Duration,
-    ) -> Result<Partitions, Failure> {
+    ) -> Result<Partitions, ServiceError> {
         let mut partitions = Partitions::new();
         for subscription in &self.subscriptions {
             if let Topics::Named(names) = &subscription.topics {
@@ -324,7 +324,7 @@ impl Group {
         &self,
         cluster: &Cluster,
         timeout: Duration,
-    ) -> Result<Partitions, Failure> {
+    ) -> Result<Partitions, ServiceError> {
         if self
             .subscriptions
             .iter()
@@ -344,13 +344,13 @@ impl Group {
     }
 
     /// Dead letters that the job read again would pass for records.
-    pub fn check_dead_letter_topic(&self, topic: &str) -> Result<(), Mistake> {
-        let topic =
-            topic_name(topic).map_err(|why| Mistake::new(format!("dead-letter.topic: {why}")))?;
+    pub fn check_dead_letter_topic(&self, topic: &str) -> Result<(), ConfigError> {
+        let topic = topic_name(topic)
+            .map_err(|why| ConfigError::new(format!("dead-letter.topic: {why}")))?;
         let Some(Subscription { table, .. }) = self.subscription_to(&topic) else {
             return Ok(());
         };
-        Err(Mistake::new(format!(
+        Err(ConfigError::new(format!(
             "table `{table}` reads `{topic}`, which is also dead-letter.topic"
         ))
         .help("choose a topic that the job does not read"))
@@ -365,7 +365,7 @@ impl Group {
         self,
         until_end: bool,
         environment: &Environment,
-    ) -> Result<Box<dyn Source>, Mistake> {
+    ) -> Result<Box<dyn Source>, ConfigError> {
         self.id()?;
         let keeps_headers = environment.has_dead_letters
             || self.subscriptions.iter().any(|table| table.reads_headers);

@@ -12,7 +12,7 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
 
 use super::cluster::{Offsets, Partitions, offsets_in, partitions_in};
-use crate::failure::Failure;
+use crate::error::ServiceError;
 
 pub enum Rebalance {
     Assign(Partitions),
@@ -24,7 +24,7 @@ pub struct Listener {
     /// The user has set `properties.debug`.
     verbose: bool,
     last_error: Mutex<Option<String>>,
-    failure: OnceLock<Failure>,
+    failure: OnceLock<ServiceError>,
     pub rebalances: Mutex<VecDeque<Rebalance>>,
     pub commits: Mutex<VecDeque<KafkaResult<Offsets>>>,
     /// By the index that each record was sent with.
@@ -48,7 +48,7 @@ impl Listener {
     }
 
     /// Fails if an error has come that no retry can mend.
-    pub fn check(&self) -> Result<(), Failure> {
+    pub fn check(&self) -> Result<(), ServiceError> {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
@@ -62,20 +62,22 @@ impl Listener {
     }
 
     /// A failed request says little more than "timed out". The cause has come as an event.
-    pub fn explain(&self, doing: &str, error: &KafkaError) -> Failure {
+    pub fn explain(&self, doing: &str, error: &KafkaError) -> ServiceError {
         let code = error.rdkafka_error_code();
         let what = code.map_or(error.to_string(), |code| code.to_string());
         match classify(
             code.unwrap_or(Code::Fail),
             &format!("cannot {doing} at {}: {what}", self.servers),
         ) {
-            Failure::Outage(what) => self.check().err().unwrap_or_else(|| {
+            ServiceError::Outage(what) => self.check().err().unwrap_or_else(|| {
                 match self.recent_error() {
-                    Some(cause) if cause.contains("closed by peer") => Failure::Outage(format!(
-                        "{what}: {cause}; if that goes on, check `properties.security.protocol`"
-                    )),
-                    Some(cause) => Failure::Outage(format!("{what}: {cause}")),
-                    None => Failure::Outage(what),
+                    Some(cause) if cause.contains("closed by peer") => {
+                        ServiceError::Outage(format!(
+                            "{what}: {cause}; if that goes on, check `properties.security.protocol`"
+                        ))
+                    }
+                    Some(cause) => ServiceError::Outage(format!("{what}: {cause}")),
+                    None => ServiceError::Outage(what),
                 }
             }),
             failure => failure,
@@ -83,7 +85,7 @@ impl Listener {
     }
 }
 
-pub fn classify(code: Code, reason: &str) -> Failure {
+pub fn classify(code: Code, reason: &str) -> ServiceError {
     let is_misconfigured = match code {
         // These also come when a connection breaks during its handshake.
         Code::Authentication => !reason.contains("Local: "),
@@ -103,14 +105,14 @@ pub fn classify(code: Code, reason: &str) -> Failure {
         | Code::UnsupportedVersion
         | Code::InvalidTopic => true,
         Code::Fatal | Code::FencedInstanceId | Code::UnreleasedInstanceId => {
-            return Failure::Fatal(reason.to_owned());
+            return ServiceError::Fatal(reason.to_owned());
         }
         _ => false,
     };
     if is_misconfigured {
-        Failure::Misconfigured(reason.to_owned())
+        ServiceError::Misconfigured(reason.to_owned())
     } else {
-        Failure::Outage(reason.to_owned())
+        ServiceError::Outage(reason.to_owned())
     }
 }
 
@@ -136,8 +138,8 @@ impl ClientContext for Listener {
         let code = error.rdkafka_error_code().unwrap_or(Code::Fail);
         match classify(code, reason) {
             // It follows the error that has the cause.
-            Failure::Outage(_) if code == Code::AllBrokersDown => {}
-            Failure::Outage(reason) => *self.last_error.lock().unwrap() = Some(reason),
+            ServiceError::Outage(_) if code == Code::AllBrokersDown => {}
+            ServiceError::Outage(reason) => *self.last_error.lock().unwrap() = Some(reason),
             failure => drop(self.failure.set(failure)),
         }
     }

@@ -17,6 +17,6 @@ mod tests;
 
 pub use group::{Group, configure_groups};
 pub use offsets::{GroupOffsets, Standing};
-pub use options::{SOURCE_NAMES, SOURCE_VOCABULARY};
+pub use options::{SOURCE_NAMES, SOURCE_OPTIONS};
 pub use sink::{SINK, UPSERT_SINK};
 pub use subscription::Position;

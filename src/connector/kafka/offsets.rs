@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use super::Group;
 use super::cluster::{Cluster, Offsets, Partitions};
 use super::subscription::Position;
-use crate::failure::Failure;
-use crate::settings::Mistake;
+use crate::error::ServiceError;
+use crate::settings::ConfigError;
 use crate::value::Partition;
 
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -35,11 +35,11 @@ pub struct GroupOffsets {
 }
 
 impl Group {
-    pub fn id(&self) -> Result<&str, Mistake> {
-        self.id.as_deref().map_err(Mistake::clone)
+    pub fn id(&self) -> Result<&str, ConfigError> {
+        self.id.as_deref().map_err(ConfigError::clone)
     }
 
-    pub fn offsets(&self) -> Result<GroupOffsets, Failure> {
+    pub fn offsets(&self) -> Result<GroupOffsets, ServiceError> {
         let mut group = self.clone();
         group.policy.kip_848 = false;
         let cluster = group.connect()?;
@@ -57,7 +57,7 @@ impl GroupOffsets {
         self.group.name()
     }
 
-    pub fn standings(&self) -> Result<BTreeMap<Partition, Standing>, Failure> {
+    pub fn standings(&self) -> Result<BTreeMap<Partition, Standing>, ServiceError> {
         let committed = self
             .cluster
             .briefly(|timeout| self.cluster.committed(&self.partitions, timeout))?;
@@ -76,13 +76,13 @@ impl GroupOffsets {
         Ok(self.partitions.iter().map(standing).collect())
     }
 
-    pub fn at(&self, position: &Position) -> Result<Offsets, Failure> {
+    pub fn at(&self, position: &Position) -> Result<Offsets, ServiceError> {
         self.cluster
             .briefly(|timeout| self.cluster.offsets_at(&self.partitions, position, timeout))
     }
 
     /// The broker refuses this while the group has members.
-    pub fn move_to(&self, offsets: &Offsets) -> Result<(), Failure> {
+    pub fn move_to(&self, offsets: &Offsets) -> Result<(), ServiceError> {
         let deadline = Instant::now() + COMMIT_TIMEOUT;
         if offsets.is_empty()
             || self
@@ -91,7 +91,7 @@ impl GroupOffsets {
         {
             return Ok(());
         }
-        Err(Failure::Fatal(format!(
+        Err(ServiceError::Fatal(format!(
             "group `{}` is running, so its offsets were not moved; stop every copy first, and after a crash wait for \
              the session timeout",
             self.name()

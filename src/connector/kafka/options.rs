@@ -1,9 +1,9 @@
 use crate::format;
-use crate::settings::{Kind, Opt, Vocabulary};
+use crate::settings::{Kind, Opt, OptionSet};
 
 pub const SOURCE_NAMES: &[&str] = &["kafka", "kafka-x"];
 
-pub const SOURCE_VOCABULARY: Vocabulary = Vocabulary {
+pub const SOURCE_OPTIONS: OptionSet = OptionSet {
     options: &[
         &[
             TOPIC,
@@ -38,7 +38,7 @@ pub const SOURCE_VOCABULARY: Vocabulary = Vocabulary {
     ],
 };
 
-pub const SINK_VOCABULARY: Vocabulary = Vocabulary {
+pub const SINK_VOCABULARY: OptionSet = OptionSet {
     options: &[
         &[SINK_TOPIC, SERVERS, PARTITIONER, SEMANTIC, PROPERTIES],
         format::SINK_OPTIONS,
@@ -47,7 +47,7 @@ pub const SINK_VOCABULARY: Vocabulary = Vocabulary {
 };
 
 /// A key decides its partition, so there is no partitioner.
-pub const UPSERT_VOCABULARY: Vocabulary = Vocabulary {
+pub const UPSERT_VOCABULARY: OptionSet = OptionSet {
     options: &[
         &[SINK_TOPIC, SERVERS, SEMANTIC, PROPERTIES],
         format::SINK_OPTIONS,

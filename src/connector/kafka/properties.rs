@@ -10,8 +10,8 @@ use rdkafka::error::KafkaError;
 use regex::Regex;
 
 use super::options::{PROPERTIES, SERVERS};
-use crate::failure::Failure;
-use crate::settings::{Mistake, Options, Setting};
+use crate::error::ServiceError;
+use crate::settings::{ConfigError, Options, Setting};
 use crate::telemetry::secrets;
 
 /// What a consumer or a producer makes of the properties.
@@ -89,7 +89,7 @@ pub struct Properties {
 }
 
 impl Properties {
-    pub fn translate(options: &Options, role: &Role) -> Result<Self, Mistake> {
+    pub fn translate(options: &Options, role: &Role) -> Result<Self, ConfigError> {
         let mut properties = Self::default();
         let fixed = role.fixed.iter().map(|(name, value, _)| (*name, *value));
         for (name, value) in DEFAULTS.iter().chain(role.defaults).copied().chain(fixed) {
@@ -107,7 +107,7 @@ impl Properties {
         {
             let message = "SASL needs `properties.sasl.mechanism` to be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512";
             return Err(protocol
-                .mistake(message)
+                .error(message)
                 .help("Kerberos (GSSAPI) and OAuth are not supported"));
         }
 
@@ -118,7 +118,7 @@ impl Properties {
             .collect();
         if servers.is_empty() {
             return Err(options
-                .mistake(&SERVERS, format!("`{}` is empty", SERVERS.name))
+                .error(&SERVERS, format!("`{}` is empty", SERVERS.name))
                 .help(SERVERS.doc));
         }
         servers.sort_unstable();
@@ -132,7 +132,7 @@ impl Properties {
         setting: &Setting,
         given: &Given<'_>,
         role: &Role,
-    ) -> Result<(), Mistake> {
+    ) -> Result<(), ConfigError> {
         let value = if name.ends_with("password") {
             &setting.value
         } else {
@@ -165,10 +165,10 @@ impl Properties {
                     .push(format!("`properties.{name}` has no effect"));
             }
             _ if is_among(JAVA_CODE) => {
-                let mistake = setting.mistake(format!(
+                let error = setting.error(format!(
                     "`properties.{name}` names Java code, which cannot run here"
                 ));
-                return Err(mistake.help("remove it"));
+                return Err(error.help("remove it"));
             }
             "sasl.jaas.config" => self.add_login(setting)?,
             _ if own_name == "sasl.mechanism" => self.set(own_name, value.to_ascii_uppercase()),
@@ -194,13 +194,12 @@ impl Properties {
                 {
                     Ok(_) => self.set(own_name, value),
                     Err(KafkaError::ClientConfig(_, why, ..)) => {
-                        return Err(setting.mistake(format!(
-                            "Kafka's client refuses `properties.{name}`: {why}"
-                        )));
+                        return Err(setting
+                            .error(format!("Kafka's client refuses `properties.{name}`: {why}")));
                     }
                     Err(_) => {
                         return Err(
-                            setting.mistake(format!("`properties.{name}` holds a NUL character"))
+                            setting.error(format!("`properties.{name}` holds a NUL character"))
                         );
                     }
                 }
@@ -209,7 +208,7 @@ impl Properties {
         Ok(())
     }
 
-    fn add_login(&mut self, setting: &Setting) -> Result<(), Mistake> {
+    fn add_login(&mut self, setting: &Setting) -> Result<(), ConfigError> {
         static OPTION: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"(\w+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;]+))"#)
                 .expect("it is fixed")
@@ -217,8 +216,8 @@ impl Properties {
         static ESCAPE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\\(.)").expect("it is fixed"));
         let module = setting.value.split_whitespace().next().unwrap_or_default();
-        let mistake = |what: &str| {
-            setting.mistake(format!("`properties.sasl.jaas.config` {what}")).help(
+        let error = |what: &str| {
+            setting.error(format!("`properties.sasl.jaas.config` {what}")).help(
                 "write it as: org.apache.kafka.common.security.scram.ScramLoginModule required username=\"…\" password=\"…\";",
             )
         };
@@ -227,7 +226,7 @@ impl Properties {
                 .entry("sasl.mechanism".into())
                 .or_insert("PLAIN".into());
         } else if !module.ends_with("ScramLoginModule") {
-            return Err(mistake(
+            return Err(error(
                 "must use PlainLoginModule or ScramLoginModule: Kerberos and OAuth are not supported",
             ));
         }
@@ -238,7 +237,7 @@ impl Properties {
             let value = option.and_then(|option| option.iter().skip(2).flatten().next());
             let value = ESCAPE.replace_all(
                 value
-                    .ok_or_else(|| mistake(&format!("has no {name}")))?
+                    .ok_or_else(|| error(&format!("has no {name}")))?
                     .as_str(),
                 "$1",
             );
@@ -255,7 +254,7 @@ impl Properties {
         name: &str,
         setting: &Setting,
         given: &Given<'_>,
-    ) -> Result<(), Mistake> {
+    ) -> Result<(), ConfigError> {
         let path = setting.value.trim();
         let declared = given
             .get(name.replace("location", "type").as_str())
@@ -267,7 +266,7 @@ impl Properties {
         match (name, kind.as_str()) {
             ("ssl.truststore.location", "pem" | "crt" | "cer") => self.set("ssl.ca.location", path),
             ("ssl.truststore.location", _) => {
-                return Err(setting.mistake("a JKS or PKCS#12 trust store cannot be read, only PEM").help(format!(
+                return Err(setting.error("a JKS or PKCS#12 trust store cannot be read, only PEM").help(format!(
                     "convert it with `keytool -list -rfc -keystore {path} > ca.pem`, and name ca.pem here"
                 )));
             }
@@ -276,7 +275,7 @@ impl Properties {
                 .for_each(|to| self.set(to, path)),
             (_, "pkcs12" | "p12" | "pfx") => self.set(name, path),
             _ => {
-                return Err(setting.mistake("a JKS key store cannot be read, only PKCS#12 or PEM").help(format!(
+                return Err(setting.error("a JKS key store cannot be read, only PKCS#12 or PEM").help(format!(
                     "convert it with `keytool -importkeystore -srckeystore {path} -destkeystore client.p12 \
                      -deststoretype PKCS12`, and name client.p12 here"
                 )));
@@ -310,14 +309,15 @@ impl Properties {
     }
 
     /// Also opens the files that it names, since OpenSSL's error would not say which, or why.
-    pub fn client_config(&self) -> Result<ClientConfig, Failure> {
+    pub fn client_config(&self) -> Result<ClientConfig, ServiceError> {
         for (_, path) in self
             .values
             .iter()
             .filter(|(name, path)| name.ends_with(".location") && *path != "probe")
         {
-            File::open(path)
-                .map_err(|error| Failure::Misconfigured(format!("cannot read {path}: {error}")))?;
+            File::open(path).map_err(|error| {
+                ServiceError::Misconfigured(format!("cannot read {path}: {error}"))
+            })?;
         }
         let mut config: ClientConfig = self.values.clone().into_iter().collect();
         config.set_log_level(

@@ -7,7 +7,7 @@ use fancy_regex::Regex;
 
 use super::options::*;
 use crate::plan::Table;
-use crate::settings::{Mistake, Opt, Options};
+use crate::settings::{ConfigError, Opt, Options};
 
 #[derive(Clone, Debug)]
 pub struct Subscription {
@@ -43,14 +43,14 @@ pub enum Position {
 }
 
 impl Subscription {
-    pub fn configure(source: usize, table: &Table, options: &Options) -> Result<Self, Mistake> {
+    pub fn configure(source: usize, table: &Table, options: &Options) -> Result<Self, ConfigError> {
         let topics = Topics::configure(options)?;
         if options.get::<String>(&BOUNDED_MODE)? == "group-offsets" {
-            let mistake = options.mistake(
+            let error = options.error(
                 &BOUNDED_MODE,
                 "a run starts at the group's offsets, so it cannot end there",
             );
-            return Err(mistake.help(
+            return Err(error.help(
                 "`enrichd offsets` shows them: give them in `scan.bounded.specific-offsets`",
             ));
         }
@@ -72,7 +72,7 @@ impl Subscription {
 }
 
 impl Topics {
-    fn configure(options: &Options) -> Result<Self, Mistake> {
+    fn configure(options: &Options) -> Result<Self, ConfigError> {
         let Some(written) = options.maybe::<String>(&TOPIC_PATTERN)? else {
             let list: String = options.get(&TOPIC)?;
             let names = list
@@ -83,17 +83,15 @@ impl Topics {
                 .collect::<Result<_, _>>();
             return names
                 .map(Self::Named)
-                .map_err(|why| options.mistake(&TOPIC, why).help(TOPIC.doc));
+                .map_err(|why| options.error(&TOPIC, why).help(TOPIC.doc));
         };
         if options.is_set(&TOPIC) {
-            return Err(
-                options.mistake(&TOPIC_PATTERN, "give `topic` or `topic-pattern`, not both")
-            );
+            return Err(options.error(&TOPIC_PATTERN, "give `topic` or `topic-pattern`, not both"));
         }
         let whole_name = Regex::new(&written)
             .and_then(|_| Regex::new(&format!("^(?:{written})$")))
             .map_err(|why| {
-                options.mistake(
+                options.error(
                     &TOPIC_PATTERN,
                     format!("`topic-pattern` is not a regular expression: {why}"),
                 )
@@ -142,13 +140,13 @@ impl Position {
         topics: &Topics,
         [mode, offsets, time]: [&Opt; 3],
         unused: &mut Vec<&'static str>,
-    ) -> Result<Option<Self>, Mistake> {
+    ) -> Result<Option<Self>, ConfigError> {
         let chosen: String = options.get(mode)?;
         for (opt, needed) in [(offsets, "specific-offsets"), (time, "timestamp")] {
             if options.is_set(opt) && chosen != needed {
                 // With no mode at all, that is surely not what was meant.
                 if !options.is_set(mode) {
-                    return Err(options.mistake(
+                    return Err(options.error(
                         opt,
                         format!("`{}` needs '{}' = '{needed}'", opt.name, mode.name),
                     ));
@@ -164,7 +162,7 @@ impl Position {
                 let parsed = specific_offsets(&options.get::<String>(offsets)?);
                 Self::Specific(parsed.ok_or_else(|| {
                     let example = "partition:0,offset:42;partition:1,offset:300";
-                    options.mistake(
+                    options.error(
                         offsets,
                         format!(
                             "`{}` must be like `{example}`, each partition once",
@@ -174,7 +172,7 @@ impl Position {
                 })?)
             }
             "specific-offsets" => {
-                return Err(options.mistake(mode, "`specific-offsets` needs exactly one topic"));
+                return Err(options.error(mode, "`specific-offsets` needs exactly one topic"));
             }
             _ => return Ok(None),
         }))

@@ -1,13 +1,13 @@
 use super::*;
 use crate::plan::Table;
-use crate::settings::{Mistake, Options, Origin, Setting};
+use crate::settings::{ConfigError, Options, Origin, Setting};
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
 
 const TOPIC: (&str, &str) = ("topic", "t");
 const GROUP: (&str, &str) = ("properties.group.id", "g");
 
-fn groups(tables: &[Pairs<'_>]) -> Result<Vec<Group>, Mistake> {
+fn groups(tables: &[Pairs<'_>]) -> Result<Vec<Group>, ConfigError> {
     let mut resolved = Vec::new();
     for (index, pairs) in tables.iter().enumerate() {
         let settings = [("properties.bootstrap.servers", "b:1, a:1")]
@@ -18,8 +18,7 @@ fn groups(tables: &[Pairs<'_>]) -> Result<Vec<Group>, Mistake> {
                 value: (*value).into(),
                 origin: Origin::Job(0..0),
             });
-        let (options, unknown) =
-            Options::resolve("table".into(), None, SOURCE_VOCABULARY, settings)?;
+        let (options, unknown) = Options::resolve("table".into(), None, SOURCE_OPTIONS, settings)?;
         assert_eq!(unknown, []);
         resolved.push((
             Table {
@@ -44,9 +43,9 @@ fn with(pairs: Pairs<'_>) -> Group {
         .remove(0)
 }
 
-fn mistake(tables: &[Pairs<'_>]) -> String {
-    let mistake = groups(tables).err().expect("a mistake");
-    format!("{mistake} {}", mistake.help.as_deref().unwrap_or_default())
+fn error(tables: &[Pairs<'_>]) -> String {
+    let error = groups(tables).err().expect("a mistake");
+    format!("{error} {}", error.help.as_deref().unwrap_or_default())
 }
 
 #[test]
@@ -74,14 +73,14 @@ fn tables_of_one_cluster_and_group_share_a_consumer() {
 fn tables_that_share_a_consumer_must_agree() {
     let latest = ("scan.startup.mode", "latest-offset");
     assert!(
-        mistake(&[
+        error(&[
             &[TOPIC, GROUP],
             &[TOPIC, GROUP, ("properties.client.id", "x")]
         ])
         .contains("properties.client.id")
     );
     assert!(
-        mistake(&[&[TOPIC, GROUP], &[("topic-pattern", "t.*"), GROUP, latest]])
+        error(&[&[TOPIC, GROUP], &[("topic-pattern", "t.*"), GROUP, latest]])
             .contains("where they start")
     );
     assert!(groups(&[&[TOPIC, GROUP], &[("topic", "u"), GROUP, latest]]).is_ok());
@@ -223,7 +222,7 @@ fn what_cannot_work_is_refused_with_the_way_out() {
             "scan.bounded.specific-offsets",
         ),
     ] {
-        let said = mistake(&[pairs]);
+        let said = error(&[pairs]);
         assert!(said.contains(expected), "{pairs:?}: {said}");
     }
 }

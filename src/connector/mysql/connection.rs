@@ -7,8 +7,8 @@ use mysql_async::{Compression, Conn, DriverError, OptsBuilder, Row};
 
 use super::error::Error;
 use super::url::{ORACLE_MODE, Url};
-use crate::failure::Failure;
-use crate::settings::{Kind, Mistake, Opt, Options};
+use crate::error::ServiceError;
+use crate::settings::{ConfigError, Kind, Opt, Options};
 
 pub const URL: Opt = Opt::new(
     "url",
@@ -32,10 +32,10 @@ pub struct Server {
 
 impl Server {
     /// From the options `url`, `username` and `password`.
-    pub fn configure(options: &Options) -> Result<Self, Mistake> {
-        let mut url = Url::parse(&options.get::<String>(&URL)?).map_err(|mistake| Mistake {
-            help: mistake.help,
-            ..options.mistake(&URL, mistake.message)
+    pub fn configure(options: &Options) -> Result<Self, ConfigError> {
+        let mut url = Url::parse(&options.get::<String>(&URL)?).map_err(|error| ConfigError {
+            help: error.help,
+            ..options.error(&URL, error.message)
         })?;
         url.user = if url.user.is_some() {
             options.maybe(&USERNAME)?.or(url.user)
@@ -77,20 +77,20 @@ impl Server {
 
     /// Connects to the first host that answers. No database is selected, so statements name theirs.
     /// The session keeps the server's time zone.
-    pub async fn connect(&self) -> Result<Connection, Failure> {
+    pub async fn connect(&self) -> Result<Connection, ServiceError> {
         let mut causes = Vec::new();
         for (host, port) in &self.url.hosts {
             match within(self.url.connect_timeout, self.log_in(host, *port))
                 .await
-                .map_err(Failure::from)
+                .map_err(ServiceError::from)
             {
-                Err(Failure::Outage(cause)) => {
+                Err(ServiceError::Outage(cause)) => {
                     causes.push(format!("cannot reach {host}:{port}: {cause}"))
                 }
                 other => return other,
             }
         }
-        Err(Failure::Outage(causes.join("; ")))
+        Err(ServiceError::Outage(causes.join("; ")))
     }
 
     async fn log_in(&self, host: &str, port: u16) -> Result<Connection, Error> {
@@ -118,7 +118,7 @@ impl Server {
         let raw = raw.map_err(|error| match &error {
             // OceanBase turns away a MySQL driver from such a tenant during the login.
             mysql_async::Error::Server(error) if error.message.contains("Oracle tenant") => {
-                Failure::Misconfigured(ORACLE_MODE.into()).into()
+                ServiceError::Misconfigured(ORACLE_MODE.into()).into()
             }
             _ => Error::from(error),
         });
@@ -134,7 +134,7 @@ impl Server {
             .iter()
             .any(|(_, mode)| mode.eq_ignore_ascii_case("oracle"))
         {
-            return Err(Failure::Misconfigured(ORACLE_MODE.into()).into());
+            return Err(ServiceError::Misconfigured(ORACLE_MODE.into()).into());
         }
         connection.is_oceanbase = !connection
             .query::<(String, String)>("SHOW VARIABLES LIKE 'ob_query_timeout'")
@@ -166,7 +166,7 @@ impl Connection {
     pub async fn query<T: FromRow>(&mut self, statement: &str) -> Result<Vec<T>, Error> {
         let rows: Vec<Row> = within(self.timeout, self.raw.query(statement)).await?;
         let unexpected = |_| {
-            Failure::Fatal(format!(
+            ServiceError::Fatal(format!(
                 "the server's answer to `{statement}` has an unexpected form"
             ))
             .into()
@@ -185,6 +185,6 @@ pub async fn within<T, E: Into<Error>>(
 ) -> Result<T, Error> {
     match tokio::time::timeout(limit, work).await {
         Ok(done) => done.map_err(Into::into),
-        Err(_) => Err(Failure::Outage(format!("no answer in {limit:.1?}")).into()),
+        Err(_) => Err(ServiceError::Outage(format!("no answer in {limit:.1?}")).into()),
     }
 }

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 
 use mysql_async::{DriverError, IoError, ServerError};
 
-use crate::failure::Failure;
+use crate::error::ServiceError;
 
 pub const DUPLICATE_KEY: u16 = 1062;
 
@@ -13,7 +13,7 @@ pub const DUPLICATE_KEY: u16 = 1062;
 pub struct Error {
     /// The server's own number. Without one, the connection is of no more use.
     pub code: Option<u16>,
-    pub failure: Failure,
+    pub failure: ServiceError,
     /// Whether a value in the statement is to blame, so that the same row will always fail.
     pub refuses_a_row: bool,
 }
@@ -25,18 +25,18 @@ impl Error {
     }
 
     pub fn is_outage(&self) -> bool {
-        matches!(self.failure, Failure::Outage(_))
+        matches!(self.failure, ServiceError::Outage(_))
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for ServiceError {
     fn from(error: Error) -> Self {
         error.failure
     }
 }
 
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
+impl From<ServiceError> for Error {
+    fn from(failure: ServiceError) -> Self {
         Self {
             code: None,
             failure,
@@ -55,7 +55,8 @@ impl From<mysql_async::Error> for Error {
                     error.message.trim(),
                     error.code
                 ));
-                let refuses_a_row = refuses_a_row(&error) && !matches!(failure, Failure::Outage(_));
+                let refuses_a_row =
+                    refuses_a_row(&error) && !matches!(failure, ServiceError::Outage(_));
                 return Self {
                     code: Some(error.code),
                     failure,
@@ -64,30 +65,30 @@ impl From<mysql_async::Error> for Error {
             }
             // Only a certificate's file can be missing.
             Io(IoError::Io(error)) if error.kind() == ErrorKind::NotFound => {
-                Failure::Misconfigured(format!(
+                ServiceError::Misconfigured(format!(
                     "cannot read a certificate that the URL names: {error}"
                 ))
             }
-            Io(IoError::Io(error)) => Failure::Outage(error.to_string()),
+            Io(IoError::Io(error)) => ServiceError::Outage(error.to_string()),
             Io(IoError::Tls(error)) => match error.to_string() {
                 cause
                     if ["certificate", "PKCS12", "PEM"]
                         .iter()
                         .any(|word| cause.contains(word)) =>
                 {
-                    Failure::Misconfigured(format!("TLS: {cause}"))
+                    ServiceError::Misconfigured(format!("TLS: {cause}"))
                 }
-                cause => Failure::Outage(format!("TLS: {cause}")),
+                cause => ServiceError::Outage(format!("TLS: {cause}")),
             },
             Driver(
                 error @ (DriverError::ConnectionClosed
                 | DriverError::PacketOutOfOrder
                 | DriverError::UnexpectedPacket { .. }),
-            ) => Failure::Outage(error.to_string()),
-            Driver(DriverError::NoClientSslFlagFromServer) => Failure::Misconfigured(
+            ) => ServiceError::Outage(error.to_string()),
+            Driver(DriverError::NoClientSslFlagFromServer) => ServiceError::Misconfigured(
                 "the URL asks for TLS, which the server does not offer".into(),
             ),
-            other => Failure::Fatal(other.to_string()),
+            other => ServiceError::Fatal(other.to_string()),
         };
         failure.into()
     }
@@ -100,14 +101,14 @@ fn refuses_a_row(error: &ServerError) -> bool {
         || matches!(error.code, 1265 | 1300 | 1364 | 1366 | 1071 | 1118 | 1526 | 3819 | 3140..=3157)
 }
 
-fn class_of(code: u16) -> fn(String) -> Failure {
+fn class_of(code: u16) -> fn(String) -> ServiceError {
     match code {
         // A login, a privilege, or something that is not there.
         1044 | 1045 | 1049 | 1054 | 1130 | 1142 | 1143 | 1146 | 1227 | 1251 | 1698 | 1820
-        | 1862 | 3118 | 3159 => Failure::Misconfigured,
+        | 1862 | 3118 | 3159 => ServiceError::Misconfigured,
         // A name or definition that the server does not take.
         1059 | 1060 | 1063 | 1071 | 1074 | 1102 | 1103 | 1117 | 1118 | 1166 | 1167 | 1170
-        | 1193 | 1231 => Failure::Misconfigured,
+        | 1193 | 1231 => ServiceError::Misconfigured,
         // MySQL's: full, shutting down, the network, locks, read-only after a failover, killed, timed out.
         1021
         | 1037..=1043
@@ -121,7 +122,7 @@ fn class_of(code: u16) -> fn(String) -> Failure {
         | 1181
         | 1203
         | 1205
-        | 1206 => Failure::Outage,
+        | 1206 => ServiceError::Outage,
         1213
         | 1226
         | 1290
@@ -133,7 +134,7 @@ fn class_of(code: u16) -> fn(String) -> Failure {
         | 1969
         | 2002..=2013
         | 3024
-        | 4031 => Failure::Outage,
+        | 4031 => ServiceError::Outage,
         // OceanBase's: a timeout, memory or disk, a moving leader or replica, a schema that is still spreading.
         4009
         | 4012
@@ -147,10 +148,10 @@ fn class_of(code: u16) -> fn(String) -> Failure {
         | 4184
         | 4225
         | 4264
-        | 4392 => Failure::Outage,
-        4650..=4670 | 4688 | 4719..=4725 | 5065 | 5066 | 5150 | 5627 | 5833 => Failure::Outage,
+        | 4392 => ServiceError::Outage,
+        4650..=4670 | 4688 | 4719..=4725 | 5065 | 5066 | 5150 | 5627 | 5833 => ServiceError::Outage,
         // Its transactions, and a server that is starting or stopping.
-        4283 | 4383 | 6001..=6005 | 6201..=6299 | 8001..=8004 => Failure::Outage,
-        _ => Failure::Fatal,
+        4283 | 4383 | 6001..=6005 | 6201..=6299 | 8001..=8004 => ServiceError::Outage,
+        _ => ServiceError::Fatal,
     }
 }

@@ -15,9 +15,9 @@ use crate::connector::database::options::{TABLE_NAME, max_value_size};
 use crate::connector::database::{
     Column, Connection, Dialect, Driver, Error, Parameter, Stored, TableName, Value, VisitRow,
 };
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::lookup::{Comparison, Trouble};
-use crate::settings::{Mistake, Options};
+use crate::settings::{ConfigError, Options};
 
 const BINARY_CHARSET: u16 = 63;
 
@@ -33,7 +33,7 @@ pub struct MySql {
 
 impl MySql {
     /// `timeout` is the watchdog's.
-    pub fn configure(options: &Options, timeout: Duration) -> Result<Self, Mistake> {
+    pub fn configure(options: &Options, timeout: Duration) -> Result<Self, ConfigError> {
         let (server, name) = (Server::configure(options)?, TableName::read(options)?);
         let table = match (
             name.spelled(&dialect(), str::to_owned),
@@ -42,7 +42,7 @@ impl MySql {
             (table, _) if name.has_schema() => table,
             (table, Some(database)) => format!("{}.{table}", quote::name(database)),
             _ => {
-                return Err(options.mistake(
+                return Err(options.error(
                     &TABLE_NAME,
                     "neither the URL, `schema` nor `table-name` names a database",
                 ));
@@ -89,14 +89,14 @@ impl Driver for MySql {
             .enable_all()
             .build();
         let runtime = runtime
-            .map_err(|error| Failure::Outage(format!("cannot start a connection: {error}")))?;
+            .map_err(|error| ServiceError::Outage(format!("cannot start a connection: {error}")))?;
         let mut connection = runtime.block_on(self.server.connect())?;
         connection.timeout = self.timeout;
         if connection.is_oceanbase {
             // The default of 10 seconds covers a whole scan, however well it gets on.
             runtime
                 .block_on(connection.execute("SET ob_query_timeout = 86400000000"))
-                .map_err(Failure::from)?;
+                .map_err(ServiceError::from)?;
         }
         Ok(Box::new(MySqlConnection {
             connection,
@@ -363,7 +363,7 @@ impl From<error::Error> for Error {
             (Some(1267 | 1270 | 1271 | 1300 | 1366 | 3854 | 3988), failure) => {
                 Self::Parameter(failure.to_string())
             }
-            (Some(_), Failure::Misconfigured(cause) | Failure::Fatal(cause)) => {
+            (Some(_), ServiceError::Misconfigured(cause) | ServiceError::Fatal(cause)) => {
                 Self::Other(Trouble::Refused(cause))
             }
             (_, failure) => failure.into(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use mysql_async::{ClientIdentity, SslOpts};
 use percent_encoding::percent_decode_str;
 
-use crate::settings::{FromOption, Mistake};
+use crate::settings::{ConfigError, FromOption};
 use crate::telemetry::secrets;
 
 const SCHEMES: [&str; 3] = ["jdbc:mysql:", "jdbc:oceanbase:", "jdbc:mariadb:"];
@@ -60,20 +60,20 @@ impl Url {
             .any(|scheme| text.trim().to_ascii_lowercase().starts_with(scheme))
     }
 
-    pub fn parse(text: &str) -> Result<Self, Mistake> {
+    pub fn parse(text: &str) -> Result<Self, ConfigError> {
         let (scheme, rest) = text.trim().split_once("//").unwrap_or_default();
         let scheme = scheme.to_ascii_lowercase();
         if scheme == "jdbc:oceanbase:oracle:" {
-            return Err(Mistake::new(ORACLE_MODE));
+            return Err(ConfigError::new(ORACLE_MODE));
         }
         if !SCHEMES.contains(&scheme.as_str()) {
-            return Err(Mistake::new("the URL must start with jdbc:mysql:// or jdbc:oceanbase://")
+            return Err(ConfigError::new("the URL must start with jdbc:mysql:// or jdbc:oceanbase://")
                 .help("write it as jdbc:mysql://host:2881/database; several hosts, with commas, are tried in turn"));
         }
         let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, database) = address.split_once('/').unwrap_or((address, ""));
         if address.contains('@') {
-            return Err(Mistake::new("the URL has a login before its host")
+            return Err(ConfigError::new("the URL has a login before its host")
                 .help("set `username` and `password`"));
         }
         let default_port = if scheme == "jdbc:oceanbase:" {
@@ -118,14 +118,14 @@ impl Url {
 pub const ORACLE_MODE: &str =
     "an Oracle-mode tenant of OceanBase is not supported; use a MySQL-mode tenant";
 
-fn host_and_port(text: &str, default_port: u16) -> Result<(String, u16), Mistake> {
+fn host_and_port(text: &str, default_port: u16) -> Result<(String, u16), ConfigError> {
     let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
         Some((host, port)) => (host, port.parse().ok()),
         None => (text, Some(default_port)),
     };
     match (host.trim().trim_matches(['[', ']']), port) {
-        ("", _) => Err(Mistake::new("the URL names no host")),
-        (host, None) => Err(Mistake::new(format!(
+        ("", _) => Err(ConfigError::new("the URL names no host")),
+        (host, None) => Err(ConfigError::new(format!(
             "the port of `{host}` in the URL is not a number up to 65535"
         ))),
         (host, Some(port)) => Ok((host.to_owned(), port)),
@@ -148,7 +148,7 @@ enum TlsMode {
 struct Parameters(BTreeMap<&'static str, String>);
 
 impl Parameters {
-    fn parse(query: &str) -> Result<Self, Mistake> {
+    fn parse(query: &str) -> Result<Self, ConfigError> {
         let known = || UNDERSTOOD.split(' ').chain(NO_EFFECT.split(' '));
         let mut parameters = BTreeMap::new();
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
@@ -157,7 +157,7 @@ impl Parameters {
             let name = known()
                 .find(|known| known.eq_ignore_ascii_case(name))
                 .ok_or_else(|| {
-                    Mistake::new(format!("the URL parameter `{name}` is not supported"))
+                    ConfigError::new(format!("the URL parameter `{name}` is not supported"))
                         .suggest(name, known())
                 })?;
             if name.ends_with("assword") {
@@ -172,19 +172,19 @@ impl Parameters {
         self.0.get(name).cloned()
     }
 
-    fn get<T: FromOption>(&self, name: &str) -> Result<Option<T>, Mistake> {
+    fn get<T: FromOption>(&self, name: &str) -> Result<Option<T>, ConfigError> {
         let value = self
             .0
             .get(name)
             .map(|value| T::from_option(value))
             .transpose();
         value.map_err(|expected| {
-            Mistake::new(format!("the URL parameter `{name}` must be {expected}"))
+            ConfigError::new(format!("the URL parameter `{name}` must be {expected}"))
         })
     }
 
     /// Asked only for `useSSL`, OceanBase's driver verifies the server and MySQL's does not.
-    fn tls_mode(&self, verifies_by_default: bool) -> Result<TlsMode, Mistake> {
+    fn tls_mode(&self, verifies_by_default: bool) -> Result<TlsMode, ConfigError> {
         if let Some(mode) = self.text("sslMode") {
             return match mode.to_ascii_uppercase().replace('-', "_").as_str() {
                 "DISABLED" | "DISABLE" => Ok(TlsMode::Disabled),
@@ -192,12 +192,12 @@ impl Parameters {
                 "REQUIRED" | "TRUST" => Ok(TlsMode::Required),
                 "VERIFY_CA" => Ok(TlsMode::VerifyCa),
                 "VERIFY_IDENTITY" | "VERIFY_FULL" => Ok(TlsMode::VerifyIdentity),
-                _ => Err(Mistake::new(
+                _ => Err(ConfigError::new(
                     "the URL parameter `sslMode` must be DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY",
                 )),
             };
         }
-        let is_on = |name| Ok::<_, Mistake>(self.get(name)?.unwrap_or(false));
+        let is_on = |name| Ok::<_, ConfigError>(self.get(name)?.unwrap_or(false));
         let verify = is_on("verifyServerCertificate")? || self.authority().is_some();
         Ok(
             if !self
@@ -232,7 +232,7 @@ impl Parameters {
         })
     }
 
-    fn tls(&self, mode: TlsMode) -> Result<Option<SslOpts>, Mistake> {
+    fn tls(&self, mode: TlsMode) -> Result<Option<SslOpts>, ConfigError> {
         if mode == TlsMode::Disabled {
             return Ok(None);
         }
@@ -246,7 +246,7 @@ impl Parameters {
             })
         };
         if has_ending(&authority, &["jks", "p12", "pfx"]) || has_ending(&identity, &["jks"]) {
-            return Err(Mistake::new("the URL names a Java key store, which cannot be read").help(
+            return Err(ConfigError::new("the URL names a Java key store, which cannot be read").help(
                 "give the authority as PEM (keytool -exportcert -rfc), and a client's certificate and key as PKCS #12 \
                  (keytool -importkeystore -deststoretype pkcs12)",
             ));
@@ -270,7 +270,7 @@ impl Parameters {
 mod tests {
     use super::*;
 
-    fn refusal(url: &str) -> Mistake {
+    fn refusal(url: &str) -> ConfigError {
         Url::parse(url).err().expect("the URL is refused")
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::settings::{FromOption, Mistake};
+use crate::settings::{ConfigError, FromOption};
 
 pub const DB2_SCHEME: &str = "jdbc:db2:";
 pub const ODBC_SCHEME: &str = "odbc:";
@@ -44,7 +44,7 @@ pub struct Address {
 }
 
 impl Address {
-    pub fn parse(url: &str) -> Result<Self, Mistake> {
+    pub fn parse(url: &str) -> Result<Self, ConfigError> {
         let after = |scheme: &str| {
             url.split_at_checked(scheme.len())
                 .filter(|(start, _)| start.eq_ignore_ascii_case(scheme))
@@ -66,9 +66,9 @@ impl Address {
         }
     }
 
-    fn db2(rest: &str) -> Result<Self, Mistake> {
+    fn db2(rest: &str) -> Result<Self, ConfigError> {
         let malformed = |what| {
-            Mistake::new(format!("the URL {what}"))
+            ConfigError::new(format!("the URL {what}"))
                 .help("write it as jdbc:db2://host:50000/DATABASE:name=value;")
         };
         let (server, rest) = rest
@@ -115,7 +115,7 @@ impl Address {
     }
 
     /// The driver ignores a keyword that it does not know, so an unknown property is refused here.
-    fn translate(&mut self, written: &str, value: &str) -> Result<(), Mistake> {
+    fn translate(&mut self, written: &str, value: &str) -> Result<(), ConfigError> {
         let known = || {
             RENAMED
                 .iter()
@@ -124,12 +124,12 @@ impl Address {
                 .chain(NO_EFFECT.split(' '))
         };
         let Some(name) = known().find(|name| name.eq_ignore_ascii_case(written)) else {
-            return Err(Mistake::new(format!("the URL property `{written}` is not supported"))
+            return Err(ConfigError::new(format!("the URL property `{written}` is not supported"))
                 .help("a keyword of IBM's CLI driver can be given as the option `odbc.keyword.NAME`")
                 .suggest(written, known()));
         };
         let wrong = |expected: String| {
-            Mistake::new(format!("the URL property `{name}` must be {expected}"))
+            ConfigError::new(format!("the URL property `{name}` must be {expected}"))
         };
         let seconds = || u32::from_option(value).map_err(wrong);
         match name {
@@ -156,7 +156,7 @@ impl Address {
                 self.receive_timeout = Some(Duration::from_secs(seconds()?.into()));
             }
             "sslTrustStoreLocation" => {
-                return Err(Mistake::new("the URL names a Java key store, which IBM's CLI driver cannot read").help(
+                return Err(ConfigError::new("the URL names a Java key store, which IBM's CLI driver cannot read").help(
                     "export the certificate as PEM (keytool -exportcert -rfc), and name that file in `sslCertLocation`",
                 ));
             }
@@ -169,19 +169,19 @@ impl Address {
     }
 
     /// Replaces an earlier value.
-    pub fn set(&mut self, keyword: &str, value: &str) -> Result<(), Mistake> {
+    pub fn set(&mut self, keyword: &str, value: &str) -> Result<(), ConfigError> {
         if !keyword
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | ' '))
             || value.contains('\0')
         {
-            return Err(Mistake::new(format!(
+            return Err(ConfigError::new(format!(
                 "`{keyword}` and its value cannot stand in a connection string"
             )));
         }
         // It takes braces as part of the value, and has no other way to quote.
         if self.is_db2 && value.contains(';') {
-            return Err(Mistake::new(format!(
+            return Err(ConfigError::new(format!(
                 "IBM's driver cannot take a `;` in the value of {keyword}"
             )));
         }
@@ -239,7 +239,7 @@ impl Address {
 mod tests {
     use super::*;
 
-    fn refusal(url: &str) -> Mistake {
+    fn refusal(url: &str) -> ConfigError {
         Address::parse(url).err().expect("the URL is refused")
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::connector::database::Error;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::lookup::Trouble;
 
 #[derive(Clone, Debug)]
@@ -78,14 +78,14 @@ impl From<Diagnosis> for Error {
     fn from(diagnosis: Diagnosis) -> Self {
         let cause = diagnosis.to_string();
         match diagnosis.state.as_str() {
-            _ if diagnosis.refuses_the_login() => Failure::Misconfigured(format!(
+            _ if diagnosis.refuses_the_login() => ServiceError::Misconfigured(format!(
                 "the login was refused, and is not tried again: {cause}"
             ))
             .into(),
-            _ if diagnosis.refuses_this_client() => Failure::Misconfigured(cause).into(),
+            _ if diagnosis.refuses_this_client() => ServiceError::Misconfigured(cause).into(),
             // No such database.
             _ if diagnosis.code == -30061 => Self::Other(Trouble::Refused(cause)),
-            _ if diagnosis.is_outage() => Failure::Outage(cause).into(),
+            _ if diagnosis.is_outage() => ServiceError::Outage(cause).into(),
             // Text that is too long, or that the database's encoding lacks.
             "22001" | "22021" | "22P05" => Self::Parameter(cause),
             // IBM's driver has no words for a state that it does not know.
@@ -122,7 +122,7 @@ mod tests {
             assert!(
                 matches!(
                     meaning(code, state),
-                    Error::Other(Trouble::Failed(Failure::Outage(_)))
+                    Error::Other(Trouble::Failed(ServiceError::Outage(_)))
                 ),
                 "{code}"
             );
@@ -131,7 +131,7 @@ mod tests {
             assert!(
                 matches!(
                     meaning(code, state),
-                    Error::Other(Trouble::Failed(Failure::Misconfigured(_)))
+                    Error::Other(Trouble::Failed(ServiceError::Misconfigured(_)))
                 ),
                 "{code}"
             );

@@ -19,9 +19,9 @@ use self::diagnosis::Diagnosis;
 use self::handle::{Attribute, Link, TextInfo};
 use super::database::options::{FETCH_SIZE, PASSWORD, URL, USERNAME, max_value_size};
 use super::database::{Connection, Dialect, Driver, Error, TableName};
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::lookup::Trouble;
-use crate::settings::{Kind, Mistake, Opt, Options};
+use crate::settings::{ConfigError, Kind, Opt, Options};
 
 const DRIVER: Opt = Opt::new(
     "odbc.driver",
@@ -57,11 +57,11 @@ pub struct Odbc {
 
 impl Odbc {
     /// `timeout` is the watchdog's.
-    pub fn configure(options: &Options, timeout: Duration) -> Result<Self, Mistake> {
+    pub fn configure(options: &Options, timeout: Duration) -> Result<Self, ConfigError> {
         let at = |opt| {
-            move |mistake: Mistake| Mistake {
-                help: mistake.help,
-                ..options.mistake(opt, mistake.message)
+            move |error: ConfigError| ConfigError {
+                help: error.help,
+                ..options.error(opt, error.message)
             }
         };
         let url: String = options.get(&URL)?;
@@ -83,7 +83,7 @@ impl Odbc {
         for (keyword, setting) in options.family(&KEYWORDS) {
             address
                 .set(keyword, &setting.value)
-                .map_err(|mistake| setting.mistake(mistake))?;
+                .map_err(|error| setting.error(error))?;
         }
         for (opt, keyword) in [(&USERNAME, "UID"), (&PASSWORD, "PWD")] {
             if options.is_set(opt) || (needs_login && address.get(keyword).is_none()) {
@@ -97,7 +97,7 @@ impl Odbc {
             (true, Some(level)) => format!(" FOR READ ONLY WITH {level}"),
             (false, None) => String::new(),
             (false, Some(_)) => {
-                return Err(options.mistake(&ISOLATION, "`lookup.isolation` is for Db2 only"));
+                return Err(options.error(&ISOLATION, "`lookup.isolation` is for Db2 only"));
             }
         };
         Ok(Self {
@@ -112,7 +112,7 @@ impl Odbc {
     }
 
     /// `None` if the connection string names it.
-    fn find_driver(&self) -> Result<Option<String>, Failure> {
+    fn find_driver(&self) -> Result<Option<String>, ServiceError> {
         if self.driver.is_some() || !self.address.is_db2 || self.address.get("DRIVER").is_some() {
             return Ok(self.driver.clone());
         }
@@ -138,7 +138,7 @@ impl Odbc {
                 .any(|value| value.contains("libdb2"))
         });
         let missing = || {
-            Failure::Misconfigured(format!(
+            ServiceError::Misconfigured(format!(
                 "neither IBM_DB_HOME nor odbcinst.ini has a Db2 driver. {HOW_TO_INSTALL}"
             ))
         };
@@ -208,7 +208,7 @@ impl Driver for Odbc {
                 } else {
                     "Give the driver's absolute path"
                 };
-                Err(Failure::Misconfigured(format!(
+                Err(ServiceError::Misconfigured(format!(
                     "cannot load the ODBC driver: {diagnosis}. {way_out}"
                 ))
                 .into())

@@ -12,7 +12,7 @@ pub use value::part;
 use super::order::{comparable, same};
 use super::typing::{digits, is_interval, is_temporal, is_timestamp};
 use super::{Context, Expr, in_flink_order};
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::value::{Cell, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ pub fn convert(
     to: &Type,
     conversion: Conversion,
     context: &Context,
-) -> Result<Expr, Mistake> {
+) -> Result<Expr, ConfigError> {
     let (from, to) = (value.ty.clone(), to.clone());
     let caster = Caster {
         zone: context.zone,
@@ -43,7 +43,7 @@ pub fn convert(
     match conversion {
         Conversion::Key => return key(value, to, caster, context),
         Conversion::Assign if !assignable(&from, &to) => {
-            let mistake = Mistake::new(format!("a column of type {to} cannot take {from}"));
+            let mistake = ConfigError::new(format!("a column of type {to} cannot take {from}"));
             return Err(if castable(&from, &to) {
                 mistake.help(format!("write CAST(… AS {to})"))
             } else {
@@ -82,9 +82,9 @@ pub fn convert(
     ))
 }
 
-fn key(value: Expr, to: Type, caster: Caster, context: &Context) -> Result<Expr, Mistake> {
+fn key(value: Expr, to: Type, caster: Caster, context: &Context) -> Result<Expr, ConfigError> {
     if to.is_text() || to == Type::Null {
-        return Err(Mistake::new(format!(
+        return Err(ConfigError::new(format!(
             "a key of type {to} cannot be compared with {}",
             value.ty
         ))
@@ -121,8 +121,8 @@ fn key(value: Expr, to: Type, caster: Caster, context: &Context) -> Result<Expr,
     ))
 }
 
-fn refusal(from: &Type, to: &Type) -> Mistake {
-    let mistake = Mistake::new(format!("cannot cast {from} to {to}"));
+fn refusal(from: &Type, to: &Type) -> ConfigError {
+    let mistake = ConfigError::new(format!("cannot cast {from} to {to}"));
     if from.is_numeric() && is_temporal(to) {
         mistake.help("for time since 1970, write TO_TIMESTAMP_LTZ(seconds, 0) or TO_TIMESTAMP_LTZ(milliseconds, 3)")
     } else if is_temporal(from) && to.is_numeric() {

@@ -4,9 +4,9 @@ use chrono::NaiveDate;
 
 use super::value::{integer, wall_clock};
 use crate::value::time::{self, checked_day, day_of};
-use crate::value::{Cell, Decimal, Fault, Timestamp, Type, Zone, read};
+use crate::value::{Cell, Decimal, RecordError, Timestamp, Type, Zone, read};
 
-pub fn from_text(text: &str, to: &Type, zone: Zone) -> Result<Cell, Fault> {
+pub fn from_text(text: &str, to: &Type, zone: Zone) -> Result<Cell, RecordError> {
     match *to {
         Type::Boolean => read::boolean(text).map(Cell::Bool),
         Type::Float => float(text).map(Cell::Float),
@@ -33,8 +33,8 @@ fn is_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-fn not_a_number() -> Fault {
-    Fault::new("it is not a number")
+fn not_a_number() -> RecordError {
+    RecordError::new("it is not a number")
 }
 
 fn whole_part(text: &str) -> Option<i128> {
@@ -46,7 +46,7 @@ fn whole_part(text: &str) -> Option<i128> {
     }
 }
 
-pub fn float<F: std::str::FromStr>(text: &str) -> Result<F, Fault> {
+pub fn float<F: std::str::FromStr>(text: &str) -> Result<F, RecordError> {
     let text = trim(text);
     let number = match text.trim_start_matches(['+', '-']) {
         "NaN" | "Infinity" => text,
@@ -65,21 +65,21 @@ fn numbers(text: &str, separator: char, mut parts: [u32; 3]) -> Option<[u32; 3]>
 }
 
 /// `2020-07-30`, `2020-7` or `2020`. Whatever follows a space is ignored.
-pub fn parse_date(text: &str) -> Result<i32, Fault> {
+pub fn parse_date(text: &str) -> Result<i32, RecordError> {
     let date = text
         .find(' ')
         .filter(|space| *space > 0)
         .map_or(text, |space| &text[..space]);
-    let [year, month, day] =
-        numbers(date, '-', [1; 3]).ok_or_else(|| Fault::new("it is not written as 2020-07-30"))?;
+    let [year, month, day] = numbers(date, '-', [1; 3])
+        .ok_or_else(|| RecordError::new("it is not written as 2020-07-30"))?;
     let date = i32::try_from(year)
         .ok()
         .and_then(|year| NaiveDate::from_ymd_opt(year, month, day));
-    checked_day(day_of(date.ok_or_else(|| Fault::new("there is no such date"))?).into())
+    checked_day(day_of(date.ok_or_else(|| RecordError::new("there is no such date"))?).into())
 }
 
 /// `10:08:22.123`, `10:08` or `10`.
-fn parse_time(text: &str) -> Result<i64, Fault> {
+fn parse_time(text: &str) -> Result<i64, RecordError> {
     match numbers(text, ':', [0; 3]) {
         Some([hour @ 0..24, minute @ 0..60, second @ 0..60]) => {
             Ok(i64::from(hour * 3600 + minute * 60 + second) * time::NANOS_PER_SECOND)
@@ -89,9 +89,9 @@ fn parse_time(text: &str) -> Result<i64, Fault> {
 }
 
 /// `2020-07-30 10:08:22.123`, or a date alone.
-pub fn parse_timestamp(text: &str) -> Result<Timestamp, Fault> {
+pub fn parse_timestamp(text: &str) -> Result<Timestamp, RecordError> {
     if timestamp_parts(text).is_none() {
-        return Err(Fault::new(
+        return Err(RecordError::new(
             "it is not written as 2020-07-30 10:08:22; TO_TIMESTAMP(text, pattern) reads other forms",
         ));
     }

@@ -3,7 +3,9 @@
 use super::{parse, write_as_text};
 use crate::expr::call::written;
 use crate::value::time::{checked_day, fraction_unit};
-use crate::value::{Arena, Cell, Decimal, Fault, Rounding, Span, Timestamp, Type, Zone};
+use crate::value::{
+    Arena, ArenaRange, Cell, Decimal, RecordError, Rounding, Timestamp, Type, Zone,
+};
 
 #[derive(Clone, Copy)]
 pub struct Caster {
@@ -19,7 +21,7 @@ impl Caster {
         from: &Type,
         to: &Type,
         arena: &mut Arena,
-    ) -> Result<Cell, Fault> {
+    ) -> Result<Cell, RecordError> {
         match (cell, to) {
             (Cell::Null, _) => Ok(Cell::Null),
             (Cell::Text(_), Type::Char(_) | Type::Varchar(_))
@@ -62,7 +64,7 @@ impl Caster {
         }
     }
 
-    fn fit(self, cell: Cell, to: &Type, arena: &mut Arena) -> Result<Cell, Fault> {
+    fn fit(self, cell: Cell, to: &Type, arena: &mut Arena) -> Result<Cell, RecordError> {
         match (cell, to) {
             _ if !self.fits_length => Ok(cell),
             (Cell::Text(span), Type::Varchar(length)) if span.len() <= *length as usize => Ok(cell),
@@ -88,7 +90,13 @@ impl Caster {
         }
     }
 
-    fn nested(self, items: Span, from: &Type, to: &Type, arena: &mut Arena) -> Result<Cell, Fault> {
+    fn nested(
+        self,
+        items: ArenaRange,
+        from: &Type,
+        to: &Type,
+        arena: &mut Arena,
+    ) -> Result<Cell, RecordError> {
         let list = arena.add_nulls(items.len());
         for index in 0..items.len() {
             let item = self.cast(
@@ -120,14 +128,14 @@ fn pad(
     filler: u8,
     arena: &Arena,
     out: &mut Vec<u8>,
-) -> Result<(), Fault> {
+) -> Result<(), RecordError> {
     arena.make_room(size)?;
     out.extend_from_slice(value);
     out.resize(size, filler);
     Ok(())
 }
 
-pub fn integer(value: i128, to: &Type) -> Result<Cell, Fault> {
+pub fn integer(value: i128, to: &Type) -> Result<Cell, RecordError> {
     match i64::try_from(value) {
         Ok(value)
             if to
@@ -140,11 +148,11 @@ pub fn integer(value: i128, to: &Type) -> Result<Cell, Fault> {
     }
 }
 
-fn out_of_range() -> Fault {
-    Fault::new("it is out of range")
+fn out_of_range() -> RecordError {
+    RecordError::new("it is out of range")
 }
 
-fn exact(value: Decimal, to: &Type) -> Result<Cell, Fault> {
+fn exact(value: Decimal, to: &Type) -> Result<Cell, RecordError> {
     match *to {
         Type::Boolean => Ok(Cell::Bool(value.unscaled() != 0)),
         Type::Float | Type::Double => approximate(value.to_f64(), to),
@@ -154,7 +162,7 @@ fn exact(value: Decimal, to: &Type) -> Result<Cell, Fault> {
     }
 }
 
-fn approximate(value: f64, to: &Type) -> Result<Cell, Fault> {
+fn approximate(value: f64, to: &Type) -> Result<Cell, RecordError> {
     match *to {
         Type::Boolean => Ok(Cell::Bool(value != 0.0)),
         Type::Double => Ok(Cell::Double(value)),
@@ -163,12 +171,12 @@ fn approximate(value: f64, to: &Type) -> Result<Cell, Fault> {
         Type::Decimal { precision, scale } => {
             Decimal::from_f64(value, precision, scale).map(Cell::Decimal)
         }
-        _ if value.is_nan() => Err(Fault::new("it is not a number")),
+        _ if value.is_nan() => Err(RecordError::new("it is not a number")),
         _ => integer(value as i128, to),
     }
 }
 
-pub fn wall_clock(time: Timestamp, to: &Type, zone: Zone) -> Result<Cell, Fault> {
+pub fn wall_clock(time: Timestamp, to: &Type, zone: Zone) -> Result<Cell, RecordError> {
     match *to {
         Type::Time(precision) => Ok(Cell::Time(
             time.nanos_of_day() - i64::from(time.nanos % fraction_unit(precision)),

@@ -4,7 +4,7 @@ use super::{Definition, time_arithmetic};
 use crate::expr::call::{Built, Call, Outcome};
 use crate::expr::typing::{common_type, digits, is_interval};
 use crate::value::decimal::MAX_PRECISION;
-use crate::value::{Cell, Decimal, Fault, Type};
+use crate::value::{Cell, Decimal, RecordError, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
     ("+", 1..=2, |call| {
@@ -44,11 +44,13 @@ impl Operator {
             Self::Add => a.checked_add(b),
             Self::Subtract => a.checked_sub(b),
             Self::Multiply => a.checked_mul(b),
-            Self::Divide | Self::Remainder if b == 0 => return Err(Fault::new("division by zero")),
+            Self::Divide | Self::Remainder if b == 0 => {
+                return Err(RecordError::new("division by zero"));
+            }
             Self::Divide => a.checked_div(b),
             Self::Remainder => Some(a.wrapping_rem(b)),
         };
-        fitting(result, ty).map_err(|fault| fault.within(format_args!("with {a} and {b}")))
+        fitting(result, ty).map_err(|error| error.within(format_args!("with {a} and {b}")))
     }
 
     #[inline]
@@ -69,7 +71,7 @@ impl Operator {
         b: Decimal,
         precision: u8,
         scale: u8,
-    ) -> Result<Decimal, Fault> {
+    ) -> Result<Decimal, RecordError> {
         match self {
             Self::Add => a.plus(b, precision, scale),
             Self::Subtract => a.plus(b.negated(), precision, scale),
@@ -108,7 +110,7 @@ pub fn fitting(result: Option<i64>, ty: &Type) -> Outcome {
         {
             Ok(Cell::Int(value))
         }
-        _ => Err(Fault::new(format!(
+        _ => Err(RecordError::new(format!(
             "the result does not fit {ty}; CAST an operand to a wider type"
         ))),
     }

@@ -8,8 +8,8 @@ use crate::expr::Expr;
 use crate::expr::call::{Built, Call, List, Outcome, Text, eval_all, integer_literal};
 use crate::expr::order::{Positions, same, sort_order};
 use crate::expr::typing::widest_type;
-use crate::settings::Mistake;
-use crate::value::{Arena, Cell, Span, Type};
+use crate::settings::ConfigError;
+use crate::value::{Arena, ArenaRange, Cell, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
     ("ARRAY_CONTAINS", 2..=2, contains),
@@ -36,7 +36,7 @@ pub const FUNCTIONS: &[Definition] = &[
     ("ARRAY_INTERSECT", 2..=2, |call| subtract(call, true)),
 ];
 
-pub fn element_type(call: &Call) -> Result<Type, Mistake> {
+pub fn element_type(call: &Call) -> Result<Type, ConfigError> {
     match call.ty(0) {
         Type::Array(element) => Ok(Type::clone(element)),
         _ => Err(call.mismatch().help("the first argument must be an array")),
@@ -48,7 +48,7 @@ fn array_of(element: &Type) -> Type {
 }
 
 /// For a call with an array and a value: casts both to one type of element.
-fn with_element(call: Call) -> Result<(Call, Type), Mistake> {
+fn with_element(call: Call) -> Result<(Call, Type), ConfigError> {
     let element =
         widest_type([&element_type(&call)?, call.ty(1)]).ok_or_else(|| call.mismatch())?;
     Ok((
@@ -74,7 +74,11 @@ pub fn gather(
     Ok(Cell::List(list.part(0..length)))
 }
 
-fn keep(array: Span, arena: &mut Arena, mut test: impl FnMut(Cell, &Arena) -> bool) -> Outcome {
+fn keep(
+    array: ArenaRange,
+    arena: &mut Arena,
+    mut test: impl FnMut(Cell, &Arena) -> bool,
+) -> Outcome {
     gather(array.len(), arena, |index, arena| {
         Some(arena.list(array)[index]).filter(|item| test(*item, arena))
     })
@@ -237,7 +241,7 @@ fn array_join(call: Call) -> Built {
 }
 
 /// The cells of every list in `lists`, or `None` if one is NULL.
-pub fn flatten(lists: Span, arena: &Arena) -> Option<Vec<Cell>> {
+pub fn flatten(lists: ArenaRange, arena: &Arena) -> Option<Vec<Cell>> {
     arena
         .list(lists)
         .iter()

@@ -6,9 +6,9 @@ use super::Definition;
 use super::time_arithmetic::{add_months, moment, unit};
 use crate::expr::call::{Built, Call};
 use crate::expr::typing::{is_interval, is_temporal};
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::value::time::{NANOS_PER_SECOND, SECONDS_PER_DAY, date_of, day_of};
-use crate::value::{Cell, Fault, Timestamp, Type};
+use crate::value::{Cell, RecordError, Timestamp, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
     ("EXTRACT", 2..=2, |mut call| {
@@ -74,7 +74,7 @@ fn find<T>(parts: &[Part<T>], name: &str) -> Option<fn(T) -> i64> {
         .map(|(_, part)| *part)
 }
 
-fn on_wall_clock(call: Call) -> Result<Call, Mistake> {
+fn on_wall_clock(call: Call) -> Result<Call, ConfigError> {
     match *call.ty(0) {
         Type::TimestampLtz(precision) => call.cast(0, &Type::Timestamp(precision)),
         ref ty if is_temporal(ty) || *ty == Type::Null => Ok(call),
@@ -86,7 +86,7 @@ fn on_wall_clock(call: Call) -> Result<Call, Mistake> {
 
 fn extract(name: &str, call: Call) -> Built {
     let ty = call.ty(0).clone();
-    let missing = || Mistake::new(format!("{ty} has no part `{name}`"));
+    let missing = || ConfigError::new(format!("{ty} has no part `{name}`"));
     if is_interval(&ty) {
         let part = find(INTERVAL_PARTS, name)
             .filter(|_| unit(name).is_ok_and(|(kind, _)| kind == ty))
@@ -137,7 +137,7 @@ pub fn round(mut call: Call, up: bool) -> Built {
 }
 
 /// As in Flink, the time of day does not count.
-fn round_to_months(day: i32, size: i64, up: bool) -> Result<i32, Fault> {
+fn round_to_months(day: i32, size: i64, up: bool) -> Result<i32, RecordError> {
     let date = date_of(day);
     // Centuries and millennia start with year 1, and decades with year 0.
     let months = i64::from(date.year() - i32::from(size > 120)) * 12 + i64::from(date.month0());

@@ -11,9 +11,9 @@ use super::string::push_char;
 use crate::expr::call::{Built, Call, Outcome, Text, written};
 use crate::expr::cast::quoted;
 use crate::expr::typing::is_temporal;
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::value::json::write_base64;
-use crate::value::{Arena, Cell, Fault, Type, read};
+use crate::value::{Arena, Cell, RecordError, Type, read};
 
 pub const FUNCTIONS: &[Definition] = &[
     ("MD5", 1..=1, |call| of_bytes(call, write_digest::<Md5>)),
@@ -45,7 +45,7 @@ pub const FUNCTIONS: &[Definition] = &[
 type Writer = fn(&[u8], &mut Vec<u8>);
 
 /// Checks that the first argument is text or bytes.
-fn with_bytes(call: Call) -> Result<Call, Mistake> {
+fn with_bytes(call: Call) -> Result<Call, ConfigError> {
     if call.ty(0).is_binary() {
         Ok(call)
     } else {
@@ -93,13 +93,13 @@ fn write_digest<D: Digest>(bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 fn sha2(call: Call) -> Built {
-    fn digest(bits: i64) -> Result<Writer, Fault> {
+    fn digest(bits: i64) -> Result<Writer, RecordError> {
         match bits {
             224 => Ok(write_digest::<Sha224>),
             256 => Ok(write_digest::<Sha256>),
             384 => Ok(write_digest::<Sha384>),
             512 => Ok(write_digest::<Sha512>),
-            _ => Err(Fault::new(format!(
+            _ => Err(RecordError::new(format!(
                 "the length must be 224, 256, 384 or 512, not {bits}"
             ))),
         }
@@ -172,7 +172,7 @@ fn from_base64(call: Call) -> Built {
         arena.build_text(|arena, out| {
             let encoded = bytes_of(value, arena);
             read::decode_base64(encoded, out)
-                .map_err(|fault| fault.within(quoted(&String::from_utf8_lossy(encoded))))
+                .map_err(|error| error.within(quoted(&String::from_utf8_lossy(encoded))))
         })
     })
 }
@@ -197,7 +197,7 @@ enum Charset {
     },
 }
 
-fn charset(name: &str) -> Result<Charset, Fault> {
+fn charset(name: &str) -> Result<Charset, RecordError> {
     Ok(
         match name.to_ascii_uppercase().replace(['-', '_'], "").as_str() {
             "UTF8" => Charset::Utf8,
@@ -217,7 +217,7 @@ fn charset(name: &str) -> Result<Charset, Fault> {
             },
             _ => {
                 let known = "UTF-8, US-ASCII, ISO-8859-1, UTF-16, UTF-16BE or UTF-16LE";
-                return Err(Fault::new(format!(
+                return Err(RecordError::new(format!(
                     "the character set must be {known}, not {}",
                     quoted(name)
                 )));

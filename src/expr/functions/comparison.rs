@@ -7,7 +7,7 @@ use crate::expr::call::{Built, Call};
 use crate::expr::order::{comparable, compare, same};
 use crate::expr::typing::{digits, is_temporal};
 use crate::expr::{Context, Conversion, Expr, convert};
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::value::{Arena, Cell, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
@@ -32,7 +32,7 @@ pub const FUNCTIONS: &[Definition] = &[
 ];
 
 /// The call with arguments that can be compared, and the type of the first.
-fn aligned(call: Call) -> Result<(Call, Type), Mistake> {
+fn aligned(call: Call) -> Result<(Call, Type), ConfigError> {
     let args = comparable(call.args, &call.context)?;
     let ty = args[0].ty.clone();
     Ok((Call { args, ..call }, ty))

@@ -4,10 +4,10 @@ use super::{Definition, MANY};
 use crate::expr::Expr;
 use crate::expr::call::{Built, Call, Text, eval_all};
 use crate::expr::cast::part;
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::value::json::{Style, write_string};
 use crate::value::text::write_integer;
-use crate::value::{Arena, Cell, Decimal, Fault, Type};
+use crate::value::{Arena, Cell, Decimal, RecordError, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
     ("JSON_STRING", 1..=1, json_string),
@@ -52,7 +52,9 @@ fn array(mut call: Call) -> Built {
 fn object(mut call: Call) -> Built {
     let keeps_null = call.keyword(0)? == "NULL";
     if call.args.len() % 2 == 1 {
-        return Err(Mistake::new("`JSON_OBJECT` takes a value after each key"));
+        return Err(ConfigError::new(
+            "`JSON_OBJECT` takes a value after each key",
+        ));
     }
     (0..call.args.len())
         .step_by(2)
@@ -67,21 +69,21 @@ fn object(mut call: Call) -> Built {
                     .zip(arena.list(values).as_chunks().0))
                 .filter(|(_, [_, value])| keeps_null || !value.is_null())
                 .map(|([_, arg], [key, value])| Ok((name(*key, arena)?, typed(arg, *value))));
-                write_object(members.collect::<Result<_, Fault>>()?, arena, out)
+                write_object(members.collect::<Result<_, RecordError>>()?, arena, out)
             })
         })
 }
 
-fn name(key: Cell, arena: &Arena) -> Result<&str, Fault> {
+fn name(key: Cell, arena: &Arena) -> Result<&str, RecordError> {
     match key {
         Cell::Text(span) => Ok(arena.text(span)),
-        _ => Err(Fault::new(
+        _ => Err(RecordError::new(
             "the key of a JSON object must be text, and not NULL",
         )),
     }
 }
 
-fn write_value((value, ty): Typed, arena: &Arena, out: &mut Vec<u8>) -> Result<(), Fault> {
+fn write_value((value, ty): Typed, arena: &Arena, out: &mut Vec<u8>) -> Result<(), RecordError> {
     arena.make_room(out.len())?;
     match (value, ty) {
         (Cell::Text(json), None) => out.extend_from_slice(arena.text(json).as_bytes()),
@@ -105,7 +107,7 @@ fn write_value((value, ty): Typed, arena: &Arena, out: &mut Vec<u8>) -> Result<(
                     let members = (1..items.len())
                         .step_by(2)
                         .map(|index| Ok((name(items[index - 1], arena)?, item(index))));
-                    write_object(members.collect::<Result<_, Fault>>()?, arena, out)?;
+                    write_object(members.collect::<Result<_, RecordError>>()?, arena, out)?;
                 }
                 _ => write_array((0..items.len()).map(item), arena, out)?,
             }
@@ -124,8 +126,8 @@ pub fn write_list<T>(
     brackets: &[u8; 2],
     items: impl IntoIterator<Item = T>,
     out: &mut Vec<u8>,
-    mut write: impl FnMut(T, &mut Vec<u8>) -> Result<(), Fault>,
-) -> Result<(), Fault> {
+    mut write: impl FnMut(T, &mut Vec<u8>) -> Result<(), RecordError>,
+) -> Result<(), RecordError> {
     out.push(brackets[0]);
     for item in items {
         write(item, out)?;
@@ -140,7 +142,7 @@ fn write_array<'a>(
     elements: impl Iterator<Item = Typed<'a>>,
     arena: &Arena,
     out: &mut Vec<u8>,
-) -> Result<(), Fault> {
+) -> Result<(), RecordError> {
     write_list(b"[]", elements, out, |element, out| {
         write_value(element, arena, out)
     })
@@ -151,7 +153,7 @@ fn write_object(
     mut members: Vec<(&str, Typed)>,
     arena: &Arena,
     out: &mut Vec<u8>,
-) -> Result<(), Fault> {
+) -> Result<(), RecordError> {
     members.reverse();
     members.sort_by_key(|(name, _)| *name);
     members.dedup_by_key(|(name, _)| *name);

@@ -10,10 +10,10 @@ use crate::expr::Expr;
 use crate::expr::call::{Built, Call, Compiled, Outcome, Param, Params, Text, written};
 use crate::expr::cast::quoted;
 use crate::expr::pattern::json_path::{JsonPath, Unquoted, children, document};
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::value::json::write_string;
 use crate::value::text::write_float;
-use crate::value::{Arena, Cell, Fault, Type, read};
+use crate::value::{Arena, Cell, RecordError, Type, read};
 
 pub const FUNCTIONS: &[Definition] = &[
     ("IS JSON", 2..=2, is_json),
@@ -42,7 +42,7 @@ impl Search {
         mut call: Call,
         fallbacks: [Option<Expr>; 2],
         ty: &Type,
-    ) -> Result<(Call, Self), Mistake> {
+    ) -> Result<(Call, Self), ConfigError> {
         let search = Self {
             path: call.compile(1, JsonPath::new)?,
             fails: fallbacks.each_ref().map(Option::is_none),
@@ -61,7 +61,7 @@ impl Search {
         self,
         call: Call,
         ty: Type,
-        answer: impl Fn(Text, &mut Arena) -> Result<Option<Cell>, Fault> + Send + Sync + 'static,
+        answer: impl Fn(Text, &mut Arena) -> Result<Option<Cell>, RecordError> + Send + Sync + 'static,
     ) -> Built {
         let name = call.name;
         call.lazy(ty, move |args, row, arena| {
@@ -90,11 +90,11 @@ impl Search {
                     .flatten()
                     .ok_or(nothing))
             });
-            match outcome.map_err(|fault| fault.within(format_args!("`{name}`")))? {
+            match outcome.map_err(|error| error.within(format_args!("`{name}`")))? {
                 Ok(cell) => Ok(cell),
                 Err(clause) if self.fails[clause as usize] => {
                     let (path, json) = (quoted(arena.text(source.0)), quoted(arena.text(json.0)));
-                    Err(Fault::new(format!(
+                    Err(RecordError::new(format!(
                         "`{name}` finds nothing that it can return at {path} in {json}"
                     )))
                 }
@@ -145,7 +145,7 @@ fn value(call: Call) -> Built {
         call.ty(2).clone()
     };
     if !(ty.is_text() || ty.is_numeric() || ty == Type::Boolean) {
-        return Err(Mistake::new(format!("`JSON_VALUE` cannot return {ty}"))
+        return Err(ConfigError::new(format!("`JSON_VALUE` cannot return {ty}"))
             .help("return STRING, and CAST that"));
     }
     let fallback = |at: usize| {
@@ -167,13 +167,13 @@ fn scalar(json: Text, ty: &Type, arena: &mut Arena) -> Outcome {
     let json = arena.text(json.0);
     let is_boolean = matches!(json, "true" | "false");
     let cell = if json.starts_with('"') || is_boolean != (*ty == Type::Boolean) {
-        Err(Fault::new(
+        Err(RecordError::new(
             "it is of another kind; return STRING, and CAST that",
         ))
     } else {
         read::from_text(json, ty, &mut Arena::default())
     };
-    cell.map_err(|fault| fault.within(format_args!("cannot return {} as {ty}", quoted(json))))
+    cell.map_err(|error| error.within(format_args!("cannot return {} as {ty}", quoted(json))))
 }
 
 /// A string's content, or else the JSON as Flink writes it.
@@ -193,8 +193,8 @@ fn as_text(json: Text, arena: &mut Arena) -> Outcome {
     })
 }
 
-fn unreadable(error: serde_json::Error) -> Fault {
-    Fault::new(format!("the JSON cannot be read: {error}"))
+fn unreadable(error: serde_json::Error) -> RecordError {
+    RecordError::new(format!("the JSON cannot be read: {error}"))
 }
 
 /// Flink reads a number with a fraction or an exponent as a double, so `1.50` comes out as `1.5`.
@@ -207,7 +207,7 @@ fn write_scalar(json: &str, out: &mut Vec<u8>) {
     }
 }
 
-fn write_json(value: &Value, out: &mut Vec<u8>) -> Result<(), Fault> {
+fn write_json(value: &Value, out: &mut Vec<u8>) -> Result<(), RecordError> {
     match value {
         Value::String(text) => write_string(text, out),
         Value::Array(elements) => write_list(b"[]", elements, out, write_json)?,
@@ -239,7 +239,7 @@ fn query(mut call: Call) -> Built {
         ))),
         "EMPTY ARRAY" => Ok(Some(Expr::text("[]"))),
         "EMPTY OBJECT" => Ok(Some(Expr::text("{}"))),
-        _ => Ok::<_, Mistake>(Some(null())),
+        _ => Ok::<_, ConfigError>(Some(null())),
     };
     let fallbacks = [fallback()?, fallback()?];
     let (call, search) = Search::new(call, fallbacks, &ty)?;

@@ -5,8 +5,8 @@ use super::{Definition, MANY};
 use crate::expr::call::{Built, Call, List, Outcome, eval_all};
 use crate::expr::in_flink_order;
 use crate::expr::order::Positions;
-use crate::settings::Mistake;
-use crate::value::{Arena, Cell, Fault, Field, Span, Type};
+use crate::settings::ConfigError;
+use crate::value::{Arena, ArenaRange, Cell, Field, RecordError, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
     ("MAP_KEYS", 1..=1, |call| {
@@ -39,7 +39,7 @@ pub fn build_map(entries: Vec<[Cell; 2]>, key_type: &Type, arena: &mut Arena) ->
     Ok(arena.add_list(kept.into_flattened()))
 }
 
-fn entry_types(call: &Call) -> Result<(Type, Type), Mistake> {
+fn entry_types(call: &Call) -> Result<(Type, Type), ConfigError> {
     match call.ty(0) {
         Type::Map(key, value) => Ok((Type::clone(key), Type::clone(value))),
         _ => Err(call.mismatch().help("the first argument must be a map")),
@@ -49,7 +49,7 @@ fn entry_types(call: &Call) -> Result<(Type, Type), Mistake> {
 fn listing(
     mut call: Call,
     element: fn(Type, Type) -> Type,
-    pick: fn(Span, &Arena) -> Cell,
+    pick: fn(ArenaRange, &Arena) -> Cell,
 ) -> Built {
     let (key, value) = entry_types(&call)?;
     call.args = call.args.into_iter().map(in_flink_order).collect();
@@ -82,7 +82,7 @@ fn from_arrays(call: Call) -> Built {
         Type::Map(key.clone().into(), value),
         move |arena, (keys, values): (List, List)| {
             if keys.0.len() != values.0.len() {
-                return Err(Fault::new(format!(
+                return Err(RecordError::new(format!(
                     "there are {} keys and {} values",
                     keys.0.len(),
                     values.0.len()

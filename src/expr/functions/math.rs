@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use super::Definition;
 use crate::expr::Expr;
 use crate::expr::call::{Built, Call};
-use crate::value::{Cell, Fault, Type};
+use crate::value::{Cell, RecordError, Type};
 
 /// Each function comes from whichever of `libm` and the C library agrees more often with Java's last digit.
 pub const FUNCTIONS: &[Definition] = &[
@@ -84,10 +84,10 @@ impl Generator {
         ((self.bits(26) << 27) + self.bits(27)) as f64 / (1_u64 << 53) as f64
     }
 
-    fn below(&mut self, bound: i64) -> Result<i64, Fault> {
+    fn below(&mut self, bound: i64) -> Result<i64, RecordError> {
         const RANGE: i64 = 1 << 31;
         if !(1..RANGE).contains(&bound) {
-            return Err(Fault::new(format!(
+            return Err(RecordError::new(format!(
                 "`RAND_INTEGER`: the bound must be a positive INT, not {bound}"
             )));
         }
@@ -106,7 +106,7 @@ fn random(
     call: Call,
     ty: Type,
     plain: usize,
-    draw: fn(&mut Generator, i64) -> Result<Cell, Fault>,
+    draw: fn(&mut Generator, i64) -> Result<Cell, RecordError>,
 ) -> Built {
     let seeded = call.args.len() > plain;
     let sequence = call

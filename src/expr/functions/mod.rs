@@ -24,7 +24,7 @@ use std::ops::RangeInclusive;
 
 use super::call::{Built, Call};
 use super::{Context, Expr};
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 
 /// A name, how many arguments it takes, and what makes an expression of them.
 type Definition = (&'static str, RangeInclusive<usize>, fn(Call) -> Built);
@@ -110,7 +110,7 @@ pub fn resolve(name: &str, args: Vec<Expr>, context: &Context) -> Built {
             (least, most) if least == most => format!("{least} arguments"),
             (least, most) => format!("{least} to {most} arguments"),
         };
-        return Err(Mistake::new(format!(
+        return Err(ConfigError::new(format!(
             "`{name}` takes {wanted}, not {}",
             args.len()
         )));
@@ -122,20 +122,20 @@ pub fn resolve(name: &str, args: Vec<Expr>, context: &Context) -> Built {
     })
 }
 
-fn unknown(name: &str) -> Mistake {
-    let mistake = Mistake::new(format!("unknown function `{name}`"));
+fn unknown(name: &str) -> ConfigError {
+    let error = ConfigError::new(format!("unknown function `{name}`"));
     if let Some((_, instead)) = OTHER_DIALECTS.iter().find(|(foreign, _)| *foreign == name) {
-        return mistake.help(format!("in Flink SQL, write {instead}"));
+        return error.help(format!("in Flink SQL, write {instead}"));
     }
     match OUT_OF_SCOPE
         .iter()
         .find(|(.., names)| names.split(' ').any(|known| known == name))
     {
-        Some((kind, way_out, _)) => Mistake::new(format!(
+        Some((kind, way_out, _)) => ConfigError::new(format!(
             "`{name}` is {kind}, which is out of scope: enrichd handles each record on its own"
         ))
         .help(*way_out),
-        None => mistake
+        None => error
             .help("docs/functions.md lists the built-in functions; Java functions are out of scope")
             .suggest(name, signatures().map(|(name, _)| name)),
     }

@@ -5,8 +5,8 @@ use super::{Definition, MANY};
 use crate::expr::call::{Built, Call, List, Outcome, eval_all};
 use crate::expr::order::same;
 use crate::expr::{Conversion, Expr, convert, field};
-use crate::settings::Mistake;
-use crate::value::{Arena, Cell, Fault, Field, Type};
+use crate::settings::ConfigError;
+use crate::value::{Arena, Cell, Field, RecordError, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
     ("ARRAY", 1..=MANY, array),
@@ -47,7 +47,7 @@ fn row(call: Call) -> Built {
 fn map(call: Call) -> Built {
     let count = call.args.len();
     if count % 2 == 1 {
-        return Err(Mistake::new("`MAP` takes a value after each key"));
+        return Err(ConfigError::new("`MAP` takes a value after each key"));
     }
     let (call, key) = call.unify((0..count).step_by(2))?;
     let (call, value) = call.unify((1..count).step_by(2))?;
@@ -67,7 +67,7 @@ fn item(mut call: Call) -> Built {
                 .constant_integer()
                 .is_some_and(|position| position < 1)
             {
-                return Err(Mistake::new("an array's first element is [1]"));
+                return Err(ConfigError::new("an array's first element is [1]"));
             }
             call.returns(*element, |arena, (array, position): (List, i64)| {
                 let index = usize::try_from(position.saturating_sub(1)).ok();
@@ -106,7 +106,7 @@ fn item(mut call: Call) -> Built {
             })?;
             Ok(field(call.args.swap_remove(0), index))
         }
-        other => Err(Mistake::new(format!(
+        other => Err(ConfigError::new(format!(
             "only an ARRAY, MAP or ROW takes […], and this is {other}"
         ))),
     }
@@ -128,7 +128,7 @@ fn sole_element(call: Call) -> Built {
     call.returns(element, |arena, array: List| match arena.list(array.0) {
         [] => Ok(Cell::Null),
         [only] => Ok(*only),
-        several => Err(Fault::new(format!(
+        several => Err(RecordError::new(format!(
             "the array has {} elements, and may have one at most",
             several.len()
         ))),

@@ -5,8 +5,8 @@ use super::map::build_map;
 use crate::expr::Expr;
 use crate::expr::call::{Built, Call, Text, append, integer_literal};
 use crate::expr::pattern::{Like, Regex};
-use crate::settings::Mistake;
-use crate::value::{Cell, Fault, Type};
+use crate::settings::ConfigError;
+use crate::value::{Cell, RecordError, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
     ("LIKE", 2..=3, |call| like(call, Like::new)),
@@ -17,11 +17,11 @@ pub const FUNCTIONS: &[Definition] = &[
     ("STR_TO_MAP", 1..=3, text_to_map),
 ];
 
-fn like(mut call: Call, compile: fn(&str, Option<char>) -> Result<Like, Fault>) -> Built {
+fn like(mut call: Call, compile: fn(&str, Option<char>) -> Result<Like, RecordError>) -> Built {
     let escape = match call.args.split_off(2).first() {
         Some(escape) => Some(
             (escape.constant_text().and_then(|text| text.parse().ok()))
-                .ok_or_else(|| Mistake::new("ESCAPE must be one character in quotes"))?,
+                .ok_or_else(|| ConfigError::new("ESCAPE must be one character in quotes"))?,
         ),
         None => None,
     };
@@ -93,7 +93,7 @@ fn replace(call: Call) -> Built {
 }
 
 /// As Java's `split` does, into at most `limit` parts: an empty match at the start does not count.
-fn split<'a>(text: &'a str, separator: &Regex, limit: usize) -> Result<Vec<&'a str>, Fault> {
+fn split<'a>(text: &'a str, separator: &Regex, limit: usize) -> Result<Vec<&'a str>, RecordError> {
     let (mut parts, mut start) = (Vec::new(), 0);
     for found in separator
         .matches(text)

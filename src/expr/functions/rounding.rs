@@ -4,7 +4,7 @@ use super::arithmetic::fitting;
 use super::{Definition, calendar};
 use crate::expr::call::{Built, Call, integer_literal};
 use crate::value::decimal::MAX_PRECISION;
-use crate::value::{Cell, Decimal, Fault, Rounding, Type};
+use crate::value::{Cell, Decimal, RecordError, Rounding, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
     ("ROUND", 1..=2, |call| {
@@ -60,9 +60,9 @@ fn to_digits(call: Call, rounding: Rounding) -> Built {
 }
 
 /// Rounds the double's shortest spelling, so that 2.675 gives 2.68.
-fn round_double(value: f64, digits: i64, rounding: Rounding) -> Result<f64, Fault> {
+fn round_double(value: f64, digits: i64, rounding: Rounding) -> Result<f64, RecordError> {
     if !value.is_finite() {
-        return Err(Fault::new("NaN and infinity cannot be rounded"));
+        return Err(RecordError::new("NaN and infinity cannot be rounded"));
     }
     // A double has at most 17 significant digits, so this scale holds them all.
     let scale = (18.0 - value.abs().log10()).clamp(0.0, MAX_PRECISION.into()) as u8;

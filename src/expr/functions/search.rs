@@ -4,7 +4,7 @@ use super::Definition;
 use super::string::{char_count, offset};
 use crate::expr::call::{Built, Call, Text, append, integer_literal};
 use crate::expr::cast::parse_float;
-use crate::value::{Cell, Fault, Type};
+use crate::value::{Cell, RecordError, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
     ("POSITION", 2..=3, position),
@@ -65,7 +65,7 @@ fn instr(call: Call) -> Built {
         |arena, (text, wanted, from, occurrence): (Text, Text, i64, i64)| {
             let (text, wanted) = (arena.text(text.0), arena.text(wanted.0));
             let skipped = usize::try_from(occurrence.saturating_sub(1))
-                .map_err(|_| Fault::new("the occurrence must be 1 or more"))?;
+                .map_err(|_| RecordError::new("the occurrence must be 1 or more"))?;
             let starts = |at: &usize| text.get(*at..).is_some_and(|rest| rest.starts_with(wanted));
             let found = match from {
                 0 => None,

@@ -3,7 +3,7 @@
 use super::{Definition, MANY};
 use crate::expr::Expr;
 use crate::expr::call::{Built, Call, Outcome, Text, append, eval_all, integer_literal, written};
-use crate::value::{Arena, Cell, Fault, Type};
+use crate::value::{Arena, Cell, RecordError, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
     ("||", 2..=2, concat),
@@ -65,7 +65,7 @@ pub fn join(
     separator: &str,
     arena: &Arena,
     out: &mut Vec<u8>,
-) -> Result<(), Fault> {
+) -> Result<(), RecordError> {
     let mut before = "";
     for cell in cells {
         if let Cell::Text(span) = cell {

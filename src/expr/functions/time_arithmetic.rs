@@ -7,9 +7,9 @@ use super::arithmetic::{Operator, fitting};
 use crate::expr::Expr;
 use crate::expr::call::{Built, Call, Outcome};
 use crate::expr::typing::{is_interval, is_temporal};
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::value::time::{NANOS_PER_SECOND, SECONDS_PER_DAY, checked_day, date_of, day_of};
-use crate::value::{Cell, Fault, Timestamp, Type};
+use crate::value::{Cell, RecordError, Timestamp, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
     ("TIMESTAMPADD", 3..=3, timestamp_add),
@@ -21,7 +21,7 @@ pub const FUNCTIONS: &[Definition] = &[
 const MILLIS_PER_DAY: i64 = SECONDS_PER_DAY * 1000;
 
 /// A unit as a kind of interval and a size.
-pub fn unit(name: &str) -> Result<(Type, i64), Mistake> {
+pub fn unit(name: &str) -> Result<(Type, i64), ConfigError> {
     let singular = name.trim_start_matches("SQL_TSI_").trim_end_matches('S');
     Ok(match singular {
         "MILLENNIUM" => (Type::IntervalMonths, 12_000),
@@ -37,8 +37,11 @@ pub fn unit(name: &str) -> Result<(Type, i64), Mistake> {
         "SECOND" => (Type::IntervalMillis, 1000),
         "MILLISECOND" => (Type::IntervalMillis, 1),
         _ => {
-            return Err(Mistake::new(format!("`{name}` is not a unit of time here"))
-                .help("use YEAR, QUARTER, MONTH, WEEK, DAY, HOUR, MINUTE, SECOND or MILLISECOND"));
+            return Err(
+                ConfigError::new(format!("`{name}` is not a unit of time here")).help(
+                    "use YEAR, QUARTER, MONTH, WEEK, DAY, HOUR, MINUTE, SECOND or MILLISECOND",
+                ),
+            );
         }
     })
 }
@@ -112,7 +115,7 @@ pub fn moment(cell: Cell) -> Timestamp {
 }
 
 /// The 31st becomes the last day of a shorter month.
-pub fn add_months(day: i32, months: i64) -> Result<i32, Fault> {
+pub fn add_months(day: i32, months: i64) -> Result<i32, RecordError> {
     let (date, count) = (
         date_of(day),
         Months::new(months.unsigned_abs().try_into().unwrap_or(u32::MAX)),
@@ -195,7 +198,7 @@ fn interval_between(mut call: Call) -> Built {
     })
 }
 
-fn distance(from: Cell, to: Cell, interval: &Type) -> Result<i64, Fault> {
+fn distance(from: Cell, to: Cell, interval: &Type) -> Result<i64, RecordError> {
     let (from, to) = (moment(from), moment(to));
     if *interval == Type::IntervalMonths {
         months_between(from, to)
@@ -205,7 +208,7 @@ fn distance(from: Cell, to: Cell, interval: &Type) -> Result<i64, Fault> {
 }
 
 /// Flink's count: the whole months between the dates, less one if they match and the time of day is earlier.
-fn months_between(from: Timestamp, to: Timestamp) -> Result<i64, Fault> {
+fn months_between(from: Timestamp, to: Timestamp) -> Result<i64, RecordError> {
     let month = |day| i64::from(date_of(day).year()) * 12 + i64::from(date_of(day).month());
     let (first, last) = (from.day().min(to.day()), from.day().max(to.day()));
     let apart = month(last) - month(first);

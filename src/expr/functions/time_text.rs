@@ -5,8 +5,8 @@ use crate::expr::Expr;
 use crate::expr::call::{Built, Call, Outcome, Text, written};
 use crate::expr::cast::{parse_date, parse_timestamp, quoted, timestamp_parts};
 use crate::expr::pattern::{DatePattern, Dialect};
-use crate::settings::Mistake;
-use crate::value::{Arena, Cell, Fault, Rounding, Timestamp, Type, Zone};
+use crate::settings::ConfigError;
+use crate::value::{Arena, Cell, RecordError, Rounding, Timestamp, Type, Zone};
 
 pub const FUNCTIONS: &[Definition] = &[
     ("DATE_FORMAT", 2..=2, date_format),
@@ -20,11 +20,11 @@ pub const FUNCTIONS: &[Definition] = &[
 
 const USUAL_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
 
-fn usual_pattern() -> Result<DatePattern, Mistake> {
-    legacy(USUAL_PATTERN).map_err(|fault| Mistake::new(fault.to_string()))
+fn usual_pattern() -> Result<DatePattern, ConfigError> {
+    legacy(USUAL_PATTERN).map_err(|error| ConfigError::new(error.to_string()))
 }
 
-fn legacy(pattern: &str) -> Result<DatePattern, Fault> {
+fn legacy(pattern: &str) -> Result<DatePattern, RecordError> {
     DatePattern::new(pattern, Dialect::Legacy)
 }
 
@@ -34,7 +34,11 @@ fn formatted(pattern: &DatePattern, instant: Timestamp, zone: Zone, arena: &mut 
 }
 
 /// The instant that `text` names. In the legacy dialect a wall clock that is repeated means its second time.
-fn read_instant(pattern: &DatePattern, text: &str, zone: Zone) -> Result<Option<Timestamp>, Fault> {
+fn read_instant(
+    pattern: &DatePattern,
+    text: &str,
+    zone: Zone,
+) -> Result<Option<Timestamp>, RecordError> {
     Ok(pattern.read(text)?.map(|(wall_clock, named)| {
         let zone = named.unwrap_or(zone);
         let first = zone.instant(wall_clock);
@@ -69,7 +73,7 @@ fn date_format(mut call: Call) -> Built {
     let zone = matches!(call.ty(0), Type::TimestampLtz(_)).then_some(call.context.zone);
     let compiled = call.compile(1, move |pattern| match DatePattern::new(pattern, Dialect::Modern)? {
         pattern if pattern.has_zone() && zone.is_none() => {
-            Err(Fault::new("the pattern writes a time zone, and a TIMESTAMP has none; CAST it to TIMESTAMP_LTZ"))
+            Err(RecordError::new("the pattern writes a time zone, and a TIMESTAMP has none; CAST it to TIMESTAMP_LTZ"))
         }
         pattern => Ok(pattern),
     })?;
@@ -87,8 +91,8 @@ fn from_unix_time(call: Call) -> Built {
     let call = call.or_default(1, Expr::text(USUAL_PATTERN));
     let (compiled, zone) = (call.compile(1, legacy)?, call.context.zone);
     call.returns(Type::STRING, move |arena, (seconds, pattern): (i64, Text)| {
-        let instant = Timestamp { seconds, nanos: 0 }.checked().map_err(|fault| {
-            Fault::new(format!("{seconds} seconds after 1970 {fault}; if these are milliseconds, divide by 1000"))
+        let instant = Timestamp { seconds, nanos: 0 }.checked().map_err(|error| {
+            RecordError::new(format!("{seconds} seconds after 1970 {error}; if these are milliseconds, divide by 1000"))
         })?;
         compiled.with(pattern, arena, |pattern, arena| formatted(pattern, instant, zone, arena))
     })
@@ -128,7 +132,7 @@ fn to_date(call: Call) -> Built {
             Some(instant) => Ok(Cell::Date(instant.checked()?.day())),
             None => {
                 let (text, pattern) = (quoted(arena.text(text.0)), quoted(arena.text(source.0)));
-                Err(Fault::new(format!("{text} does not fit {pattern}; for NULL, write CAST(TO_TIMESTAMP(…) AS DATE)")))
+                Err(RecordError::new(format!("{text} does not fit {pattern}; for NULL, write CAST(TO_TIMESTAMP(…) AS DATE)")))
             }
         })
     })
@@ -162,14 +166,14 @@ fn to_timestamp(call: Call) -> Built {
 }
 
 /// `None` where Flink gives NULL, and a fault where it makes up a time: for 30 February, and with `any_clock` for 25:00.
-fn read_usual(text: &str, any_clock: bool) -> Result<Option<Timestamp>, Fault> {
+fn read_usual(text: &str, any_clock: bool) -> Result<Option<Timestamp>, RecordError> {
     match parse_timestamp(text) {
         Ok(time) => Ok(Some(time)),
-        Err(fault) => match timestamp_parts(text) {
+        Err(error) => match timestamp_parts(text) {
             Some(([_, 1..=12, 1..=31], clock))
                 if any_clock || matches!(clock, [0..24, 0..60, 0..60]) =>
             {
-                Err(fault.within(quoted(text)))
+                Err(error.within(quoted(text)))
             }
             _ => Ok(None),
         },
@@ -178,11 +182,11 @@ fn read_usual(text: &str, any_clock: bool) -> Result<Option<Timestamp>, Fault> {
 
 /// As Flink documents, a time outside the years that exist is NULL.
 fn to_instant(call: Call) -> Built {
-    fn millis_per_unit(precision: i64) -> Result<i64, Fault> {
+    fn millis_per_unit(precision: i64) -> Result<i64, RecordError> {
         match precision {
             0 => Ok(1000),
             3 => Ok(1),
-            _ => Err(Fault::new(format!(
+            _ => Err(RecordError::new(format!(
                 "the precision must be 0 for seconds or 3 for milliseconds, not {precision}"
             ))),
         }
@@ -214,7 +218,7 @@ fn to_instant(call: Call) -> Built {
 }
 
 /// A zone's name, or one of Java's three-letter names for it.
-fn zone(name: &str) -> Result<Zone, Fault> {
+fn zone(name: &str) -> Result<Zone, RecordError> {
     const SHORT_NAMES: &str = "ACT=Australia/Darwin AET=Australia/Sydney AGT=America/Argentina/Buenos_Aires \
         ART=Africa/Cairo AST=America/Anchorage BET=America/Sao_Paulo BST=Asia/Dhaka CAT=Africa/Harare \
         CNT=America/St_Johns CST=America/Chicago CTT=Asia/Shanghai EAT=Africa/Addis_Ababa ECT=Europe/Paris \
@@ -225,7 +229,7 @@ fn zone(name: &str) -> Result<Zone, Fault> {
         .split(' ')
         .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
     long.unwrap_or(name).parse().map_err(|_| {
-        Fault::new(format!(
+        RecordError::new(format!(
             "{} is not a time zone such as Asia/Shanghai or GMT+8",
             quoted(name)
         ))

@@ -1,7 +1,7 @@
 //! Java's date patterns, such as `yyyy-MM-dd HH:mm`, with English names and weeks that start on Sunday.
 
 use crate::expr::cast::quoted;
-use crate::value::Fault;
+use crate::value::RecordError;
 
 /// Java has two pattern languages, and Flink's functions use both.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,8 +50,9 @@ pub(super) const WEEKDAYS: [&str; 7] = [
 ];
 
 impl DatePattern {
-    pub fn new(pattern: &str, dialect: Dialect) -> Result<Self, Fault> {
-        let wrong = |why: &str| Fault::new(format!("the date pattern {} {why}", quoted(pattern)));
+    pub fn new(pattern: &str, dialect: Dialect) -> Result<Self, RecordError> {
+        let wrong =
+            |why: &str| RecordError::new(format!("the date pattern {} {why}", quoted(pattern)));
         let letters = match dialect {
             Dialect::Modern => "GuyDMLdQqYwWEecFahKkHmsSAnNVzOXxZ",
             Dialect::Legacy => "GyYMLwWDdFEuaHkKhmsSzZX",
@@ -94,7 +95,7 @@ impl DatePattern {
     }
 
     /// A pattern to read by. It is refused if Flink would drop a part of the time that it reads.
-    pub fn for_reading(pattern: &str, dialect: Dialect) -> Result<Self, Fault> {
+    pub fn for_reading(pattern: &str, dialect: Dialect) -> Result<Self, RecordError> {
         let compiled = Self::new(pattern, dialect)?;
         let why = if compiled.has_any(b"Y") {
             "has Y, the year of the week, which loses the date; write yyyy"
@@ -105,7 +106,7 @@ impl DatePattern {
         } else {
             return Ok(compiled);
         };
-        Err(Fault::new(format!(
+        Err(RecordError::new(format!(
             "the date pattern {} {why}",
             quoted(pattern)
         )))

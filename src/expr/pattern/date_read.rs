@@ -5,7 +5,7 @@ use chrono::{Datelike, NaiveDate, Utc};
 use super::date::{DatePattern, Dialect, Item, MONTHS, WEEKDAYS};
 use crate::expr::cast::quoted;
 use crate::value::time::{NANOS_PER_SECOND, day_of, fraction_unit, parse_offset};
-use crate::value::{Fault, Timestamp, Zone};
+use crate::value::{RecordError, Timestamp, Zone};
 
 /// What has been read so far, and the text that is left.
 #[derive(Clone, Copy, Default)]
@@ -28,7 +28,7 @@ struct Reading<'a> {
 impl DatePattern {
     /// The wall clock, and the zone if the text names one. `None` if the text does not fit the pattern, and a fault if
     /// it names a time that does not exist, which Flink would move to one that does.
-    pub fn read(&self, text: &str) -> Result<Option<(Timestamp, Option<Zone>)>, Fault> {
+    pub fn read(&self, text: &str) -> Result<Option<(Timestamp, Option<Zone>)>, RecordError> {
         let legacy = self.dialect == Dialect::Legacy;
         let mut read = Reading {
             rest: text.as_bytes(),
@@ -81,8 +81,8 @@ impl DatePattern {
     }
 }
 
-fn no_such_time(text: &str) -> Fault {
-    Fault::new(format!("there is no such date or time as {}", quoted(text)))
+fn no_such_time(text: &str) -> RecordError {
+    RecordError::new(format!("there is no such date or time as {}", quoted(text)))
 }
 
 fn is_number(letter: u8, width: usize) -> bool {

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::json_filter::Filter;
 use crate::expr::cast::quoted;
-use crate::value::Fault;
+use crate::value::RecordError;
 
 const MAX_DEPTH: usize = 128;
 
@@ -126,9 +126,9 @@ fn element(json: &str, index: i64) -> Option<&str> {
     found
 }
 
-fn descend<'a>(json: &'a str, depth: usize, found: &mut Vec<&'a str>) -> Result<(), Fault> {
+fn descend<'a>(json: &'a str, depth: usize, found: &mut Vec<&'a str>) -> Result<(), RecordError> {
     if depth > MAX_DEPTH {
-        return Err(Fault::new(format!(
+        return Err(RecordError::new(format!(
             "the JSON is nested deeper than the limit of {MAX_DEPTH}"
         )));
     }
@@ -144,7 +144,7 @@ fn descend<'a>(json: &'a str, depth: usize, found: &mut Vec<&'a str>) -> Result<
 
 impl Step {
     /// Adds what the step selects in `json`.
-    fn select<'a>(&self, json: &'a str, found: &mut Vec<&'a str>) -> Result<(), Fault> {
+    fn select<'a>(&self, json: &'a str, found: &mut Vec<&'a str>) -> Result<(), RecordError> {
         let is_array = json.starts_with('[');
         match self {
             Self::Member(name) => found.extend(member(json, name)),
@@ -167,7 +167,7 @@ impl Step {
             }
         }
         if found.len() > 1 << 20 {
-            return Err(Fault::new(
+            return Err(RecordError::new(
                 "the JSON path selects more than the limit of a million values",
             ));
         }
@@ -176,7 +176,7 @@ impl Step {
 }
 
 impl JsonPath {
-    pub fn new(text: &str) -> Result<Self, Fault> {
+    pub fn new(text: &str) -> Result<Self, RecordError> {
         let (mode, path) = text.trim().split_once(' ').unwrap_or_default();
         let lax = mode.eq_ignore_ascii_case("lax");
         let path = if lax || mode.eq_ignore_ascii_case("strict") {
@@ -194,7 +194,7 @@ impl JsonPath {
             None => steps(&format!(".{path}")),
         };
         let steps = steps.ok_or_else(|| {
-            Fault::new(format!(
+            RecordError::new(format!(
                 "{} is not a JSON path such as $.a.b[0] or $.a[?(@.b == 1)].c",
                 quoted(text)
             ))
@@ -208,7 +208,7 @@ impl JsonPath {
 
     /// The JSON at the path. A path that can select several values gives an array of them.
     /// What is borrowed is a slice of `json`.
-    pub fn find<'a>(&self, mut json: &'a str) -> Result<Option<Cow<'a, str>>, Fault> {
+    pub fn find<'a>(&self, mut json: &'a str) -> Result<Option<Cow<'a, str>>, RecordError> {
         for (index, step) in self.steps.iter().enumerate() {
             let next = match step {
                 Step::Member(name) => member(json, name),
@@ -242,7 +242,7 @@ impl JsonPath {
             .all(|step| matches!(step, Step::Member(_) | Step::Index(_)))
     }
 
-    fn find_several(&self, json: &str, steps: &[Step]) -> Result<String, Fault> {
+    fn find_several(&self, json: &str, steps: &[Step]) -> Result<String, RecordError> {
         let mut found = vec![json];
         for step in steps {
             std::mem::take(&mut found)

@@ -5,7 +5,7 @@ use memchr::memmem::Finder;
 use super::Regex;
 use super::regex::push_literal;
 use crate::expr::cast::quoted;
-use crate::value::Fault;
+use crate::value::RecordError;
 
 pub enum Like {
     Exactly(String),
@@ -24,7 +24,7 @@ enum Token {
     Escaped(char),
 }
 
-fn tokens(pattern: &str, escape: Option<char>, special: &str) -> Result<Vec<Token>, Fault> {
+fn tokens(pattern: &str, escape: Option<char>, special: &str) -> Result<Vec<Token>, RecordError> {
     let mut chars = pattern.chars();
     let next = || match chars.next()? {
         plain if Some(plain) != escape => Some(Ok(Token::Plain(plain))),
@@ -32,7 +32,7 @@ fn tokens(pattern: &str, escape: Option<char>, special: &str) -> Result<Vec<Toke
             Some(escaped) if escaped == escape || special.contains(escaped) => {
                 Ok(Token::Escaped(escaped))
             }
-            _ => Err(Fault::new(format!(
+            _ => Err(RecordError::new(format!(
                 "in {}, {escape} must come before itself or one of {special}",
                 quoted(pattern)
             ))),
@@ -42,7 +42,7 @@ fn tokens(pattern: &str, escape: Option<char>, special: &str) -> Result<Vec<Toke
 }
 
 impl Like {
-    pub fn new(pattern: &str, escape: Option<char>) -> Result<Self, Fault> {
+    pub fn new(pattern: &str, escape: Option<char>) -> Result<Self, RecordError> {
         let tokens = tokens(pattern, escape, "%_")?;
         if tokens.contains(&Token::Plain('_')) {
             return Self::regex(&tokens, "");
@@ -66,7 +66,7 @@ impl Like {
         })
     }
 
-    pub fn similar(pattern: &str, escape: Option<char>) -> Result<Self, Fault> {
+    pub fn similar(pattern: &str, escape: Option<char>) -> Result<Self, RecordError> {
         const CLASSES: [(&str, &str); 7] = [
             ("[:ALPHA:]", "a-zA-Z"),
             ("[:UPPER:]", "A-Z"),
@@ -90,7 +90,7 @@ impl Like {
     }
 
     /// `operators` mean what they do in a regular expression.
-    fn regex(tokens: &[Token], operators: &str) -> Result<Self, Fault> {
+    fn regex(tokens: &[Token], operators: &str) -> Result<Self, RecordError> {
         let (mut regex, mut in_class) = (String::new(), false);
         for token in tokens {
             match *token {
@@ -111,7 +111,7 @@ impl Like {
     }
 
     #[inline]
-    pub fn matches(&self, text: &str) -> Result<bool, Fault> {
+    pub fn matches(&self, text: &str) -> Result<bool, RecordError> {
         match self {
             Self::Exactly(wanted) => Ok(text == wanted),
             Self::Pieces {

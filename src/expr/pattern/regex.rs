@@ -6,7 +6,7 @@ use regex_automata::util::primitives::NonMaxUsize;
 use regex_automata::{Input, meta};
 
 use crate::expr::cast::quoted;
-use crate::value::Fault;
+use crate::value::RecordError;
 
 /// What Java's `.` does not match.
 pub const NOT_LINE_END: &str = r"[^\n\r\x{85}\x{2028}\x{2029}]";
@@ -37,10 +37,10 @@ pub struct Regex {
 }
 
 impl Regex {
-    pub fn new(java: &str) -> Result<Self, Fault> {
+    pub fn new(java: &str) -> Result<Self, RecordError> {
         let (quick, exact) = (translate(java, r"\z"), translate(java, END_OF_LAST_LINE));
         let backtracking = fancy_regex::Regex::new(&exact.out).map_err(|error| {
-            Fault::new(format!(
+            RecordError::new(format!(
                 "{} is not a regular expression: {error}",
                 quoted(java)
             ))
@@ -68,7 +68,7 @@ impl Regex {
             .filter(|_| !(self.has_line_end && text.ends_with(LINE_ENDS)))
     }
 
-    pub fn is_found(&self, text: &str) -> Result<bool, Fault> {
+    pub fn is_found(&self, text: &str) -> Result<bool, RecordError> {
         match self.linear_for(text) {
             Some(linear) => Ok(linear.is_match(text)),
             None => self.backtracking.is_match(text).map_err(gave_up),
@@ -76,7 +76,7 @@ impl Regex {
     }
 
     /// What a group holds in the first match.
-    pub fn group(&self, text: &str, group: usize) -> Result<Option<Range<usize>>, Fault> {
+    pub fn group(&self, text: &str, group: usize) -> Result<Option<Range<usize>>, RecordError> {
         let mut slots = [None::<NonMaxUsize>; 20];
         match (self.linear_for(text), slots.get_mut(..group * 2 + 2)) {
             (Some(linear), Some(slots)) => {
@@ -94,7 +94,7 @@ impl Regex {
     }
 
     /// As in Java, an empty match may follow another match directly.
-    pub fn matches(&self, text: &str) -> impl Iterator<Item = Result<Range<usize>, Fault>> {
+    pub fn matches(&self, text: &str) -> impl Iterator<Item = Result<Range<usize>, RecordError>> {
         let (linear, mut next) = (self.linear_for(text), Some(0));
         std::iter::from_fn(move || {
             let from = next.take()?;
@@ -121,8 +121,8 @@ impl Regex {
     }
 }
 
-fn gave_up(error: fancy_regex::Error) -> Fault {
-    Fault::new(format!(
+fn gave_up(error: fancy_regex::Error) -> RecordError {
+    RecordError::new(format!(
         "the regular expression is too costly for this text: {error}"
     ))
 }

@@ -5,9 +5,9 @@ use std::cell::RefCell;
 use super::event::{Action, Event, is_present, text};
 use crate::format::JsonReader;
 use crate::format::json::scan::{self, Recent};
-use crate::value::{Arena, Fault, RowKind, RowTag, Rows};
+use crate::value::{Arena, RecordError, RowKind, RowTag, Rows};
 
-pub fn parse(object: &str) -> Result<Event<'_>, Fault> {
+pub fn parse(object: &str) -> Result<Event<'_>, RecordError> {
     const PARTS: [&str; 13] = [
         "data",
         "database",
@@ -71,12 +71,12 @@ pub fn parse(object: &str) -> Result<Event<'_>, Fault> {
             Action::Nothing
         }
         "" => {
-            return Err(Fault::new(
+            return Err(RecordError::new(
                 "it has no `type`, so it is not a Canal flat message",
             ));
         }
         _ => {
-            return Err(Fault::new(
+            return Err(RecordError::new(
                 "its `type` is not INSERT, UPDATE, DELETE or a statement's",
             ));
         }
@@ -91,7 +91,7 @@ pub fn read_rows(
     tag: impl Fn(RowKind) -> RowTag,
     rows: &mut Rows,
     arena: &mut Arena,
-) -> Result<(), Fault> {
+) -> Result<(), RecordError> {
     let kind = match event.action {
         Action::Insert => RowKind::Insert,
         Action::Update => RowKind::UpdateBefore,
@@ -99,7 +99,7 @@ pub fn read_rows(
         _ => return Ok(()),
     };
     if !event.after.starts_with('[') {
-        return Err(Fault::new(
+        return Err(RecordError::new(
             "its `data` is not an array of rows; Canal needs binlog_format=ROW",
         ));
     }
@@ -124,7 +124,7 @@ pub fn read_rows(
         return Ok(());
     }
     let (updates, unpaired) = ((rows.len() - first) / 2, || {
-        Fault::new("its `old` and `data` differ in length")
+        RecordError::new("its `old` and `data` differ in length")
     });
     let olds = each_row(event.before, |index, old| match old {
         _ if index >= updates => Err(unpaired()),
@@ -143,8 +143,8 @@ pub fn read_rows(
 #[inline]
 fn each_row(
     array: &str,
-    mut each: impl FnMut(usize, &str) -> Result<(), Fault>,
-) -> Result<usize, Fault> {
+    mut each: impl FnMut(usize, &str) -> Result<(), RecordError>,
+) -> Result<usize, RecordError> {
     let only = array
         .strip_prefix('[')
         .and_then(|rest| rest.strip_suffix(']'))

@@ -6,7 +6,7 @@ use super::debezium;
 use super::event::text;
 use super::statement::{Token, tokens};
 use crate::format::json::{Encoding, scan};
-use crate::value::{Fault, Field, Type};
+use crate::value::{Field, RecordError, Type};
 
 #[derive(Debug)]
 pub struct SourceColumn {
@@ -43,13 +43,13 @@ impl Labels {
 }
 
 /// From Canal's `mysqlType`.
-pub fn of_canal(types: &str) -> Result<Vec<SourceColumn>, Fault> {
+pub fn of_canal(types: &str) -> Result<Vec<SourceColumn>, RecordError> {
     let mut columns = Vec::new();
     scan::members(types, |name, written| {
         let written = text(written)?;
         let words = tokens(&written);
         let ty = mysql_type(&words).ok_or_else(|| {
-            Fault::new(format!(
+            RecordError::new(format!(
                 "column `{name}` has the type `{written}`, which is not supported"
             ))
         })?;
@@ -133,11 +133,11 @@ pub fn mysql_type(words: &[Token]) -> Option<Type> {
 }
 
 /// From Debezium's `schema`.
-pub fn of_debezium(schema: &str) -> Result<Vec<SourceColumn>, Fault> {
+pub fn of_debezium(schema: &str) -> Result<Vec<SourceColumn>, RecordError> {
     let column = |column: &Value| {
         let name = column["field"]
             .as_str()
-            .ok_or_else(|| Fault::new("its schema has a column without a name"))?;
+            .ok_or_else(|| RecordError::new("its schema has a column without a name"))?;
         let (ty, encoding) = match debezium::logical_type(column) {
             Some((ty, encoding)) => (ty, Some(encoding)),
             None => (connect_type(column), None),

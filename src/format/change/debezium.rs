@@ -8,9 +8,9 @@ use super::event::{Action, Event, is_present, text};
 use crate::format::JsonReader;
 use crate::format::json::Encoding;
 use crate::format::json::scan::{self, Recent};
-use crate::value::{Arena, Fault, RowKind, RowTag, Rows, Type};
+use crate::value::{Arena, RecordError, RowKind, RowTag, Rows, Type};
 
-pub fn parse(object: &str) -> Result<Event<'_>, Fault> {
+pub fn parse(object: &str) -> Result<Event<'_>, RecordError> {
     const PARTS: [&str; 9] = [
         "before", "after", "source", "op", "ts_ms", "schema", "payload", "ddl", "status",
     ];
@@ -42,11 +42,11 @@ pub fn parse(object: &str) -> Result<Event<'_>, Fault> {
         "" if !sql.is_empty() => Action::Ddl,
         "" if matches!(status, r#""BEGIN""# | r#""END""#) => Action::Nothing,
         "" => {
-            return Err(Fault::new(
+            return Err(RecordError::new(
                 "it has no `op`, so it is not a Debezium event; events that were flattened are read with the format json",
             ));
         }
-        _ => return Err(Fault::new("its `op` is not c, r, u, d or t")),
+        _ => return Err(RecordError::new("its `op` is not c, r, u, d or t")),
     };
     Ok(Event {
         action,
@@ -67,17 +67,17 @@ pub fn read_rows(
     tag: impl Fn(RowKind) -> RowTag,
     rows: &mut Rows,
     arena: &mut Arena,
-) -> Result<(), Fault> {
+) -> Result<(), RecordError> {
     let mut add = |kind: RowKind| match if kind.retracts() {
         event.before
     } else {
         event.after
     } {
         row if is_present(row) => reader.read_object(row, rows.push(tag(kind), &[]), arena),
-        _ if kind.retracts() => Err(Fault::new(
+        _ if kind.retracts() => Err(RecordError::new(
             "it has no `before`; the source must log whole rows (binlog_row_image=FULL, REPLICA IDENTITY FULL)",
         )),
-        _ => Err(Fault::new("it has no `after`")),
+        _ => Err(RecordError::new("it has no `after`")),
     };
     match event.action {
         Action::Insert => add(RowKind::Insert),
@@ -88,15 +88,15 @@ pub fn read_rows(
 }
 
 /// The schemas of the row's columns, out of the event's.
-pub fn columns(schema: &str) -> Result<Vec<Value>, Fault> {
-    let schema: Value =
-        serde_json::from_str(schema).map_err(|error| Fault::new(format!("its schema: {error}")))?;
+pub fn columns(schema: &str) -> Result<Vec<Value>, RecordError> {
+    let schema: Value = serde_json::from_str(schema)
+        .map_err(|error| RecordError::new(format!("its schema: {error}")))?;
     let row = schema["fields"]
         .as_array()
         .and_then(|parts| parts.iter().find(|part| part["field"] == "after"));
     row.and_then(|row| row["fields"].as_array())
         .cloned()
-        .ok_or_else(|| Fault::new("its schema has no `after`"))
+        .ok_or_else(|| RecordError::new("its schema has no `after`"))
 }
 
 /// The type that a column's schema names, and how its values are spelled.

@@ -3,7 +3,7 @@ use std::borrow::Cow;
 use super::{canal, debezium};
 use crate::format::JsonReader;
 use crate::format::json::scan;
-use crate::value::{Arena, Fault, RowKind, RowTag, Rows};
+use crate::value::{Arena, RecordError, RowKind, RowTag, Rows};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Producer {
@@ -60,8 +60,8 @@ impl Producer {
     pub fn events<'a>(
         self,
         payload: &'a [u8],
-        mut each: impl FnMut(Event<'a>) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        mut each: impl FnMut(Event<'a>) -> Result<(), RecordError>,
+    ) -> Result<(), RecordError> {
         let parse = match self {
             Self::Canal => canal::parse,
             Self::Debezium => debezium::parse,
@@ -84,7 +84,7 @@ impl Producer {
         record: u32,
         rows: &mut Rows,
         arena: &mut Arena,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         let tag = |kind: RowKind| RowTag { record, kind };
         match self {
             Self::Canal => canal::read_rows(event, reader, tag, rows, arena),
@@ -95,7 +95,7 @@ impl Producer {
 
 impl Event<'_> {
     /// Fills in where and when the change was made. Most scripts never ask.
-    pub fn with_source(mut self) -> Result<Self, Fault> {
+    pub fn with_source(mut self) -> Result<Self, RecordError> {
         if is_present(self.source) {
             [self.database, self.namespace, self.table, self.changed_at] =
                 scan::pick(self.source, ["db", "schema", "table", "ts_ms"])?;
@@ -111,6 +111,6 @@ pub fn is_present(part: &str) -> bool {
 
 /// What a part says, if it is a string.
 #[inline]
-pub fn text(part: &str) -> Result<Cow<'_, str>, Fault> {
+pub fn text(part: &str) -> Result<Cow<'_, str>, RecordError> {
     scan::string(part).map(Option::unwrap_or_default)
 }

@@ -3,7 +3,7 @@ use std::sync::{Arc, RwLock};
 
 use hashbrown::HashTable;
 
-use crate::value::Fault;
+use crate::value::RecordError;
 
 /// Past this many bytes of keys it starts afresh, so that a stream of ever new schemas cannot fill the memory.
 const KEY_BYTES: usize = 32 << 20;
@@ -43,8 +43,8 @@ impl<T> Memo<T> {
     pub fn get(
         &self,
         key: &[&str],
-        make: impl FnOnce() -> Result<T, Fault>,
-    ) -> Result<Arc<T>, Fault> {
+        make: impl FnOnce() -> Result<T, RecordError>,
+    ) -> Result<Arc<T>, RecordError> {
         let (hash, matches) = (self.hasher.hash_one(key), |entry: &Entry<T>| {
             entry.key == key
         });

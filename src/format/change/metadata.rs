@@ -4,8 +4,8 @@ use super::event::{Event, Producer, is_present};
 use crate::expr::{self, Context, Conversion, Expr};
 use crate::format::{JsonReader, Leniency};
 use crate::plan::Column;
-use crate::settings::Mistake;
-use crate::value::{Arena, Cell, Fault, Field, Timestamp, Type};
+use crate::settings::ConfigError;
+use crate::value::{Arena, Cell, Field, RecordError, Timestamp, Type};
 
 type Part = for<'a> fn(&Event<'a>) -> &'a str;
 
@@ -69,16 +69,16 @@ impl EventMetadata {
         column: &Column,
         key: &str,
         context: &Context,
-    ) -> Result<Self, Mistake> {
+    ) -> Result<Self, ConfigError> {
         let Some((_, ty, part)) = known(producer)
             .into_iter()
             .find(|(name, ..)| name.eq_ignore_ascii_case(key))
         else {
             let names: Vec<_> = known(producer).into_iter().map(|(name, ..)| name).collect();
-            let mistake = Mistake::new(format!("a {producer:?} event has no metadata `{key}`"));
-            return Err(mistake
+            let error = ConfigError::new(format!("a {producer:?} event has no metadata `{key}`"));
+            return Err(error
                 .help(format!("it has {}", names.join(", ")))
-                .at(column.place.clone()));
+                .at(column.span.clone()));
         };
         let written = if matches!(ty, Type::TimestampLtz(_)) {
             Type::BigInt
@@ -89,11 +89,11 @@ impl EventMetadata {
         Ok(Self {
             part,
             reader: JsonReader::new(&[Field::new(&column.name, written)], Leniency::default()),
-            cast: cast.map_err(|mistake| mistake.at(column.place.clone()))?,
+            cast: cast.map_err(|error| error.at(column.span.clone()))?,
         })
     }
 
-    pub fn read(&self, event: &Event<'_>, arena: &mut Arena) -> Result<Cell, Fault> {
+    pub fn read(&self, event: &Event<'_>, arena: &mut Arena) -> Result<Cell, RecordError> {
         let part = (self.part)(event);
         let cell = match if is_present(part) {
             self.reader.read_field(0, part, arena)?

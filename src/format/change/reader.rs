@@ -9,9 +9,9 @@ use crate::expr::Context;
 use crate::format::json::Encoding;
 use crate::format::{JsonReader, Leniency};
 use crate::plan::Column;
-use crate::settings::{Mistake, Opt, Options};
+use crate::settings::{ConfigError, Opt, Options};
 use crate::telemetry::Counter;
-use crate::value::{Arena, Fault, Field, Rows};
+use crate::value::{Arena, Field, RecordError, Rows};
 
 /// Reads change events into the rows of a table that a script declares.
 #[derive(Debug)]
@@ -35,7 +35,7 @@ impl ChangeReader {
         fields: impl Iterator<Item = (Field, Option<usize>)>,
         options: &Options,
         ignored_fields: Counter,
-    ) -> Result<Option<Self>, Mistake> {
+    ) -> Result<Option<Self>, ConfigError> {
         let Some(producer) = Producer::named(format) else {
             return Ok(None);
         };
@@ -81,7 +81,7 @@ impl ChangeReader {
         key: &str,
         position: Option<usize>,
         context: &Context,
-    ) -> Result<(), Mistake> {
+    ) -> Result<(), ConfigError> {
         self.metadata
             .extend(position.zip(Some(EventMetadata::configure(
                 self.producer,
@@ -104,7 +104,7 @@ impl ChangeReader {
         record: u32,
         rows: &mut Rows,
         arena: &mut Arena,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         let first = rows.len();
         (self
             .producer
@@ -119,7 +119,7 @@ impl ChangeReader {
         record: u32,
         rows: &mut Rows,
         arena: &mut Arena,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         if !(fits(&self.databases, event.database)? && fits(&self.tables, event.table)?) {
             return Ok(());
         }
@@ -155,7 +155,7 @@ impl ChangeReader {
         Ok(())
     }
 
-    fn reader_for(&self, schema: &str) -> Result<JsonReader, Fault> {
+    fn reader_for(&self, schema: &str) -> Result<JsonReader, RecordError> {
         let columns = debezium::columns(schema)?;
         let named = |same: &dyn Fn(&str) -> bool| {
             columns
@@ -174,21 +174,21 @@ impl ChangeReader {
     }
 }
 
-fn whole_name(opt: &Opt, options: &Options) -> Result<Option<Regex>, Mistake> {
+fn whole_name(opt: &Opt, options: &Options) -> Result<Option<Regex>, ConfigError> {
     let pattern = options
         .maybe::<String>(opt)?
         .map(|pattern| Regex::new(&format!("^(?:{pattern})$")));
     pattern
         .transpose()
-        .map_err(|error| options.mistake(opt, format!("`{}` is not a pattern: {error}", opt.name)))
+        .map_err(|error| options.error(opt, format!("`{}` is not a pattern: {error}", opt.name)))
 }
 
 #[inline]
-fn fits(pattern: &Option<Regex>, name: &str) -> Result<bool, Fault> {
+fn fits(pattern: &Option<Regex>, name: &str) -> Result<bool, RecordError> {
     let Some(pattern) = pattern else {
         return Ok(true);
     };
     pattern
         .is_match(&*text(name)?)
-        .map_err(|error| Fault::new(error.to_string()))
+        .map_err(|error| RecordError::new(error.to_string()))
 }

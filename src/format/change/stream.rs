@@ -9,8 +9,8 @@ use crate::format::json::scan;
 use crate::format::options::FORMAT;
 use crate::format::{JsonReader, Leniency};
 use crate::plan::{Column, ColumnChange, SourceTable, Table, find_name};
-use crate::settings::{Mistake, Opt, Options};
-use crate::value::{Arena, Cell, Fault, Record, Rows};
+use crate::settings::{ConfigError, Opt, Options};
+use crate::value::{Arena, Cell, Record, RecordError, Rows};
 
 /// One event of a stream.
 pub struct Change<'a> {
@@ -30,15 +30,15 @@ pub struct Shape {
 
 impl Producer {
     /// Refuses the options that only a script's table can follow.
-    pub fn of_pipeline(options: &Options) -> Result<Self, Mistake> {
+    pub fn of_pipeline(options: &Options) -> Result<Self, ConfigError> {
         let producer = Self::named(&options.get::<String>(&FORMAT)?);
         let producer = producer.ok_or_else(|| {
-            options.mistake(&FORMAT, "a pipeline reads canal-json or debezium-json")
+            options.error(&FORMAT, "a pipeline reads canal-json or debezium-json")
         })?;
         let is_on =
             |opt: &Opt| options.is_set(opt) && !matches!(options.get::<bool>(opt), Ok(false));
         match [DATABASES, TABLES, CANAL[0], DEBEZIUM[0]].iter().find(|opt| is_on(opt)) {
-            Some(opt) => Err((options.mistake(opt, format!("a pipeline does not take `{}`", opt.name))).help(
+            Some(opt) => Err((options.error(opt, format!("a pipeline does not take `{}`", opt.name))).help(
                 "choose tables with `tables`, and set bad records aside with dead-letter.topic or dead-letter.file",
             )),
             None => Ok(producer),
@@ -50,7 +50,7 @@ impl Producer {
         self,
         record: &Record<'a>,
         changes: &mut Vec<Change<'a>>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         let Some(payload) = payload_of(record)? else {
             return Ok(());
         };
@@ -75,7 +75,7 @@ impl Producer {
 
 impl<'a> Change<'a> {
     /// Makes `out` the same for two events only if their table and shape are.
-    pub fn identify(&self, out: &mut Vec<u8>) -> Result<(), Fault> {
+    pub fn identify(&self, out: &mut Vec<u8>) -> Result<(), RecordError> {
         let Event {
             database,
             namespace,
@@ -94,7 +94,7 @@ impl<'a> Change<'a> {
         self.key_names(add)
     }
 
-    fn key_names(&self, mut each: impl FnMut(&str)) -> Result<(), Fault> {
+    fn key_names(&self, mut each: impl FnMut(&str)) -> Result<(), RecordError> {
         let found = match self.producer {
             _ if !is_present(self.key) => Ok(()),
             Producer::Canal => scan::elements(self.key, |name| text(name).map(|name| each(&name))),
@@ -115,10 +115,10 @@ impl<'a> Change<'a> {
                 })
             }
         };
-        found.map_err(|fault| fault.within("its key"))
+        found.map_err(|error| error.within("its key"))
     }
 
-    pub fn source(&self) -> Result<SourceTable, Fault> {
+    pub fn source(&self) -> Result<SourceTable, RecordError> {
         let [database, schema, name] =
             [self.event.database, self.event.namespace, self.event.table].map(text);
         Ok(SourceTable {
@@ -144,7 +144,7 @@ impl<'a> Change<'a> {
     }
 
     /// What an event without rows did, and its SQL.
-    pub fn statement(&self) -> Result<(Statement, String), Fault> {
+    pub fn statement(&self) -> Result<(Statement, String), RecordError> {
         let sql = text(self.event.sql)?.into_owned();
         let mut statement = if self.event.action == Action::Truncate {
             Statement::Withheld("TRUNCATE")
@@ -162,7 +162,7 @@ impl<'a> Change<'a> {
         Ok((statement, sql))
     }
 
-    pub fn shape(&self) -> Result<Shape, Fault> {
+    pub fn shape(&self) -> Result<Shape, RecordError> {
         let found = match (self.producer, is_present(self.event.types)) {
             (Producer::Canal, true) => columns::of_canal(self.event.types)?,
             (Producer::Debezium, true) => columns::of_debezium(self.event.types)?,
@@ -175,7 +175,7 @@ impl<'a> Change<'a> {
         };
         let source = self.source()?;
         if source.name.is_empty() || found.is_empty() {
-            return Err(Fault::new("it names no table, or no column"));
+            return Err(RecordError::new("it names no table, or no column"));
         }
         let fields: Vec<_> = found.iter().map(|column| column.field.clone()).collect();
         let position = |name: &str| find_name(fields.iter().map(|field| field.name.as_str()), name);
@@ -192,7 +192,7 @@ impl<'a> Change<'a> {
             primary_key: key
                 .into_iter()
                 .collect::<Result<_, _>>()
-                .map_err(Fault::new)?,
+                .map_err(RecordError::new)?,
             ..Table::default()
         };
         let reader = JsonReader::new(&fields, Leniency::default())
@@ -215,7 +215,7 @@ impl<'a> Change<'a> {
         record: u32,
         rows: &mut Rows,
         arena: &mut Arena,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         rows.truncate(0);
         self.producer
             .read_rows(&self.event, &shape.reader, record, rows, arena)?;
@@ -233,8 +233,8 @@ impl<'a> Change<'a> {
     }
 }
 
-fn untyped(what: &str, remedy: &str) -> Fault {
-    Fault::new(format!(
+fn untyped(what: &str, remedy: &str) -> RecordError {
+    RecordError::new(format!(
         "it has no {what}, from which a pipeline takes a table's types; {remedy}, or declare the table in a script"
     ))
 }

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::scan;
 use crate::value::time::{NANOS_PER_SECOND, SECONDS_PER_DAY, checked_day, fraction_unit};
-use crate::value::{Arena, Cell, Fault, Timestamp, Type, read};
+use crate::value::{Arena, Cell, RecordError, Timestamp, Type, read};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
@@ -39,7 +39,7 @@ impl Encoding {
         value: &str,
         ty: &Type,
         arena: &mut Arena,
-    ) -> Result<Option<Cell>, Fault> {
+    ) -> Result<Option<Cell>, RecordError> {
         let number = || value.parse::<i64>().ok();
         match self {
             Self::Days => number()
@@ -48,7 +48,9 @@ impl Encoding {
             Self::Ticks(digits) => number()
                 .map(|ticks| moment(from_ticks(ticks, digits), ty))
                 .transpose(),
-            Self::UnknownTicks => number().map_or(Ok(None), |_| Err(Fault::new(STATE_THE_UNIT))),
+            Self::UnknownTicks => {
+                number().map_or(Ok(None), |_| Err(RecordError::new(STATE_THE_UNIT)))
+            }
             Self::VariableScale if value.starts_with('{') => {
                 variable_scale(value, ty, arena).map(Some)
             }
@@ -58,7 +60,7 @@ impl Encoding {
         }
     }
 
-    fn read_text(self, text: &str, ty: &Type, arena: &mut Arena) -> Result<Cell, Fault> {
+    fn read_text(self, text: &str, ty: &Type, arena: &mut Arena) -> Result<Cell, RecordError> {
         match self {
             Self::Unscaled(scale) => decimal(text, scale, ty, arena),
             Self::UnknownDecimal => {
@@ -66,7 +68,7 @@ impl Encoding {
                 let has_scale = matches!(ty, Type::Decimal { scale: 1.., .. });
                 match read::from_text(text, ty, arena) {
                     cell if (has_scale || cell.is_err()) && unscaled(text).is_ok() => {
-                        Err(Fault::new(STATE_THE_SCALE))
+                        Err(RecordError::new(STATE_THE_SCALE))
                     }
                     cell => cell,
                 }
@@ -74,7 +76,7 @@ impl Encoding {
             Self::Latin1 => arena.build_bytes(|_, out| {
                 let byte = |c| {
                     u8::try_from(c)
-                        .map_err(|_| Fault::new("it is text, and not one character a byte"))
+                        .map_err(|_| RecordError::new("it is text, and not one character a byte"))
                 };
                 text.chars()
                     .try_for_each(|c| byte(c).map(|byte| out.push(byte)))
@@ -82,7 +84,7 @@ impl Encoding {
             Self::LittleEndian => arena.build_bytes(|_, out| {
                 STANDARD
                     .decode_vec(text, out)
-                    .map_err(|_| Fault::new("it is not base64"))?;
+                    .map_err(|_| RecordError::new("it is not base64"))?;
                 if let Type::Binary(width @ ..=8) = ty {
                     out.resize(out.len().max(*width as usize), 0);
                 }
@@ -103,35 +105,35 @@ fn from_ticks(ticks: i64, digits: u8) -> Timestamp {
     }
 }
 
-fn moment(time: Timestamp, ty: &Type) -> Result<Cell, Fault> {
+fn moment(time: Timestamp, ty: &Type) -> Result<Cell, RecordError> {
     match *ty {
         Type::Time(precision) if (0..SECONDS_PER_DAY).contains(&time.seconds) => {
             Ok(Cell::Time(time.truncated(precision).nanos_of_day()))
         }
-        Type::Time(_) => Err(Fault::new("there is no such time of day")),
+        Type::Time(_) => Err(RecordError::new("there is no such time of day")),
         Type::Date if time.nanos_of_day() == 0 => Ok(Cell::Date(time.checked()?.day())),
-        Type::Date => Err(Fault::new(
+        Type::Date => Err(RecordError::new(
             "it has a time of day; declare the column TIMESTAMP and CAST it to DATE",
         )),
         Type::Timestamp(_) => time.checked().map(Cell::Timestamp),
-        _ => Err(Fault::new(
+        _ => Err(RecordError::new(
             "it names no time zone; declare the column TIMESTAMP",
         )),
     }
 }
 
-fn unscaled(base64: &str) -> Result<ethnum::I256, Fault> {
+fn unscaled(base64: &str) -> Result<ethnum::I256, RecordError> {
     let mut bytes = [0; 33];
     match STANDARD.decode_slice(base64, &mut bytes) {
         Ok(len @ 1..=32) => Ok((bytes[1..len].iter())
             .fold(ethnum::I256::from(bytes[0] as i8), |value, byte| {
                 value << 8 | ethnum::I256::from(*byte)
             })),
-        _ => Err(Fault::new("it is not a decimal in base64")),
+        _ => Err(RecordError::new("it is not a decimal in base64")),
     }
 }
 
-fn decimal(base64: &str, scale: i32, ty: &Type, arena: &mut Arena) -> Result<Cell, Fault> {
+fn decimal(base64: &str, scale: i32, ty: &Type, arena: &mut Arena) -> Result<Cell, RecordError> {
     let unscaled = unscaled(base64)?;
     match (ty, i128::try_from(unscaled)) {
         (
@@ -147,7 +149,7 @@ fn decimal(base64: &str, scale: i32, ty: &Type, arena: &mut Arena) -> Result<Cel
     }
 }
 
-fn with_point(unscaled: ethnum::I256, scale: i32) -> Result<String, Fault> {
+fn with_point(unscaled: ethnum::I256, scale: i32) -> Result<String, RecordError> {
     let (sign, digits) = (
         if unscaled < 0 { "-" } else { "" },
         unscaled.unsigned_abs().to_string(),
@@ -160,14 +162,14 @@ fn with_point(unscaled: ethnum::I256, scale: i32) -> Result<String, Fault> {
             let (whole, fraction) = digits.split_at(digits.len() - places);
             Ok(format!("{sign}{whole}.{fraction}"))
         }
-        _ => Err(Fault::new("its scale is out of range")),
+        _ => Err(RecordError::new("its scale is out of range")),
     }
 }
 
-fn variable_scale(object: &str, ty: &Type, arena: &mut Arena) -> Result<Cell, Fault> {
+fn variable_scale(object: &str, ty: &Type, arena: &mut Arena) -> Result<Cell, RecordError> {
     let [scale, value] = scan::pick(object, ["scale", "value"])?;
     match (scale.parse(), scan::string(value)?) {
         (Ok(scale), Some(value)) => decimal(&value, scale, ty, arena),
-        _ => Err(Fault::new("it is not a decimal's scale and value")),
+        _ => Err(RecordError::new("it is not a decimal's scale and value")),
     }
 }

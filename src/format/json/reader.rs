@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::scanner::Scanner;
 use super::{Encoding, scan};
 use crate::telemetry::Counter;
-use crate::value::{Arena, Cell, Fault, Field, RowTag, Rows, Type, read};
+use crate::value::{Arena, Cell, Field, RecordError, RowTag, Rows, Type, read};
 
 #[derive(Clone, Debug, Default)]
 pub struct Leniency {
@@ -79,7 +79,12 @@ impl JsonReader {
     }
 
     /// Reads a value as the field at `index`.
-    pub fn read_field(&self, index: usize, value: &str, arena: &mut Arena) -> Result<Cell, Fault> {
+    pub fn read_field(
+        &self,
+        index: usize,
+        value: &str,
+        arena: &mut Arena,
+    ) -> Result<Cell, RecordError> {
         let mut cell = Cell::Null;
         self.member(
             &self.object.members[index],
@@ -98,7 +103,7 @@ impl JsonReader {
         tag: RowTag,
         rows: &mut Rows,
         arena: &mut Arena,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         let (text, before) = (Self::text(payload)?, rows.len());
         if self.read_object(text, rows.push(tag, &[]), arena).is_ok() {
             return Ok(());
@@ -113,9 +118,9 @@ impl JsonReader {
 
     /// A payload as text, without a byte order mark or blanks around it.
     #[inline]
-    pub fn text(payload: &[u8]) -> Result<&str, Fault> {
+    pub fn text(payload: &[u8]) -> Result<&str, RecordError> {
         let text =
-            simdutf8::basic::from_utf8(payload).map_err(|_| Fault::new("it is not UTF-8"))?;
+            simdutf8::basic::from_utf8(payload).map_err(|_| RecordError::new("it is not UTF-8"))?;
         Ok(text.trim_start_matches('\u{feff}').trim_ascii())
     }
 
@@ -125,7 +130,7 @@ impl JsonReader {
         text: &str,
         cells: &mut [Cell],
         arena: &mut Arena,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         let mut json = scan::object(text)?;
         self.fill(&self.object, &mut json, arena, cells)?;
         json.finish()
@@ -138,7 +143,7 @@ impl JsonReader {
         json: &mut Scanner<'_>,
         arena: &mut Arena,
         cells: &mut [Cell],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         let (mut start, mut next, mut other_case) = (*json, 0, false);
         json.items(
             #[inline(always)]
@@ -181,7 +186,7 @@ impl JsonReader {
         text: &str,
         arena: &mut Arena,
         cells: &mut [Cell],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         #[derive(Clone, Copy)]
         enum Found<'a> {
             Nothing,
@@ -210,7 +215,12 @@ impl JsonReader {
             let Some(position) = member.position else {
                 continue;
             };
-            let fault = |cause: &str| Err(Fault::new(format!("column `{}` {cause}", member.name)));
+            let error = |cause: &str| {
+                Err(RecordError::new(format!(
+                    "column `{}` {cause}",
+                    member.name
+                )))
+            };
             match found {
                 Found::OtherCase(value) => self.member(
                     member,
@@ -219,12 +229,12 @@ impl JsonReader {
                     &mut cells[position],
                 )?,
                 Found::Several => {
-                    return fault(
+                    return error(
                         "is ambiguous: no key is spelled so, and several differ from it only in letter case",
                     );
                 }
                 Found::Nothing if self.leniency.fail_on_missing_field => {
-                    return fault("is missing, and json.fail-on-missing-field is set");
+                    return error("is missing, and json.fail-on-missing-field is set");
                 }
                 Found::Nothing | Found::Exact => {}
             }
@@ -239,11 +249,11 @@ impl JsonReader {
         json: &mut Scanner<'_>,
         arena: &mut Arena,
         cell: &mut Cell,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         let mut start = *json;
         self.value(&member.shape, json, arena, cell)
-            .map_err(|fault| match start.value() {
-                Ok(value) => fault.in_column(&member.name, &member.shape.ty, value),
+            .map_err(|error| match start.value() {
+                Ok(value) => error.in_column(&member.name, &member.shape.ty, value),
                 Err(malformed) => malformed,
             })
     }
@@ -255,10 +265,10 @@ impl JsonReader {
         json: &mut Scanner<'_>,
         arena: &mut Arena,
         cell: &mut Cell,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         let start = *json;
-        self.convert(shape, json, arena, cell).or_else(|fault| {
-            let ignored = self.leniency.ignored_fields.as_ref().ok_or(fault)?;
+        self.convert(shape, json, arena, cell).or_else(|error| {
+            let ignored = self.leniency.ignored_fields.as_ref().ok_or(error)?;
             *json = start;
             json.value()?;
             ignored.inc();
@@ -274,7 +284,7 @@ impl JsonReader {
         json: &mut Scanner<'_>,
         arena: &mut Arena,
         cell: &mut Cell,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         if let Some(encoding) = shape.encoding.filter(|_| json.peek() != b'n') {
             let mut past = *json;
             if let Some(decoded) = encoding.read(past.value()?, &shape.ty, arena)? {
@@ -292,7 +302,7 @@ impl JsonReader {
             }
             // `10.30` would pass for a time, and `1234` for base64.
             _ if shape.ty.is_binary() || matches!(shape.ty, Type::Time(_)) => {
-                return Err(Fault::new("it is not a JSON string"));
+                return Err(RecordError::new("it is not a JSON string"));
             }
             _ => json.value()?.into(),
         };
@@ -307,7 +317,7 @@ impl JsonReader {
         mut json: Scanner<'a>,
         arena: &mut Arena,
         cell: &mut Cell,
-    ) -> Result<Scanner<'a>, Fault> {
+    ) -> Result<Scanner<'a>, RecordError> {
         let mut items = SmallVec::<[Cell; 16]>::new();
         match (&shape.inner, json.peek() == b'[') {
             (Inner::Scalar, _) if shape.ty.is_text() => {
@@ -346,7 +356,7 @@ impl JsonReader {
                 })?;
             }
             (_, is_array) => {
-                return Err(Fault::new(if is_array {
+                return Err(RecordError::new(if is_array {
                     "it is an array"
                 } else {
                     "it is an object"

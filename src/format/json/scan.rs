@@ -4,13 +4,13 @@ use std::borrow::Cow;
 
 use super::scanner::Scanner;
 use crate::value::json::{Style, write_string};
-use crate::value::{Arena, Cell, Fault, Type};
+use crate::value::{Arena, Cell, RecordError, Type};
 
 /// Calls `each` with the text of every object in a payload: one object, an array of them, or a run of them.
 pub fn objects<'a>(
     text: &'a str,
-    mut each: impl FnMut(&'a str) -> Result<(), Fault>,
-) -> Result<(), Fault> {
+    mut each: impl FnMut(&'a str) -> Result<(), RecordError>,
+) -> Result<(), RecordError> {
     let mut scanner = Scanner::new(text);
     while !scanner.is_at_end() {
         let value = scanner.value()?;
@@ -25,18 +25,18 @@ pub fn objects<'a>(
 
 /// A scanner in front of the object that `text` starts with.
 #[inline]
-pub fn object(text: &str) -> Result<Scanner<'_>, Fault> {
+pub fn object(text: &str) -> Result<Scanner<'_>, RecordError> {
     Some(Scanner::new(text))
         .filter(|json| json.peek() == b'{')
-        .ok_or_else(|| Fault::new("it is not a JSON object"))
+        .ok_or_else(|| RecordError::new("it is not a JSON object"))
 }
 
 /// Calls `each` with the name and the text of every member of the one object in `text`.
 #[inline]
 pub fn members<'a>(
     text: &'a str,
-    mut each: impl FnMut(&str, &'a str) -> Result<(), Fault>,
-) -> Result<(), Fault> {
+    mut each: impl FnMut(&str, &'a str) -> Result<(), RecordError>,
+) -> Result<(), RecordError> {
     let mut json = object(text)?;
     json.items(|json| each(&json.name()?, json.value()?))?;
     json.finish()
@@ -44,7 +44,10 @@ pub fn members<'a>(
 
 /// The text of each of the members that have these names. That of a missing one is empty.
 #[inline]
-pub fn pick<'a, const N: usize>(text: &'a str, names: [&str; N]) -> Result<[&'a str; N], Fault> {
+pub fn pick<'a, const N: usize>(
+    text: &'a str,
+    names: [&str; N],
+) -> Result<[&'a str; N], RecordError> {
     pick_with(text, names, |_, json| json.value())
 }
 
@@ -53,8 +56,8 @@ pub fn pick<'a, const N: usize>(text: &'a str, names: [&str; N]) -> Result<[&'a 
 pub fn pick_with<'a, const N: usize>(
     text: &'a str,
     names: [&str; N],
-    mut value: impl FnMut(usize, &mut Scanner<'a>) -> Result<&'a str, Fault>,
-) -> Result<[&'a str; N], Fault> {
+    mut value: impl FnMut(usize, &mut Scanner<'a>) -> Result<&'a str, RecordError>,
+) -> Result<[&'a str; N], RecordError> {
     let (mut json, mut picked, mut next) = (object(text)?, [""; N], 0);
     json.items(
         #[inline(always)]
@@ -88,7 +91,7 @@ impl Recent {
     const MOST_BYTES: usize = 1 << 20;
 
     #[inline]
-    pub fn value<'a>(&mut self, json: &mut Scanner<'a>) -> Result<&'a str, Fault> {
+    pub fn value<'a>(&mut self, json: &mut Scanner<'a>) -> Result<&'a str, RecordError> {
         if let Some(known) = self
             .objects
             .iter()
@@ -108,11 +111,11 @@ impl Recent {
 
 pub fn elements<'a>(
     text: &'a str,
-    mut each: impl FnMut(&'a str) -> Result<(), Fault>,
-) -> Result<(), Fault> {
+    mut each: impl FnMut(&'a str) -> Result<(), RecordError>,
+) -> Result<(), RecordError> {
     let mut json = Scanner::new(text);
     if json.peek() != b'[' {
-        return Err(Fault::new("it is not a JSON array"));
+        return Err(RecordError::new("it is not a JSON array"));
     }
     json.items(|json| each(json.value()?))?;
     json.finish()
@@ -120,7 +123,7 @@ pub fn elements<'a>(
 
 /// What a JSON string says. `None` for any other value.
 #[inline]
-pub fn string(value: &str) -> Result<Option<Cow<'_, str>>, Fault> {
+pub fn string(value: &str) -> Result<Option<Cow<'_, str>>, RecordError> {
     value
         .starts_with('"')
         .then(|| Scanner::new(value).string())
@@ -129,7 +132,7 @@ pub fn string(value: &str) -> Result<Option<Cow<'_, str>>, Fault> {
 
 /// An object or array as Flink gives it to a STRING column: without blanks, and with its fractions printed as doubles.
 /// Its depth must have been checked, by going past it.
-pub fn write_compact(json: &mut Scanner<'_>, out: &mut Vec<u8>) -> Result<(), Fault> {
+pub fn write_compact(json: &mut Scanner<'_>, out: &mut Vec<u8>) -> Result<(), RecordError> {
     match json.peek() {
         open @ (b'{' | b'[') => {
             out.push(open);

@@ -9,7 +9,7 @@ use std::fmt;
 use serde::de::{Deserializer as _, Visitor};
 use wide::u8x16;
 
-use crate::value::Fault;
+use crate::value::RecordError;
 
 const MAX_DEPTH: usize = 128;
 
@@ -39,7 +39,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline]
-    pub fn finish(&self) -> Result<(), Fault> {
+    pub fn finish(&self) -> Result<(), RecordError> {
         if self.is_at_end() {
             Ok(())
         } else {
@@ -82,8 +82,8 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     pub fn items(
         &mut self,
-        mut each: impl FnMut(&mut Self) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        mut each: impl FnMut(&mut Self) -> Result<(), RecordError>,
+    ) -> Result<(), RecordError> {
         let close = if self.peek() == b'{' { b'}' } else { b']' };
         self.advance(self.at + 1);
         let mut more = self.peek() != close;
@@ -100,12 +100,12 @@ impl<'a> Scanner<'a> {
 
     /// Goes past a member's name and its colon.
     #[inline(always)]
-    pub fn name(&mut self) -> Result<Cow<'a, str>, Fault> {
+    pub fn name(&mut self) -> Result<Cow<'a, str>, RecordError> {
         text_of(self.quoted_name()?)
     }
 
     #[inline(always)]
-    fn quoted_name(&mut self) -> Result<(&'a str, bool), Fault> {
+    fn quoted_name(&mut self) -> Result<(&'a str, bool), RecordError> {
         if self.peek() != b'"' {
             return Err(self.expected(self.at, "a name in double quotes"));
         }
@@ -119,18 +119,18 @@ impl<'a> Scanner<'a> {
 
     /// Goes past the string that comes next, and returns what it says.
     #[inline(always)]
-    pub fn string(&mut self) -> Result<Cow<'a, str>, Fault> {
+    pub fn string(&mut self) -> Result<Cow<'a, str>, RecordError> {
         text_of(self.quoted()?)
     }
 
     /// Goes past any value, and returns its text.
     #[inline(always)]
-    pub fn value(&mut self) -> Result<&'a str, Fault> {
+    pub fn value(&mut self) -> Result<&'a str, RecordError> {
         self.value_within(0)
     }
 
     #[inline(always)]
-    fn value_within(&mut self, depth: usize) -> Result<&'a str, Fault> {
+    fn value_within(&mut self, depth: usize) -> Result<&'a str, RecordError> {
         let word = |word: &[u8]| self.text.as_bytes()[self.at..].starts_with(word);
         let end = match self.peek() {
             b'"' => return self.quoted().map(|(quoted, _)| quoted),
@@ -143,9 +143,9 @@ impl<'a> Scanner<'a> {
         Ok(self.take(end))
     }
 
-    fn container(&mut self, depth: usize) -> Result<&'a str, Fault> {
+    fn container(&mut self, depth: usize) -> Result<&'a str, RecordError> {
         if depth == MAX_DEPTH {
-            return Err(Fault::new(format!(
+            return Err(RecordError::new(format!(
                 "it is nested deeper than the limit of {MAX_DEPTH}"
             )));
         }
@@ -166,7 +166,7 @@ impl<'a> Scanner<'a> {
 
     /// A string with its quotes, and whether it has an escape.
     #[inline(always)]
-    fn quoted(&mut self) -> Result<(&'a str, bool), Fault> {
+    fn quoted(&mut self) -> Result<(&'a str, bool), RecordError> {
         let mut stop = self.quote_or_backslash(self.at + 1);
         let has_escapes = self.byte(stop) != b'"';
         if has_escapes {
@@ -176,7 +176,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(never)]
-    fn end_of_escaped(self, mut stop: usize) -> Result<usize, Fault> {
+    fn end_of_escaped(self, mut stop: usize) -> Result<usize, RecordError> {
         loop {
             let next = match self.text.as_bytes()[stop..] {
                 [b'"', ..] => return Ok(stop),
@@ -215,7 +215,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    fn end_of_number(&self) -> Result<usize, Fault> {
+    fn end_of_number(&self) -> Result<usize, RecordError> {
         let first = self.at + usize::from(self.peek() == b'-');
         let mut end = if self.byte(first) == b'0' {
             first + 1
@@ -233,7 +233,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    fn end_of_digits(&self, from: usize) -> Result<usize, Fault> {
+    fn end_of_digits(&self, from: usize) -> Result<usize, RecordError> {
         match self.text.as_bytes()[from..]
             .iter()
             .take_while(|byte| byte.is_ascii_digit())
@@ -265,13 +265,13 @@ impl<'a> Scanner<'a> {
     }
 
     #[cold]
-    fn expected(self, at: usize, what: &str) -> Fault {
+    fn expected(self, at: usize, what: &str) -> RecordError {
         let place = if at < self.text.len() {
             format!("at byte {}", at + 1)
         } else {
             "where it ends".into()
         };
-        Fault::new(format!("it is not valid JSON: expected {what} {place}"))
+        RecordError::new(format!("it is not valid JSON: expected {what} {place}"))
     }
 }
 
@@ -293,7 +293,7 @@ fn is_same(one: &[u8], other: &[u8]) -> bool {
 }
 
 #[inline(always)]
-fn text_of((quoted, has_escapes): (&str, bool)) -> Result<Cow<'_, str>, Fault> {
+fn text_of((quoted, has_escapes): (&str, bool)) -> Result<Cow<'_, str>, RecordError> {
     if has_escapes {
         unescape(quoted).map(Cow::Owned)
     } else {
@@ -302,7 +302,7 @@ fn text_of((quoted, has_escapes): (&str, bool)) -> Result<Cow<'_, str>, Fault> {
 }
 
 /// Asked for bytes, serde_json lets control characters through.
-fn unescape(quoted: &str) -> Result<String, Fault> {
+fn unescape(quoted: &str) -> Result<String, RecordError> {
     struct Text;
     impl Visitor<'_> for Text {
         type Value = String;
@@ -318,5 +318,5 @@ fn unescape(quoted: &str) -> Result<String, Fault> {
         }
     }
     let text = serde_json::Deserializer::from_str(quoted).deserialize_bytes(Text);
-    text.map_err(|_| Fault::new("it has half of a surrogate pair, which is no character"))
+    text.map_err(|_| RecordError::new("it has half of a surrogate pair, which is no character"))
 }

@@ -4,7 +4,7 @@ use proptest::test_runner::RngSeed;
 use super::scanner::Scanner;
 use super::{JsonReader, JsonWriter, Leniency};
 use crate::value::json::Style;
-use crate::value::{Arena, Fault, Field, RowKind, RowTag, Rows, Type};
+use crate::value::{Arena, Field, RecordError, RowKind, RowTag, Rows, Type};
 
 const SAMPLE: &str = r#"{"i":-12,"d":1.50,"x":2.5E-7,"s":"a\"\n阿","b":"AQID","p":true,"day":"2020-02-29","t":"10:08:22.5","ts":"2020-07-30 10:08:22.123456789","z":"2020-07-30 10:08:22Z","r":{"m":{"k":[1,null]}}}"#;
 
@@ -38,7 +38,7 @@ fn fields() -> Vec<Field> {
         .collect()
 }
 
-fn read_and_write(payload: &[u8]) -> Result<String, Fault> {
+fn read_and_write(payload: &[u8]) -> Result<String, RecordError> {
     let (fields, mut arena, mut out) = (fields(), Arena::default(), Vec::new());
     let mut rows = Rows::with_capacity(fields.len(), 1);
     let read = JsonReader::new(&fields, Leniency::default()).read(

@@ -1,5 +1,5 @@
 use crate::value::json::{Style, write_string};
-use crate::value::{Arena, Cell, Fault, Field};
+use crate::value::{Arena, Cell, Field, RecordError};
 
 const BLOCK: usize = 16;
 
@@ -42,7 +42,12 @@ impl JsonWriter {
     }
 
     #[inline]
-    pub fn write(&self, cells: &[Cell], arena: &Arena, out: &mut Vec<u8>) -> Result<(), Fault> {
+    pub fn write(
+        &self,
+        cells: &[Cell],
+        arena: &Arena,
+        out: &mut Vec<u8>,
+    ) -> Result<(), RecordError> {
         let start = out.len();
         for Member {
             label,
@@ -58,7 +63,7 @@ impl JsonWriter {
                 out.truncate(label_end);
                 self.style
                     .write(cell, &field.ty, arena, out)
-                    .map_err(|fault| fault.within(format_args!("column `{}`", field.name)))?;
+                    .map_err(|error| error.within(format_args!("column `{}`", field.name)))?;
             }
         }
         match out.get_mut(start) {

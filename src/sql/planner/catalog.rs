@@ -8,7 +8,7 @@ use super::scope::{Scope, find, labels, numbered};
 use super::{Planner, check_count, like};
 use crate::expr::Expr;
 use crate::plan::Table;
-use crate::settings::{Mistake, Setting};
+use crate::settings::{ConfigError, Setting};
 use crate::sql::limits;
 use crate::sql::syntax::tree::{ColumnDefinition, Creation, Name, Query, Schema, TableDefinition};
 
@@ -60,7 +60,7 @@ impl Catalog {
     }
 
     /// Whether the statement goes ahead.
-    fn admits(&self, creation: &Creation) -> Result<bool, Mistake> {
+    fn admits(&self, creation: &Creation) -> Result<bool, ConfigError> {
         let Creation {
             name,
             temporary,
@@ -70,7 +70,7 @@ impl Catalog {
             self.entries.len() + 1,
             limits::DECLARATIONS,
             "tables and views",
-            &name.place,
+            &name.span,
         )?;
         let is_same = |entry: &Entry| {
             !entry.dropped && entry.name == name.text && entry.temporary == *temporary
@@ -78,7 +78,8 @@ impl Catalog {
         let exists = self.entries.iter().any(is_same);
         if exists && !if_not_exists {
             return Err(
-                Mistake::new(format!("`{}` is declared already", name.text)).at(name.place.clone())
+                ConfigError::new(format!("`{}` is declared already", name.text))
+                    .at(name.span.clone()),
             );
         }
         Ok(!exists)
@@ -95,7 +96,7 @@ impl Catalog {
         });
     }
 
-    pub fn remove(&mut self, name: &Name, if_exists: bool) -> Result<(), Mistake> {
+    pub fn remove(&mut self, name: &Name, if_exists: bool) -> Result<(), ConfigError> {
         // Only the exact name: a DROP IF EXISTS must not take a table that Flink would keep.
         if if_exists && !self.visible().any(|(known, _)| known == name.text) {
             return Ok(());
@@ -116,7 +117,7 @@ impl Catalog {
         Ok(())
     }
 
-    pub fn table(&self, name: &Name) -> Result<&Declared, Mistake> {
+    pub fn table(&self, name: &Name) -> Result<&Declared, ConfigError> {
         match &self.entries[find("table", name, self.visible())?].object {
             Object::Table(declared) => Ok(declared),
             Object::View { .. } => Err(not_a_table(name)),
@@ -128,20 +129,20 @@ impl Catalog {
     }
 
     /// The rows of a table or view. `hint` holds the settings of an OPTIONS hint.
-    pub fn read(&mut self, name: &Name, hint: &[Setting]) -> Result<Relation, Mistake> {
+    pub fn read(&mut self, name: &Name, hint: &[Setting]) -> Result<Relation, ConfigError> {
         let index = find("table", name, self.visible())?;
         self.reads.push(index);
         match &self.entries[index] {
             Entry {
                 lost: Some(lost), ..
             } => {
-                let mistake = Mistake::new(format!(
+                let error = ConfigError::new(format!(
                     "the view `{}` reads `{lost}`, which was dropped",
                     name.text
                 ));
-                Err(mistake
+                Err(error
                     .help("drop the view too, and create it again")
-                    .at(name.place.clone()))
+                    .at(name.span.clone()))
             }
             Entry {
                 object: Object::View { .. },
@@ -185,12 +186,12 @@ impl Catalog {
     }
 }
 
-pub fn not_a_table(name: &Name) -> Mistake {
-    Mistake::new(format!(
+pub fn not_a_table(name: &Name) -> ConfigError {
+    ConfigError::new(format!(
         "`{}` is a view, and a table is needed here",
         name.text
     ))
-    .at(name.place.clone())
+    .at(name.span.clone())
 }
 
 impl Planner {
@@ -198,7 +199,7 @@ impl Planner {
         &mut self,
         creation: &Creation,
         definition: &TableDefinition,
-    ) -> Result<(), Mistake> {
+    ) -> Result<(), ConfigError> {
         if !self.catalog.admits(creation)? {
             return Ok(());
         }
@@ -217,7 +218,7 @@ impl Planner {
             .map(|query| self.query(query, &[]))
             .transpose()?;
         if let Some(rows) = &rows {
-            let columns = super::insert::columns_for(rows, &name.place).into_iter();
+            let columns = super::insert::columns_for(rows, &name.span).into_iter();
             schema.columns = columns
                 .map(|column| ColumnDefinition::Stored {
                     column,
@@ -230,7 +231,7 @@ impl Planner {
             ..stored_table(name, &schema)?
         };
         let values = self.column_values(&schema, &table)?;
-        self.spend(values.len() + schema.options.len(), &name.place)?;
+        self.spend(values.len() + schema.options.len(), &name.span)?;
         self.catalog.add(
             creation,
             Object::Table(Declared {
@@ -242,7 +243,7 @@ impl Planner {
         rows.map_or(Ok(()), |rows| self.write(rows, name, &[], &[]))
     }
 
-    fn column_values(&self, schema: &Schema, table: &Table) -> Result<Vec<Value>, Mistake> {
+    fn column_values(&self, schema: &Schema, table: &Table) -> Result<Vec<Value>, ConfigError> {
         let labels = labels(None, table.columns.iter().map(|column| column.name.clone()));
         let stored = table
             .columns
@@ -268,7 +269,7 @@ impl Planner {
         creation: &Creation,
         columns: &[Name],
         query: &Query,
-    ) -> Result<(), Mistake> {
+    ) -> Result<(), ConfigError> {
         if self.catalog.admits(creation)? {
             self.catalog.reads.clear();
             let rows = self.query(query, &[])?.renamed(&creation.name, columns)?;
@@ -280,16 +281,11 @@ impl Planner {
 }
 
 /// The table without its computed columns.
-fn stored_table(name: &Name, schema: &Schema) -> Result<Table, Mistake> {
-    check_count(
-        schema.columns.len(),
-        limits::COLUMNS,
-        "columns",
-        &name.place,
-    )?;
+fn stored_table(name: &Name, schema: &Schema) -> Result<Table, ConfigError> {
+    check_count(schema.columns.len(), limits::COLUMNS, "columns", &name.span)?;
     let mut table = Table {
         name: name.text.clone(),
-        place: name.place.clone(),
+        span: name.span.clone(),
         ..Table::default()
     };
     table.options.clone_from(&schema.options);
@@ -297,7 +293,7 @@ fn stored_table(name: &Name, schema: &Schema) -> Result<Table, Mistake> {
     for definition in &schema.columns {
         if !names.insert(definition.name()) {
             let message = format!("the table has a column `{}` already", definition.name());
-            return Err(Mistake::new(message).at(definition.place()));
+            return Err(ConfigError::new(message).at(definition.span()));
         }
         if let ColumnDefinition::Stored { column, .. } = definition {
             table.columns.push(column.clone());
@@ -305,8 +301,8 @@ fn stored_table(name: &Name, schema: &Schema) -> Result<Table, Mistake> {
     }
     if table.columns.is_empty() {
         return Err(
-            Mistake::new(format!("the table `{}` has no stored column", name.text))
-                .at(name.place.clone()),
+            ConfigError::new(format!("the table `{}` has no stored column", name.text))
+                .at(name.span.clone()),
         );
     }
     let position = |name| {
@@ -325,8 +321,8 @@ fn stored_table(name: &Name, schema: &Schema) -> Result<Table, Mistake> {
             .position(|column| column.name == spelling && column.metadata.is_none());
         let Some(index) = index.filter(|index| !table.primary_key.contains(index)) else {
             return Err(
-                Mistake::new("a primary key holds physical columns only, each once")
-                    .at(key.place.clone()),
+                ConfigError::new("a primary key holds physical columns only, each once")
+                    .at(key.span.clone()),
             );
         };
         table.columns[index].not_null = true;

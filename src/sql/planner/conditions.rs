@@ -4,7 +4,7 @@ use super::Planner;
 use super::relation::{Action, Arm, Lookup};
 use super::scope::{Label, Scope};
 use crate::expr::{self, Conversion, Expr, Node};
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::sql::syntax::tree::Term;
 use crate::value::Cell;
 
@@ -17,7 +17,12 @@ pub struct Condition {
 
 impl Planner {
     /// Applies a WHERE.
-    pub fn restrict(&self, arm: &mut Arm, labels: &[Label], filter: &Term) -> Result<(), Mistake> {
+    pub fn restrict(
+        &self,
+        arm: &mut Arm,
+        labels: &[Label],
+        filter: &Term,
+    ) -> Result<(), ConfigError> {
         let conditions = self.conditions(
             Scope {
                 planner: self,
@@ -36,10 +41,10 @@ impl Planner {
         &self,
         scope: Scope,
         clause: Option<&Term>,
-    ) -> Result<Vec<Condition>, Mistake> {
+    ) -> Result<Vec<Condition>, ConfigError> {
         let mut conditions = Vec::new();
         for term in clause.map(Term::conjuncts).unwrap_or_default() {
-            let pointed = |mistake: Mistake| mistake.at(term.place.clone());
+            let pointed = |error: ConfigError| error.at(term.span.clone());
             if let Some(sides) = sides(scope, term)? {
                 conditions.push(self.equality(sides).map_err(pointed)?);
                 continue;
@@ -57,7 +62,7 @@ impl Planner {
         Ok(conditions)
     }
 
-    pub fn equality(&self, sides: [Expr; 2]) -> Result<Condition, Mistake> {
+    pub fn equality(&self, sides: [Expr; 2]) -> Result<Condition, ConfigError> {
         Ok(Condition {
             test: expr::call("=", sides.to_vec(), &self.context)?,
             sides: Some(sides),
@@ -65,7 +70,10 @@ impl Planner {
     }
 
     /// One test for all of them, if there are any.
-    pub fn all_of(&self, tests: impl IntoIterator<Item = Expr>) -> Result<Option<Expr>, Mistake> {
+    pub fn all_of(
+        &self,
+        tests: impl IntoIterator<Item = Expr>,
+    ) -> Result<Option<Expr>, ConfigError> {
         let mut tests: Vec<_> = tests.into_iter().collect();
         if tests.len() > 1 {
             expr::call("AND", tests, &self.context).map(Some)
@@ -116,7 +124,7 @@ impl Planner {
 }
 
 /// The sides of `a = b`, also where it is written `(a = b) IS TRUE` or `NOT (a <> b)`.
-fn sides(scope: Scope, term: &Term) -> Result<Option<[Expr; 2]>, Mistake> {
+fn sides(scope: Scope, term: &Term) -> Result<Option<[Expr; 2]>, ConfigError> {
     if let Some([test]) = term.call_of("IS TRUE") {
         return sides(scope, test);
     }
@@ -128,12 +136,15 @@ fn sides(scope: Scope, term: &Term) -> Result<Option<[Expr; 2]>, Mistake> {
 }
 
 /// The equalities of two columns that each of an OR's alternatives requires, as in `(a = b AND …) OR (a = b AND …)`.
-fn in_every_alternative(scope: Scope, alternatives: &[Term]) -> Result<Vec<[Expr; 2]>, Mistake> {
+fn in_every_alternative(
+    scope: Scope,
+    alternatives: &[Term],
+) -> Result<Vec<[Expr; 2]>, ConfigError> {
     let positions = |sides: &[Expr; 2]| match (&sides[0].node, &sides[1].node) {
         (Node::Column(a), Node::Column(b)) => Some((*a.min(b), *a.max(b))),
         _ => None,
     };
-    let required = |alternative: &Term| -> Result<Vec<_>, Mistake> {
+    let required = |alternative: &Term| -> Result<Vec<_>, ConfigError> {
         alternative
             .conjuncts()
             .into_iter()

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use super::scope::matching;
 use crate::plan::RetryOnMiss;
-use crate::settings::{FromOption, Mistake, Setting};
+use crate::settings::{ConfigError, FromOption, Setting};
 use crate::sql::syntax::tree::{Hint, Name};
 
 const RETRY: [&str; 4] = [
@@ -26,7 +26,7 @@ struct LookupHint<'a> {
 }
 
 impl<'a> LookupHints<'a> {
-    pub fn read(hints: &'a [Hint], no_effect: &mut Vec<String>) -> Result<Self, Mistake> {
+    pub fn read(hints: &'a [Hint], no_effect: &mut Vec<String>) -> Result<Self, ConfigError> {
         hints
             .iter()
             .map(|hint| read(hint, no_effect))
@@ -49,31 +49,32 @@ impl<'a> LookupHints<'a> {
         retry
     }
 
-    pub fn all_used(&self) -> Result<(), Mistake> {
+    pub fn all_used(&self) -> Result<(), ConfigError> {
         let Some(LookupHint { table, .. }) = self.0.iter().find(|hint| !hint.used) else {
             return Ok(());
         };
-        let mistake = table.mistake(format!(
+        let error = table.error(format!(
             "this SELECT has no lookup join with `{}`",
             table.value
         ));
-        Err(mistake.help("name the lookup table or its alias, in the SELECT that joins it"))
+        Err(error.help("name the lookup table or its alias, in the SELECT that joins it"))
     }
 }
 
-fn read<'a>(hint: &'a Hint, no_effect: &mut Vec<String>) -> Result<LookupHint<'a>, Mistake> {
+fn read<'a>(hint: &'a Hint, no_effect: &mut Vec<String>) -> Result<LookupHint<'a>, ConfigError> {
     for option in &hint.options {
         let key = option.key.as_str();
         if IDLE.contains(&key) {
             no_effect.push(format!("`{key}` in a LOOKUP hint"));
         } else if key != "table" && !RETRY.contains(&key) {
-            let mistake = option.mistake(format!("a LOOKUP hint has no option `{key}`"));
-            return Err(mistake.suggest(key, RETRY.iter().chain(&IDLE).chain(&["table"])));
+            let error = option.error(format!("a LOOKUP hint has no option `{key}`"));
+            return Err(error.suggest(key, RETRY.iter().chain(&IDLE).chain(&["table"])));
         }
     }
     let required = |key: &str| {
         let missing = || {
-            Mistake::new(format!("this hint needs the option `{key}`")).at(hint.name.place.clone())
+            ConfigError::new(format!("this hint needs the option `{key}`"))
+                .at(hint.name.span.clone())
         };
         hint.options
             .iter()
@@ -88,7 +89,7 @@ fn read<'a>(hint: &'a Hint, no_effect: &mut Vec<String>) -> Result<LookupHint<'a
         ] {
             let option = required(key)?;
             if !option.value.eq_ignore_ascii_case(only) {
-                return Err(option.mistake(format!("`{key}` must be {only}")));
+                return Err(option.error(format!("`{key}` must be {only}")));
             }
         }
         let attempts = value::<NonZeroUsize>(required("max-attempts")?)?.get();
@@ -105,7 +106,7 @@ fn read<'a>(hint: &'a Hint, no_effect: &mut Vec<String>) -> Result<LookupHint<'a
     })
 }
 
-fn value<T: FromOption>(option: &Setting) -> Result<T, Mistake> {
+fn value<T: FromOption>(option: &Setting) -> Result<T, ConfigError> {
     T::from_option(option.value.trim())
-        .map_err(|wanted| option.mistake(format!("`{}` must be {wanted}", option.key)))
+        .map_err(|wanted| option.error(format!("`{}` must be {wanted}", option.key)))
 }

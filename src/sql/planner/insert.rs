@@ -8,7 +8,7 @@ use super::scope::{distinct, find, numbered};
 use super::{Planner, check_count};
 use crate::expr::{self, Conversion, Expr};
 use crate::plan::{Column, Table};
-use crate::settings::{Mistake, Origin, Place, Setting};
+use crate::settings::{ConfigError, Origin, Setting, Span};
 use crate::sql::limits;
 use crate::sql::syntax::tree::{ColumnDefinition, Insert, Name, Query};
 use crate::value::{Cell, Type};
@@ -22,16 +22,16 @@ pub struct Output {
 }
 
 impl Planner {
-    pub fn insert(&mut self, insert: &Insert) -> Result<(), Mistake> {
+    pub fn insert(&mut self, insert: &Insert) -> Result<(), ConfigError> {
         self.catalog.table(&insert.table)?;
         let rows = self.query(&insert.query, &[])?;
         self.write(rows, &insert.table, &insert.options, &insert.columns)
     }
 
     /// A bare SELECT writes to a `print` table of its own.
-    pub fn print(&mut self, query: &Query) -> Result<(), Mistake> {
+    pub fn print(&mut self, query: &Query) -> Result<(), ConfigError> {
         let rows = self.query(query, &[])?;
-        let place = query.place.clone();
+        let span = query.span.clone();
         let sinks = self.outputs.iter().map(|output| &output.sink.table);
         let name = distinct(
             "result",
@@ -43,15 +43,15 @@ impl Planner {
         let connector = Setting {
             key: "connector".into(),
             value: "print".into(),
-            origin: Origin::Job(place.clone()),
+            origin: Origin::Job(span.clone()),
         };
-        let columns = columns_for(&rows, &place);
+        let columns = columns_for(&rows, &span);
         let all: Vec<_> = (0..columns.len()).collect();
         let table = Table {
             name,
             columns,
             options: vec![connector],
-            place,
+            span,
             ..Table::default()
         };
         self.add_outputs(
@@ -62,7 +62,7 @@ impl Planner {
             },
             &all,
             &all,
-            &query.place,
+            &query.span,
         )
     }
 
@@ -73,7 +73,7 @@ impl Planner {
         name: &Name,
         hint: &[Setting],
         listed: &[Name],
-    ) -> Result<(), Mistake> {
+    ) -> Result<(), ConfigError> {
         let declared = self.catalog.table(name)?;
         let is_virtual = declared
             .schema
@@ -105,8 +105,10 @@ impl Planner {
                 names.filter(|(_, index)| written.binary_search(index).is_ok()),
             )?;
             if targets.contains(&index) {
-                return Err(Mistake::new(format!("`{}` is listed twice", column.text))
-                    .at(column.place.clone()));
+                return Err(
+                    ConfigError::new(format!("`{}` is listed twice", column.text))
+                        .at(column.span.clone()),
+                );
             }
             targets.push(index);
         }
@@ -126,9 +128,9 @@ impl Planner {
                 rows.names.join(", "),
                 wanted.join(", ")
             );
-            return Err(Mistake::new(message).help(help).at(name.place.clone()));
+            return Err(ConfigError::new(message).help(help).at(name.span.clone()));
         }
-        self.add_outputs(rows, &sink, &written, &targets, &name.place)
+        self.add_outputs(rows, &sink, &written, &targets, &name.span)
     }
 
     /// `targets` has the table's column for each column of `rows`. The others of `written` get NULL.
@@ -138,15 +140,15 @@ impl Planner {
         sink: &Instance,
         written: &[usize],
         targets: &[usize],
-        place: &Place,
-    ) -> Result<(), Mistake> {
+        span: &Span,
+    ) -> Result<(), ConfigError> {
         check_count(
             self.outputs.len() + rows.arms.len(),
             limits::BRANCHES,
             "branches",
-            place,
+            span,
         )?;
-        self.spend(rows.arms.len() * written.len(), place)?;
+        self.spend(rows.arms.len() * written.len(), span)?;
         for mut arm in rows.arms {
             for stage in &mut arm.stages {
                 stage.filters = self.all_of(stage.filters.drain(..))?.into_iter().collect();
@@ -160,7 +162,7 @@ impl Planner {
                 .map(|index| self.assigned(given[*index].take(), &sink.table.columns[*index]));
             let values = values
                 .collect::<Result<_, _>>()
-                .map_err(|mistake| mistake.at(place.clone()))?;
+                .map_err(|error| error.at(span.clone()))?;
             self.outputs.push(Output {
                 arm: Arm { values, ..arm },
                 sink: sink.clone(),
@@ -170,20 +172,20 @@ impl Planner {
         Ok(())
     }
 
-    fn assigned(&self, given: Option<(Expr, &str)>, column: &Column) -> Result<Value, Mistake> {
+    fn assigned(&self, given: Option<(Expr, &str)>, column: &Column) -> Result<Value, ConfigError> {
         match given {
             Some((value, name)) => {
                 expr::convert(value, &column.ty, Conversion::Assign, &self.context)
                     .map(Value::from)
-                    .map_err(|mistake| {
+                    .map_err(|error| {
                         let message = format!(
                             "`{name}` cannot go into the column `{}`: {}",
-                            column.name, mistake.message
+                            column.name, error.message
                         );
-                        Mistake { message, ..mistake }
+                        ConfigError { message, ..error }
                     })
             }
-            None if column.not_null => Err(Mistake::new(format!(
+            None if column.not_null => Err(ConfigError::new(format!(
                 "the column `{}` is NOT NULL, and the INSERT leaves it out",
                 column.name
             ))),
@@ -193,7 +195,7 @@ impl Planner {
 }
 
 /// Columns that can hold `rows`.
-pub fn columns_for(rows: &Relation, place: &Place) -> Vec<Column> {
+pub fn columns_for(rows: &Relation, span: &Span) -> Vec<Column> {
     let mut taken = HashSet::new();
     let column = |(name, ty): (&String, &Type)| {
         let name = distinct(name, &mut taken);
@@ -203,7 +205,7 @@ pub fn columns_for(rows: &Relation, place: &Place) -> Vec<Column> {
             ty.clone()
         };
         Column {
-            place: place.clone(),
+            span: span.clone(),
             ..Column::new(name, ty)
         }
     };

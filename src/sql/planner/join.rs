@@ -7,7 +7,7 @@ use super::relation::{Action, Arm, Instance, Lookup, Relation, Stage, Value, mov
 use super::scope::{Label, Scope, find, labels, numbered};
 use super::{Planner, check_count};
 use crate::expr::{self, Expr, Node};
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::sql::limits;
 use crate::sql::syntax::tree::{Join, Name, Rows, Term};
 use crate::value::Cell;
@@ -19,7 +19,7 @@ impl Planner {
         join: &Join,
         named: &Named,
         hints: &mut LookupHints,
-    ) -> Result<(), Mistake> {
+    ) -> Result<(), ConfigError> {
         let operand = &join.operand;
         if let Some(name) = operand.name()
             && left
@@ -27,13 +27,13 @@ impl Planner {
                 .iter()
                 .any(|label| label.table.as_ref() == Some(&name.text))
         {
-            let mistake = Mistake::new(format!(
+            let error = ConfigError::new(format!(
                 "two tables of this query are called `{}`",
                 name.text
             ));
-            return Err(mistake
+            return Err(error
                 .help("give one of them an alias with AS")
-                .at(name.place.clone()));
+                .at(name.span.clone()));
         }
         match &operand.rows {
             Rows::Unnest(collection) => self.unnest(left, join, collection)?,
@@ -51,12 +51,7 @@ impl Planner {
                 return Err(two_streams(left, join));
             }
         }
-        check_count(
-            left.labels.len(),
-            limits::COLUMNS,
-            "columns",
-            &operand.place,
-        )
+        check_count(left.labels.len(), limits::COLUMNS, "columns", &operand.span)
     }
 
     fn lookup_join(
@@ -66,18 +61,18 @@ impl Planner {
         join: &Join,
         name: &Name,
         hints: &mut LookupHints,
-    ) -> Result<(), Mistake> {
+    ) -> Result<(), ConfigError> {
         let operand = &join.operand;
         let retry_on_miss = hints.retry_for([name, operand.name().unwrap_or(name)]);
         let (table, filters, values) = looked_up(right, name)?;
-        let (outer, place) = (join.outer, operand.place.clone());
+        let (outer, span) = (join.outer, operand.span.clone());
         let lookup = Lookup {
             table,
             keys: Vec::new(),
             condition: None,
             outer,
             retry_on_miss,
-            place,
+            span,
         };
         let first = left.labels.len();
         left.labels
@@ -88,7 +83,7 @@ impl Planner {
             .map(|name| shared_column(&left.labels, first, name));
         let shared = shared.collect::<Result<Vec<_>, _>>()?;
         for arm in &mut left.arms {
-            self.spend(right.weight(), &operand.place)?;
+            self.spend(right.weight(), &operand.span)?;
             let start = arm.width();
             let shifted = |expr: &Expr| moved(expr.clone(), &|position| start + position);
             arm.values
@@ -109,7 +104,7 @@ impl Planner {
                 let sides = pair.map(|index| arm.values[index].expr.clone());
                 conditions.push(
                     self.equality(sides)
-                        .map_err(|mistake| mistake.at(name.place.clone()))?,
+                        .map_err(|error| error.at(name.span.clone()))?,
                 );
             }
             conditions.extend(self.conditions(scope, join.on.as_ref())?);
@@ -126,7 +121,7 @@ impl Planner {
         mut lookup: Lookup,
         conditions: Vec<Condition>,
         first: usize,
-    ) -> Result<(), Mistake> {
+    ) -> Result<(), ConfigError> {
         let (start, cells) = (arm.width(), lookup.table.table.columns.len());
         if lookup.outer {
             let others = conditions
@@ -156,7 +151,7 @@ impl Planner {
     }
 
     /// A computed column is NULL where no row matched. Only there is a key NULL, since NULL matches nothing.
-    fn null_on_a_miss(&self, value: &Expr, key: &Expr) -> Result<Expr, Mistake> {
+    fn null_on_a_miss(&self, value: &Expr, key: &Expr) -> Result<Expr, ConfigError> {
         let missed = expr::call("IS NULL", vec![key.clone()], &self.context)?;
         expr::call(
             "CASE",
@@ -169,7 +164,7 @@ impl Planner {
         )
     }
 
-    fn check_time(&self, left: &Joined, time: &Term) -> Result<(), Mistake> {
+    fn check_time(&self, left: &Joined, time: &Term) -> Result<(), ConfigError> {
         for arm in &left.arms {
             if !(Scope {
                 planner: self,
@@ -183,10 +178,10 @@ impl Planner {
                     "enrichd reads a table as it is now: write {}",
                     as_of_clause(left)
                 );
-                let mistake = Mistake::new(
+                let error = ConfigError::new(
                     "an event-time join is not supported, and this is not a PROCTIME() column",
                 );
-                return Err(mistake.help(help).at(time.place.clone()));
+                return Err(error.help(help).at(time.span.clone()));
             }
         }
         Ok(())
@@ -217,7 +212,7 @@ impl Joined {
 }
 
 /// The labels that a name in USING means: one before `first`, and one from there on.
-fn shared_column(labels: &[Label], first: usize, name: &Name) -> Result<[usize; 2], Mistake> {
+fn shared_column(labels: &[Label], first: usize, name: &Name) -> Result<[usize; 2], ConfigError> {
     let visible = numbered(labels.iter().map(|label| label.column.as_str()))
         .filter(|(_, at)| !labels[*at].hidden);
     let side = |is_left| {
@@ -236,7 +231,7 @@ fn shared_column(labels: &[Label], first: usize, name: &Name) -> Result<[usize; 
 fn looked_up<'a>(
     rows: &'a Relation,
     name: &Name,
-) -> Result<(Instance, &'a [Expr], &'a [Value]), Mistake> {
+) -> Result<(Instance, &'a [Expr], &'a [Value]), ConfigError> {
     if let [arm] = &rows.arms[..]
         && let [
             Stage {
@@ -248,13 +243,13 @@ fn looked_up<'a>(
     {
         return Ok((table.clone(), filters, &arm.values));
     }
-    let mistake = Mistake::new(format!(
+    let error = ConfigError::new(format!(
         "the view `{}` does more than select from one table",
         name.text
     ));
-    Err(mistake
+    Err(error
         .help("look up each table in a join of its own")
-        .at(name.place.clone()))
+        .at(name.span.clone()))
 }
 
 fn as_of_clause(left: &Joined) -> String {
@@ -278,7 +273,7 @@ fn as_of_clause(left: &Joined) -> String {
     format!("`FOR SYSTEM_TIME AS OF {time}`")
 }
 
-fn two_streams(left: &Joined, join: &Join) -> Mistake {
+fn two_streams(left: &Joined, join: &Join) -> ConfigError {
     let help = match &join.operand.rows {
         Rows::Named { name, .. } => format!(
             "to look rows up, add {} after `{}`",
@@ -290,7 +285,7 @@ fn two_streams(left: &Joined, join: &Join) -> Mistake {
             as_of_clause(left)
         ),
     };
-    Mistake::new("a join of two streams is not supported")
+    ConfigError::new("a join of two streams is not supported")
         .help(help)
-        .at(join.operand.place.clone())
+        .at(join.operand.span.clone())
 }

@@ -1,13 +1,13 @@
 //! `CREATE TABLE … LIKE`: a base table's schema merged with a new one.
 
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::sql::syntax::tree::{ColumnDefinition, Feature, Merge, Name, Schema};
 
 pub fn merge(
     base: &Schema,
     own: &Schema,
     rules: &[(Merge, Option<Feature>)],
-) -> Result<Schema, Mistake> {
+) -> Result<Schema, ConfigError> {
     // A rule for one feature beats a rule for ALL, in whichever order they stand.
     let rule = |feature| {
         let stated = |wanted| {
@@ -58,7 +58,7 @@ pub fn merge(
             && base.options.iter().any(|old| old.key == option.key)
         {
             let message = format!("the base table has the option `{}` already", option.key);
-            return Err(option.mistake(message).help("add (OVERWRITING OPTIONS)"));
+            return Err(option.error(message).help("add (OVERWRITING OPTIONS)"));
         }
         merged.options.retain(|old| old.key != option.key);
         merged.options.push(option.clone());
@@ -92,8 +92,8 @@ fn feature_of(column: &ColumnDefinition) -> Option<Feature> {
     }
 }
 
-fn conflict(what: &str, rule: &str, name: &Name) -> Mistake {
-    Mistake::new(format!("the base table has {what} already"))
+fn conflict(what: &str, rule: &str, name: &Name) -> ConfigError {
+    ConfigError::new(format!("the base table has {what} already"))
         .help(format!("add ({rule})"))
-        .at(name.place.clone())
+        .at(name.span.clone())
 }

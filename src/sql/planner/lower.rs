@@ -9,7 +9,7 @@ use super::relation::{Action, Arm, Instance, Lookup, moved, visit_columns};
 use super::unnest::element_fields;
 use crate::expr::Expr;
 use crate::plan::{self, Branch, Join, Plan, Source, Step, Table, Unnest};
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::value::Type;
 
 /// A table that is read in one way, and the columns that any of its readers needs.
@@ -48,7 +48,7 @@ struct Lowering {
 pub fn lower<'a>(
     mut outputs: Vec<Output>,
     declared: impl Iterator<Item = &'a Rc<Table>>,
-) -> Result<Plan, Mistake> {
+) -> Result<Plan, ConfigError> {
     let mut lowering = Lowering::default();
     let live = outputs
         .iter_mut()
@@ -107,15 +107,15 @@ fn sink_table(output: &Output) -> Table {
     }
 }
 
-fn without_key(lookup: &Lookup) -> Mistake {
+fn without_key(lookup: &Lookup) -> ConfigError {
     let help = "ON needs an `=` between a plain column of the lookup table and a value of the stream; \
                     put any CAST or function on the stream's side, and use two joins in place of OR";
-    Mistake::new(format!(
+    ConfigError::new(format!(
         "the join with `{}` has no key",
         lookup.table.table.name
     ))
     .help(help)
-    .at(lookup.place.clone())
+    .at(lookup.span.clone())
 }
 
 fn key_columns(lookup: &Lookup) -> Vec<usize> {
@@ -124,7 +124,7 @@ fn key_columns(lookup: &Lookup) -> Vec<usize> {
 
 impl Lowering {
     /// Returns, for each position of the arm's row, whether anything reads it.
-    fn note_uses(&mut self, arm: &mut Arm) -> Result<Vec<bool>, Mistake> {
+    fn note_uses(&mut self, arm: &mut Arm) -> Result<Vec<bool>, ConfigError> {
         let mut live = vec![false; arm.width()];
         let mark = |live: &mut [bool], expr: &Expr| {
             visit_columns(expr, &mut |position| live[position] = true)
@@ -186,7 +186,7 @@ impl Lowering {
                         .enumerate()
                         .map(|(cell, ty)| Expr::column(cell, ty.clone()));
                     steps.push(Step::Project(
-                        kept.chain([row.place(expr.clone())]).collect(),
+                        kept.chain([row.span(expr.clone())]).collect(),
                     ));
                     row.append(start, expr.ty);
                 }
@@ -196,9 +196,9 @@ impl Lowering {
                     outer,
                 }) => {
                     row.append_elements(&collection.ty, stage.positions);
-                    let condition = condition.map(|condition| row.place(condition));
+                    let condition = condition.map(|condition| row.span(condition));
                     steps.push(Step::Unnest(Unnest {
-                        collection: row.place(collection),
+                        collection: row.span(collection),
                         condition,
                         outer,
                     }));
@@ -209,9 +209,9 @@ impl Lowering {
                     let keys = join
                         .keys
                         .into_iter()
-                        .map(|(_, key)| row.place(key))
+                        .map(|(_, key)| row.span(key))
                         .collect();
-                    let condition = join.condition.map(|condition| row.place(condition));
+                    let condition = join.condition.map(|condition| row.span(condition));
                     let (outer, retry_on_miss) = (join.outer, join.retry_on_miss);
                     steps.push(Step::Join(Join {
                         lookup,
@@ -226,13 +226,13 @@ impl Lowering {
                 stage
                     .filters
                     .into_iter()
-                    .map(|filter| Step::Filter(row.place(filter))),
+                    .map(|filter| Step::Filter(row.span(filter))),
             );
         }
         steps.push(Step::Project(
             arm.values
                 .into_iter()
-                .map(|value| row.place(value.expr))
+                .map(|value| row.span(value.expr))
                 .collect(),
         ));
         (source, steps)
@@ -268,7 +268,7 @@ impl Layout {
             .for_each(|(position, field)| self.append(position, field.ty));
     }
 
-    fn place(&self, expr: Expr) -> Expr {
+    fn span(&self, expr: Expr) -> Expr {
         moved(expr, &|position| self.cells[position])
     }
 }

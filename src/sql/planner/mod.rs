@@ -25,7 +25,7 @@ use super::limits;
 use super::syntax::tree::Statement;
 use crate::expr::Context;
 use crate::plan::Plan;
-use crate::settings::{Mistake, Place};
+use crate::settings::{ConfigError, Span};
 use crate::value::Zone;
 
 struct Planner {
@@ -37,7 +37,11 @@ struct Planner {
     nodes: Cell<usize>,
 }
 
-pub fn plan(statements: &[Statement], no_effect: Vec<String>, zone: Zone) -> Result<Plan, Mistake> {
+pub fn plan(
+    statements: &[Statement],
+    no_effect: Vec<String>,
+    zone: Zone,
+) -> Result<Plan, ConfigError> {
     let context = Context { zone };
     let mut planner = Planner {
         context,
@@ -60,7 +64,7 @@ pub fn plan(statements: &[Statement], no_effect: Vec<String>, zone: Zone) -> Res
         }
     }
     if planner.outputs.is_empty() {
-        return Err(Mistake::new("the script has nothing to run")
+        return Err(ConfigError::new("the script has nothing to run")
             .help("add INSERT INTO sink SELECT …, or a SELECT"));
     }
     let mut plan = lower::lower(planner.outputs, planner.catalog.tables())?;
@@ -74,23 +78,23 @@ pub fn plan(statements: &[Statement], no_effect: Vec<String>, zone: Zone) -> Res
 }
 
 impl Planner {
-    fn spend(&self, nodes: usize, place: &Place) -> Result<(), Mistake> {
+    fn spend(&self, nodes: usize, span: &Span) -> Result<(), ConfigError> {
         self.nodes.set(self.nodes.get() + nodes);
         if self.nodes.get() > limits::NODES {
             let message = format!(
                 "with its views written out, the job has more than {} terms",
                 limits::NODES
             );
-            return Err(Mistake::new(message).at(place.clone()));
+            return Err(ConfigError::new(message).at(span.clone()));
         }
         Ok(())
     }
 }
 
-fn check_count(count: usize, limit: usize, things: &str, place: &Place) -> Result<(), Mistake> {
+fn check_count(count: usize, limit: usize, things: &str, span: &Span) -> Result<(), ConfigError> {
     if count > limit {
         return Err(
-            Mistake::new(format!("this makes more than {limit} {things}")).at(place.clone()),
+            ConfigError::new(format!("this makes more than {limit} {things}")).at(span.clone()),
         );
     }
     Ok(())

@@ -6,7 +6,7 @@ use super::relation::{Arm, Relation, Value, weight};
 use super::scope::{Label, Scope, distinct, find, labels, matching};
 use super::{Planner, check_count};
 use crate::expr::{self, Conversion};
-use crate::settings::{Mistake, Place};
+use crate::settings::{ConfigError, Span};
 use crate::sql::limits;
 use crate::sql::syntax::tree::{Form, Item, Name, Operand, Query, QueryPart, Rows, Select};
 
@@ -21,7 +21,7 @@ pub struct Joined {
 
 impl Relation {
     /// With the column list that follows the name of a view or an alias, if there is one.
-    pub fn renamed(self, owner: &Name, columns: &[Name]) -> Result<Self, Mistake> {
+    pub fn renamed(self, owner: &Name, columns: &[Name]) -> Result<Self, ConfigError> {
         Ok(Self {
             names: renamed(self.names, owner, columns)?,
             ..self
@@ -29,7 +29,11 @@ impl Relation {
     }
 }
 
-pub fn renamed(names: Vec<String>, owner: &Name, columns: &[Name]) -> Result<Vec<String>, Mistake> {
+pub fn renamed(
+    names: Vec<String>,
+    owner: &Name,
+    columns: &[Name],
+) -> Result<Vec<String>, ConfigError> {
     if columns.is_empty() {
         return Ok(names);
     } else if columns.len() != names.len() {
@@ -39,9 +43,9 @@ pub fn renamed(names: Vec<String>, owner: &Name, columns: &[Name]) -> Result<Vec
             columns.len(),
             names.len()
         );
-        return Err(Mistake::new(message)
+        return Err(ConfigError::new(message)
             .help(format!("they are `{}`", names.join("`, `")))
-            .at(owner.place.clone()));
+            .at(owner.span.clone()));
     }
     Ok(columns.iter().map(|name| name.text.clone()).collect())
 }
@@ -58,12 +62,12 @@ impl Operand {
 }
 
 impl Planner {
-    pub fn query(&mut self, query: &Query, outer: &Named) -> Result<Relation, Mistake> {
+    pub fn query(&mut self, query: &Query, outer: &Named) -> Result<Relation, ConfigError> {
         check_count(
             outer.len() + query.with.len(),
             limits::DECLARATIONS,
             "named queries",
-            &query.place,
+            &query.span,
         )?;
         let mut own: Vec<(&str, Relation)> = Vec::new();
         for (alias, query) in &query.with {
@@ -76,65 +80,65 @@ impl Planner {
         let mut parts = Vec::new();
         for part in &query.parts {
             parts.push(match part {
-                QueryPart::Select(select) => (self.select(select, &named)?, &select.place),
-                QueryPart::Nested(query) => (self.query(query, &named)?, &query.place),
+                QueryPart::Select(select) => (self.select(select, &named)?, &select.span),
+                QueryPart::Nested(query) => (self.query(query, &named)?, &query.span),
             });
         }
         self.union(parts)
     }
 
-    fn union(&self, mut parts: Vec<(Relation, &Place)>) -> Result<Relation, Mistake> {
+    fn union(&self, mut parts: Vec<(Relation, &Span)>) -> Result<Relation, ConfigError> {
         if parts.len() == 1 {
             return Ok(parts.remove(0).0);
         }
         let names = parts[0].0.names.clone();
         let mut types: Vec<_> = parts[0].0.types().cloned().collect();
-        for (part, place) in &parts[1..] {
+        for (part, span) in &parts[1..] {
             if part.names.len() != names.len() {
                 let message = format!(
                     "this query has {} columns, and the first has {}",
                     part.names.len(),
                     names.len()
                 );
-                return Err(Mistake::new(message).at((*place).clone()));
+                return Err(ConfigError::new(message).at((*span).clone()));
             }
             for ((common, ty), name) in types.iter_mut().zip(part.types()).zip(&names) {
                 *common = expr::common_type([&*common, ty]).ok_or_else(|| {
                     let message = format!("the column `{name}` is {ty} here, and {common} before");
-                    Mistake::new(message)
+                    ConfigError::new(message)
                         .help("CAST one of them")
-                        .at((*place).clone())
+                        .at((*span).clone())
                 })?;
             }
         }
         let mut arms = Vec::new();
-        for (part, place) in parts {
+        for (part, span) in parts {
             for arm in part.arms {
                 let values = arm.values.into_iter().zip(&types).map(|(value, ty)| {
                     let expr = expr::convert(value.expr, ty, Conversion::Assign, &self.context);
                     Ok(Value {
-                        expr: expr.map_err(|mistake| mistake.at(place.clone()))?,
+                        expr: expr.map_err(|error| error.at(span.clone()))?,
                         ..value
                     })
                 });
                 arms.push(Arm {
-                    values: values.collect::<Result<_, Mistake>>()?,
+                    values: values.collect::<Result<_, ConfigError>>()?,
                     ..arm
                 });
             }
-            check_count(arms.len(), limits::BRANCHES, "branches", place)?;
+            check_count(arms.len(), limits::BRANCHES, "branches", span)?;
         }
         Ok(Relation { names, arms })
     }
 
-    fn select(&mut self, select: &Select, named: &Named) -> Result<Relation, Mistake> {
+    fn select(&mut self, select: &Select, named: &Named) -> Result<Relation, ConfigError> {
         let mut hints = LookupHints::read(&select.hints, &mut self.no_effect)?;
         if let Rows::Named {
             as_of: Some(time), ..
         } = &select.from.rows
         {
-            let mistake = Mistake::new("a lookup table cannot come first").at(time.place.clone());
-            return Err(mistake.help("write FROM stream JOIN table FOR SYSTEM_TIME AS OF …"));
+            let error = ConfigError::new("a lookup table cannot come first").at(time.span.clone());
+            return Err(error.help("write FROM stream JOIN table FOR SYSTEM_TIME AS OF …"));
         }
         let Relation { names, arms } = self.operand(&select.from, named)?;
         let mut joined = Joined {
@@ -166,7 +170,7 @@ impl Planner {
         })
     }
 
-    pub fn operand(&mut self, operand: &Operand, named: &Named) -> Result<Relation, Mistake> {
+    pub fn operand(&mut self, operand: &Operand, named: &Named) -> Result<Relation, ConfigError> {
         let rows = match &operand.rows {
             Rows::Named { name, options, .. } => {
                 let innermost = named
@@ -185,12 +189,12 @@ impl Planner {
             }
             Rows::Query(query) => self.query(query, named)?,
             Rows::Unnest(_) => {
-                let mistake = Mistake::new("UNNEST cannot come first")
+                let error = ConfigError::new("UNNEST cannot come first")
                     .help("write FROM stream CROSS JOIN UNNEST(…)");
-                return Err(mistake.at(operand.place.clone()));
+                return Err(error.at(operand.span.clone()));
             }
         };
-        self.spend(rows.weight(), &operand.place)?;
+        self.spend(rows.weight(), &operand.span)?;
         match &operand.alias {
             Some(alias) => rows.renamed(&alias.name, &alias.columns),
             None => Ok(rows),
@@ -206,7 +210,7 @@ fn in_reach<'a>(outer: &Named<'a>, own: &'a [(&'a str, Relation)]) -> Vec<(&'a s
         .collect()
 }
 
-fn items(scope: Scope, select: &Select) -> Result<(Vec<String>, Vec<Value>), Mistake> {
+fn items(scope: Scope, select: &Select) -> Result<(Vec<String>, Vec<Value>), ConfigError> {
     let mut columns = Vec::new();
     for item in &select.items {
         match item {
@@ -214,7 +218,7 @@ fn items(scope: Scope, select: &Select) -> Result<(Vec<String>, Vec<Value>), Mis
                 let all = scope.all(path)?;
                 scope.planner.spend(
                     all.iter().map(|(_, value)| weight(&value.expr)).sum(),
-                    &select.place,
+                    &select.span,
                 )?;
                 let mut taken = columns
                     .iter()
@@ -238,7 +242,7 @@ fn items(scope: Scope, select: &Select) -> Result<(Vec<String>, Vec<Value>), Mis
                 ));
             }
         }
-        check_count(columns.len(), limits::COLUMNS, "columns", &select.place)?;
+        check_count(columns.len(), limits::COLUMNS, "columns", &select.span)?;
     }
     Ok(columns.into_iter().unzip())
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use crate::expr::{Expr, Node};
 use crate::plan::{RetryOnMiss, Table, Unnest};
-use crate::settings::{Place, Setting};
+use crate::settings::{Setting, Span};
 use crate::value::Type;
 
 /// A column beyond either size is computed once instead of substituted, so views on views grow by sums, not products.
@@ -59,7 +59,7 @@ pub struct Lookup {
     pub condition: Option<Expr>,
     pub outer: bool,
     pub retry_on_miss: Option<RetryOnMiss>,
-    pub place: Place,
+    pub span: Span,
 }
 
 /// A declared table, with the settings of an OPTIONS hint.

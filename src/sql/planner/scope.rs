@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::Planner;
 use super::relation::{Value, type_weight, weight};
 use crate::expr::{self, Expr};
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::sql::syntax::DEFAULT_PATH;
 use crate::sql::syntax::tree::{Form, Name, Term};
 use crate::value::Type;
@@ -61,19 +61,19 @@ pub fn find<'a, T>(
     kind: &str,
     name: &Name,
     candidates: impl Iterator<Item = (&'a str, T)> + Clone,
-) -> Result<T, Mistake> {
+) -> Result<T, ConfigError> {
     let mut found = matching(&name.text, candidates.clone());
-    let mistake = match &found[..] {
+    let error = match &found[..] {
         [_] => return Ok(found.remove(0).1),
         [] => {
             let known: Vec<_> = candidates.map(|(candidate, _)| candidate).collect();
-            let mistake = Mistake::new(format!("unknown {kind} `{}`", name.text));
+            let error = ConfigError::new(format!("unknown {kind} `{}`", name.text));
             let listed = (1..=12)
                 .contains(&known.len())
                 .then(|| format!("there is `{}`", known.join("`, `")));
-            Mistake {
+            ConfigError {
                 help: listed,
-                ..mistake
+                ..error
             }
             .suggest(&name.text, known)
         }
@@ -83,10 +83,10 @@ pub fn find<'a, T>(
                     .to_owned(),
                 false => format!("write `{first}` or `{second}`"),
             };
-            Mistake::new(format!("the {kind} `{}` is ambiguous", name.text)).help(help)
+            ConfigError::new(format!("the {kind} `{}` is ambiguous", name.text)).help(help)
         }
     };
-    Err(mistake.at(name.place.clone()))
+    Err(error.at(name.span.clone()))
 }
 
 /// Takes the first free one of `name`, `name0`, `name1`, …, as Flink does for a repeated column.
@@ -106,7 +106,7 @@ pub fn numbered<'a>(
 }
 
 impl<'a> Scope<'a> {
-    pub fn value(self, term: &Term) -> Result<Value, Mistake> {
+    pub fn value(self, term: &Term) -> Result<Value, ConfigError> {
         let context = &self.planner.context;
         let expr = match &*term.form {
             Form::Path(path) => return self.path(path),
@@ -123,31 +123,31 @@ impl<'a> Scope<'a> {
             }
             Form::Field(row, name) => field(self.expr(row)?, name),
         };
-        let expr = expr.map_err(|mistake| mistake.at(term.place.clone()))?;
-        self.planner.spend(type_weight(&expr.ty), &term.place)?;
+        let expr = expr.map_err(|error| error.at(term.span.clone()))?;
+        self.planner.spend(type_weight(&expr.ty), &term.span)?;
         Ok(Value {
             expr,
             is_proctime: term.call_of("PROCTIME").is_some(),
         })
     }
 
-    pub fn expr(self, term: &Term) -> Result<Expr, Mistake> {
+    pub fn expr(self, term: &Term) -> Result<Expr, ConfigError> {
         Ok(self.value(term)?.expr)
     }
 
-    pub fn condition(self, term: &Term) -> Result<Expr, Mistake> {
+    pub fn condition(self, term: &Term) -> Result<Expr, ConfigError> {
         let expr = self.expr(term)?;
         if !matches!(expr.ty, Type::Boolean | Type::Null) {
             return Err(
-                Mistake::new(format!("a condition must be BOOLEAN, not {}", expr.ty))
-                    .at(term.place.clone()),
+                ConfigError::new(format!("a condition must be BOOLEAN, not {}", expr.ty))
+                    .at(term.span.clone()),
             );
         }
         Ok(expr)
     }
 
     /// The names and values that `path.*` stands for.
-    pub fn all(self, path: &[Name]) -> Result<Vec<(String, Value)>, Mistake> {
+    pub fn all(self, path: &[Name]) -> Result<Vec<(String, Value)>, ConfigError> {
         let path = without_default_path(path, 1);
         let table = if let [name] = path {
             self.table(name)?
@@ -160,7 +160,7 @@ impl<'a> Scope<'a> {
                 return Err(not_a_row(&row.ty, name));
             };
             self.planner
-                .spend(fields.len() * weight(&row), &name.place)?;
+                .spend(fields.len() * weight(&row), &name.span)?;
             let value = |index| expr::field(row.clone(), index).into();
             return Ok(fields
                 .iter()
@@ -198,7 +198,7 @@ impl<'a> Scope<'a> {
     }
 
     /// The table that `name` means, unless a column has the name more exactly.
-    fn table(self, name: &Name) -> Result<Option<&'a str>, Mistake> {
+    fn table(self, name: &Name) -> Result<Option<&'a str>, ConfigError> {
         let tables = self.tables().into_iter();
         let is_column = || self.columns(None).any(|(column, _)| column == name.text);
         match matching(&name.text, tables.clone()).first() {
@@ -209,7 +209,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn path(self, path: &[Name]) -> Result<Value, Mistake> {
+    fn path(self, path: &[Name]) -> Result<Value, ConfigError> {
         let path = without_default_path(path, 2);
         let has = |name: &Name| !matching(&name.text, self.columns(None)).is_empty();
         let mut table = None;
@@ -242,7 +242,7 @@ impl<'a> Scope<'a> {
         }
         let path = &path[usize::from(table.is_some())..];
         let value = find("column", &path[0], self.columns(table))?;
-        self.planner.spend(weight(&value.expr), &path[0].place)?;
+        self.planner.spend(weight(&value.expr), &path[0].span)?;
         Ok(Value {
             expr: path[1..].iter().try_fold(value.expr.clone(), field)?,
             ..*value
@@ -258,7 +258,7 @@ fn without_default_path(path: &[Name], keep: usize) -> &[Name] {
     })
 }
 
-fn field(row: Expr, name: &Name) -> Result<Expr, Mistake> {
+fn field(row: Expr, name: &Name) -> Result<Expr, ConfigError> {
     let Type::Row(fields) = &row.ty else {
         return Err(not_a_row(&row.ty, name));
     };
@@ -270,16 +270,16 @@ fn field(row: Expr, name: &Name) -> Result<Expr, Mistake> {
     Ok(expr::field(row, index))
 }
 
-fn not_a_row(ty: &Type, name: &Name) -> Mistake {
-    let mistake =
-        Mistake::new(format!("only a ROW has fields, and this is {ty}")).at(name.place.clone());
+fn not_a_row(ty: &Type, name: &Name) -> ConfigError {
+    let error =
+        ConfigError::new(format!("only a ROW has fields, and this is {ty}")).at(name.span.clone());
     match ty {
-        Type::Map(..) => mistake.help(format!("write ['{}']", name.text)),
-        Type::Array(_) => mistake.help("pick an element first, as in [1], or use UNNEST"),
-        _ if ty.is_text() => mistake.help(format!(
+        Type::Map(..) => error.help(format!("write ['{}']", name.text)),
+        Type::Array(_) => error.help("pick an element first, as in [1], or use UNNEST"),
+        _ if ty.is_text() => error.help(format!(
             "for JSON text, use JSON_VALUE(…, '$.{}')",
             name.text
         )),
-        _ => mistake,
+        _ => error,
     }
 }

@@ -6,14 +6,14 @@ use super::relation::{Action, Value};
 use super::scope::{Scope, labels};
 use crate::expr::Expr;
 use crate::plan::Unnest;
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::sql::syntax::tree::{Join, Term};
 use crate::value::{Field, Type};
 
 impl Planner {
-    pub fn unnest(&self, left: &mut Joined, join: &Join, term: &Term) -> Result<(), Mistake> {
+    pub fn unnest(&self, left: &mut Joined, join: &Join, term: &Term) -> Result<(), ConfigError> {
         if let Some(name) = join.using.first() {
-            return Err(Mistake::new("UNNEST takes ON, not USING").at(name.place.clone()));
+            return Err(ConfigError::new("UNNEST takes ON, not USING").at(name.span.clone()));
         }
         let collections = left.arms.iter().map(|arm| Scope {
             planner: self,
@@ -26,8 +26,8 @@ impl Planner {
         let ty = &collections[0].ty;
         let fields = element_fields(ty, join.operand.name().map_or("EXPR$0", |name| &name.text))
             .ok_or_else(|| {
-                Mistake::new(format!("UNNEST needs an ARRAY or a MAP, not {ty}"))
-                    .at(term.place.clone())
+                ConfigError::new(format!("UNNEST needs an ARRAY or a MAP, not {ty}"))
+                    .at(term.span.clone())
             })?;
         let mut names = fields.iter().map(|field| field.name.clone()).collect();
         if let Some(alias) = &join.operand.alias {

@@ -2,10 +2,10 @@
 
 use super::tokens::{Kind, Token};
 use super::tree::Name;
-use crate::settings::{Mistake, Origin, Place, Setting};
+use crate::settings::{ConfigError, Origin, Setting, Span};
 use crate::sql::limits;
 
-pub type Parsed<T> = Result<T, Mistake>;
+pub type Parsed<T> = Result<T, ConfigError>;
 
 /// The words that would make a query ambiguous as names. Flink reserves hundreds more; here those are plain names.
 const RESERVED: &str = "AND AS BETWEEN CASE CREATE CROSS DISTINCT DROP ELSE END EXCEPT FALSE FETCH FOR FROM FULL \
@@ -44,15 +44,15 @@ impl Parser {
         token
     }
 
-    pub fn here(&self) -> Place {
-        self.peek().place.clone()
+    pub fn here(&self) -> Span {
+        self.peek().span.clone()
     }
 
     /// From `start` to the end of the last token taken.
-    pub fn since(&self, start: &Place) -> Place {
+    pub fn since(&self, start: &Span) -> Span {
         start.start
             ..self.tokens[self.at.saturating_sub(1)]
-                .place
+                .span
                 .end
                 .max(start.end)
     }
@@ -89,7 +89,7 @@ impl Parser {
             .ok_or_else(|| self.expected(&format!("one of {}", phrases.join(", "))))
     }
 
-    pub fn expected(&self, wanted: &str) -> Mistake {
+    pub fn expected(&self, wanted: &str) -> ConfigError {
         let token = self.peek();
         let found = match token.kind {
             Kind::End => "the end of the script".to_owned(),
@@ -100,7 +100,7 @@ impl Parser {
             }
             _ => format!("`{}`", token.text),
         };
-        Mistake::new(format!("expected {wanted}, found {found}")).at(self.here())
+        ConfigError::new(format!("expected {wanted}, found {found}")).at(self.here())
     }
 
     /// Whether a name comes next that cannot be a keyword.
@@ -115,8 +115,8 @@ impl Parser {
         if !matches!(self.peek().kind, Kind::Word | Kind::Quoted) || self.peek().text.is_empty() {
             return Err(self.expected("a name"));
         }
-        let Token { text, place, .. } = self.take();
-        Ok(Name { text, place })
+        let Token { text, span, .. } = self.take();
+        Ok(Name { text, span })
     }
 
     pub fn name(&mut self) -> Parsed<Name> {
@@ -150,25 +150,25 @@ impl Parser {
 
     /// `'key' = 'value'`.
     pub fn setting(&mut self) -> Parsed<Setting> {
-        let place = self.here();
+        let span = self.here();
         let key = self.text()?;
         self.expect("=")?;
         // These two mistakes quote no token, since it may be part of a password.
         let value = self
             .text()
-            .map_err(|_| Mistake::new("a value goes in single quotes").at(self.here()))?;
+            .map_err(|_| ConfigError::new("a value goes in single quotes").at(self.here()))?;
         if self.peek().kind != Kind::End && ![",", ")", ";"].iter().any(|end| self.sees(end)) {
-            let mistake = Mistake::new(format!(
+            let error = ConfigError::new(format!(
                 "expected `,`, `)` or `;` after the value of `{key}`"
             ));
-            return Err(mistake
+            return Err(error
                 .help("a quote inside a value is written twice: ''")
-                .at(place));
+                .at(span));
         }
         Ok(Setting {
             key,
             value,
-            origin: Origin::Job(place),
+            origin: Origin::Job(span),
         })
     }
 
@@ -211,10 +211,11 @@ impl Parser {
     /// Every recursion of the grammar passes through here.
     pub fn nested<T>(&mut self, inner: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
         if self.nesting == limits::NESTING {
-            return Err(
-                Mistake::new(format!("this is nested more than {} deep", limits::NESTING))
-                    .at(self.here()),
-            );
+            return Err(ConfigError::new(format!(
+                "this is nested more than {} deep",
+                limits::NESTING
+            ))
+            .at(self.here()));
         }
         self.nesting += 1;
         let parsed = inner(self);

@@ -6,7 +6,7 @@ use super::refusal;
 use super::tokens::Kind;
 use super::tree::{Form, Term};
 use crate::expr::Expr;
-use crate::settings::{Mistake, Place};
+use crate::settings::{ConfigError, Span};
 use crate::value::{Cell, Type};
 
 /// How tightly an operator binds.
@@ -49,7 +49,7 @@ impl Parser {
     }
 
     /// A call that reaches from `start` to here.
-    pub fn call(&self, name: &str, args: Vec<Term>, start: &Place) -> Parsed<Term> {
+    pub fn call(&self, name: &str, args: Vec<Term>, start: &Span) -> Parsed<Term> {
         Term::new(Form::Call(name.to_owned(), args), self.since(start))
     }
 
@@ -76,7 +76,7 @@ impl Parser {
     }
 
     /// A single operand needs no operator.
-    fn one_or_call(&self, operator: &str, mut operands: Vec<Term>, start: &Place) -> Parsed<Term> {
+    fn one_or_call(&self, operator: &str, mut operands: Vec<Term>, start: &Span) -> Parsed<Term> {
         if operands.len() == 1 {
             Ok(operands.remove(0))
         } else {
@@ -85,7 +85,7 @@ impl Parser {
     }
 
     /// `(a, b) = (c, d)` is `a = c AND b = d`, so each part can be a lookup key.
-    fn equals(&self, left: &Term, right: &Term, start: &Place) -> Parsed<Term> {
+    fn equals(&self, left: &Term, right: &Term, start: &Span) -> Parsed<Term> {
         let equal = |(left, right): (&Term, &Term)| {
             self.call("=", vec![left.clone(), right.clone()], start)
         };
@@ -100,7 +100,7 @@ impl Parser {
         }
     }
 
-    fn equals_any(&self, value: &Term, list: &[Term], start: &Place) -> Parsed<Term> {
+    fn equals_any(&self, value: &Term, list: &[Term], start: &Span) -> Parsed<Term> {
         self.one_or_call(
             "OR",
             list.iter()
@@ -146,7 +146,7 @@ impl Parser {
         }
     }
 
-    fn binary(&self, operator: &str, left: Term, right: Term, start: &Place) -> Parsed<Term> {
+    fn binary(&self, operator: &str, left: Term, right: Term, start: &Span) -> Parsed<Term> {
         match operator {
             "=" => self.equals(&left, &right, start),
             "!=" => self.call("<>", vec![left, right], start),
@@ -155,7 +155,7 @@ impl Parser {
     }
 
     /// `a > ALL (b, c)` is `a > b AND a > c`. ANY and SOME give an OR.
-    fn quantified(&mut self, operator: &str, value: &Term, start: &Place) -> Parsed<Term> {
+    fn quantified(&mut self, operator: &str, value: &Term, start: &Span) -> Parsed<Term> {
         let connective = if self.take().is("ALL") { "AND" } else { "OR" };
         self.refuse_subquery()?;
         let list = self.nested(|this| this.parenthesized(Self::term))?;
@@ -165,7 +165,7 @@ impl Parser {
         self.one_or_call(connective, tests.collect::<Parsed<_>>()?, start)
     }
 
-    fn negated_if(&self, negated: bool, test: Term, start: &Place) -> Parsed<Term> {
+    fn negated_if(&self, negated: bool, test: Term, start: &Span) -> Parsed<Term> {
         if negated {
             self.call("NOT", vec![test], start)
         } else {
@@ -173,7 +173,7 @@ impl Parser {
         }
     }
 
-    fn is_test(&mut self, value: Term, start: &Place) -> Parsed<Term> {
+    fn is_test(&mut self, value: Term, start: &Span) -> Parsed<Term> {
         let negated = self.eat("NOT");
         let test =
             self.expect_any(&["NULL", "TRUE", "FALSE", "UNKNOWN", "DISTINCT FROM", "JSON"])?;
@@ -202,7 +202,7 @@ impl Parser {
                 .any(|phrase| self.sees(phrase))
     }
 
-    fn match_test(&mut self, value: Term, start: &Place) -> Parsed<Term> {
+    fn match_test(&mut self, value: Term, start: &Span) -> Parsed<Term> {
         let negated = self.eat("NOT");
         let operator = self.expect_any(&[
             "IN",
@@ -314,7 +314,7 @@ impl Parser {
     }
 
     /// `(later - earlier) DAY` is an interval. WEEK and QUARTER are not reserved, so there they are an alias.
-    fn as_interval(&mut self, term: Term, start: &Place) -> Parsed<Term> {
+    fn as_interval(&mut self, term: Term, start: &Span) -> Parsed<Term> {
         let before_unit = ["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"]
             .iter()
             .any(|unit| self.sees(unit));
@@ -340,13 +340,13 @@ impl Parser {
 
     fn refuse_subquery(&self) -> Parsed<()> {
         if self.sees("( SELECT") || self.sees("( WITH") {
-            return Err(refusal::SUBQUERY.of("SELECT", self.ahead(1).place.clone()));
+            return Err(refusal::SUBQUERY.of("SELECT", self.ahead(1).span.clone()));
         }
         Ok(())
     }
 
     /// `CASE x WHEN a, b THEN` becomes `CASE WHEN x = a OR x = b THEN`.
-    fn case(&mut self, start: &Place) -> Parsed<Term> {
+    fn case(&mut self, start: &Span) -> Parsed<Term> {
         let subject = (!self.sees("WHEN")).then(|| self.term()).transpose()?;
         let mut args = Vec::new();
         self.expect("WHEN")?;
@@ -378,6 +378,6 @@ impl Parser {
 fn period(term: &Term) -> Parsed<&[Term]> {
     let pair = term.call_of("ROW").filter(|parts| parts.len() == 2);
     pair.ok_or_else(|| {
-        Mistake::new("OVERLAPS needs a pair (start, end) on each side").at(term.place.clone())
+        ConfigError::new("OVERLAPS needs a pair (start, end) on each side").at(term.span.clone())
     })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::cursor::{Parsed, Parser};
 use super::tokens::{Kind, Token};
 use crate::expr::{Expr, Node};
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::value::decimal::MAX_PRECISION;
 use crate::value::{Arena, Cell, Decimal, Type, read};
 
@@ -69,8 +69,9 @@ impl Parser {
             } else {
                 "\\".to_owned()
             };
-            unicode(&text, &escape)
-                .ok_or_else(|| Mistake::new("an escape needs four hex digits, as in U&'\\263A'"))
+            unicode(&text, &escape).ok_or_else(|| {
+                ConfigError::new("an escape needs four hex digits, as in U&'\\263A'")
+            })
         } else if (before_text || before_number || before_signed_text) && self.eat("INTERVAL") {
             self.interval()
         } else {
@@ -78,7 +79,7 @@ impl Parser {
         };
         value
             .map(Some)
-            .map_err(|mistake| mistake.at(self.since(&start)))
+            .map_err(|error| error.at(self.since(&start)))
     }
 
     /// Text goes on in a literal that starts a later line.
@@ -109,7 +110,7 @@ impl Parser {
                     _ => unit.name.to_owned(),
                 });
             let form = fields.collect::<String>().to_lowercase();
-            Mistake::new("this interval cannot be read")
+            ConfigError::new("this interval cannot be read")
                 .help(format!("write '{form}' in digits, each in its range"))
         })?;
         Ok(Expr::literal(Cell::Int(sign * amount), ty))
@@ -141,7 +142,7 @@ impl Parser {
                 .is_some_and(|(_, later)| later.iter().all(|unit| unit.separator.is_some()))
         });
         let units = units
-            .ok_or_else(|| Mistake::new("no interval has this range").at(self.since(&start)))?;
+            .ok_or_else(|| ConfigError::new("no interval has this range").at(self.since(&start)))?;
         Ok((interval_type(first), units))
     }
 
@@ -206,7 +207,7 @@ fn interval_amount(text: &str, units: &[Unit]) -> Option<i64> {
 }
 
 fn number(text: &str) -> Parsed<Expr> {
-    let too_large = || Mistake::new("this number is out of range");
+    let too_large = || ConfigError::new("this number is out of range");
     if text.contains(['e', 'E']) {
         let value = text
             .parse()
@@ -254,15 +255,17 @@ fn temporal(keyword: &str, text: &str) -> Parsed<Expr> {
         _ => Type::Timestamp(digits),
     };
     match read::from_text(text, &ty, &mut Arena::default()) {
-        Ok(Cell::Null) => Err(Mistake::new(format!("this {keyword} is empty"))),
+        Ok(Cell::Null) => Err(ConfigError::new(format!("this {keyword} is empty"))),
         Ok(cell) => Ok(Expr::literal(cell, ty)),
-        Err(fault) => Err(Mistake::new(format!("this is not a {keyword}: {fault}"))),
+        Err(error) => Err(ConfigError::new(format!(
+            "this is not a {keyword}: {error}"
+        ))),
     }
 }
 
 fn binary(digits: &str) -> Parsed<Expr> {
     let bytes = hex::decode(digits)
-        .map_err(|_| Mistake::new("a binary literal needs pairs of hex digits"))?;
+        .map_err(|_| ConfigError::new("a binary literal needs pairs of hex digits"))?;
     let mut arena = Arena::default();
     let cell = arena.add_bytes(&bytes);
     Ok(Expr {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::tokens::starts_line_comment;
-use crate::settings::{Mistake, Place};
+use crate::settings::{ConfigError, Span};
 use crate::sql::limits;
 
 #[derive(Default)]
@@ -31,7 +31,7 @@ enum Within {
 pub fn expand(
     script: &str,
     parameter: &dyn Fn(&str) -> Option<String>,
-) -> Result<Expanded, Mistake> {
+) -> Result<Expanded, ConfigError> {
     expand_from(Within::Code, script, parameter)
 }
 
@@ -39,7 +39,7 @@ pub fn expand(
 pub fn expand_text(
     text: &str,
     parameter: &dyn Fn(&str) -> Option<String>,
-) -> Result<(String, Vec<String>), Mistake> {
+) -> Result<(String, Vec<String>), ConfigError> {
     expand_from(Within::Text, text, parameter)
         .map(|out| (out.text, out.parameters.into_iter().collect()))
 }
@@ -48,7 +48,7 @@ fn expand_from(
     within: Within,
     script: &str,
     parameter: &dyn Fn(&str) -> Option<String>,
-) -> Result<Expanded, Mistake> {
+) -> Result<Expanded, ConfigError> {
     let mut out = Expanded {
         within,
         ..Expanded::default()
@@ -74,9 +74,9 @@ fn expand_from(
     Ok(out)
 }
 
-fn check_size(bytes: usize) -> Result<(), Mistake> {
+fn check_size(bytes: usize) -> Result<(), ConfigError> {
     if bytes > limits::SCRIPT_BYTES {
-        return Err(Mistake::new(format!(
+        return Err(ConfigError::new(format!(
             "the script is larger than {} MiB",
             limits::SCRIPT_BYTES >> 20
         )));
@@ -94,7 +94,7 @@ fn name_at(text: &str) -> Option<&str> {
 
 impl Expanded {
     /// Where a range of `text` stands in the script.
-    pub fn place(&self, range: Range<usize>) -> Place {
+    pub fn span(&self, range: Range<usize>) -> Span {
         let last = self
             .origins
             .get(range.end.saturating_sub(1))
@@ -113,23 +113,23 @@ impl Expanded {
         rest: &str,
         at: usize,
         parameter: &dyn Fn(&str) -> Option<String>,
-    ) -> Result<usize, Mistake> {
+    ) -> Result<usize, ConfigError> {
         let head = "${".len() + name.len();
         let tail = rest[head..].split_once('}').map(|(tail, _)| tail);
         let Some(tail) =
             tail.filter(|tail| tail.is_empty() || tail.starts_with(":-") && !tail.contains('\n'))
         else {
             let help = "write ${NAME} or ${NAME:-default}, or $${ for the two characters ${";
-            return Err(Mistake::new("this parameter is not closed")
+            return Err(ConfigError::new("this parameter is not closed")
                 .help(help)
                 .at(at..at + head));
         };
-        let place = at..at + head + tail.len() + 1;
+        let span = at..at + head + tail.len() + 1;
         let default = tail.strip_prefix(":-");
         if default
             .is_some_and(|default| name_at(&default[default.find("${").unwrap_or(0)..]).is_some())
         {
-            return Err(Mistake::new("a default cannot hold another parameter").at(place));
+            return Err(ConfigError::new("a default cannot hold another parameter").at(span));
         }
         let value = parameter(name).filter(|value| !value.is_empty() || default.is_none());
         let text = match (value, default, self.within) {
@@ -142,18 +142,20 @@ impl Expanded {
                 let help = format!(
                     "set {name} in the environment, pass it with -p NAME=VALUE, or write ${{{name}:-default}}"
                 );
-                return Err(Mistake::new(format!("the parameter `{name}` is not set"))
-                    .help(help)
-                    .at(place));
+                return Err(
+                    ConfigError::new(format!("the parameter `{name}` is not set"))
+                        .help(help)
+                        .at(span),
+                );
             }
         };
-        self.push(&text, place.clone());
+        self.push(&text, span.clone());
         self.parameters.insert(name.to_owned());
-        Ok(place.end)
+        Ok(span.end)
     }
 
     /// Follows quotes and comments through values too, so that it always agrees with the tokenizer.
-    fn push(&mut self, text: &str, origin: Place) {
+    fn push(&mut self, text: &str, origin: Span) {
         for next in text.chars() {
             self.text.push(next);
             self.origins

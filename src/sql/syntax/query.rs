@@ -4,7 +4,7 @@ use super::cursor::{Parsed, Parser};
 use super::refusal;
 use super::tokens::Kind;
 use super::tree::{Alias, Hint, Item, Join, Name, Operand, Query, QueryPart, Rows, Select};
-use crate::settings::{Mistake, Origin, Setting};
+use crate::settings::{ConfigError, Origin, Setting};
 use crate::sql::limits;
 
 /// They steer joins and state that only Flink has.
@@ -31,7 +31,7 @@ impl Parser {
 
     pub fn query(&mut self) -> Parsed<Query> {
         self.nested(|this| {
-            let place = this.here();
+            let span = this.here();
             let with = if this.eat("WITH") {
                 this.list(Self::named_query)?
             } else {
@@ -44,7 +44,7 @@ impl Parser {
             this.refuse(&["UNION"], &refusal::DEDUPLICATION)?;
             this.refuse(&["INTERSECT", "EXCEPT"], &refusal::STREAM_COMPARISON)?;
             this.refuse(&["ORDER BY", "LIMIT", "OFFSET", "FETCH"], &refusal::SORTING)?;
-            Ok(Query { with, parts, place })
+            Ok(Query { with, parts, span })
         })
     }
 
@@ -74,7 +74,7 @@ impl Parser {
     }
 
     fn select(&mut self) -> Parsed<Select> {
-        let place = self.here();
+        let span = self.here();
         if self.eat("TABLE") {
             let (items, from) = (vec![Item::All(Vec::new())], self.operand()?);
             return Ok(Select {
@@ -83,7 +83,7 @@ impl Parser {
                 from,
                 joins: Vec::new(),
                 filter: None,
-                place,
+                span,
             });
         }
         self.expect("SELECT")?;
@@ -92,7 +92,7 @@ impl Parser {
         self.eat("ALL");
         let items = self.list(Self::item)?;
         if self.peek().kind == Kind::End || [";", ")", "UNION"].iter().any(|end| self.sees(end)) {
-            return Err(refusal::CONSTANT_ROWS.of("SELECT without FROM", place));
+            return Err(refusal::CONSTANT_ROWS.of("SELECT without FROM", span));
         } else if !self.eat("FROM") {
             return Err(self.expected("`,` or FROM"));
         }
@@ -106,7 +106,7 @@ impl Parser {
             from,
             joins,
             filter,
-            place,
+            span,
         })
     }
 
@@ -204,7 +204,7 @@ impl Parser {
                 as_of,
             }
         };
-        let place = self.since(&start);
+        let span = self.since(&start);
         let alias = match self.alias_name()? {
             Some(name) => Some(Alias {
                 name,
@@ -215,14 +215,14 @@ impl Parser {
         if self.sees("FOR") {
             let help = "write `JOIN table FOR SYSTEM_TIME AS OF stream.proc_time AS alias ON …`, in that order";
             return Err(
-                Mistake::new("FOR SYSTEM_TIME AS OF must follow a table's name")
+                ConfigError::new("FOR SYSTEM_TIME AS OF must follow a table's name")
                     .help(help)
                     .at(self.here()),
             );
         }
         self.refuse(&["MATCH_RECOGNIZE"], &refusal::PATTERN)?;
         self.refuse(&["TABLESAMPLE"], &refusal::SAMPLING)?;
-        Ok(Operand { rows, alias, place })
+        Ok(Operand { rows, alias, span })
     }
 
     /// The settings of any OPTIONS hints.
@@ -255,9 +255,9 @@ impl Parser {
                 options: self.parenthesized(Self::hint_option)?,
             }));
         }
-        let mistake = match spelling.as_str() {
-            "OPTIONS" => Mistake::new("an OPTIONS hint belongs right after a table's name"),
-            "LOOKUP" => Mistake::new("a LOOKUP hint belongs right after SELECT"),
+        let error = match spelling.as_str() {
+            "OPTIONS" => ConfigError::new("an OPTIONS hint belongs right after a table's name"),
+            "LOOKUP" => ConfigError::new("a LOOKUP hint belongs right after SELECT"),
             idle if IDLE_HINTS.contains(&idle) => {
                 if self.eat("(") {
                     while !self.eat(")") && self.take().kind != Kind::End {}
@@ -265,9 +265,9 @@ impl Parser {
                 self.no_effect.push(format!("the hint {idle}"));
                 return Ok(None);
             }
-            other => Mistake::new(format!("unknown hint {other}")).suggest(other, [wanted]),
+            other => ConfigError::new(format!("unknown hint {other}")).suggest(other, [wanted]),
         };
-        Err(mistake.at(name.place))
+        Err(error.at(name.span))
     }
 
     fn hint_option(&mut self) -> Parsed<Setting> {
@@ -279,7 +279,7 @@ impl Parser {
         Ok(Setting {
             key: key.text,
             value: self.text()?,
-            origin: Origin::Job(key.place),
+            origin: Origin::Job(key.span),
         })
     }
 }

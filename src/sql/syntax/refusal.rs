@@ -1,7 +1,7 @@
 //! What Flink runs and enrichd does not, each by name and with the way out.
 
 use super::cursor::{Parsed, Parser};
-use crate::settings::{Mistake, Place};
+use crate::settings::{ConfigError, Span};
 
 pub struct Refusal {
     what: &'static str,
@@ -80,10 +80,10 @@ pub const ORDINALITY: Refusal = refusal(
 
 impl Refusal {
     /// `spelling` is how the script asked for it.
-    pub fn of(&self, spelling: &str, place: Place) -> Mistake {
-        Mistake::new(format!("{} ({spelling}) is not supported", self.what))
+    pub fn of(&self, spelling: &str, span: Span) -> ConfigError {
+        ConfigError::new(format!("{} ({spelling}) is not supported", self.what))
             .help(self.way_out)
-            .at(place)
+            .at(span)
     }
 }
 

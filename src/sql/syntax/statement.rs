@@ -5,7 +5,7 @@ use super::parameters::Expanded;
 use super::refusal;
 use super::tokens::{Kind, tokenize};
 use super::tree::{Creation, Insert, Name, Statement};
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::sql::Script;
 
 pub const DEFAULT_PATH: [&str; 2] = ["default_catalog", "default_database"];
@@ -34,9 +34,9 @@ pub fn parse(text: &Expanded) -> Parsed<Script> {
         }
     }
     match open_set {
-        Some(place) => Err(Mistake::new("this statement set is not closed")
+        Some(span) => Err(ConfigError::new("this statement set is not closed")
             .help("add `END;`")
-            .at(place)),
+            .at(span)),
         None => Ok(Script {
             no_effect: parser.no_effect,
             ..script
@@ -104,7 +104,7 @@ impl Parser {
         };
         if setting.key == "table.local-time-zone" && script.statements.iter().any(is_query) {
             return Err(setting
-                .mistake("a job has one time zone")
+                .error("a job has one time zone")
                 .help("set it before the first INSERT"));
         }
         script.settings.push(setting);
@@ -121,7 +121,7 @@ impl Parser {
                 .any(|part| name.text.eq_ignore_ascii_case(part))
         });
         other.map_or(Ok(()), |name| {
-            Err(refusal::CATALOG.of(&format!("USE {}", name.text), name.place.clone()))
+            Err(refusal::CATALOG.of(&format!("USE {}", name.text), name.span.clone()))
         })
     }
 

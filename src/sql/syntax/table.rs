@@ -4,7 +4,7 @@ use super::cursor::{Parsed, Parser};
 use super::refusal;
 use super::tree::{ColumnDefinition, Feature, Like, Merge, Name, Schema, TableDefinition};
 use crate::plan::Column;
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 
 impl Parser {
     pub fn table_definition(&mut self, table: &Name) -> Parsed<TableDefinition> {
@@ -55,14 +55,14 @@ impl Parser {
         self.expect("PRIMARY KEY")?;
         if !schema.primary_key.is_empty() {
             let help = "for a key of several columns, write PRIMARY KEY (a, b) NOT ENFORCED";
-            return Err(Mistake::new("the table has a primary key already")
+            return Err(ConfigError::new("the table has a primary key already")
                 .help(help)
                 .at(self.since(&start)));
         }
         schema.primary_key =
             column.map_or_else(|| self.names(), |column| Ok(vec![column.clone()]))?;
         if schema.primary_key.is_empty() {
-            return Err(Mistake::new("this key names no column").at(self.since(&start)));
+            return Err(ConfigError::new("this key names no column").at(self.since(&start)));
         }
         self.eat("NOT ENFORCED");
         Ok(())
@@ -78,7 +78,7 @@ impl Parser {
         let (ty, not_null) = self.type_and_nullability()?;
         let mut column = Column {
             not_null,
-            place: name.place.clone(),
+            span: name.span.clone(),
             ..Column::new(&name.text, ty)
         };
         let mut is_virtual = false;

@@ -1,7 +1,7 @@
 //! Text to tokens.
 
 use super::parameters::Expanded;
-use crate::settings::{Mistake, Place};
+use crate::settings::{ConfigError, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -20,7 +20,7 @@ pub struct Token {
     pub kind: Kind,
     /// Without its quotes.
     pub text: String,
-    pub place: Place,
+    pub span: Span,
     pub starts_line: bool,
 }
 
@@ -46,7 +46,7 @@ pub fn starts_line_comment(text: &str, at: usize) -> bool {
 }
 
 /// The last token is always [`Kind::End`].
-pub fn tokenize(script: &Expanded) -> Result<Vec<Token>, Mistake> {
+pub fn tokenize(script: &Expanded) -> Result<Vec<Token>, ConfigError> {
     let mut reader = Reader {
         script,
         at: 0,
@@ -65,14 +65,14 @@ pub fn tokenize(script: &Expanded) -> Result<Vec<Token>, Mistake> {
             reader.setting()?;
         }
     }
-    let place = reader
+    let span = reader
         .tokens
         .last()
-        .map_or(0..0, |token| token.place.clone());
+        .map_or(0..0, |token| token.span.clone());
     reader.tokens.push(Token {
         kind: Kind::End,
         text: String::new(),
-        place,
+        span,
         starts_line: false,
     });
     Ok(reader.tokens)
@@ -90,26 +90,26 @@ impl<'a> Reader<'a> {
         &self.script.text[self.at..]
     }
 
-    fn mistake(&self, message: impl Into<String>, len: usize) -> Mistake {
-        Mistake::new(message).at(self.script.place(self.at..self.at + len))
+    fn error(&self, message: impl Into<String>, len: usize) -> ConfigError {
+        ConfigError::new(message).at(self.script.span(self.at..self.at + len))
     }
 
     fn push(&mut self, kind: Kind, text: impl Into<String>, len: usize) {
-        let place = self.script.place(self.at..self.at + len);
+        let span = self.script.span(self.at..self.at + len);
         let starts_line = self.script.text[..self.at]
             .trim_end_matches([' ', '\t'])
             .ends_with(['\n', '\r']);
         self.tokens.push(Token {
             kind,
             text: text.into(),
-            place,
+            span,
             starts_line,
         });
         self.at += len;
     }
 
     /// Skips comments too, and returns the character after them.
-    fn skip_blanks(&mut self) -> Result<Option<char>, Mistake> {
+    fn skip_blanks(&mut self) -> Result<Option<char>, ConfigError> {
         loop {
             let rest = self.rest();
             let Some(next) = rest.chars().next() else {
@@ -125,7 +125,7 @@ impl<'a> Reader<'a> {
             {
                 comment
                     .find("*/")
-                    .ok_or_else(|| self.mistake("this comment is not closed", 2))?
+                    .ok_or_else(|| self.error("this comment is not closed", 2))?
                     + 4
             } else {
                 return Ok(Some(next));
@@ -133,7 +133,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn token(&mut self, next: char) -> Result<(), Mistake> {
+    fn token(&mut self, next: char) -> Result<(), ConfigError> {
         let rest = self.rest();
         let is_known =
             |symbol: &&str| rest.starts_with(symbol) && (self.in_hint || *symbol != "*/");
@@ -142,7 +142,7 @@ impl<'a> Reader<'a> {
         } else if let Some(len) = number_length(rest) {
             if rest[len..].starts_with(is_in_word) {
                 let help = "put a space after a number, and backticks around a name that starts with a digit";
-                return Err(self.mistake("a letter follows this number", len).help(help));
+                return Err(self.error("a letter follows this number", len).help(help));
             }
             self.push(Kind::Number, &rest[..len], len);
         } else if is_in_word(next) {
@@ -152,28 +152,28 @@ impl<'a> Reader<'a> {
             self.in_hint = symbol == "/*+" || self.in_hint && symbol != "*/";
             self.push(Kind::Symbol, symbol, symbol.len());
         } else {
-            let mistake = self.mistake(format!("unexpected character {next:?}"), next.len_utf8());
+            let error = self.error(format!("unexpected character {next:?}"), next.len_utf8());
             return Err(match next {
                 '"' | '“' | '”' | '‘' | '’' => {
-                    mistake.help("text goes in 'single quotes', and a name in `backticks`")
+                    error.help("text goes in 'single quotes', and a name in `backticks`")
                 }
-                '#' => mistake.help("a comment starts with --"),
+                '#' => error.help("a comment starts with --"),
                 '，' | '；' | '（' | '）' | '＝' => {
-                    mistake.help("this is the full-width form; use the ASCII one")
+                    error.help("this is the full-width form; use the ASCII one")
                 }
-                _ => mistake,
+                _ => error,
             });
         }
         Ok(())
     }
 
-    fn quoted(&mut self, quote: char) -> Result<(), Mistake> {
+    fn quoted(&mut self, quote: char) -> Result<(), ConfigError> {
         let rest = self.rest();
         let (mut text, mut len) = (String::new(), 1);
         loop {
             let part = rest[len..]
                 .split_once(quote)
-                .ok_or_else(|| self.mistake("this quote is not closed", 1))?
+                .ok_or_else(|| self.error("this quote is not closed", 1))?
                 .0;
             text.push_str(part);
             len += part.len() + 1;
@@ -196,7 +196,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The `key = value` after SET. Either side may be bare, and becomes text all the same.
-    fn setting(&mut self) -> Result<(), Mistake> {
+    fn setting(&mut self) -> Result<(), ConfigError> {
         self.setting_part(&['=', ';', '\n', '\r'])?;
         if self.skip_blanks()? == Some('=') {
             self.push(Kind::Symbol, "=", 1);
@@ -205,7 +205,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn setting_part(&mut self, ends: &[char]) -> Result<(), Mistake> {
+    fn setting_part(&mut self, ends: &[char]) -> Result<(), ConfigError> {
         match self.skip_blanks()? {
             Some('\'') => self.quoted('\'')?,
             Some(next @ ('"' | '`')) => self.token(next)?,
@@ -222,7 +222,7 @@ impl<'a> Reader<'a> {
                     .map_or(rest.len(), |(at, _)| at)]
                     .trim_end();
                 if bare.contains(['\'', '`']) {
-                    return Err(self.mistake(
+                    return Err(self.error(
                         "a setting that holds a quote must be in quotes itself",
                         bare.len(),
                     ));

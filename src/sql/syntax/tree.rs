@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use crate::expr::{Conversion, Expr};
 use crate::plan::Column;
-use crate::settings::{Mistake, Place, Setting};
+use crate::settings::{ConfigError, Setting, Span};
 use crate::sql::limits;
 use crate::value::Type;
 
 #[derive(Clone, Debug)]
 pub struct Name {
     pub text: String,
-    pub place: Place,
+    pub span: Span,
 }
 
 #[derive(Debug)]
@@ -61,10 +61,10 @@ impl ColumnDefinition {
         }
     }
 
-    pub fn place(&self) -> Place {
+    pub fn span(&self) -> Span {
         match self {
-            Self::Stored { column, .. } => column.place.clone(),
-            Self::Computed(name, _) => name.place.clone(),
+            Self::Stored { column, .. } => column.span.clone(),
+            Self::Computed(name, _) => name.span.clone(),
         }
     }
 }
@@ -108,7 +108,7 @@ pub struct Query {
     /// Joined by UNION ALL.
     pub parts: Vec<QueryPart>,
     /// Its first word.
-    pub place: Place,
+    pub span: Span,
 }
 
 #[derive(Debug)]
@@ -124,7 +124,7 @@ pub struct Select {
     pub from: Operand,
     pub joins: Vec<Join>,
     pub filter: Option<Term>,
-    pub place: Place,
+    pub span: Span,
 }
 
 #[derive(Debug)]
@@ -151,7 +151,7 @@ pub struct Alias {
 pub struct Operand {
     pub rows: Rows,
     pub alias: Option<Alias>,
-    pub place: Place,
+    pub span: Span,
 }
 
 #[derive(Debug)]
@@ -177,7 +177,7 @@ pub struct Join {
 #[derive(Clone, Debug)]
 pub struct Term {
     pub form: Arc<Form>,
-    pub place: Place,
+    pub span: Span,
     depth: usize,
 }
 
@@ -193,7 +193,7 @@ pub enum Form {
 }
 
 impl Term {
-    pub fn new(form: Form, place: Place) -> Result<Self, Mistake> {
+    pub fn new(form: Form, span: Span) -> Result<Self, ConfigError> {
         let depth = 1 + match &form {
             Form::Literal(_) => 0,
             Form::Path(names) => names.len(),
@@ -205,13 +205,13 @@ impl Term {
                 "this expression is more than {} operators deep",
                 limits::EXPRESSION_DEPTH
             );
-            return Err(Mistake::new(message)
+            return Err(ConfigError::new(message)
                 .help("compute a part of it in a view")
-                .at(place));
+                .at(span));
         }
         Ok(Self {
             form: Arc::new(form),
-            place,
+            span,
             depth,
         })
     }

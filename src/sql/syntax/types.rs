@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::cursor::{Parsed, Parser};
 use super::tokens::Kind;
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::sql::limits;
 use crate::value::decimal::MAX_PRECISION;
 use crate::value::{Field, Type};
@@ -80,7 +80,7 @@ impl Parser {
                 self.type_between(",", Some(">"))?,
             ),
             "ROW" => self.row()?,
-            other => return Err(unknown_type(other).at(word.place)),
+            other => return Err(unknown_type(other).at(word.span)),
         })
     }
 
@@ -129,16 +129,17 @@ impl Parser {
         self.list_until(close, |this| {
             let name = this.any_name()?;
             if fields.iter().any(|field| field.name == name.text) {
-                return Err(
-                    Mistake::new(format!("the ROW has a field `{}` already", name.text))
-                        .at(name.place),
-                );
+                return Err(ConfigError::new(format!(
+                    "the ROW has a field `{}` already",
+                    name.text
+                ))
+                .at(name.span));
             } else if fields.len() == limits::COLUMNS {
-                return Err(Mistake::new(format!(
+                return Err(ConfigError::new(format!(
                     "the ROW has more than {} fields",
                     limits::COLUMNS
                 ))
-                .at(name.place));
+                .at(name.span));
             }
             fields.push(Field::new(name.text, this.data_type()?));
             if this.eat("COMMENT") || this.peek().kind == Kind::Text {
@@ -181,8 +182,8 @@ impl Parser {
     }
 }
 
-fn unknown_type(name: &str) -> Mistake {
-    let mistake = Mistake::new(format!("the type {name} is not supported"));
+fn unknown_type(name: &str) -> ConfigError {
+    let error = ConfigError::new(format!("the type {name} is not supported"));
     let instead = match name {
         "TEXT" | "CLOB" | "JSON" | "VARCHAR2" | "GRAPHIC" | "VARGRAPHIC" => "STRING",
         "BLOB" | "RAW" => "BYTES",
@@ -191,7 +192,7 @@ fn unknown_type(name: &str) -> Mistake {
         "TIMESTAMP WITH TIME ZONE" => "TIMESTAMP_LTZ",
         "MULTISET" => "MAP<element, INT>",
         "STRUCT" => "ROW<name type, …>",
-        _ => return mistake.suggest(name, NAMES.split(' ')),
+        _ => return error.suggest(name, NAMES.split(' ')),
     };
-    mistake.help(format!("use {instead}"))
+    error.help(format!("use {instead}"))
 }

@@ -7,9 +7,9 @@ use rdkafka::message::{Header, OwnedHeaders};
 
 use crate::format::MessageEncoder;
 use crate::plan::Table;
-use crate::settings::{Mistake, Options};
+use crate::settings::{ConfigError, Options};
 use crate::sink::{EncodedRow, Encoder};
-use crate::value::{Arena, Cell, Fault, Row, Type, Zone};
+use crate::value::{Arena, Cell, RecordError, Row, Type, Zone};
 
 const KEY: u8 = 1;
 const PAYLOAD: u8 = 2;
@@ -31,7 +31,7 @@ impl RowEncoder {
         options: &Options,
         is_upsert: bool,
         zone: Zone,
-    ) -> Result<Self, Mistake> {
+    ) -> Result<Self, ConfigError> {
         let message = MessageEncoder::configure(table, options, is_upsert)?;
         let mut encoder = Self {
             message,
@@ -53,9 +53,9 @@ impl RowEncoder {
                     encoder.headers = Some(index);
                 }
                 (_, ty) => {
-                    return Err(Mistake::new(format!("a Kafka sink cannot write metadata `{key}` of type {ty}"))
+                    return Err(ConfigError::new(format!("a Kafka sink cannot write metadata `{key}` of type {ty}"))
                         .help("it writes `timestamp` TIMESTAMP_LTZ(3) and `headers` MAP<STRING, BYTES>; declare others VIRTUAL")
-                        .at(column.place.clone()));
+                        .at(column.span.clone()));
                 }
             }
         }
@@ -64,7 +64,7 @@ impl RowEncoder {
 }
 
 impl Encoder for Arc<RowEncoder> {
-    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, Fault> {
+    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, RecordError> {
         let start = out.len();
         let mut flags = if self.message.key(row.cells, arena, out)? {
             KEY
@@ -80,7 +80,7 @@ impl Encoder for Arc<RowEncoder> {
             let millis = zone.instant(time).millis();
             // librdkafka takes 0 to mean now.
             if millis <= 0 {
-                return Err(Fault::new(
+                return Err(RecordError::new(
                     "a Kafka record's timestamp must be after 1970-01-01 00:00:00 UTC",
                 ));
             }
@@ -100,13 +100,15 @@ impl Encoder for Arc<RowEncoder> {
     }
 }
 
-fn write_headers(entries: &[Cell], arena: &Arena, out: &mut Vec<u8>) -> Result<(), Fault> {
+fn write_headers(entries: &[Cell], arena: &Arena, out: &mut Vec<u8>) -> Result<(), RecordError> {
     out.extend((entries.len() as u32 / 2).to_ne_bytes());
     for (index, cell) in entries.iter().enumerate() {
         let bytes = match cell {
             Cell::Text(span) => Some(arena.text(*span).as_bytes()),
             Cell::Bytes(span) => Some(arena.bytes(*span)),
-            _ if index % 2 == 0 => return Err(Fault::new("a Kafka header's name cannot be NULL")),
+            _ if index % 2 == 0 => {
+                return Err(RecordError::new("a Kafka header's name cannot be NULL"));
+            }
             _ => None,
         };
         out.extend(bytes.map_or(NULL, |bytes| bytes.len() as u32).to_ne_bytes());

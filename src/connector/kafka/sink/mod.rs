@@ -14,14 +14,14 @@ use super::options::{self, PARTITIONER, SEMANTIC, SINK_TOPIC};
 use super::properties::{Properties, Role};
 use super::subscription::topic_name;
 use crate::connector::SinkConnector;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::plan::{Environment, Table};
-use crate::settings::{Mistake, Options};
+use crate::settings::{ConfigError, Options};
 use crate::sink::{Buffering, Changes, Encoder, Sink, Writer};
 
 pub const SINK: SinkConnector = SinkConnector {
     names: options::SOURCE_NAMES,
-    vocabulary: options::SINK_VOCABULARY,
+    option_set: options::SINK_VOCABULARY,
     configure: |table, options, environment| {
         TopicSink::configure(
             table,
@@ -34,7 +34,7 @@ pub const SINK: SinkConnector = SinkConnector {
 
 pub const UPSERT_SINK: SinkConnector = SinkConnector {
     names: &["upsert-kafka", "upsert-kafka-x"],
-    vocabulary: options::UPSERT_VOCABULARY,
+    option_set: options::UPSERT_VOCABULARY,
     configure: |table, options, environment| {
         TopicSink::configure(table, options, environment, Changes::Keyed)
     },
@@ -113,7 +113,7 @@ impl TopicSink {
         options: &Options,
         environment: &Environment,
         changes: Changes,
-    ) -> Result<Box<dyn Sink>, Mistake> {
+    ) -> Result<Box<dyn Sink>, ConfigError> {
         let is_upsert = changes == Changes::Keyed;
         if is_upsert == table.primary_key.is_empty() {
             let (message, help) = match is_upsert {
@@ -127,20 +127,20 @@ impl TopicSink {
                 ),
             };
             return Err(
-                Mistake::new(format!("Kafka table `{}` {message}", table.name))
+                ConfigError::new(format!("Kafka table `{}` {message}", table.name))
                     .help(help)
-                    .at(table.place.clone()),
+                    .at(table.span.clone()),
             );
         }
         if options.get::<String>(&SEMANTIC)? == "exactly-once" {
             return Err(options
-                .mistake(&SEMANTIC, "exactly-once delivery is not supported")
+                .error(&SEMANTIC, "exactly-once delivery is not supported")
                 .help(SEMANTIC.doc));
         }
         Ok(Box::new(Self {
             component: format!("sink {}", table.name),
             topic: topic_name(&options.get::<String>(&SINK_TOPIC)?)
-                .map_err(|why| options.mistake(&SINK_TOPIC, why))?,
+                .map_err(|why| options.error(&SINK_TOPIC, why))?,
             properties: Properties::translate(options, &PRODUCER)?,
             partitioner: match options.get::<String>(&PARTITIONER)?.as_str() {
                 "fixed" => Partitioner::First,
@@ -192,7 +192,7 @@ impl Sink for TopicSink {
         lines
     }
 
-    fn verify(&self) -> LocalBoxFuture<'_, Result<Vec<String>, Failure>> {
+    fn verify(&self) -> LocalBoxFuture<'_, Result<Vec<String>, ServiceError>> {
         Box::pin(async {
             let mut looking = self.clone();
             looking.properties.set("allow.auto.create.topics", false);
@@ -221,7 +221,7 @@ impl Sink for TopicSink {
         Box::new(self.encoder.clone().expect("dead letters come encoded"))
     }
 
-    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>> {
+    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>> {
         Box::pin(async { Ok(Box::new(TopicWriter::open(self.clone())?) as Box<dyn Writer>) })
     }
 }

@@ -13,9 +13,9 @@ use super::{Partitioner, TopicSink};
 use crate::connector::kafka::cluster::{NAP, briefly, fatal_error, not_created, partitions_of};
 use crate::connector::kafka::listener::Listener;
 use crate::connector::kafka::native;
-use crate::failure::{Failure, Retry};
+use crate::error::{Retry, ServiceError};
 use crate::sink::{Chunk, DeadLetters, EncodedRow, Outcome, Refusal, Writer};
-use crate::value::Fault;
+use crate::value::RecordError;
 
 /// Under the broker's default limit on a batch.
 const WINDOW_BYTES: usize = 990_000;
@@ -49,17 +49,17 @@ impl Outgoing<'_> {
 enum Interruption {
     /// A partition has gone to another copy.
     NotHeld,
-    Failed(Failure),
+    Failed(ServiceError),
 }
 
-impl From<Failure> for Interruption {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(failure)
+impl From<ServiceError> for Interruption {
+    fn from(error: ServiceError) -> Self {
+        Self::Failed(error)
     }
 }
 
 impl TopicWriter {
-    pub fn open(sink: TopicSink) -> Result<Self, Failure> {
+    pub fn open(sink: TopicSink) -> Result<Self, ServiceError> {
         let config = sink.properties.client_config()?;
         let producer = config
             .create_with_context(Listener::new(&config))
@@ -77,7 +77,7 @@ impl TopicWriter {
         let patience = Instant::now() + Duration::from_secs(2);
         writer.partitions = loop {
             match briefly(|timeout| writer.count_partitions(timeout)) {
-                Err(Failure::Misconfigured(_))
+                Err(ServiceError::Misconfigured(_))
                     if writer.serve().is_ok() && Instant::now() < patience =>
                 {
                     thread::sleep(NAP * 4);
@@ -88,7 +88,7 @@ impl TopicWriter {
         Ok(writer)
     }
 
-    fn count_partitions(&self, timeout: Duration) -> Result<usize, Failure> {
+    fn count_partitions(&self, timeout: Duration) -> Result<usize, ServiceError> {
         self.serve()?;
         Ok(partitions_of(
             self.producer.client(),
@@ -99,7 +99,7 @@ impl TopicWriter {
         .len())
     }
 
-    fn serve(&self) -> Result<(), Failure> {
+    fn serve(&self) -> Result<(), ServiceError> {
         while native::has_events(self.producer.client()) {
             self.producer.poll(Duration::ZERO);
         }
@@ -280,7 +280,7 @@ impl TopicWriter {
         Refusal {
             chunk: outgoing.chunk,
             record: outgoing.row.tag.record,
-            fault: Fault::new(cause),
+            error: RecordError::new(cause),
         }
     }
 }
@@ -303,7 +303,7 @@ impl Writer for TopicWriter {
     fn write<'a>(
         &'a mut self,
         chunks: &'a [Chunk],
-    ) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
+    ) -> LocalBoxFuture<'a, Result<Outcome, ServiceError>> {
         Box::pin(async {
             let mut rows = Vec::with_capacity(chunks.iter().map(Chunk::len).sum());
             for (index, chunk) in chunks.iter().enumerate() {
@@ -313,7 +313,7 @@ impl Writer for TopicWriter {
             match self.deliver(&rows, chunks, &mut refusals) {
                 Ok(()) => Ok(Outcome::Durable(refusals)),
                 Err(Interruption::NotHeld) => Ok(Outcome::RolledBack(Vec::new())),
-                Err(Interruption::Failed(failure)) => Err(failure),
+                Err(Interruption::Failed(error)) => Err(error),
             }
         })
     }

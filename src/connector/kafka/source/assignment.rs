@@ -8,7 +8,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use crate::connector::kafka::cluster::{Offsets, Partitions};
 use crate::connector::kafka::listener::classify;
 use crate::connector::kafka::native::{Fetched, Message};
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::source::{Intake, Slot};
 use crate::telemetry::{self, Gauge};
 use crate::value::{Header, Partition};
@@ -158,7 +158,7 @@ impl Assignment {
         self.intake.position(held.slot).unwrap_or_default()
     }
 
-    pub fn take(&mut self, fetched: &Fetched<'_>) -> Result<News, Failure> {
+    pub fn take(&mut self, fetched: &Fetched<'_>) -> Result<News, ServiceError> {
         let mut news = News::default();
         for (topic, number, messages) in fetched.runs() {
             let Some(held) = self
@@ -203,7 +203,7 @@ impl Assignment {
 }
 
 #[cold]
-fn fetch_error(partition: &Partition, code: Code, message: &Message) -> Result<(), Failure> {
+fn fetch_error(partition: &Partition, code: Code, message: &Message) -> Result<(), ServiceError> {
     let cause = format!("{partition}: {}", message.reason());
     match (code, classify(code, &cause)) {
         // librdkafka would go on behind the records that it could not read.
@@ -213,11 +213,11 @@ fn fetch_error(partition: &Partition, code: Code, message: &Message) -> Result<(
             | Code::NotImplemented
             | Code::CriticalSystemResource,
             _,
-        ) => Err(Failure::Fatal(cause)),
-        (_, Failure::Outage(cause)) => {
+        ) => Err(ServiceError::Fatal(cause)),
+        (_, ServiceError::Outage(cause)) => {
             tracing::warn!("kafka: {cause}");
             Ok(())
         }
-        (_, failure) => Err(failure),
+        (_, error) => Err(error),
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::GroupSource;
 use crate::connector::kafka::cluster::{Cluster, Offsets, Partitions};
 use crate::connector::kafka::subscription::{Position, Subscription};
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::value::Partition;
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ impl Bounds {
         source: &GroupSource,
         cluster: &Cluster,
         timeout: Duration,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, ServiceError> {
         let group = &source.group;
         let partitions = group.partitions(cluster, timeout)?;
         let is_new = cluster.committed(&partitions, timeout)?.is_empty();
@@ -44,7 +44,7 @@ impl Bounds {
                 .collect();
             let at = |position: &Position| cluster.offsets_at(&own, position, timeout);
             if own.is_empty() && (source.until_end || table.end.is_some()) {
-                return Err(Failure::Misconfigured(format!(
+                return Err(ServiceError::Misconfigured(format!(
                     "`{}` reads {}, and there are none",
                     table.table, table.topics
                 )));
@@ -98,7 +98,7 @@ impl Bounds {
         cluster: &Cluster,
         own: &Offsets,
         timeout: Duration,
-    ) -> Result<bool, Failure> {
+    ) -> Result<bool, ServiceError> {
         let others: Partitions = self
             .ends
             .keys()
@@ -112,8 +112,8 @@ impl Bounds {
     }
 }
 
-fn no_offsets(group: &str, table: &Subscription) -> Failure {
-    Failure::Misconfigured(format!(
+fn no_offsets(group: &str, table: &Subscription) -> ServiceError {
+    ServiceError::Misconfigured(format!(
         "group `{group}` has no offsets for {}, and `properties.auto.offset.reset` is `none`; \
          set `scan.startup.mode`, or give it offsets with `enrichd offsets --to`",
         table.topics

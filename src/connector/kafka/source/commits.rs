@@ -7,7 +7,7 @@ use rdkafka::consumer::Consumer;
 use crate::connector::kafka::cluster::{Cluster, NAP, Offsets, list_of};
 use crate::connector::kafka::group::Policy;
 use crate::connector::kafka::native;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::telemetry::{self, Counter, Gauge};
 use crate::value::Partition;
 
@@ -77,7 +77,7 @@ impl Commits {
         cluster: &Cluster,
         urgent: bool,
         offsets: impl FnOnce() -> Offsets,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ServiceError> {
         let answer = cluster.listener().commits.lock().unwrap().pop_front();
         if let Some(answer) = answer {
             self.is_waiting = false;
@@ -98,13 +98,13 @@ impl Commits {
         }
         if !offsets.is_empty() {
             let started = native::start_commit(cluster.consumer.client(), &list_of(&offsets));
-            started.map_err(|error| Failure::Fatal(error.to_string()))?;
+            started.map_err(|error| ServiceError::Fatal(error.to_string()))?;
             self.is_waiting = true;
         }
         Ok(())
     }
 
-    fn note(&mut self, answer: Result<Offsets, Failure>) -> Result<(), Failure> {
+    fn note(&mut self, answer: Result<Offsets, ServiceError>) -> Result<(), ServiceError> {
         match answer {
             Ok(offsets) => {
                 self.confirmed.extend(offsets);
@@ -117,7 +117,7 @@ impl Commits {
                         .as_secs_f64(),
                 );
             }
-            Err(Failure::Outage(cause)) => {
+            Err(ServiceError::Outage(cause)) => {
                 self.failures.inc();
                 // One failure is usual in a rebalance.
                 if self.trouble.is_some()
@@ -130,7 +130,7 @@ impl Commits {
                 }
                 self.trouble = Some(cause);
             }
-            Err(failure) => return Err(failure),
+            Err(error) => return Err(error),
         }
         Ok(())
     }

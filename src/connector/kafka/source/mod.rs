@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Group;
-use crate::failure::{Failure, Retry};
+use crate::error::{Retry, ServiceError};
 use crate::source::{Intake, Routes, Source};
 
 const COMPONENT: &str = "kafka";
@@ -43,7 +43,7 @@ impl Source for GroupSource {
         })
     }
 
-    fn run(self: Box<Self>, intake: Intake) -> Result<(), Failure> {
+    fn run(self: Box<Self>, intake: Intake) -> Result<(), ServiceError> {
         let control = Arc::clone(intake.control());
         let outcome = poller::Poller::connect(*self, intake).and_then(poller::Poller::run);
         let named = |cause: String| match cause.strip_prefix(COMPONENT) {
@@ -52,9 +52,11 @@ impl Source for GroupSource {
         };
         outcome
             .inspect_err(|_| control.stop())
-            .map_err(|failure| match failure {
-                Failure::Misconfigured(cause) => Failure::Misconfigured(named(cause)),
-                Failure::Outage(cause) | Failure::Fatal(cause) => Failure::Fatal(named(cause)),
+            .map_err(|error| match error {
+                ServiceError::Misconfigured(cause) => ServiceError::Misconfigured(named(cause)),
+                ServiceError::Outage(cause) | ServiceError::Fatal(cause) => {
+                    ServiceError::Fatal(named(cause))
+                }
             })
     }
 }

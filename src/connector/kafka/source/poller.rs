@@ -14,7 +14,7 @@ use super::watch::{TopicNames, Watch};
 use super::{COMPONENT, GroupSource};
 use crate::connector::kafka::cluster::{Cluster, NAP, list_at, timeout_of_attempt};
 use crate::connector::kafka::native::RecordQueue;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::source::{Control, Intake};
 use crate::telemetry::{self, Counter, Gauge, Stall};
 
@@ -56,7 +56,7 @@ impl Share {
 }
 
 impl Poller {
-    pub fn connect(source: GroupSource, intake: Intake) -> Result<Self, Failure> {
+    pub fn connect(source: GroupSource, intake: Intake) -> Result<Self, ServiceError> {
         let cluster = Arc::new(source.group.connect()?);
         Ok(Self {
             records: RecordQueue::new(Arc::clone(&cluster.consumer)),
@@ -86,7 +86,7 @@ impl Poller {
         })
     }
 
-    pub fn run(mut self) -> Result<(), Failure> {
+    pub fn run(mut self) -> Result<(), ServiceError> {
         let read = self.read();
         if read.is_err() {
             self.control.stop();
@@ -112,7 +112,7 @@ impl Poller {
     }
 
     /// Returns when the run is stopping, or when everything up to the end is committed.
-    fn read(&mut self) -> Result<(), Failure> {
+    fn read(&mut self) -> Result<(), ServiceError> {
         if !self.prepare()? {
             return Ok(());
         }
@@ -145,7 +145,7 @@ impl Poller {
     }
 
     /// Finds the topics and where to start. False if the run was stopped first.
-    fn prepare(&mut self) -> Result<bool, Failure> {
+    fn prepare(&mut self) -> Result<bool, ServiceError> {
         let _connecting = Stall::expected(COMPONENT, "connecting");
         let found = self
             .patiently(|poller, timeout| Bounds::find(&poller.source, &poller.cluster, timeout))?;
@@ -192,7 +192,7 @@ impl Poller {
     }
 
     /// Serves the events, notices a lost membership, and keeps commits going.
-    pub(super) fn turn(&mut self, commit_now: bool) -> Result<(), Failure> {
+    pub(super) fn turn(&mut self, commit_now: bool) -> Result<(), ServiceError> {
         self.control.note_turn();
         let served = self.cluster.serve();
         self.notice_loss();
@@ -202,7 +202,7 @@ impl Poller {
         if self.is_stopping() { Ok(()) } else { served }
     }
 
-    fn take_records(&mut self) -> Result<(), Failure> {
+    fn take_records(&mut self) -> Result<(), ServiceError> {
         let fetched = self.records.take();
         let (news, is_idle) = (self.assignment.take(&fetched)?, fetched.emptied_the_queue);
         if is_idle {
@@ -223,9 +223,9 @@ impl Poller {
         Ok(())
     }
 
-    fn follow_pauses(&mut self) -> Result<(), Failure> {
+    fn follow_pauses(&mut self) -> Result<(), ServiceError> {
         let (consumer, failed) = (&self.cluster.consumer, |error| {
-            Failure::Fatal(format!("kafka: {error}"))
+            ServiceError::Fatal(format!("kafka: {error}"))
         });
         for paused in [true, false] {
             let partitions = self.assignment.newly(paused);
@@ -247,7 +247,7 @@ impl Poller {
     }
 
     /// At the end: whether all is committed, by this copy and by any other.
-    fn is_done(&mut self) -> Result<bool, Failure> {
+    fn is_done(&mut self) -> Result<bool, ServiceError> {
         self.assignment.intake.drain(Instant::now() + NAP);
         self.turn(true)?;
         let positions = self.assignment.positions();
@@ -258,7 +258,7 @@ impl Poller {
             .bounds
             .others_are_done(&self.cluster, &positions, timeout_of_attempt(1))
         {
-            Err(Failure::Outage(_)) => Ok(false),
+            Err(ServiceError::Outage(_)) => Ok(false),
             answer => answer,
         }
     }
@@ -266,20 +266,20 @@ impl Poller {
     /// Asks until the brokers answer. None if the run was stopped first.
     pub(super) fn patiently<T>(
         &mut self,
-        ask: impl Fn(&Self, Duration) -> Result<T, Failure>,
-    ) -> Result<Option<T>, Failure> {
+        ask: impl Fn(&Self, Duration) -> Result<T, ServiceError>,
+    ) -> Result<Option<T>, ServiceError> {
         let retry = self.source.retry();
         let (mut attempts, mut failed) = (retry.begin(), 0);
         while !self.is_stopping() {
-            let failure = match ask(self, timeout_of_attempt(failed)) {
+            let error = match ask(self, timeout_of_attempt(failed)) {
                 Ok(answer) => return Ok(Some(answer)),
-                Err(failure) => failure,
+                Err(error) => error,
             };
             self.turn(false)?;
             failed += 1;
             // The first timeout is short enough to run out on a slow network.
-            if failed > 1 || !matches!(failure, Failure::Outage(_)) {
-                let resume = Instant::now() + attempts.pause_after(failure)?;
+            if failed > 1 || !matches!(error, ServiceError::Outage(_)) {
+                let resume = Instant::now() + attempts.pause_after(error)?;
                 while Instant::now() < resume && !self.is_stopping() {
                     thread::park_timeout(NAP);
                     self.turn(false)?;
@@ -290,7 +290,7 @@ impl Poller {
     }
 
     /// Forces a flush, and waits until every record taken is durable or given up. False past the deadline.
-    pub(super) fn drain(&mut self, deadline: Instant) -> Result<bool, Failure> {
+    pub(super) fn drain(&mut self, deadline: Instant) -> Result<bool, ServiceError> {
         while !self.assignment.intake.drain(Instant::now() + NAP) {
             self.turn(false)?;
             if Instant::now()
@@ -309,8 +309,8 @@ impl Poller {
     pub(super) fn commit(
         &mut self,
         deadline: Instant,
-        meanwhile: impl Fn(&mut Self) -> Result<(), Failure>,
-    ) -> Result<bool, Failure> {
+        meanwhile: impl Fn(&mut Self) -> Result<(), ServiceError>,
+    ) -> Result<bool, ServiceError> {
         loop {
             self.turn(true)?;
             if self.commits.cover(&self.assignment.committable()) {
@@ -329,7 +329,7 @@ impl Poller {
         }
     }
 
-    fn finish(&mut self, deadline: Instant) -> Result<(), Failure> {
+    fn finish(&mut self, deadline: Instant) -> Result<(), ServiceError> {
         let drained = self.drain(deadline)?;
         // A commit fails in the middle of a rebalance, which ends only if this member plays its part.
         if !self.commit(
@@ -341,13 +341,13 @@ impl Poller {
                 .trouble
                 .as_deref()
                 .unwrap_or("the brokers did not answer");
-            return Err(Failure::Fatal(format!(
+            return Err(ServiceError::Fatal(format!(
                 "the last offsets were not committed within shutdown.timeout, so their records will be read again: {cause}"
             )));
         }
         if !drained {
             let message = "some rows were not written within shutdown.timeout; their records will be read again";
-            return Err(Failure::Fatal(message.into()));
+            return Err(ServiceError::Fatal(message.into()));
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use crate::connector::kafka::cluster::{Offsets, Partitions, list_at, list_of};
 use crate::connector::kafka::listener::Rebalance;
 use crate::connector::kafka::native::RecordQueue;
 use crate::connector::kafka::subscription::Position;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::telemetry::Stall;
 use crate::value::Partition;
 
@@ -24,7 +24,7 @@ const REVOKE_COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Poller {
     /// Refuses a second consumer of this group in this process, which different addresses of one cluster would give.
-    pub(super) fn claim_group(&self) -> Result<(), Failure> {
+    pub(super) fn claim_group(&self) -> Result<(), ServiceError> {
         static CLAIMED: Mutex<BTreeSet<(String, String)>> = Mutex::new(BTreeSet::new());
         let name = self.source.group.name();
         let cluster = self
@@ -35,7 +35,7 @@ impl Poller {
         if cluster
             .is_some_and(|cluster| !CLAIMED.lock().unwrap().insert((cluster, name.to_owned())))
         {
-            return Err(Failure::Misconfigured(format!(
+            return Err(ServiceError::Misconfigured(format!(
                 "two tables reach group `{name}` of one cluster by different addresses, and each would see only part \
                  of the records; give them the same `properties.bootstrap.servers`"
             )));
@@ -43,7 +43,7 @@ impl Poller {
         Ok(())
     }
 
-    pub(super) fn keep_subscribed(&mut self) -> Result<(), Failure> {
+    pub(super) fn keep_subscribed(&mut self) -> Result<(), ServiceError> {
         if matches!(self.membership, Membership::Left) {
             self.replace_consumer()?;
         }
@@ -99,7 +99,7 @@ impl Poller {
     }
 
     /// A new consumer has no past. Subscribing again with the old one races with its leaving, fatally under KIP-848.
-    fn replace_consumer(&mut self) -> Result<(), Failure> {
+    fn replace_consumer(&mut self) -> Result<(), ServiceError> {
         let cluster = Arc::new(self.source.group.connect()?);
         self.records = RecordQueue::new(Arc::clone(&cluster.consumer));
         self.commits = Commits::new(&self.source.group.policy);
@@ -140,7 +140,7 @@ impl Poller {
         self.leave();
     }
 
-    pub(super) fn answer_rebalance(&mut self) -> Result<(), Failure> {
+    pub(super) fn answer_rebalance(&mut self) -> Result<(), ServiceError> {
         loop {
             let Some(rebalance) = self
                 .cluster
@@ -159,7 +159,7 @@ impl Poller {
         }
     }
 
-    fn assign(&mut self, partitions: &Partitions) -> Result<(), Failure> {
+    fn assign(&mut self, partitions: &Partitions) -> Result<(), ServiceError> {
         let found = self.patiently(|poller, timeout| poller.find_starts(partitions, timeout));
         self.notice_loss();
         partitions
@@ -202,7 +202,7 @@ impl Poller {
         &self,
         partitions: &Partitions,
         timeout: Duration,
-    ) -> Result<(Offsets, Offsets), Failure> {
+    ) -> Result<(Offsets, Offsets), ServiceError> {
         let committed = self.cluster.committed(partitions, timeout)?;
         let known = |partition| {
             committed
@@ -225,7 +225,7 @@ impl Poller {
         Ok((committed, starts))
     }
 
-    fn revoke(&mut self, partitions: &Partitions) -> Result<(), Failure> {
+    fn revoke(&mut self, partitions: &Partitions) -> Result<(), ServiceError> {
         let handed_over = if self.assignment.len() > 0 {
             self.hand_over(partitions)
         } else {
@@ -246,7 +246,7 @@ impl Poller {
         )
     }
 
-    fn hand_over(&mut self, partitions: &Partitions) -> Result<(), Failure> {
+    fn hand_over(&mut self, partitions: &Partitions) -> Result<(), ServiceError> {
         let drained = self.drain(Instant::now() + self.source.group.revoke_timeout())?;
         let committed = self.commit(Instant::now() + REVOKE_COMMIT_TIMEOUT, |_| Ok(()))?;
         let replay = "the next owner reads again from the last commit";
@@ -266,7 +266,7 @@ impl Poller {
     }
 
     /// The next offset of `first`, and likely of others, is no longer in the log.
-    pub(super) fn reset(&mut self, first: &Partition, reason: &str) -> Result<(), Failure> {
+    pub(super) fn reset(&mut self, first: &Partition, reason: &str) -> Result<(), ServiceError> {
         let deadline = Instant::now() + self.source.group.revoke_timeout();
         self.drain(deadline)?;
         let positions = self.assignment.positions();
@@ -300,7 +300,7 @@ impl Poller {
         }
         let Some(Some(reset)) = self.source.group.policy.reset.clone() else {
             let losses: Vec<_> = losses.into_iter().map(|(_, loss)| loss).collect();
-            return Err(Failure::Fatal(format!(
+            return Err(ServiceError::Fatal(format!(
                 "{}\n  To accept that and go on, run `enrichd offsets --to earliest` or `--to PARTITION:OFFSET`, or set \
                  `properties.auto.offset.reset`.",
                 losses.join("\n  ")
@@ -330,8 +330,8 @@ impl Poller {
     }
 }
 
-fn refused(error: KafkaError) -> Failure {
-    Failure::Fatal(error.to_string())
+fn refused(error: KafkaError) -> ServiceError {
+    ServiceError::Fatal(error.to_string())
 }
 
 /// `orders[0, 2], refunds[1]`, or a count where that would be long.

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::GroupSource;
 use crate::connector::kafka::cluster::{Cluster, Offsets, Partitions};
 use crate::connector::kafka::subscription::{Position, Topics};
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::source::Ledger;
 use crate::telemetry::{self, Gauge};
 use crate::value::Partition;
@@ -23,7 +23,7 @@ pub type TopicNames = BTreeSet<Arc<str>>;
 
 /// The thread ends when this is dropped.
 pub struct Watch {
-    findings: Receiver<Result<TopicNames, Failure>>,
+    findings: Receiver<Result<TopicNames, ServiceError>>,
     away: Arc<AtomicBool>,
     clusters: Sender<Arc<Cluster>>,
 }
@@ -32,7 +32,7 @@ struct Watcher {
     source: GroupSource,
     cluster: Arc<Cluster>,
     ledger: Arc<Mutex<Ledger>>,
-    findings: Sender<Result<TopicNames, Failure>>,
+    findings: Sender<Result<TopicNames, ServiceError>>,
     away: Arc<AtomicBool>,
     last_discovery: Instant,
     lags: BTreeMap<Partition, Gauge>,
@@ -43,7 +43,7 @@ impl Watch {
         source: GroupSource,
         cluster: Arc<Cluster>,
         ledger: Arc<Mutex<Ledger>>,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, ServiceError> {
         let ((found, findings), (clusters, next_cluster)) = (mpsc::channel(), mpsc::channel());
         let away = Arc::new(AtomicBool::new(false));
         let watcher = Watcher {
@@ -58,7 +58,7 @@ impl Watch {
         let thread = thread::Builder::new()
             .name("kafka-watch".into())
             .spawn(move || watcher.run(&next_cluster));
-        thread.map_err(|error| Failure::Fatal(format!("cannot start a thread: {error}")))?;
+        thread.map_err(|error| ServiceError::Fatal(format!("cannot start a thread: {error}")))?;
         Ok(Self {
             findings,
             away,
@@ -75,7 +75,7 @@ impl Watch {
     }
 
     /// The topics to read, if they have been looked up again.
-    pub fn topics(&self) -> Result<Option<TopicNames>, Failure> {
+    pub fn topics(&self) -> Result<Option<TopicNames>, ServiceError> {
         self.findings.try_recv().ok().transpose()
     }
 }
@@ -96,9 +96,9 @@ impl Watcher {
                 Ok(()) => attempts = retry.begin(),
                 // The run has ended meanwhile.
                 Err(_) if Arc::strong_count(&self.away) == 1 => return,
-                Err(failure) => {
-                    if let Err(failure) = attempts.pause_after(failure) {
-                        let _ = self.findings.send(Err(failure));
+                Err(error) => {
+                    if let Err(error) = attempts.pause_after(error) {
+                        let _ = self.findings.send(Err(error));
                         return;
                     }
                 }
@@ -106,7 +106,7 @@ impl Watcher {
         }
     }
 
-    fn measure_lag(&mut self) -> Result<(), Failure> {
+    fn measure_lag(&mut self) -> Result<(), ServiceError> {
         let durable = |ledger: &Mutex<Ledger>| -> Offsets {
             ledger
                 .lock()
@@ -150,15 +150,15 @@ impl Watcher {
         Ok(())
     }
 
-    fn ping(&self) -> Result<(), Failure> {
+    fn ping(&self) -> Result<(), ServiceError> {
         match self.source.group.partitions(&self.cluster, TIMEOUT) {
             // A topic that was there at start may come back.
-            Err(Failure::Misconfigured(cause)) => Err(Failure::Outage(cause)),
+            Err(ServiceError::Misconfigured(cause)) => Err(ServiceError::Outage(cause)),
             answer => answer.map(drop),
         }
     }
 
-    fn discover(&mut self) -> Result<(), Failure> {
+    fn discover(&mut self) -> Result<(), ServiceError> {
         let group = &self.source.group;
         if group
             .policy

@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use super::options::OnDuplicate;
 use super::table::{Key, Keys, Target};
 use crate::sink::{Chunk, EncodedRow, Refusal};
-use crate::value::Fault;
+use crate::value::RecordError;
 
 /// Fewer rows are not worth a connection and a commit of their own.
 const ROWS_PER_LANE: usize = 1024;
@@ -62,13 +62,13 @@ impl<'a> Pending<'a> {
     pub fn refusal(&self, cause: impl std::fmt::Display) -> Refusal {
         let values = String::from_utf8_lossy(&self.values()[..self.values().len().min(300)]);
         let rest = if self.values().len() > 300 { "…" } else { "" };
-        let fault = Fault::new(format!(
+        let error = RecordError::new(format!(
             "the server refused the row ({values}{rest}): {cause}"
         ));
         Refusal {
             chunk: self.chunk,
             record: self.record,
-            fault,
+            error,
         }
     }
 }

@@ -16,7 +16,7 @@ use super::transaction::Lane;
 use crate::connector::mysql::connection::{Connection, within};
 use crate::connector::mysql::error::Error;
 use crate::connector::mysql::quote;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::sink::{Chunk, Outcome, Refusal};
 use crate::telemetry::{self, Counter};
 
@@ -57,7 +57,7 @@ impl Loader {
         &mut self,
         target: &Target,
         chunks: &[Chunk],
-    ) -> Result<Option<Outcome>, Failure> {
+    ) -> Result<Option<Outcome>, ServiceError> {
         let settings = &self.settings;
         let (mut lane, mut watch) = match self.idle.take() {
             Some(idle) => idle,
@@ -86,7 +86,7 @@ impl Loader {
             match loaded {
                 Err(error) if error.refuses_a_row => None,
                 Ok(count) if refuses_duplicates && count < rows.len() as u64 => {
-                    return Err(Failure::Fatal(format!(
+                    return Err(ServiceError::Fatal(format!(
                         "only {count} of {} rows were loaded: another writer took their keys meanwhile, or the \
                          key's collation makes some of them equal; a restart makes dead letters of the whole batch",
                         rows.len()
@@ -105,12 +105,16 @@ impl Loader {
     }
 
     /// Holds what a transaction has found against `direct-load.max-error-rows`.
-    pub fn count_errors(&mut self, refusals: &[Refusal], duplicates: usize) -> Result<(), Failure> {
+    pub fn count_errors(
+        &mut self,
+        refusals: &[Refusal],
+        duplicates: usize,
+    ) -> Result<(), ServiceError> {
         self.errors += refusals.len() - duplicates;
         match (self.settings.max_error_rows, refusals.first()) {
-            (Some(most), Some(first)) if self.errors > most => Err(Failure::Fatal(format!(
+            (Some(most), Some(first)) if self.errors > most => Err(ServiceError::Fatal(format!(
                 "{} rows of one load are bad, more than direct-load.max-error-rows ({most}); the first: {}",
-                self.errors, first.fault
+                self.errors, first.error
             ))),
             _ => Ok(()),
         }
@@ -193,11 +197,11 @@ async fn run(
 }
 
 /// Returns once the server has stopped answering.
-async fn heartbeats(connection: &mut Connection, timeout: Duration) -> Failure {
+async fn heartbeats(connection: &mut Connection, timeout: Duration) -> ServiceError {
     loop {
         tokio::time::sleep(timeout / 4).await;
         if let Err(error) = within(timeout, connection.raw.ping()).await {
-            return Failure::Outage(format!("no heartbeat during a direct load: {error}"));
+            return ServiceError::Outage(format!("no heartbeat during a direct load: {error}"));
         }
     }
 }
@@ -207,10 +211,10 @@ pub async fn probe(
     connection: &mut Connection,
     target: &Target,
     settings: &DirectLoad,
-) -> Result<(), Failure> {
+) -> Result<(), ServiceError> {
     let name = &target.name;
     let refuse = |why: &str| {
-        Failure::Misconfigured(format!(
+        ServiceError::Misconfigured(format!(
             "{name} cannot be written by direct load: {why}; unset direct-load.enabled"
         ))
     };

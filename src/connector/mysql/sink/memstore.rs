@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::options::MemstoreCheck;
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::Error;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 
 const USAGE: &str = "SELECT MEMSTORE_USED, MEMSTORE_LIMIT FROM oceanbase.GV$OB_MEMSTORE";
 const USAGE_BEFORE_4: &str = "SELECT TOTAL, MEM_LIMIT FROM oceanbase.GV$MEMSTORE";
@@ -39,10 +39,10 @@ impl Memstore {
     pub async fn check(
         &mut self,
         connection: &mut Connection,
-    ) -> Result<Result<(), Failure>, Failure> {
+    ) -> Result<Result<(), ServiceError>, ServiceError> {
         match usage(connection).await? {
             Ok(used) if used > self.check.threshold => {
-                return Ok(Err(Failure::Outage(report(used, self.check))));
+                return Ok(Err(ServiceError::Outage(report(used, self.check))));
             }
             Ok(_) => self.passed = Some(Instant::now()),
             Err(why) => {
@@ -58,7 +58,7 @@ impl Memstore {
 pub async fn describe(
     connection: &mut Connection,
     check: MemstoreCheck,
-) -> Result<String, Failure> {
+) -> Result<String, ServiceError> {
     Ok(usage(connection)
         .await?
         .map_or_else(|why| why, |used| report(used, check)))
@@ -72,7 +72,7 @@ fn report(used: f64, check: MemstoreCheck) -> String {
 }
 
 /// The share in use on the fullest server, or why this login cannot know.
-async fn usage(connection: &mut Connection) -> Result<Result<f64, String>, Failure> {
+async fn usage(connection: &mut Connection) -> Result<Result<f64, String>, ServiceError> {
     let mut found = connection.query::<(f64, f64)>(USAGE).await;
     if matches!(
         found,

@@ -18,14 +18,14 @@ use self::options::{OnDuplicate, Settings};
 use self::table::{Dialect, Migration, RowEncoder, Schema, Target};
 use self::writer::{TableWriter, Tables};
 use crate::connector::SinkConnector;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::plan::Table;
-use crate::settings::{Mistake, Options};
+use crate::settings::{ConfigError, Options};
 use crate::sink::{Buffering, Changes, Encoder, Sink, Writer};
 
 pub const OCEANBASE: SinkConnector = SinkConnector {
     names: &["oceanbase"],
-    vocabulary: options::OCEANBASE,
+    option_set: options::OCEANBASE,
     configure: |table, options, environment| {
         configure(table, options, Settings::oceanbase(options, environment)?)
     },
@@ -33,7 +33,7 @@ pub const OCEANBASE: SinkConnector = SinkConnector {
 
 pub const CHUNJUN: SinkConnector = SinkConnector {
     names: &["oceanbase-x", "mysql-x"],
-    vocabulary: options::CHUNJUN,
+    option_set: options::CHUNJUN,
     configure: |table, options, environment| {
         configure(table, options, Settings::chunjun(options, environment)?)
     },
@@ -41,7 +41,7 @@ pub const CHUNJUN: SinkConnector = SinkConnector {
 
 pub const JDBC: SinkConnector = SinkConnector {
     names: &["jdbc"],
-    vocabulary: options::JDBC,
+    option_set: options::JDBC,
     configure: |table, options, environment| {
         configure(table, options, Settings::jdbc(options, environment)?)
     },
@@ -51,7 +51,7 @@ fn configure(
     table: &Table,
     options: &Options,
     settings: Settings,
-) -> Result<Box<dyn Sink>, Mistake> {
+) -> Result<Box<dyn Sink>, ConfigError> {
     // Only a pipeline file's sink has no columns.
     if table.columns.is_empty() {
         return Ok(Box::new(MirrorSink::configure(options, settings)?));
@@ -128,7 +128,7 @@ impl Sink for TableSink {
         lines
     }
 
-    fn verify(&self) -> LocalBoxFuture<'_, Result<Vec<String>, Failure>> {
+    fn verify(&self) -> LocalBoxFuture<'_, Result<Vec<String>, ServiceError>> {
         Box::pin(async {
             let mut connection = self.settings.server.connect().await?;
             let dialect = Dialect::of(&mut connection).await?;
@@ -184,7 +184,7 @@ impl Sink for TableSink {
         ))
     }
 
-    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>> {
+    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>> {
         Box::pin(async {
             let mut connection = self.settings.server.connect().await?;
             let dialect = Dialect::of(&mut connection).await?;

@@ -7,7 +7,7 @@ use super::table::{Rename, Schema};
 use crate::connector::mysql::connection::{PASSWORD, Server, URL, USERNAME};
 use crate::connector::mysql::quote::{TableName, unquote};
 use crate::plan::{Environment, Table};
-use crate::settings::{Kind, Mistake, Opt, Options, Vocabulary};
+use crate::settings::{ConfigError, Kind, Opt, OptionSet, Options};
 use crate::sink::Buffering;
 
 pub const SCHEMA_NAME: Opt = Opt::new(
@@ -173,7 +173,7 @@ const POST_SQL: Opt = Opt::new(
     "Run the statements yourself, after `run --until-end`.",
 );
 
-pub const OCEANBASE: Vocabulary = Vocabulary {
+pub const OCEANBASE: OptionSet = OptionSet {
     options: &[
         COMMON,
         &[
@@ -206,7 +206,7 @@ pub const OCEANBASE: Vocabulary = Vocabulary {
     ],
 };
 
-pub const CHUNJUN: Vocabulary = Vocabulary {
+pub const CHUNJUN: OptionSet = OptionSet {
     options: &[
         COMMON,
         &[
@@ -220,7 +220,7 @@ pub const CHUNJUN: Vocabulary = Vocabulary {
     no_effect: JDBC.no_effect,
 };
 
-pub const JDBC: Vocabulary = Vocabulary {
+pub const JDBC: OptionSet = OptionSet {
     options: &[
         COMMON,
         &[
@@ -284,7 +284,7 @@ pub enum OnDuplicate {
 }
 
 impl Settings {
-    pub fn oceanbase(options: &Options, environment: &Environment) -> Result<Self, Mistake> {
+    pub fn oceanbase(options: &Options, environment: &Environment) -> Result<Self, ConfigError> {
         let mut settings = Self::common(
             options,
             environment,
@@ -293,7 +293,7 @@ impl Settings {
         settings.follow_druid(options)?;
         let threshold = options.get(&MEMSTORE_THRESHOLD)?;
         if threshold <= 0.0 || threshold > 1.0 {
-            return Err(options.mistake(
+            return Err(options.error(
                 &MEMSTORE_THRESHOLD,
                 "`memstore-check.threshold` must be above 0, up to 1",
             ));
@@ -310,7 +310,7 @@ impl Settings {
         }
         let sync_write: bool = options.get(&SYNC_WRITE)?;
         if sync_write && settings.direct.is_some() {
-            return Err(options.mistake(
+            return Err(options.error(
                 &SYNC_WRITE,
                 "direct load needs large batches, which `sync-write` rules out",
             ));
@@ -328,12 +328,12 @@ impl Settings {
         Ok(settings)
     }
 
-    pub fn chunjun(options: &Options, environment: &Environment) -> Result<Self, Mistake> {
+    pub fn chunjun(options: &Options, environment: &Environment) -> Result<Self, ConfigError> {
         let semantic = options.maybe::<String>(&SEMANTIC)?;
         if let Some(semantic) =
             semantic.filter(|semantic| !semantic.trim().eq_ignore_ascii_case("at-least-once"))
         {
-            return Err((options.mistake(&SEMANTIC, format!("`sink.semantic` {semantic} is not supported")))
+            return Err((options.error(&SEMANTIC, format!("`sink.semantic` {semantic} is not supported")))
                 .help("use at-least-once, and give the table a primary key so that a replay changes nothing"));
         }
         Ok(Self {
@@ -342,7 +342,7 @@ impl Settings {
         })
     }
 
-    pub fn jdbc(options: &Options, environment: &Environment) -> Result<Self, Mistake> {
+    pub fn jdbc(options: &Options, environment: &Environment) -> Result<Self, ConfigError> {
         Self::common(
             options,
             environment,
@@ -354,7 +354,7 @@ impl Settings {
         options: &Options,
         environment: &Environment,
         buffering: [&Opt; 3],
-    ) -> Result<Self, Mistake> {
+    ) -> Result<Self, ConfigError> {
         let [rows, interval, max_retries] = buffering;
         Ok(Self {
             server: Server::configure(options)?,
@@ -375,9 +375,9 @@ impl Settings {
         })
     }
 
-    fn follow_druid(&mut self, options: &Options) -> Result<(), Mistake> {
-        let mistake = |message: String| {
-            options.mistake(&DRUID_PROPERTIES, format!("`druid-properties`: {message}"))
+    fn follow_druid(&mut self, options: &Options) -> Result<(), ConfigError> {
+        let error = |message: String| {
+            options.error(&DRUID_PROPERTIES, format!("`druid-properties`: {message}"))
         };
         let properties = options
             .maybe::<String>(&DRUID_PROPERTIES)?
@@ -389,13 +389,13 @@ impl Settings {
         {
             let (name, value) = property
                 .split_once('=')
-                .ok_or_else(|| mistake(format!("`{property}` is not written as name=value")))?;
+                .ok_or_else(|| error(format!("`{property}` is not written as name=value")))?;
             let name = name.trim().trim_start_matches("druid.");
             let number = || {
                 value
                     .trim()
                     .parse::<i32>()
-                    .map_err(|_| mistake(format!("`{name}` must be a number")))
+                    .map_err(|_| error(format!("`{name}` must be a number")))
             };
             match name {
                 "maxActive" if !options.is_set(&CONNECTIONS) => {
@@ -411,7 +411,7 @@ impl Settings {
                 | "url"
                 | "username"
                 | "password" => {
-                    return Err(mistake(format!("`{name}` is not supported"))
+                    return Err(error(format!("`{name}` is not supported"))
                         .help("use the sink's own options, or a parameter of the URL such as sessionVariables"));
                 }
                 _ => self
@@ -422,14 +422,14 @@ impl Settings {
         Ok(())
     }
 
-    fn load_directly(&mut self, options: &Options) -> Result<(), Mistake> {
+    fn load_directly(&mut self, options: &Options) -> Result<(), ConfigError> {
         let mut server = self.server.clone();
         if let Some(host) = options.maybe(&DIRECT_HOST)? {
             server.url.hosts = vec![(host, server.url.hosts[0].1)];
         }
         let positive = |opt: &Opt| match options.get(opt)? {
             Duration::ZERO => {
-                Err(options.mistake(opt, format!("`{}` must be more than 0", opt.name)))
+                Err(options.error(opt, format!("`{}` must be more than 0", opt.name)))
             }
             duration => Ok(duration),
         };
@@ -460,7 +460,7 @@ impl Settings {
             ),
         ] {
             if is_used && !self.has_dead_letters {
-                return Err((options.mistake(
+                return Err((options.error(
                     opt,
                     format!("`{}` needs a dead-letter target, since {why}", opt.name),
                 ))
@@ -488,7 +488,7 @@ impl Settings {
 }
 
 /// The table that a script's sink declares.
-pub fn schema(table: &Table, options: &Options, server: &Server) -> Result<Schema, Mistake> {
+pub fn schema(table: &Table, options: &Options, server: &Server) -> Result<Schema, ConfigError> {
     let database = options
         .maybe::<String>(&SCHEMA_NAME)?
         .map(|name| unquote(&name))
@@ -502,7 +502,7 @@ pub fn schema(table: &Table, options: &Options, server: &Server) -> Result<Schem
     };
     let name = name.ok_or_else(|| {
         options
-            .mistake(&URL, "the URL names no database")
+            .error(&URL, "the URL names no database")
             .help("end it with /database, or set `schema-name`")
     })?;
     let renames = Rename::parse_list(
@@ -511,6 +511,6 @@ pub fn schema(table: &Table, options: &Options, server: &Server) -> Result<Schem
             .unwrap_or_default(),
         &table.columns,
     )
-    .map_err(|cause| options.mistake(&RENAMED_COLUMNS, format!("`renamed-columns`: {cause}")))?;
+    .map_err(|cause| options.error(&RENAMED_COLUMNS, format!("`renamed-columns`: {cause}")))?;
     Schema::new(name, table, renames)
 }

@@ -9,7 +9,7 @@ use super::table::Target;
 use crate::connector::mysql::connection::{Connection, Server};
 use crate::connector::mysql::error::{DUPLICATE_KEY, Error};
 use crate::connector::mysql::quote;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::sink::Refusal;
 
 /// No statement here is large, so one that takes longer is waiting for a lock.
@@ -35,7 +35,7 @@ pub struct Refused {
 
 impl Lane {
     /// The server ends any transaction after `limit`, so a frozen copy holds no locks and cannot commit late.
-    pub async fn open(server: &Server, limit: Duration) -> Result<Self, Failure> {
+    pub async fn open(server: &Server, limit: Duration) -> Result<Self, ServiceError> {
         let mut connection = server.connect().await?;
         let statement_limit = limit.min(STATEMENT_LIMIT);
         connection.timeout = server.url.socket_timeout.unwrap_or(statement_limit + GRACE);
@@ -140,9 +140,9 @@ impl Lane {
     }
 }
 
-pub fn check_deadline(deadline: Instant) -> Result<(), Failure> {
+pub fn check_deadline(deadline: Instant) -> Result<(), ServiceError> {
     if Instant::now() >= deadline {
-        return Err(Failure::Outage(
+        return Err(ServiceError::Outage(
             "the flush took longer than its transaction may last".into(),
         ));
     }

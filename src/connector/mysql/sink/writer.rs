@@ -11,7 +11,7 @@ use super::options::Settings;
 use super::table::{Dialect, Target};
 use super::transaction::{Lane, Refused, check_deadline};
 use crate::connector::mysql::error::Error;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::sink::{Chunk, Outcome, Writer};
 
 pub enum Tables {
@@ -79,7 +79,7 @@ impl TableWriter {
         }
     }
 
-    async fn flush(&mut self, chunks: &[Chunk]) -> Result<Outcome, Failure> {
+    async fn flush(&mut self, chunks: &[Chunk]) -> Result<Outcome, ServiceError> {
         let mut lanes = std::mem::take(&mut self.idle);
         if let Some(memstore) = self.memstore.as_mut().filter(|memstore| memstore.is_due()) {
             open_lanes(&mut lanes, 1, &self.settings).await?;
@@ -115,7 +115,7 @@ impl TableWriter {
         &mut self,
         lanes: &mut Vec<Lane>,
         chunks: &[Chunk],
-    ) -> Result<Outcome, Failure> {
+    ) -> Result<Outcome, ServiceError> {
         let Self {
             settings, tables, ..
         } = self;
@@ -197,7 +197,7 @@ async fn open_lanes(
     lanes: &mut Vec<Lane>,
     count: usize,
     settings: &Settings,
-) -> Result<(), Failure> {
+) -> Result<(), ServiceError> {
     while lanes.len() < count {
         lanes.push(Lane::open(&settings.server, settings.transaction_limit).await?);
     }
@@ -217,7 +217,7 @@ impl Writer for TableWriter {
     fn write<'a>(
         &'a mut self,
         chunks: &'a [Chunk],
-    ) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
+    ) -> LocalBoxFuture<'a, Result<Outcome, ServiceError>> {
         Box::pin(self.flush(chunks))
     }
 }

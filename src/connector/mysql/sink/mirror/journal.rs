@@ -7,7 +7,7 @@ use crate::connector::mysql::quote::{self, TableName};
 use crate::connector::mysql::sink::options::Settings;
 use crate::connector::mysql::sink::table::{Dialect, Migration, Schema};
 use crate::connector::mysql::sink::transaction::Lane;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::plan::Column;
 use crate::value::Type;
 
@@ -40,7 +40,7 @@ impl Journal {
         dialect: &Dialect,
         table: &TableName,
         settings: &Settings,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, ServiceError> {
         let (name, table) = (name_in(&table.database), quote::text(&table.table));
         let mut lock = Lane::open(&settings.server, settings.transaction_limit).await?;
         let take = format!("INSERT INTO {name} (table_name, step) VALUES ({table}, 0)");
@@ -68,8 +68,9 @@ impl Journal {
             _,
         )| {
             let known = KINDS.iter().find(|(_, known)| *known == word);
-            let (kind, _) = *known
-                .ok_or_else(|| Failure::Fatal(format!("{name} has the unknown kind `{word}`")))?;
+            let (kind, _) = *known.ok_or_else(|| {
+                ServiceError::Fatal(format!("{name} has the unknown kind `{word}`"))
+            })?;
             Ok(Entry {
                 kind,
                 column,
@@ -85,7 +86,7 @@ impl Journal {
             .await?
             .into_iter()
             .map(entry)
-            .collect::<Result<_, Failure>>()?;
+            .collect::<Result<_, ServiceError>>()?;
         Ok(Self {
             history: History(entries),
             name,
@@ -98,7 +99,7 @@ impl Journal {
         &mut self,
         connection: &mut Connection,
         entries: Vec<Entry>,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ServiceError> {
         let row = |(entry, step): (&Entry, usize)| {
             let kind = KINDS
                 .iter()
@@ -139,7 +140,7 @@ impl Journal {
                 code: Some(DUPLICATE_KEY),
                 ..
             }) => {
-                return Err(Failure::Outage(
+                return Err(ServiceError::Outage(
                     "this copy stood still, and another has changed the table".into(),
                 ));
             }
@@ -149,7 +150,7 @@ impl Journal {
         Ok(())
     }
 
-    pub async fn clear(&mut self, connection: &mut Connection) -> Result<(), Failure> {
+    pub async fn clear(&mut self, connection: &mut Connection) -> Result<(), ServiceError> {
         self.history.0.clear();
         Ok(connection
             .execute(format!(
@@ -160,7 +161,7 @@ impl Journal {
     }
 
     /// Dropping it does the same, less tidily.
-    pub async fn close(mut self) -> Result<(), Failure> {
+    pub async fn close(mut self) -> Result<(), ServiceError> {
         Ok(self.lock.end(false).await?)
     }
 }

@@ -19,13 +19,13 @@ use super::options::{DIRECT_LOAD, RENAMED_COLUMNS, SCHEMA_NAME, Settings, TABLE_
 use super::table::{Dialect, RowEncoder, Schema, Stored};
 use super::writer::{TableWriter, Tables};
 use crate::connector::mysql::quote::{self, TableName, unquote};
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::plan::{ColumnChange, Destination, Table};
-use crate::settings::{Mistake, Options};
+use crate::settings::{ConfigError, Options};
 use crate::sink::{
     Buffering, Changes, Encoder, Follower, Placement, ShapeEncoder, Sink, Stamp, Writer,
 };
-use crate::value::{Arena, Fault, Row};
+use crate::value::{Arena, RecordError, Row};
 
 pub struct MirrorSink {
     settings: Settings,
@@ -37,9 +37,9 @@ pub struct MirrorSink {
 }
 
 impl MirrorSink {
-    pub fn configure(options: &Options, settings: Settings) -> Result<Self, Mistake> {
+    pub fn configure(options: &Options, settings: Settings) -> Result<Self, ConfigError> {
         if settings.direct.is_some() {
-            return Err(options.mistake(
+            return Err(options.error(
                 &DIRECT_LOAD,
                 "direct load cannot take a change stream's updates and deletes",
             ));
@@ -56,13 +56,13 @@ impl MirrorSink {
                 .map(|name| unquote(&name)),
             table: options.maybe(&TABLE_NAME)?,
             declared: declared.map_err(|cause| {
-                options.mistake(&RENAMED_COLUMNS, format!("`renamed-columns`: {cause}"))
+                options.error(&RENAMED_COLUMNS, format!("`renamed-columns`: {cause}"))
             })?,
             shapes: Shapes::default(),
         })
     }
 
-    fn name_of(&self, to: &Destination) -> Result<TableName, Fault> {
+    fn name_of(&self, to: &Destination) -> Result<TableName, RecordError> {
         let database = self
             .database
             .as_ref()
@@ -78,13 +78,13 @@ impl MirrorSink {
         };
         match name {
             Some(name) if name.table.eq_ignore_ascii_case(journal::TABLE) => {
-                Err(Fault::new(format!("{name} is enrichd's own")))
+                Err(RecordError::new(format!("{name} is enrichd's own")))
             }
-            name => name.ok_or_else(|| Fault::new("it names no database; set `schema-name`")),
+            name => name.ok_or_else(|| RecordError::new("it names no database; set `schema-name`")),
         }
     }
 
-    async fn place(&self, shape: Schema, stamp: &Stamp) -> Result<Placement, Failure> {
+    async fn place(&self, shape: Schema, stamp: &Stamp) -> Result<Placement, ServiceError> {
         let mut steward = Steward::open(&shape.name, &self.settings).await?;
         if let Err(gap) = steward.admit(&shape, stamp, &self.declared).await? {
             steward.close().await?;
@@ -171,7 +171,7 @@ impl Sink for MirrorSink {
         lines
     }
 
-    fn verify(&self) -> LocalBoxFuture<'_, Result<Vec<String>, Failure>> {
+    fn verify(&self) -> LocalBoxFuture<'_, Result<Vec<String>, ServiceError>> {
         Box::pin(async {
             self.settings.server.connect().await?;
             Ok(vec![
@@ -196,7 +196,7 @@ impl Sink for MirrorSink {
         Some(self)
     }
 
-    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>> {
+    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>> {
         Box::pin(async {
             let dialect = Dialect::of(&mut self.settings.server.connect().await?).await?;
             let tables = Tables::Many(Targets::new(self.shapes.clone()));
@@ -216,10 +216,11 @@ impl Follower for MirrorSink {
         to: &'a Destination,
         shape: &'a Table,
         stamp: &'a Stamp,
-    ) -> LocalBoxFuture<'a, Result<Placement, Failure>> {
+    ) -> LocalBoxFuture<'a, Result<Placement, ServiceError>> {
         Box::pin(async move {
             let schema = |name| {
-                Schema::new(name, shape, Vec::new()).map_err(|mistake| Fault::new(mistake.message))
+                Schema::new(name, shape, Vec::new())
+                    .map_err(|mistake| RecordError::new(mistake.message))
             };
             match self.name_of(to).and_then(schema) {
                 Ok(shape) => self.place(shape, stamp).await,
@@ -234,7 +235,7 @@ impl Follower for MirrorSink {
         changes: &'a [ColumnChange],
         sql: &'a str,
         stamp: &'a Stamp,
-    ) -> LocalBoxFuture<'a, Result<(), Failure>> {
+    ) -> LocalBoxFuture<'a, Result<(), ServiceError>> {
         Box::pin(async move {
             // The rows of a table without a name are refused, so there is nothing to alter.
             let Ok(name) = self.name_of(to) else {
@@ -255,7 +256,7 @@ struct Numbered {
 }
 
 impl Encoder for Numbered {
-    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, Fault> {
+    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, RecordError> {
         out.extend_from_slice(&self.number);
         Ok(self.number.len() + self.row.encode(row, arena, out)?)
     }

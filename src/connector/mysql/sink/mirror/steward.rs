@@ -11,7 +11,7 @@ use crate::connector::mysql::sink::options::Settings;
 use crate::connector::mysql::sink::table::{
     DDL_LIMIT, Dialect, Migration, Schema, Stored, Target, same_name,
 };
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::plan::{Column, ColumnChange};
 use crate::sink::Stamp;
 use crate::telemetry;
@@ -28,7 +28,7 @@ pub struct Steward<'a> {
 
 impl<'a> Steward<'a> {
     /// Waits for its turn, and finishes what a copy that was killed has left undone.
-    pub async fn open(name: &'a TableName, settings: &'a Settings) -> Result<Self, Failure> {
+    pub async fn open(name: &'a TableName, settings: &'a Settings) -> Result<Self, ServiceError> {
         let mut connection = settings.server.connect().await?;
         let dialect = Dialect::of(&mut connection).await?;
         let mut journal = Journal::open(&mut connection, &dialect, name, settings).await?;
@@ -64,7 +64,7 @@ impl<'a> Steward<'a> {
         Ok(steward)
     }
 
-    pub async fn close(self) -> Result<(), Failure> {
+    pub async fn close(self) -> Result<(), ServiceError> {
         self.journal.close().await
     }
 
@@ -78,7 +78,7 @@ impl<'a> Steward<'a> {
         shape: &Schema,
         stamp: &Stamp,
         declared: &Declared,
-    ) -> Result<Result<(), Gap>, Failure> {
+    ) -> Result<Result<(), Gap>, ServiceError> {
         loop {
             let names = self.current_names(shape, stamp);
             let gap = match self.history().fit(&names, &self.stored, stamp) {
@@ -134,7 +134,7 @@ impl<'a> Steward<'a> {
         &mut self,
         shape: &Schema,
         stamp: &Stamp,
-    ) -> Result<(Target, Schema, Stored), Failure> {
+    ) -> Result<(Target, Schema, Stored), ServiceError> {
         let mut schema = shape.clone();
         for (column, name) in schema
             .columns
@@ -184,7 +184,7 @@ impl<'a> Steward<'a> {
         changes: &[ColumnChange],
         sql: &str,
         stamp: &Stamp,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ServiceError> {
         // Not the offset: a producer that restarts sends a statement again.
         let statement = hex::encode(Sha1::digest(format!(
             "{} {} {sql}",
@@ -247,7 +247,7 @@ impl<'a> Steward<'a> {
         Ok(())
     }
 
-    async fn apply(&mut self, entry: Entry) -> Result<(), Failure> {
+    async fn apply(&mut self, entry: Entry) -> Result<(), ServiceError> {
         if entry.kind == Kind::Rename {
             self.check_rename(&entry)?;
         }
@@ -257,7 +257,7 @@ impl<'a> Steward<'a> {
         self.finish_rename().await
     }
 
-    fn check_rename(&self, entry: &Entry) -> Result<(), Failure> {
+    fn check_rename(&self, entry: &Entry) -> Result<(), ServiceError> {
         let (
             Entry {
                 source,
@@ -272,7 +272,7 @@ impl<'a> Steward<'a> {
             let (old_name, new_name) = (quote::name(old), quote::name(new));
             return match self.history().came_together(old, new) {
                 true => Ok(()),
-                false => Err(Failure::Misconfigured(format!(
+                false => Err(ServiceError::Misconfigured(format!(
                     "{renamed}, and {table} has both; move what is to be kept into {old_name}, \
                      and run: ALTER TABLE {table} DROP COLUMN {new_name}"
                 ))),
@@ -290,7 +290,7 @@ impl<'a> Steward<'a> {
             .zip(&current)
             .any(|(name, current)| !same_name(name, current) && contains(&after, current))
         {
-            return Err(Failure::Misconfigured(format!(
+            return Err(ServiceError::Misconfigured(format!(
                 "{renamed}, which swaps names, so its rows no longer show which column is which; \
                  drop {table}, and read the source table anew from after the change"
             )));
@@ -299,7 +299,7 @@ impl<'a> Steward<'a> {
     }
 
     /// Only the last entry can be undone, since whoever comes next starts here.
-    async fn finish_rename(&mut self) -> Result<(), Failure> {
+    async fn finish_rename(&mut self) -> Result<(), ServiceError> {
         let Some(Entry {
             kind: Kind::Rename,
             column,
@@ -321,7 +321,7 @@ impl<'a> Steward<'a> {
         Ok(())
     }
 
-    async fn run(&mut self, statement: String, change: &str) -> Result<(), Failure> {
+    async fn run(&mut self, statement: String, change: &str) -> Result<(), ServiceError> {
         let usual = std::mem::replace(&mut self.connection.timeout, DDL_LIMIT);
         self.connection
             .execute(&statement)

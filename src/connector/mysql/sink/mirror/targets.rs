@@ -10,7 +10,7 @@ use crate::connector::mysql::error::Error;
 use crate::connector::mysql::sink::arrange::{self, Pending, Share};
 use crate::connector::mysql::sink::options::Settings;
 use crate::connector::mysql::sink::table::{Schema, Target};
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::sink::{Chunk, EncodedRow, Stamp};
 
 /// The shapes that workers have placed. An encoded row starts with the number of its own.
@@ -49,7 +49,7 @@ impl Targets {
         chunks: &[Chunk],
         connection: &mut Connection,
         settings: &Settings,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ServiceError> {
         for (number, _) in chunks.iter().flat_map(Chunk::rows).map(split) {
             if self.by_shape.contains_key(&number) {
                 continue;

@@ -1,5 +1,5 @@
 use crate::connector::mysql::connection::Connection;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 
 /// What differs from one server to the next.
 #[derive(Clone, Debug)]
@@ -24,7 +24,7 @@ impl Dialect {
         }
     }
 
-    pub async fn of(connection: &mut Connection) -> Result<Self, Failure> {
+    pub async fn of(connection: &mut Connection) -> Result<Self, ServiceError> {
         let settings = connection
             .query("SELECT @@time_zone, @@system_time_zone, @@max_allowed_packet")
             .await?;

@@ -8,14 +8,14 @@ use super::stored::{Kind, StoredColumn};
 use super::{Dialect, Schema};
 use crate::connector::mysql::quote;
 use crate::connector::mysql::sink::options::Settings;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::sink::Encoder;
 use crate::value::decimal::POWERS;
 use crate::value::text::{
     Fraction, write_date, write_float, write_integer, write_time, write_timestamp,
 };
 use crate::value::time::parse_offset;
-use crate::value::{Arena, Cell, Fault, Row, Type, Zone, json};
+use crate::value::{Arena, Cell, RecordError, Row, Type, Zone, json};
 
 const UTC: &str = "+00:00";
 const UNPLACED: u16 = u16::MAX;
@@ -80,7 +80,7 @@ impl RowEncoder {
         partitions: Option<Partitions>,
         max_row_bytes: usize,
         settings: &Settings,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, ServiceError> {
         let pairs = || schema.columns.iter().map(|column| &column.ty).zip(columns);
         // The session stays in the server's zone, which its column defaults rely on. But where that zone
         // repeats an hour each autumn, only UTC can name every instant.
@@ -118,7 +118,7 @@ impl RowEncoder {
                 .iter()
                 .any(|field| matches!(field.clock, Clock::Convert(_)))
         {
-            return Err(Failure::Misconfigured(format!(
+            return Err(ServiceError::Misconfigured(format!(
                 "direct load cannot convert this table's timestamps to the server's time zone {}; \
                  give the URL its offset, as in sessionVariables=time_zone='%2B08:00'",
                 dialect.zone
@@ -156,11 +156,11 @@ impl RowEncoder {
         values: impl Iterator<Item = (&'a Field, Cell)>,
         arena: &Arena,
         out: &mut Vec<u8>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         let start = out.len();
         for (field, cell) in values {
             self.write(field, cell, arena, out)
-                .map_err(|fault| field.blame(fault, cell, arena))?;
+                .map_err(|error| field.blame(error, cell, arena))?;
             out.push(b',');
         }
         out.truncate(start.max(out.len() - 1));
@@ -174,7 +174,7 @@ impl RowEncoder {
         cell: Cell,
         arena: &Arena,
         out: &mut Vec<u8>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         let kind = field.stored.kind;
         if self.refuses_early || field.is_key {
             field.check(cell, arena)?;
@@ -241,7 +241,7 @@ impl RowEncoder {
 }
 
 impl Encoder for Arc<RowEncoder> {
-    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, Fault> {
+    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, RecordError> {
         let start = out.len();
         let partition = self
             .partitions
@@ -265,7 +265,7 @@ impl Encoder for Arc<RowEncoder> {
         }
         let bytes = (out.len() - key_end).max(key_end - start);
         if bytes > self.max_row_bytes {
-            return Err(Fault::new(format!(
+            return Err(RecordError::new(format!(
                 "the row takes {bytes} bytes as SQL, too many for the server's max_allowed_packet"
             )));
         }
@@ -276,11 +276,13 @@ impl Encoder for Arc<RowEncoder> {
 impl Field {
     /// Finds most of what the server would refuse, which spares a search. It would also cut trailing spaces silently.
     #[inline(always)]
-    fn check(&self, cell: Cell, arena: &Arena) -> Result<(), Fault> {
+    fn check(&self, cell: Cell, arena: &Arena) -> Result<(), RecordError> {
         let cause = match (cell, self.stored.kind) {
-            (Cell::Null, _) if self.is_key => return Err(Fault::new("it is part of the key")),
+            (Cell::Null, _) if self.is_key => {
+                return Err(RecordError::new("it is part of the key"));
+            }
             (Cell::Null, _) if !self.stored.nullable && !self.stored.counts_up => {
-                return Err(Fault::new("the table's column is NOT NULL"));
+                return Err(RecordError::new("the table's column is NOT NULL"));
             }
             (Cell::Int(value), Kind::Integer { min, max }) if value < min || value > max => {
                 "out of range"
@@ -305,7 +307,7 @@ impl Field {
             }
             _ => return Ok(()),
         };
-        Err(Fault::new(format!(
+        Err(RecordError::new(format!(
             "it is {cause} for the table's {}",
             self.stored.declared
         )))
@@ -315,13 +317,13 @@ impl Field {
         &self,
         value: F,
         out: &mut Vec<u8>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RecordError> {
         if matches!(self.stored.kind, Kind::Text(_)) {
             quoted(out, |out| write_float(value, out));
             return Ok(());
         }
         if !value.into().is_finite() {
-            return Err(Fault::new("the server has no NaN or infinity"));
+            return Err(RecordError::new("the server has no NaN or infinity"));
         }
         let mut buffer = ryu::Buffer::new();
         // As keys, 0 and -0 are one.
@@ -339,7 +341,7 @@ impl Field {
     }
 
     #[cold]
-    fn blame(&self, fault: Fault, cell: Cell, arena: &Arena) -> Fault {
+    fn blame(&self, error: RecordError, cell: Cell, arena: &Arena) -> RecordError {
         let mut value = Vec::new();
         let written = json::Style::default().write(cell, &self.ty, arena, &mut value);
         let value = if written.is_ok() {
@@ -347,7 +349,7 @@ impl Field {
         } else {
             "its value".into()
         };
-        fault.in_column(&self.stored.name, &self.ty, &value)
+        error.in_column(&self.stored.name, &self.ty, &value)
     }
 }
 

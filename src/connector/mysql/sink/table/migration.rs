@@ -10,7 +10,7 @@ use crate::connector::mysql::connection::{Connection, within};
 use crate::connector::mysql::error::Error;
 use crate::connector::mysql::quote;
 use crate::connector::mysql::sink::options::Settings;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 
 const UNKNOWN_DATABASE: u16 = 1049;
 /// The database, table or column is there already, or the old name is gone: another copy was quicker.
@@ -33,10 +33,10 @@ impl Migration {
         dialect: &Dialect,
         schema: &Schema,
         settings: &Settings,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, ServiceError> {
         match Stored::read(connection, &schema.name).await {
             Ok(stored) => Self::between(stored, schema, dialect, settings).map_err(|cause| {
-                Failure::Misconfigured(format!(
+                ServiceError::Misconfigured(format!(
                     "table {} does not fit the job: {cause}",
                     schema.name
                 ))
@@ -69,8 +69,8 @@ impl Migration {
         dialect: &Dialect,
         schema: &Schema,
         settings: &Settings,
-    ) -> Result<Self, Failure> {
-        let mut last: Option<(String, Failure)> = None;
+    ) -> Result<Self, ServiceError> {
+        let mut last: Option<(String, ServiceError)> = None;
         loop {
             let migration = Self::plan(connection, dialect, schema, settings).await?;
             let Some(statement) = migration.statements.first() else {
@@ -81,8 +81,8 @@ impl Migration {
             }
             let shown = statement.replace("\n ", "").replace('\n', " ");
             let explain = |failure| match failure {
-                Failure::Outage(cause) => Failure::Outage(cause),
-                cause => Failure::Misconfigured(format!("{cause}, from: {shown}")),
+                ServiceError::Outage(cause) => ServiceError::Outage(cause),
+                cause => ServiceError::Misconfigured(format!("{cause}, from: {shown}")),
             };
             // Said first, since the process may end for another reason while the server goes on.
             tracing::info!("creating or altering {}", schema.name);
@@ -90,7 +90,7 @@ impl Migration {
             let if_still_needed = match done.await {
                 Ok(()) => {
                     tracing::info!("ran {shown}");
-                    Failure::Outage(format!(
+                    ServiceError::Outage(format!(
                         "the server does not yet show the effect of: {shown}"
                     ))
                 }

@@ -22,7 +22,7 @@ pub use stored::{Stored, same_name};
 use super::options::{OnDuplicate, Settings};
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::quote::TableName;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 
 /// A table that fits its schema, ready for rows.
 pub struct Target {
@@ -53,7 +53,7 @@ impl Target {
         schema: &Schema,
         stored: &Stored,
         settings: &Settings,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, ServiceError> {
         let columns: Vec<&StoredColumn> = schema
             .columns
             .iter()

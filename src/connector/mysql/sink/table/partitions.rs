@@ -10,7 +10,7 @@ use super::Schema;
 use super::stored::{Kind, StoredColumn, same_name};
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::quote;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::value::time::{date_of, parse_timestamp};
 use crate::value::{Arena, Cell, Timestamp, Type};
 
@@ -57,7 +57,7 @@ impl Partitions {
         connection: &mut Connection,
         schema: &Schema,
         columns: &[&StoredColumn],
-    ) -> Result<Result<Self, String>, Failure> {
+    ) -> Result<Result<Self, String>, ServiceError> {
         let query = format!(
             "SELECT DISTINCT PARTITION_ORDINAL_POSITION, PARTITION_METHOD, PARTITION_EXPRESSION, PARTITION_DESCRIPTION \
              FROM information_schema.PARTITIONS WHERE LOWER(TABLE_SCHEMA) = LOWER({}) AND LOWER(TABLE_NAME) = LOWER({}) \

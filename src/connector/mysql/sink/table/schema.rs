@@ -4,7 +4,7 @@ use super::Dialect;
 use super::stored::same_name;
 use crate::connector::mysql::quote::{self, TableName};
 use crate::plan::{Column, Table};
-use crate::settings::Mistake;
+use crate::settings::ConfigError;
 use crate::value::Type;
 
 /// The most digits of a second's fraction that a server keeps.
@@ -69,7 +69,7 @@ impl Rename {
 }
 
 impl Schema {
-    pub fn new(name: TableName, table: &Table, renames: Vec<Rename>) -> Result<Self, Mistake> {
+    pub fn new(name: TableName, table: &Table, renames: Vec<Rename>) -> Result<Self, ConfigError> {
         for (index, column) in table.columns.iter().enumerate() {
             let Column { name, ty, .. } = column;
             let cause = if table.columns[..index]
@@ -86,7 +86,9 @@ impl Schema {
             } else {
                 continue;
             };
-            return Err(Mistake::new(format!("column `{name}` {cause}")).at(column.place.clone()));
+            return Err(
+                ConfigError::new(format!("column `{name}` {cause}")).at(column.span.clone())
+            );
         }
         let (columns, key, comment) = (
             table.columns.clone(),

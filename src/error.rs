@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::telemetry::{self, Counter, Stall};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Failure {
+pub enum ServiceError {
     /// The service is away, busy or slow. Worth another try, and never a miss or a bad record.
     #[error("{0}")]
     Outage(String),
@@ -17,7 +17,7 @@ pub enum Failure {
     Fatal(String),
 }
 
-impl Failure {
+impl ServiceError {
     /// Puts `context` and a colon in front of the cause.
     pub fn within(mut self, context: &str) -> Self {
         let (Self::Outage(cause) | Self::Misconfigured(cause) | Self::Fatal(cause)) = &mut self;
@@ -61,15 +61,15 @@ impl Retry {
         }
     }
 
-    pub async fn run<T, F: Future<Output = Result<T, Failure>>>(
+    pub async fn run<T, F: Future<Output = Result<T, ServiceError>>>(
         &self,
         mut attempt: impl FnMut() -> F,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, ServiceError> {
         let mut attempts = self.begin();
         loop {
             match attempt().await {
                 Ok(value) => return Ok(value),
-                Err(failure) => tokio::time::sleep(attempts.pause_after(failure)?).await,
+                Err(error) => tokio::time::sleep(attempts.pause_after(error)?).await,
             }
         }
     }
@@ -84,19 +84,19 @@ pub struct Attempts<'a> {
 
 impl Attempts<'_> {
     /// How long to wait before the next attempt, or the failure that ends the run.
-    pub fn pause_after(&mut self, failure: Failure) -> Result<Duration, Failure> {
+    pub fn pause_after(&mut self, error: ServiceError) -> Result<Duration, ServiceError> {
         let Retry {
             component,
             quiet_attempts,
             outage_timeout,
             retries,
         } = self.retry;
-        let Failure::Outage(cause) = failure else {
-            return Err(failure.within(component));
+        let ServiceError::Outage(cause) = error else {
+            return Err(error.within(component));
         };
         let lasted = self.since.get_or_insert_with(Instant::now).elapsed();
         if let Some(limit) = outage_timeout.filter(|limit| lasted >= *limit) {
-            return Err(Failure::Fatal(format!(
+            return Err(ServiceError::Fatal(format!(
                 "{component}: still away after outage.timeout ({limit:?}): {cause}"
             )));
         }

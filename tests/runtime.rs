@@ -3,18 +3,18 @@
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
+use enrichd::error::ServiceError;
 use enrichd::expr::Expr;
-use enrichd::failure::Failure;
 use enrichd::format::{RecordDecoder, SOURCE_OPTIONS};
 use enrichd::lookup::{
     self, Comparison, Findings, Found, Lookup, Mode, Policy, Session, Trouble, Visit,
 };
-use enrichd::pipeline::{self, Halt, Pipeline};
 use enrichd::plan::{self, Branch, Column, Join, Plan, Step, Table};
-use enrichd::settings::{Options, Origin, Setting, Vocabulary};
+use enrichd::runtime::{self, Halt, Pipeline};
+use enrichd::settings::{OptionSet, Options, Origin, Setting};
 use enrichd::sink::{Buffering, Changes, Chunk, Encoder, Outcome, Refusal, Sink, Writer};
 use enrichd::source::{Control, Intake, Routes, Source};
-use enrichd::value::{Arena, Cell, Fault, Partition, Record, Row, Rows, Type, Zone};
+use enrichd::value::{Arena, Cell, Partition, Record, RecordError, Row, Rows, Type, Zone};
 use futures_util::future::LocalBoxFuture;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -58,7 +58,7 @@ impl Source for Script {
         Arc::new(|_| vec![0])
     }
 
-    fn run(self: Box<Self>, mut intake: Intake) -> Result<(), Failure> {
+    fn run(self: Box<Self>, mut intake: Intake) -> Result<(), ServiceError> {
         let (Self(batches, events), mut offsets) = (*self, (0..).step_by(10));
         let slot = intake.assign(
             Partition {
@@ -170,13 +170,13 @@ impl Sink for Recorder {
         Box::new(self.clone())
     }
 
-    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, Failure>> {
+    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>> {
         Box::pin(async { Ok(Box::new(self.clone()) as Box<dyn Writer>) })
     }
 }
 
 impl Encoder for Recorder {
-    fn encode(&self, row: Row<'_>, _: &Arena, out: &mut Vec<u8>) -> Result<usize, Fault> {
+    fn encode(&self, row: Row<'_>, _: &Arena, out: &mut Vec<u8>) -> Result<usize, RecordError> {
         out.extend(
             format!("{:?} {:?}", row.tag.kind, row.cells)
                 .replace("Int(", "")
@@ -191,7 +191,7 @@ impl Writer for Recorder {
     fn write<'a>(
         &'a mut self,
         chunks: &'a [Chunk],
-    ) -> LocalBoxFuture<'a, Result<Outcome, Failure>> {
+    ) -> LocalBoxFuture<'a, Result<Outcome, ServiceError>> {
         let rows = || {
             chunks
                 .iter()
@@ -202,7 +202,7 @@ impl Writer for Recorder {
             Some((chunk, row)) => Outcome::RolledBack(vec![Refusal {
                 chunk,
                 record: row.tag.record,
-                fault: Fault::new("refused"),
+                fault: RecordError::new("refused"),
             }]),
             None => {
                 rows().for_each(|(_, row)| {
@@ -272,7 +272,7 @@ fn run(joined_refuses: &'static str) -> (Halt, Events) {
     let (options, _) = Options::resolve(
         String::new(),
         None,
-        Vocabulary {
+        OptionSet {
             options: &[SOURCE_OPTIONS],
             no_effect: &[],
         },
@@ -320,7 +320,7 @@ fn run(joined_refuses: &'static str) -> (Halt, Events) {
     };
     let control = Control::new(pipeline.budget(), PATIENCE);
     (
-        pipeline::runtime()
+        runtime::runtime()
             .unwrap()
             .block_on(pipeline.run(control, Arc::default(), PATIENCE))
             .unwrap_err(),

@@ -17,7 +17,7 @@ use verdict::Verdict;
 pub use verdict::{BadRecord, Halt};
 use worker::{Work, Worker, Workshop};
 
-use crate::failure::{Failure, Retry};
+use crate::error::{Retry, ServiceError};
 use crate::format::RecordDecoder;
 use crate::lookup::Lookup;
 use crate::plan::Plan;
@@ -62,20 +62,22 @@ impl Pipeline {
         let verdict = Arc::new(Verdict::new(Arc::clone(&control)));
         let starting = Stall::expected("daemon", "it is starting");
         let mut openings = Vec::new();
-        let mut start_sink =
-            |name: &str, sink: Arc<dyn Sink>, stops_at_refusal: bool| -> Result<Inlet, Failure> {
-                let (driver, inlet) = Driver::new(
-                    name,
-                    sink,
-                    Arc::clone(&control),
-                    self.outage_timeout,
-                    stops_at_refusal,
-                );
-                let (opened, opening) = oneshot::channel();
-                openings.push(opening);
-                spawn_runtime("sink", &verdict, move || driver.run(|| _ = opened.send(())))?;
-                Ok(inlet)
-            };
+        let mut start_sink = |name: &str,
+                              sink: Arc<dyn Sink>,
+                              stops_at_refusal: bool|
+         -> Result<Inlet, ServiceError> {
+            let (driver, inlet) = Driver::new(
+                name,
+                sink,
+                Arc::clone(&control),
+                self.outage_timeout,
+                stops_at_refusal,
+            );
+            let (opened, opening) = oneshot::channel();
+            openings.push(opening);
+            spawn_runtime("sink", &verdict, move || driver.run(|| _ = opened.send(())))?;
+            Ok(inlet)
+        };
         let sinks: Vec<Arc<dyn Sink>> = self.sinks.into_iter().map(Arc::from).collect();
         let stops = self.dead_letters.is_none();
         let inlets = (self.plan.sinks.iter().zip(&sinks))
@@ -173,7 +175,7 @@ impl Pipeline {
             let cause = format!(
                 "could not stop within shutdown.timeout ({shutdown_timeout:?}); what is not committed will be read again"
             );
-            verdict.halt(Failure::Fatal(cause).into());
+            verdict.halt(ServiceError::Fatal(cause).into());
         };
         tokio::select! {
             _ = join_all(readings) => verdict.take(),
@@ -187,8 +189,8 @@ impl Pipeline {
 fn spawn(
     name: &str,
     verdict: &Arc<Verdict>,
-    work: impl FnOnce() -> Result<(), Failure> + Send + 'static,
-) -> Result<oneshot::Receiver<()>, Failure> {
+    work: impl FnOnce() -> Result<(), ServiceError> + Send + 'static,
+) -> Result<oneshot::Receiver<()>, ServiceError> {
     let (verdict, (ended, end)) = (Arc::clone(verdict), oneshot::channel());
     let thread = std::thread::Builder::new()
         .name(name.to_owned())
@@ -199,23 +201,23 @@ fn spawn(
         });
     thread
         .map(|_| end)
-        .map_err(|error| Failure::Fatal(format!("cannot start a thread: {error}")))
+        .map_err(|error| ServiceError::Fatal(format!("cannot start a thread: {error}")))
 }
 
-fn spawn_runtime<F: Future<Output = Result<(), Failure>>>(
+fn spawn_runtime<F: Future<Output = Result<(), ServiceError>>>(
     name: &str,
     verdict: &Arc<Verdict>,
     work: impl FnOnce() -> F + Send + 'static,
-) -> Result<oneshot::Receiver<()>, Failure> {
+) -> Result<oneshot::Receiver<()>, ServiceError> {
     let runtime = runtime()?;
     spawn(name, verdict, move || {
         tokio::task::LocalSet::new().block_on(&runtime, work())
     })
 }
 
-pub fn runtime() -> Result<tokio::runtime::Runtime, Failure> {
+pub fn runtime() -> Result<tokio::runtime::Runtime, ServiceError> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();
-    runtime.map_err(|error| Failure::Fatal(format!("cannot start a runtime: {error}")))
+    runtime.map_err(|error| ServiceError::Fatal(format!("cannot start a runtime: {error}")))
 }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::steps;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::format::{RecordDecoder, require_values};
 use crate::lookup::Cache;
 use crate::plan::{Branch, Plan, Step, Unrepeatable};
 use crate::sink::{Changes, Chunk, Encoder, Sink};
 use crate::source::Batch;
 use crate::telemetry::{self, Counter};
-use crate::value::{Arena, Fault, Row, RowKind, Rows, Workspace};
+use crate::value::{Arena, BatchContext, RecordError, Row, RowKind, Rows};
 
 /// What several records may grow to at any step. Past it they are done in parts.
 const BATCH_BYTES: usize = 16 << 20;
@@ -51,7 +51,7 @@ pub struct Transformed {
     pub records: Range<u32>,
     /// One for each sink. Without dead letters they end before the first bad record.
     pub chunks: Vec<Chunk>,
-    pub bad: BTreeMap<u32, (&'static str, Fault)>,
+    pub bad: BTreeMap<u32, (&'static str, RecordError)>,
 }
 
 impl Transform {
@@ -115,16 +115,16 @@ impl Transform {
         &self,
         batch: &Arc<Batch>,
         records: Range<u32>,
-    ) -> Result<Option<Transformed>, Failure> {
+    ) -> Result<Option<Transformed>, ServiceError> {
         let limit = if records.len() == 1 {
             RECORD_BYTES
         } else {
             BATCH_BYTES
         };
-        let mut work = Workspace {
+        let mut work = BatchContext {
             limit,
             arena: Arena::with_capacity(batch.size()),
-            ..Workspace::default()
+            ..BatchContext::default()
         };
         let mut arrivals: Vec<Vec<Rows>> = vec![Vec::new(); self.outputs.len()];
         let (mut read, mut filtered) = (Vec::new(), 0);
@@ -145,7 +145,7 @@ impl Transform {
             work.reject(
                 records.start,
                 "expression",
-                Fault::new("its rows are larger than the limit of 512 MiB"),
+                RecordError::new("its rows are larger than the limit of 512 MiB"),
             );
         }
         for (input, count) in self.inputs.iter().zip(read) {
@@ -165,9 +165,9 @@ impl Transform {
         branch: &Branch,
         unrepeatable: &[Unrepeatable],
         decoded: &Rows,
-        work: &mut Workspace,
+        work: &mut BatchContext,
         filtered: &mut usize,
-    ) -> Result<Rows, Failure> {
+    ) -> Result<Rows, ServiceError> {
         let mut rows = None;
         for (index, (step, unrepeatable)) in branch.steps.iter().zip(unrepeatable).enumerate() {
             let input = rows.as_ref().unwrap_or(decoded);
@@ -195,7 +195,7 @@ impl Transform {
         batch: &Arc<Batch>,
         records: &Range<u32>,
         arrivals: &[Vec<Rows>],
-        work: &mut Workspace,
+        work: &mut BatchContext,
         filtered: &mut usize,
     ) -> Vec<Chunk> {
         let known_bad = work.bad.len();
@@ -242,7 +242,7 @@ impl Transform {
         chunk: &mut Chunk,
         output: &Output,
         rows: impl Iterator<Item = Row<'a>>,
-        work: &mut Workspace,
+        work: &mut BatchContext,
     ) -> usize {
         let (mut rows, mut dropped) = (rows.peekable(), 0);
         while let Some(row) = rows.next() {
@@ -273,10 +273,10 @@ impl Transform {
             };
             if complete.is_err() && self.drops_null_rows {
                 dropped += 1;
-            } else if let Err(fault) = complete.and_then(|()| {
+            } else if let Err(error) = complete.and_then(|()| {
                 chunk.push(row.tag, |out| output.encoder.encode(row, &work.arena, out))
             }) {
-                work.reject(row.tag.record, "sink", fault);
+                work.reject(row.tag.record, "sink", error);
             }
         }
         dropped
@@ -290,7 +290,7 @@ impl Input {
         table: usize,
         batch: &Batch,
         records: Range<u32>,
-        work: &mut Workspace,
+        work: &mut BatchContext,
     ) -> (Rows, u64) {
         let (mut rows, mut count) = (Rows::with_capacity(self.width, records.len()), 0);
         for (lease, run) in batch
@@ -299,14 +299,14 @@ impl Input {
         {
             count += run.len() as u64;
             for index in run {
-                if let Err(fault) = self.decoder.decode(
+                if let Err(error) = self.decoder.decode(
                     &lease.partition,
                     &batch.record(index),
                     index,
                     &mut rows,
                     &mut work.arena,
                 ) {
-                    work.reject(index, "decode", fault);
+                    work.reject(index, "decode", error);
                 }
             }
         }
@@ -323,7 +323,7 @@ pub fn records_in(table: &str) -> Counter {
 }
 
 /// How many fewer rows of good records a step gave than it took.
-fn unmatched(input: &Rows, output: &Rows, work: &Workspace) -> usize {
+fn unmatched(input: &Rows, output: &Rows, work: &BatchContext) -> usize {
     let good = |rows: &Rows| {
         if work.bad.is_empty() {
             rows.len()

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until};
 use translate::{Hold, Stop, Translator};
 
 use super::transform::Transformed;
-use crate::failure::{Failure, Retry};
+use crate::error::{Retry, ServiceError};
 use crate::format::Producer;
 use crate::plan::Mirror;
 use crate::sink::Sink;
@@ -67,7 +67,7 @@ impl Mirroring {
         mut queue: UnboundedReceiver<Batch>,
         control: &Arc<Control>,
         hand_over: impl AsyncFnMut(Transformed) -> bool,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ServiceError> {
         let mut feed = Feed {
             translator: Translator::new(self)?,
             shared: self,
@@ -100,7 +100,7 @@ impl Mirroring {
 }
 
 impl<H: AsyncFnMut(Transformed) -> bool> Feed<'_, H> {
-    async fn take(&mut self, batch: Arc<Batch>) -> Result<(), Failure> {
+    async fn take(&mut self, batch: Arc<Batch>) -> Result<(), ServiceError> {
         for (lease, records) in batch
             .runs(0..batch.len())
             .filter(|(lease, _)| lease.is_held())
@@ -133,7 +133,7 @@ impl<H: AsyncFnMut(Transformed) -> bool> Feed<'_, H> {
 
     /// Pauses the waiting partitions, but for those that carry DDL: Canal's first. There a row that is older than the
     /// stored table comes before the statement that explains it.
-    async fn read_ahead(&mut self) -> Result<(), Failure> {
+    async fn read_ahead(&mut self) -> Result<(), ServiceError> {
         let held: usize = self
             .waiting
             .iter()
@@ -160,7 +160,7 @@ impl<H: AsyncFnMut(Transformed) -> bool> Feed<'_, H> {
         Ok(())
     }
 
-    async fn retry(&mut self, index: usize, control: &Arc<Control>) -> Result<(), Failure> {
+    async fn retry(&mut self, index: usize, control: &Arc<Control>) -> Result<(), ServiceError> {
         let (mut waiting, patience) = (self.waiting.swap_remove(index), self.shared.rules.patience);
         waiting.waited += RETRY;
         while let Some(batch) = waiting.batches.pop_front() {
@@ -178,7 +178,7 @@ impl<H: AsyncFnMut(Transformed) -> bool> Feed<'_, H> {
                 let waited = format!(
                     "{partition} offset {offset} has waited for schema-change.timeout ({patience:?})"
                 );
-                return Err(Failure::Fatal(format!("{waited}: {}", hold.reason)));
+                return Err(ServiceError::Fatal(format!("{waited}: {}", hold.reason)));
             }
             waiting.stall.because(&hold.reason);
             waiting.batches.push_front(batch.copy(record..batch.len()));
@@ -197,7 +197,7 @@ impl<H: AsyncFnMut(Transformed) -> bool> Feed<'_, H> {
         &mut self,
         batch: &Arc<Batch>,
         records: std::ops::Range<u32>,
-    ) -> Result<Option<(u32, Hold)>, Failure> {
+    ) -> Result<Option<(u32, Hold)>, ServiceError> {
         if self.halted {
             return Ok(None);
         }

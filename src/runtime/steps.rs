@@ -4,14 +4,14 @@
 
 use crate::expr::{Expr, Node};
 use crate::plan::{Unnest, Unrepeatable};
-use crate::value::{Cell, Fault, Row, Rows, Type, Workspace};
+use crate::value::{BatchContext, Cell, RecordError, Row, Rows, Type};
 
 #[inline]
 fn each_row(
     input: &Rows,
     width: usize,
-    work: &mut Workspace,
-    mut step: impl FnMut(Row<'_>, &mut Rows, &mut Workspace) -> Result<(), Fault>,
+    work: &mut BatchContext,
+    mut step: impl FnMut(Row<'_>, &mut Rows, &mut BatchContext) -> Result<(), RecordError>,
 ) -> Rows {
     let mut output = Rows::with_capacity(width, input.len());
     for row in input.iter() {
@@ -19,7 +19,7 @@ fn each_row(
             break;
         } else if !work.is_bad(row.tag.record) {
             step(row, &mut output, work)
-                .unwrap_or_else(|fault| work.reject(row.tag.record, "expression", fault));
+                .unwrap_or_else(|error| work.reject(row.tag.record, "expression", error));
         }
     }
     output
@@ -29,7 +29,7 @@ pub fn filter(
     condition: &Expr,
     unrepeatable: &Unrepeatable,
     input: &Rows,
-    work: &mut Workspace,
+    work: &mut BatchContext,
 ) -> Rows {
     let passes_retractions = unrepeatable.affects(condition);
     each_row(input, input.width(), work, |row, output, work| {
@@ -37,7 +37,7 @@ pub fn filter(
         if passes
             || condition
                 .holds(row.cells, &mut work.arena)
-                .map_err(|fault| fault.within("WHERE"))?
+                .map_err(|error| error.within("WHERE"))?
         {
             output.push(row.tag, row.cells);
         }
@@ -51,7 +51,7 @@ pub fn project(
     names: &[String],
     unrepeatable: &Unrepeatable,
     input: &Rows,
-    work: &mut Workspace,
+    work: &mut BatchContext,
 ) -> Rows {
     let (mut copied, mut computed) = (Vec::new(), Vec::new());
     for (index, value) in values.iter().enumerate() {
@@ -72,9 +72,9 @@ pub fn project(
             cells[index] =
                 value
                     .eval(row.cells, &mut work.arena)
-                    .map_err(|fault| match names.get(index) {
-                        Some(name) => fault.within(format_args!("column `{name}`")),
-                        None => fault,
+                    .map_err(|error| match names.get(index) {
+                        Some(name) => error.within(format_args!("column `{name}`")),
+                        None => error,
                     })?;
         }
         Ok(())
@@ -85,7 +85,7 @@ pub fn unnest(
     unnest: &Unnest,
     unrepeatable: &Unrepeatable,
     input: &Rows,
-    work: &mut Workspace,
+    work: &mut BatchContext,
 ) -> Rows {
     let Unnest {
         collection,

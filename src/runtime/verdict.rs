@@ -1,35 +1,40 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::source::{Batch, Control};
-use crate::value::{Fault, Partition};
+use crate::value::{Partition, RecordError};
 
 /// Why a run ended early.
 #[derive(Debug, thiserror::Error)]
 pub enum Halt {
     #[error(transparent)]
-    Failed(#[from] Failure),
+    Failed(#[from] ServiceError),
     #[error(transparent)]
     BadRecord(BadRecord),
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{partition} offset {offset}: {fault}")]
+#[error("{partition} offset {offset}: {error}")]
 pub struct BadRecord {
     pub partition: Partition,
     pub offset: i64,
-    pub fault: Fault,
+    pub error: RecordError,
     /// The limit that kept it from becoming a dead letter.
     pub limit: Option<String>,
 }
 
 impl BadRecord {
-    pub(super) fn new(batch: &Batch, record: u32, fault: Fault, limit: Option<String>) -> Self {
+    pub(super) fn new(
+        batch: &Batch,
+        record: u32,
+        error: RecordError,
+        limit: Option<String>,
+    ) -> Self {
         Self {
             partition: batch.lease(record).partition.clone(),
             offset: batch.record(record).offset,
-            fault,
+            error,
             limit,
         }
     }

@@ -13,11 +13,11 @@ use super::mirror::Mirroring;
 use super::transform::{Transform, Transformed};
 use super::verdict::Verdict;
 use super::{BadRecord, Halt};
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::sink::{Chunk, DeadLetters, Inlet, Receipt};
 use crate::source::{Batch, Control};
 use crate::telemetry::{self, Counter};
-use crate::value::{Fault, RowKind, RowTag};
+use crate::value::{RecordError, RowKind, RowTag};
 
 /// How many batches may wait for their lookups at once.
 const BATCHES_IN_PROGRESS: usize = 8;
@@ -73,7 +73,7 @@ pub struct Worker {
 struct Pending {
     batch: Arc<Batch>,
     records: Range<u32>,
-    bad: BTreeMap<u32, (&'static str, Fault)>,
+    bad: BTreeMap<u32, (&'static str, RecordError)>,
     receipts: Vec<oneshot::Receiver<Receipt>>,
     _room: Option<OwnedSemaphorePermit>,
 }
@@ -91,7 +91,7 @@ impl Worker {
         }
     }
 
-    pub async fn run(self, queue: mpsc::UnboundedReceiver<Batch>) -> Result<(), Failure> {
+    pub async fn run(self, queue: mpsc::UnboundedReceiver<Batch>) -> Result<(), ServiceError> {
         let (pending, mut settling) = mpsc::unbounded_channel();
         let settle = async {
             while let Some(pending) = settling.recv().await {
@@ -107,7 +107,7 @@ impl Worker {
                         pending.send(worker.hand_over(done).await).is_ok() && !worker.halted.get()
                     };
                     let fed = mirroring.feed(queue, &self.shop.control, hand_over).await;
-                    fed.unwrap_or_else(|failure| self.halt(failure.into()));
+                    fed.unwrap_or_else(|error| self.halt(error.into()));
                 }
             }
         };
@@ -142,7 +142,7 @@ impl Worker {
                         let _ = pending.send(self.hand_over(done).await);
                     }
                     Ok(None) => part = part.div_ceil(2),
-                    Err(failure) => return self.halt(failure.into()),
+                    Err(error) => return self.halt(error.into()),
                 }
                 if start == batch.len() {
                     break;
@@ -185,12 +185,12 @@ impl Worker {
             .zip(&self.shop.sinks)
             .filter(|(chunk, _)| !chunk.is_empty());
         let receipts = filled.map(|(chunk, sink)| sink.submit(chunk)).collect();
-        if let (Some((record, (_, fault))), None) = (bad.first_key_value(), &self.shop.dead_letters)
+        if let (Some((record, (_, error))), None) = (bad.first_key_value(), &self.shop.dead_letters)
         {
             self.halt(Halt::BadRecord(BadRecord::new(
                 &batch,
                 *record,
-                fault.clone(),
+                error.clone(),
                 None,
             )));
         }
@@ -218,15 +218,15 @@ impl Worker {
                 self.halted.set(true);
                 return self.shop.verdict.stopped().await;
             };
-            for (record, fault) in refused {
-                bad.entry(record).or_insert(("sink", fault));
+            for (record, error) in refused {
+                bad.entry(record).or_insert(("sink", error));
             }
         }
         let (mut letters, mut after_last_bad) = (
             Chunk::new(Arc::clone(&batch), records.clone(), 0),
             records.start,
         );
-        for (&record, (stage, fault)) in &bad {
+        for (&record, (stage, error)) in &bad {
             let in_a_row = if record == after_last_bad {
                 self.bad_in_a_row.get() + 1
             } else {
@@ -246,7 +246,7 @@ impl Worker {
                                 &batch.lease(record).partition,
                                 &batch.record(record),
                                 stage,
-                                fault,
+                                error,
                                 out,
                             );
                             Ok(0)
@@ -257,7 +257,7 @@ impl Worker {
                     self.halt(Halt::BadRecord(BadRecord::new(
                         &batch,
                         record,
-                        fault.clone(),
+                        error.clone(),
                         limit,
                     )));
                     records.end = record;
@@ -279,8 +279,9 @@ impl Worker {
                             shop.bad_records.inc_by(count as u64);
                             batch.acknowledge(records);
                         }
-                        Ok([(_, fault), ..]) => shop.verdict.halt(
-                            Failure::Fatal(format!("a dead letter was refused: {fault}")).into(),
+                        Ok([(_, error), ..]) => shop.verdict.halt(
+                            ServiceError::Fatal(format!("a dead letter was refused: {error}"))
+                                .into(),
                         ),
                         Err(_) => shop.verdict.stopped().await,
                     }

@@ -1,22 +1,22 @@
 /// Byte offsets in the job's text.
-pub type Place = std::ops::Range<usize>;
+pub type Span = std::ops::Range<usize>;
 
 /// Something wrong with the job or its settings. Exit code 2.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-pub struct Mistake {
+pub struct ConfigError {
     pub message: String,
     /// The likely fix.
     pub help: Option<String>,
-    pub place: Option<Place>,
+    pub span: Option<Span>,
 }
 
-impl Mistake {
+impl ConfigError {
     pub fn new(message: impl Into<String>) -> Self {
         Self {
             message: message.into(),
             help: None,
-            place: None,
+            span: None,
         }
     }
 
@@ -27,10 +27,10 @@ impl Mistake {
         }
     }
 
-    /// Points at `place`, unless the mistake already points somewhere more exact.
-    pub fn at(self, place: Place) -> Self {
+    /// Points at `span`, unless the mistake already points somewhere more exact.
+    pub fn at(self, span: Span) -> Self {
         Self {
-            place: self.place.or(Some(place)),
+            span: self.span.or(Some(span)),
             ..self
         }
     }

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::Mirroring;
-use crate::failure::Failure;
+use crate::error::ServiceError;
 use crate::format::{Change, Shape, Statement, records_skipped};
-use crate::pipeline::transform::{Transformed, records_in};
 use crate::plan::{ColumnChange, SourceTable};
+use crate::runtime::transform::{Transformed, records_in};
 use crate::sink::{Changes, Chunk, Follower, Placement, ShapeEncoder, Stamp};
 use crate::source::Batch;
 use crate::telemetry::{self, Counter};
-use crate::value::{Arena, Fault, RowKind, Rows};
+use crate::value::{Arena, RecordError, RowKind, Rows};
 
 /// Past this many bytes of shapes a worker forgets them, and asks again.
 const SHAPE_BYTES: usize = 64 << 20;
@@ -22,7 +22,7 @@ const SHAPE_BYTES: usize = 64 << 20;
 /// Why a record is not translated, nor any after it.
 pub enum Stop {
     Held(Hold),
-    Failed(Failure),
+    Failed(ServiceError),
 }
 
 pub struct Hold {
@@ -31,26 +31,26 @@ pub struct Hold {
 }
 
 enum Trouble {
-    Bad(&'static str, Fault),
+    Bad(&'static str, RecordError),
     Stop(Stop),
 }
 
-impl From<Fault> for Trouble {
-    fn from(fault: Fault) -> Self {
-        Self::Bad("decode", fault)
+impl From<RecordError> for Trouble {
+    fn from(error: RecordError) -> Self {
+        Self::Bad("decode", error)
     }
 }
 
-impl From<Failure> for Trouble {
-    fn from(failure: Failure) -> Self {
-        Self::Stop(Stop::Failed(failure))
+impl From<ServiceError> for Trouble {
+    fn from(error: ServiceError) -> Self {
+        Self::Stop(Stop::Failed(error))
     }
 }
 
 enum Course {
     Placed(Box<Placed>),
     LeftOut,
-    Refused(Fault),
+    Refused(RecordError),
 }
 
 struct Placed {
@@ -75,8 +75,9 @@ pub struct Translator<'a> {
 }
 
 impl<'a> Translator<'a> {
-    pub fn new(shared: &'a Mirroring) -> Result<Self, Failure> {
-        let unfit = || Failure::Misconfigured("the sink cannot follow a pipeline's tables".into());
+    pub fn new(shared: &'a Mirroring) -> Result<Self, ServiceError> {
+        let unfit =
+            || ServiceError::Misconfigured("the sink cannot follow a pipeline's tables".into());
         Ok(Self {
             follower: shared.sink.follower().ok_or_else(unfit)?,
             shared,
@@ -115,8 +116,8 @@ impl<'a> Translator<'a> {
             }
             match done {
                 Ok(()) => {}
-                Err(Trouble::Bad(stage, fault)) => {
-                    bad.insert(record, (stage, fault));
+                Err(Trouble::Bad(stage, error)) => {
+                    bad.insert(record, (stage, error));
                     if self.shared.stops_at_bad_record {
                         records.end = record + 1;
                         break;
@@ -174,7 +175,7 @@ impl<'a> Translator<'a> {
                 self.left_out.inc();
                 Ok(())
             }
-            Course::Refused(fault) => Err(Trouble::Bad("sink", fault.clone())),
+            Course::Refused(error) => Err(Trouble::Bad("sink", error.clone())),
         }
     }
 
@@ -191,7 +192,7 @@ impl<'a> Translator<'a> {
         }
         let shape = change
             .shape()
-            .map_err(|fault| fault.within(format_args!("table {source}")))?;
+            .map_err(|error| error.within(format_args!("table {source}")))?;
         let (stamp, mut encoders) = (self.stamp(&source, change, record, batch), Vec::new());
         for to in &destinations {
             match self
@@ -207,7 +208,7 @@ impl<'a> Translator<'a> {
                         reason,
                     })));
                 }
-                Placement::Refused(fault) => return Ok(Course::Refused(fault)),
+                Placement::Refused(error) => return Ok(Course::Refused(error)),
             }
         }
         let rows = Rows::with_capacity(shape.table.columns.len(), 2);
@@ -262,7 +263,7 @@ impl<'a> Translator<'a> {
     }
 
     /// Applies the DDL of `table` that `batch` holds, ahead of its turn. Doing so again in its turn changes nothing.
-    pub async fn anticipate(&self, table: &SourceTable, batch: &Batch) -> Result<(), Failure> {
+    pub async fn anticipate(&self, table: &SourceTable, batch: &Batch) -> Result<(), ServiceError> {
         for record in 0..batch.len() {
             // A bad record is reported in its turn.
             let mut events = Vec::new();
@@ -294,7 +295,7 @@ impl<'a> Translator<'a> {
         changes: &[ColumnChange],
         sql: &str,
         stamp: &Stamp,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ServiceError> {
         for to in &self.shared.rules.destinations(table) {
             self.shared
                 .retry
@@ -332,7 +333,7 @@ impl Placed {
                     let cause = format!(
                         "table {table} has no primary key, so its updates and deletes cannot be applied"
                     );
-                    return Err(Trouble::Bad("sink", Fault::new(cause)));
+                    return Err(Trouble::Bad("sink", RecordError::new(cause)));
                 }
                 if row.tag.kind == RowKind::UpdateBefore
                     && arena.same_key(key, row.cells, self.rows.get(index + 1).cells)
@@ -343,12 +344,12 @@ impl Placed {
             for encoder in &self.encoders {
                 chunk
                     .push(row.tag, |out| encoder.encode(row, arena, out))
-                    .map_err(|fault| match encoder.remedy(row, arena) {
+                    .map_err(|error| match encoder.remedy(row, arena) {
                         Some(remedy) => {
-                            Failure::Misconfigured(format!("table {table}: {fault}; {remedy}"))
+                            ServiceError::Misconfigured(format!("table {table}: {error}; {remedy}"))
                                 .into()
                         }
-                        None => Trouble::Bad("sink", fault),
+                        None => Trouble::Bad("sink", error),
                     })?;
             }
         }
