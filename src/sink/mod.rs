@@ -26,6 +26,11 @@ pub trait Sink: Send + Sync {
         Box::pin(async { Ok(Vec::new()) })
     }
 
+    /// The table or topic that it writes, such as `table shop.orders`. None if it only prints, or has many.
+    fn destination(&self) -> Option<String> {
+        None
+    }
+
     fn changes(&self) -> Changes;
 
     fn buffering(&self) -> Buffering;

@@ -22,6 +22,12 @@ pub trait Source: Send {
     /// The topics that feed each of the plan's sources.
     fn routes(&self) -> Routes;
 
+    /// Tests what would end [`Self::run`] at once, such as a missing topic, and changes nothing.
+    /// It may block. It is called again after an outage, and has passed before any sink runs DDL.
+    fn verify(&self) -> Result<(), ServiceError> {
+        Ok(())
+    }
+
     /// Reads on a thread of its own until the input ends or [`Control::deadline`] is set. Then it drains and commits.
     fn run(self: Box<Self>, intake: Intake) -> Result<(), ServiceError>;
 }

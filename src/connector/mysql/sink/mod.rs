@@ -163,6 +163,10 @@ impl Sink for TableSink {
         })
     }
 
+    fn destination(&self) -> Option<String> {
+        Some(format!("table {}", self.schema.name))
+    }
+
     fn changes(&self) -> Changes {
         match self.settings.on_duplicate() {
             _ if self.schema.key.is_empty() => Changes::InsertOnly("give it a PRIMARY KEY"),
