@@ -202,7 +202,7 @@ impl Writer for Recorder {
             Some((chunk, row)) => Outcome::RolledBack(vec![Refusal {
                 chunk,
                 record: row.tag.record,
-                fault: RecordError::new("refused"),
+                error: RecordError::new("refused"),
             }]),
             None => {
                 rows().for_each(|(_, row)| {

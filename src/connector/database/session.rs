@@ -279,7 +279,7 @@ fn find_table(connection: &mut dyn Connection) -> Result<(String, Vec<Column>), 
         {
             Ok(columns) => return Ok((table, columns)),
             Err(Trouble::Refused(cause)) => {
-                drop(refusal.get_or_insert(format!("cannot read {table}: {cause}")))
+                refusal.get_or_insert(format!("cannot read {table}: {cause}"));
             }
             Err(other) => return Err(other),
         }

@@ -115,7 +115,7 @@ impl Reading<'_> {
                 Item::Field(b'a', _) => self.afternoon = self.name(&["AM", "PM"], 4, legacy)? == 1,
                 Item::Field(b'G', _) => drop(self.name(&["AD"], 4, legacy)?),
                 Item::Field(b'Q' | b'q', _) => {
-                    drop(self.name(&["Q1", "Q2", "Q3", "Q4"], 4, legacy)?)
+                    self.name(&["Q1", "Q2", "Q3", "Q4"], 4, legacy)?;
                 }
                 Item::Field(letter, _) => {
                     self.zone = Some(self.zone(b"Vz".contains(&letter) || legacy)?)
