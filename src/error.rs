@@ -2,22 +2,27 @@
 
 use std::time::{Duration, Instant};
 
-use crate::telemetry::{self, Counter, Stall};
+use crate::telemetry::{self, Counter, Stall, redact};
 
+/// Text that may quote a record, such as a server's answer to a statement, goes through [`redact::server_text`] first.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", redact::for_display(self.cause()))]
 pub enum ServiceError {
     /// The service is away, busy or slow. Worth another try, and never a miss or a bad record.
-    #[error("{0}")]
     Outage(String),
     /// The job or its settings do not fit the service: a wrong password, a missing table. Exit code 2.
-    #[error("{0}")]
     Misconfigured(String),
     /// Anything else that ends the run. Exit code 1.
-    #[error("{0}")]
     Fatal(String),
 }
 
 impl ServiceError {
+    /// The text with its values still marked, to be built into another error.
+    pub fn cause(&self) -> &str {
+        let (Self::Outage(cause) | Self::Misconfigured(cause) | Self::Fatal(cause)) = self;
+        cause
+    }
+
     /// Puts `context` and a colon in front of the cause.
     pub fn within(mut self, context: &str) -> Self {
         let (Self::Outage(cause) | Self::Misconfigured(cause) | Self::Fatal(cause)) = &mut self;

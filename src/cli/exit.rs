@@ -9,7 +9,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use crate::error::ServiceError;
 use crate::runtime::{BadRecord, Halt};
 use crate::settings::ConfigError;
-use crate::telemetry::{PROGRESS, printable, secrets};
+use crate::telemetry::{PROGRESS, printable, redact, secrets};
 
 /// The name and text of the job, into which mistakes point.
 pub static JOB_TEXT: OnceLock<(String, String)> = OnceLock::new();
@@ -94,7 +94,7 @@ fn say(text: &str) {
 }
 
 pub fn clean(text: &str) -> String {
-    printable(&secrets::mask(text))
+    printable(&secrets::mask(&redact::for_log(text)))
 }
 
 /// Like a compiler's: the line, a caret, the likely fix.

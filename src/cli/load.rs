@@ -1,5 +1,6 @@
 //! The arguments that name a job and its settings.
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use super::exit::{JOB_TEXT, LOGS_JSON};
@@ -90,6 +91,10 @@ impl JobArgs {
 
 pub fn start_log(job: &Job) {
     telemetry::start_log(job.daemon.logs_json, job.daemon.log_level);
+    let on_terminal = std::io::stderr().is_terminal();
+    if job.daemon.logs_values.unwrap_or(on_terminal) {
+        telemetry::redact::show_values_in_log();
+    }
     if job.daemon.logs_json {
         LOGS_JSON.get_or_init(|| ());
     }

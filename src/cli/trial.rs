@@ -13,6 +13,7 @@ use crate::job::Job;
 use crate::plan::find_name;
 use crate::runtime::Halt;
 use crate::settings::ConfigError;
+use crate::telemetry::redact;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,6 +31,9 @@ pub struct Args {
 
 pub fn trial(args: Args) -> Result<(), Exit> {
     let (started, mut job) = (Instant::now(), args.job.load(&args.output)?);
+    if job.daemon.logs_values != Some(false) {
+        redact::show_values_in_log();
+    }
     let mut files = vec![None; job.plan.lookups.len()];
     for (name, path) in assignments("--table NAME=FILE", &args.table)? {
         // A table that is declared and not joined needs no rows.

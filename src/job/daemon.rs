@@ -74,6 +74,11 @@ const LOG_LEVEL: Opt = Opt::new(
     "The least that is logged.",
 )
 .default("info");
+const LOG_VALUES: Opt = Opt::new(
+    "log.values",
+    Kind::Flag,
+    "Whether errors on stderr quote records' values, or only their shapes. By default they do on a terminal and in `try`.",
+);
 const NULL_ENFORCER: Opt = Opt::new(
     "table.exec.sink.not-null-enforcer",
     Kind::Choice(&["ERROR", "DROP"]),
@@ -117,6 +122,7 @@ pub const OPTIONS: OptionSet = OptionSet {
             SHUTDOWN_TIMEOUT,
             LOG_FORMAT,
             LOG_LEVEL,
+            LOG_VALUES,
             NULL_ENFORCER,
         ],
         FIXED,
@@ -151,6 +157,7 @@ pub struct Daemon {
     pub shutdown_timeout: Duration,
     pub logs_json: bool,
     pub log_level: tracing::Level,
+    pub logs_values: Option<bool>,
     pub drops_null_rows: bool,
     /// What was set and changes nothing.
     pub no_effect: Vec<String>,
@@ -210,6 +217,7 @@ impl Daemon {
                 .get::<String>(&LOG_LEVEL)?
                 .parse()
                 .unwrap_or(tracing::Level::INFO),
+            logs_values: options.maybe(&LOG_VALUES)?,
             drops_null_rows: options.get::<String>(&NULL_ENFORCER)? == "DROP",
             no_effect,
         };

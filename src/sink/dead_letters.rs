@@ -34,7 +34,7 @@ impl DeadLetters {
             ("offset".into(), json!(record.offset)),
             ("timestamp".into(), json!(record.timestamp)),
             ("stage".into(), json!(stage)),
-            ("error".into(), json!(error.to_string())),
+            ("error".into(), json!(error.with_values())),
         ]);
         let header = |(name, value): &(String, Option<Vec<u8>>)| {
             Value::from_iter([

@@ -10,7 +10,7 @@ use tracing::field::Field;
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use super::{PROGRESS, secrets};
+use super::{PROGRESS, redact, secrets};
 
 const REPEAT_AFTER: Duration = Duration::from_secs(30);
 
@@ -83,7 +83,7 @@ impl<S: Subscriber> Layer<S> for Log {
         }
         let (time, message) = (
             chrono::Utc::now().format("%Y-%m-%dT%H:%M:%S%.3fZ"),
-            secrets::mask(&message),
+            secrets::mask(&redact::for_log(&message)),
         );
         let line = if self.json {
             serde_json::json!({ "time": time.to_string(), "level": level.as_str(), "message": message }).to_string()

@@ -2,6 +2,7 @@
 
 mod log;
 mod metrics;
+pub mod redact;
 pub mod secrets;
 mod stalls;
 

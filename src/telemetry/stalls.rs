@@ -3,6 +3,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use super::redact;
+
 static STALLS: Mutex<BTreeMap<u64, (String, String)>> = Mutex::new(BTreeMap::new());
 static NEXT_ID: AtomicU64 = AtomicU64::new(0);
 
@@ -46,7 +48,7 @@ impl Stall {
         STALLS
             .lock()
             .unwrap()
-            .insert(self.id, (self.component.clone(), reason.to_owned()));
+            .insert(self.id, (self.component.clone(), redact::shapes(reason)));
     }
 }
 
@@ -59,7 +61,7 @@ impl Drop for Stall {
     }
 }
 
-/// The reason of each stalled component.
+/// The reason of each stalled component, without records' values.
 pub fn stalls() -> BTreeMap<String, String> {
     STALLS.lock().unwrap().values().cloned().collect()
 }

@@ -32,31 +32,3 @@ impl Cell {
         matches!(self, Self::Null)
     }
 }
-
-/// Why a value cannot be read, computed or written. It makes its record bad.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct RecordError(Box<str>);
-
-impl RecordError {
-    #[cold]
-    pub fn new(cause: impl Into<Box<str>>) -> Self {
-        Self(cause.into())
-    }
-
-    /// Puts `context` and a colon in front of the cause.
-    #[cold]
-    pub fn within(self, context: impl std::fmt::Display) -> Self {
-        Self::new(format!("{context}: {self}"))
-    }
-
-    /// The usual words for a value that does not fit its column, with a long value cut.
-    #[cold]
-    pub fn in_column(self, name: &str, ty: &super::Type, value: &str) -> Self {
-        let shown = &value[..value.floor_char_boundary(120)];
-        let rest = if shown.len() < value.len() { "…" } else { "" };
-        self.within(format_args!(
-            "column `{name}` {ty} cannot hold {shown}{rest}"
-        ))
-    }
-}
