@@ -9,11 +9,11 @@ use crate::error::ServiceError;
 pub const DUPLICATE_KEY: u16 = 1062;
 
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{failure}")]
+#[error("{cause}")]
 pub struct Error {
     /// The server's own number. Without one, the connection is of no more use.
     pub code: Option<u16>,
-    pub failure: ServiceError,
+    pub cause: ServiceError,
     /// Whether a value in the statement is to blame, so that the same row will always fail.
     pub refuses_a_row: bool,
 }
@@ -25,21 +25,21 @@ impl Error {
     }
 
     pub fn is_outage(&self) -> bool {
-        matches!(self.failure, ServiceError::Outage(_))
+        matches!(self.cause, ServiceError::Outage(_))
     }
 }
 
 impl From<Error> for ServiceError {
     fn from(error: Error) -> Self {
-        error.failure
+        error.cause
     }
 }
 
 impl From<ServiceError> for Error {
-    fn from(failure: ServiceError) -> Self {
+    fn from(cause: ServiceError) -> Self {
         Self {
             code: None,
-            failure,
+            cause,
             refuses_a_row: false,
         }
     }
@@ -48,18 +48,18 @@ impl From<ServiceError> for Error {
 impl From<mysql_async::Error> for Error {
     fn from(error: mysql_async::Error) -> Self {
         use mysql_async::Error::{Driver, Io, Server};
-        let failure = match error {
+        let cause = match error {
             Server(error) => {
-                let failure = class_of(error.code)(format!(
+                let cause = class_of(error.code)(format!(
                     "{} (error {})",
                     error.message.trim(),
                     error.code
                 ));
                 let refuses_a_row =
-                    refuses_a_row(&error) && !matches!(failure, ServiceError::Outage(_));
+                    refuses_a_row(&error) && !matches!(cause, ServiceError::Outage(_));
                 return Self {
                     code: Some(error.code),
-                    failure,
+                    cause,
                     refuses_a_row,
                 };
             }
@@ -90,7 +90,7 @@ impl From<mysql_async::Error> for Error {
             ),
             other => ServiceError::Fatal(other.to_string()),
         };
-        failure.into()
+        cause.into()
     }
 }
 

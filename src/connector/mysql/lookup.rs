@@ -358,7 +358,7 @@ fn stored(column: &mysql_async::Column) -> Stored {
 
 impl From<error::Error> for Error {
     fn from(error: error::Error) -> Self {
-        match (error.code, error.failure) {
+        match (error.code, error.cause) {
             // Text that the column's character set lacks.
             (Some(1267 | 1270 | 1271 | 1300 | 1366 | 3854 | 3988), failure) => {
                 Self::Parameter(failure.to_string())

@@ -11,13 +11,13 @@ use crate::sink::{Chunk, EncodedRow, Refusal};
 use crate::value::RecordError;
 
 /// Fewer rows are not worth a connection and a commit of their own.
-const ROWS_PER_LANE: usize = 1024;
+const ROWS_PER_CONNECTION: usize = 1024;
 
 /// What one connection sends, in this order.
-pub type Share<'a> = Vec<(&'a Target, Vec<Pending<'a>>)>;
+pub type ConnectionRows<'a> = Vec<(&'a Target, Vec<PendingRow<'a>>)>;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Pending<'a> {
+pub struct PendingRow<'a> {
     pub chunk: usize,
     pub record: u32,
     pub deletes: bool,
@@ -25,7 +25,7 @@ pub struct Pending<'a> {
     pub body: &'a [u8],
 }
 
-impl<'a> Pending<'a> {
+impl<'a> PendingRow<'a> {
     pub fn all(chunks: &'a [Chunk]) -> Vec<Self> {
         let mut rows = Vec::with_capacity(chunks.iter().map(Chunk::len).sum());
         for (index, chunk) in chunks.iter().enumerate() {
@@ -74,7 +74,7 @@ impl<'a> Pending<'a> {
 }
 
 /// Leaves out each row that changes nothing in the end.
-pub fn drop_superseded(rows: &mut Vec<Pending<'_>>, on_duplicate: OnDuplicate) {
+pub fn drop_superseded(rows: &mut Vec<PendingRow<'_>>, on_duplicate: OnDuplicate) {
     if on_duplicate == OnDuplicate::Refuse {
         return;
     }
@@ -96,12 +96,12 @@ pub fn drop_superseded(rows: &mut Vec<Pending<'_>>, on_duplicate: OnDuplicate) {
 }
 
 /// The rows for each connection, none of them empty. All rows of one key are on one.
-pub fn into_lanes(
-    mut rows: Vec<Pending<'_>>,
+pub fn split_by_connection(
+    mut rows: Vec<PendingRow<'_>>,
     keys: Keys,
     on_duplicate: OnDuplicate,
-    most_lanes: usize,
-) -> Vec<Vec<Pending<'_>>> {
+    max_connections: usize,
+) -> Vec<Vec<PendingRow<'_>>> {
     let is_grouped = rows.iter().all(|row| row.key.partition.is_some());
     if !is_grouped {
         rows.iter_mut().for_each(|row| row.key.partition = None);
@@ -111,11 +111,11 @@ pub fn into_lanes(
         // What is left of a key is at most one delete and the rows after it, so all deletes can go first.
         drop_superseded(&mut rows, on_duplicate);
         rows.sort_by_key(|row| (row.key.partition, !row.deletes));
-        count = (rows.len() / ROWS_PER_LANE).clamp(1, most_lanes);
+        count = (rows.len() / ROWS_PER_CONNECTION).clamp(1, max_connections);
     } else {
         rows.sort_by_key(|row| row.key.partition);
     }
-    let mut lanes: Vec<_> = (0..count)
+    let mut parts: Vec<_> = (0..count)
         .map(|_| Vec::with_capacity(rows.len() / count * 9 / 8))
         .collect();
     let hasher = RandomState::default();
@@ -124,10 +124,10 @@ pub fn into_lanes(
             .key
             .partition
             .map_or_else(|| hasher.hash_one(row.key.values) as usize, usize::from);
-        lanes[number % count].push(row);
+        parts[number % count].push(row);
     }
-    lanes.retain(|lane| !lane.is_empty());
-    lanes
+    parts.retain(|part| !part.is_empty());
+    parts
 }
 
 #[cfg(test)]
@@ -139,7 +139,7 @@ mod tests {
     /// A table whose rows are one value, with an empty one for NULL.
     fn apply<'a>(
         table: &mut BTreeMap<&'a [u8], &'a [u8]>,
-        rows: &[Pending<'a>],
+        rows: &[PendingRow<'a>],
         on_duplicate: OnDuplicate,
     ) {
         for row in rows {
@@ -157,7 +157,7 @@ mod tests {
     }
 
     #[test]
-    fn lanes_in_any_order_leave_the_table_as_the_rows_in_turn_would() {
+    fn parts_in_any_order_leave_the_table_as_the_rows_in_turn_would() {
         let words: Vec<String> = (0..3000).map(|number| number.to_string()).collect();
         for seed in 0..30 {
             let mut random = fastrand::Rng::with_seed(seed);
@@ -175,7 +175,7 @@ mod tests {
                     words[random.usize(..words.len())].as_bytes()
                 };
                 let deletes = action != OnDuplicate::Ignore && random.u8(..4) == 0;
-                Pending {
+                PendingRow {
                     chunk: 0,
                     record,
                     deletes,
@@ -194,12 +194,12 @@ mod tests {
                 .collect();
             let mut table = expected.clone();
             apply(&mut expected, &rows, action);
-            let mut lanes = into_lanes(rows, Keys::Exact, action, 4);
-            assert!(lanes.len() > 1);
-            random.shuffle(&mut lanes);
-            lanes
+            let mut parts = split_by_connection(rows, Keys::Exact, action, 4);
+            assert!(parts.len() > 1);
+            random.shuffle(&mut parts);
+            parts
                 .iter()
-                .for_each(|lane| apply(&mut table, lane, action));
+                .for_each(|part| apply(&mut table, part, action));
             assert_eq!(table, expected, "seed {seed}");
         }
     }

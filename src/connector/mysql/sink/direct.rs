@@ -9,10 +9,10 @@ use futures_util::{StreamExt, stream};
 use hashbrown::HashSet;
 use mysql_async::prelude::Queryable;
 
-use super::arrange::{Pending, drop_superseded};
+use super::arrange::{PendingRow, drop_superseded};
 use super::options::{DirectLoad, OnDuplicate};
 use super::table::{Keys, Target};
-use super::transaction::Lane;
+use super::transaction::WriteConnection;
 use crate::connector::mysql::connection::{Connection, within};
 use crate::connector::mysql::error::Error;
 use crate::connector::mysql::quote;
@@ -31,7 +31,7 @@ const FORMAT: &str = concat!(
 pub struct Loader {
     settings: DirectLoad,
     /// One for the load and one for heartbeats. A load takes them out, so one that fails closes them.
-    idle: Option<(Lane, Connection)>,
+    idle: Option<(WriteConnection, Connection)>,
     /// Rows refused since the last load that went through.
     errors: usize,
     loads: Counter,
@@ -59,20 +59,20 @@ impl Loader {
         chunks: &[Chunk],
     ) -> Result<Option<Outcome>, ServiceError> {
         let settings = &self.settings;
-        let (mut lane, mut watch) = match self.idle.take() {
+        let (mut loading, mut heartbeat) = match self.idle.take() {
             Some(idle) => idle,
             None => (
-                Lane::open(&settings.server, settings.timeout).await?,
+                WriteConnection::open(&settings.server, settings.timeout).await?,
                 settings.server.connect().await?,
             ),
         };
-        let mut rows = Pending::all(chunks);
+        let mut rows = PendingRow::all(chunks);
         let is_keyed = target.keys != Keys::None;
         if is_keyed {
             drop_superseded(&mut rows, target.on_duplicate);
         }
-        lane.turn_to(target).await?;
-        let connection = &mut lane.connection;
+        loading.set_time_zone(target).await?;
+        let connection = &mut loading.connection;
         let refuses_duplicates = is_keyed && target.on_duplicate == OnDuplicate::Refuse;
         let outcome = if refuses_duplicates && has_duplicates(connection, target, &rows).await? {
             None
@@ -81,7 +81,7 @@ impl Loader {
         } else {
             let loaded = tokio::select! {
                 loaded = run(connection, target, settings, &rows) => loaded,
-                lost = heartbeats(&mut watch, settings.heartbeat_timeout) => return Err(lost),
+                lost = heartbeats(&mut heartbeat, settings.heartbeat_timeout) => return Err(lost),
             };
             match loaded {
                 Err(error) if error.refuses_a_row => None,
@@ -100,7 +100,7 @@ impl Loader {
                 }
             }
         };
-        self.idle = Some((lane, watch));
+        self.idle = Some((loading, heartbeat));
         Ok(outcome)
     }
 
@@ -125,7 +125,7 @@ impl Loader {
 async fn has_duplicates(
     connection: &mut Connection,
     target: &Target,
-    rows: &[Pending<'_>],
+    rows: &[PendingRow<'_>],
 ) -> Result<bool, Error> {
     let mut seen = HashSet::with_capacity(rows.len());
     if !rows.iter().all(|row| seen.insert(row.key.values)) {
@@ -165,7 +165,7 @@ async fn run(
     connection: &mut Connection,
     target: &Target,
     settings: &DirectLoad,
-    rows: &[Pending<'_>],
+    rows: &[PendingRow<'_>],
 ) -> Result<u64, Error> {
     let mut lines = Vec::with_capacity(rows.iter().map(|row| row.body.len() + 1).sum());
     for row in rows {

@@ -15,7 +15,7 @@ use futures_util::future::LocalBoxFuture;
 
 use self::mirror::MirrorSink;
 use self::options::{OnDuplicate, Settings};
-use self::table::{Dialect, Migration, RowEncoder, Schema, Target};
+use self::table::{Migration, RowEncoder, Schema, ServerInfo, Target};
 use self::writer::{TableWriter, Tables};
 use crate::connector::SinkConnector;
 use crate::error::ServiceError;
@@ -121,7 +121,7 @@ impl Sink for TableSink {
         );
         lines.extend(
             schema
-                .create_statement(&Dialect::oceanbase())
+                .create_statement(&ServerInfo::oceanbase())
                 .lines()
                 .map(String::from),
         );
@@ -131,14 +131,15 @@ impl Sink for TableSink {
     fn verify(&self) -> LocalBoxFuture<'_, Result<Vec<String>, ServiceError>> {
         Box::pin(async {
             let mut connection = self.settings.server.connect().await?;
-            let dialect = Dialect::of(&mut connection).await?;
+            let server_info = ServerInfo::of(&mut connection).await?;
             let migration =
-                Migration::plan(&mut connection, &dialect, &self.schema, &self.settings).await?;
+                Migration::plan(&mut connection, &server_info, &self.schema, &self.settings)
+                    .await?;
             let mut found = migration.notices.clone();
             if migration.statements.is_empty() {
                 let target = Target::new(
                     &mut connection,
-                    &dialect,
+                    &server_info,
                     &self.schema,
                     &migration.stored,
                     &self.settings,
@@ -156,7 +157,7 @@ impl Sink for TableSink {
                     .iter()
                     .map(|statement| format!("at start it will run: {statement}")),
             );
-            if let Some(check) = self.settings.memstore.filter(|_| dialect.is_oceanbase) {
+            if let Some(check) = self.settings.memstore.filter(|_| server_info.is_oceanbase) {
                 found.push(memstore::describe(&mut connection, check).await?);
             }
             Ok(found)
@@ -191,12 +192,13 @@ impl Sink for TableSink {
     fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>> {
         Box::pin(async {
             let mut connection = self.settings.server.connect().await?;
-            let dialect = Dialect::of(&mut connection).await?;
+            let server_info = ServerInfo::of(&mut connection).await?;
             let migration =
-                Migration::apply(&mut connection, &dialect, &self.schema, &self.settings).await?;
+                Migration::apply(&mut connection, &server_info, &self.schema, &self.settings)
+                    .await?;
             let target = Target::new(
                 &mut connection,
-                &dialect,
+                &server_info,
                 &self.schema,
                 &migration.stored,
                 &self.settings,
@@ -212,7 +214,7 @@ impl Sink for TableSink {
             Ok(Box::new(TableWriter::new(
                 &self.component,
                 self.settings.clone(),
-                &dialect,
+                &server_info,
                 Tables::One(Box::new(target)),
             )) as Box<dyn Writer>)
         })

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::arrange::Pending;
+use super::arrange::PendingRow;
 use super::table::Target;
 use crate::connector::mysql::connection::{Connection, Server};
 use crate::connector::mysql::error::{DUPLICATE_KEY, Error};
@@ -18,22 +18,22 @@ const STATEMENT_LIMIT: Duration = Duration::from_secs(10);
 const GRACE: Duration = Duration::from_secs(3);
 
 /// A connection that is set up for writing.
-pub struct Lane {
+pub struct WriteConnection {
     pub connection: Connection,
     limit: Duration,
     zone: String,
     statement: Vec<u8>,
 }
 
-/// What a lane has found so far. It is kept even if the lane then fails.
+/// What a connection has found so far. It is kept even if the connection then fails.
 #[derive(Default)]
-pub struct Refused {
+pub struct Refusals {
     pub rows: Vec<Refusal>,
     /// How many of them are only duplicates.
     pub duplicates: usize,
 }
 
-impl Lane {
+impl WriteConnection {
     /// The server ends any transaction after `limit`, so a frozen copy holds no locks and cannot commit late.
     pub async fn open(server: &Server, limit: Duration) -> Result<Self, ServiceError> {
         let mut connection = server.connect().await?;
@@ -85,7 +85,7 @@ impl Lane {
         Ok(())
     }
 
-    pub async fn turn_to(&mut self, target: &Target) -> Result<(), Error> {
+    pub async fn set_time_zone(&mut self, target: &Target) -> Result<(), Error> {
         if self.zone != target.encoder.zone {
             self.connection
                 .execute(format!(
@@ -102,28 +102,28 @@ impl Lane {
     pub async fn send(
         &mut self,
         target: &Target,
-        rows: &[Pending<'_>],
+        rows: &[PendingRow<'_>],
         deadline: Instant,
-        most_refusals: usize,
-        refused: &mut Refused,
+        max_refusals: usize,
+        refused: &mut Refusals,
     ) -> Result<(), Error> {
-        self.turn_to(target).await?;
+        self.set_time_zone(target).await?;
         let mut parts: Vec<_> = rows
-            .chunk_by(Pending::shares_statement_with)
+            .chunk_by(PendingRow::shares_statement_with)
             .rev()
             .collect();
         while let Some(part) = parts.pop() {
-            if refused.rows.len() >= most_refusals {
+            if refused.rows.len() >= max_refusals {
                 break;
             }
             check_deadline(deadline)?;
-            let shape = if part[0].deletes {
+            let template = if part[0].deletes {
                 &target.statements.delete
             } else {
                 &target.statements.write
             };
-            let (sent, rest) =
-                part.split_at(shape.fill(part.iter().map(Pending::values), &mut self.statement));
+            let (sent, rest) = part
+                .split_at(template.fill(part.iter().map(PendingRow::values), &mut self.statement));
             parts.extend(Some(rest).filter(|rest| !rest.is_empty()));
             match (self.connection.execute(&self.statement).await, sent) {
                 (Err(error), [row]) if error.refuses_a_row => {

@@ -6,7 +6,7 @@ use crate::connector::mysql::sink::table::{Rename, same_name};
 use crate::sink::Stamp;
 
 #[derive(Debug)]
-pub struct Declared(Vec<Declaration>);
+pub struct DeclaredChanges(Vec<Declaration>);
 
 #[derive(Debug)]
 struct Declaration {
@@ -18,7 +18,7 @@ struct Declaration {
     new: String,
 }
 
-impl Declared {
+impl DeclaredChanges {
     /// Reads `shop.orders.old:new, orders.dropped:, orders.:added, other:newer`.
     pub fn parse(text: &str) -> Result<Self, String> {
         let declaration = |(old, new): (&str, &str)| {

@@ -21,7 +21,7 @@ pub enum Kind {
     /// A later row has not.
     Absent,
     /// The table has existed.
-    Stored,
+    TableExists,
 }
 
 #[derive(Clone, Debug)]

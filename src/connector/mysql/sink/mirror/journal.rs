@@ -5,8 +5,8 @@ use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::{DUPLICATE_KEY, Error};
 use crate::connector::mysql::quote::{self, TableName};
 use crate::connector::mysql::sink::options::Settings;
-use crate::connector::mysql::sink::table::{Dialect, Migration, Schema};
-use crate::connector::mysql::sink::transaction::Lane;
+use crate::connector::mysql::sink::table::{Migration, Schema, ServerInfo};
+use crate::connector::mysql::sink::transaction::WriteConnection;
 use crate::error::ServiceError;
 use crate::plan::Column;
 use crate::value::Type;
@@ -21,7 +21,7 @@ const KINDS: [(Kind, &str); 7] = [
     (Kind::Repeat, "repeat"),
     (Kind::Seen, "seen"),
     (Kind::Absent, "absent"),
-    (Kind::Stored, "stored"),
+    (Kind::TableExists, "stored"),
 ];
 
 /// While it lives, no other copy or worker reads or changes this table's history.
@@ -31,24 +31,24 @@ pub struct Journal {
     /// The table's name, as a literal.
     table: String,
     /// Its open transaction holds step 0, which is never committed.
-    lock: Lane,
+    lock: WriteConnection,
 }
 
 impl Journal {
     pub async fn open(
         connection: &mut Connection,
-        dialect: &Dialect,
+        server_info: &ServerInfo,
         table: &TableName,
         settings: &Settings,
     ) -> Result<Self, ServiceError> {
         let (name, table) = (name_in(&table.database), quote::text(&table.table));
-        let mut lock = Lane::open(&settings.server, settings.transaction_limit).await?;
+        let mut lock = WriteConnection::open(&settings.server, settings.transaction_limit).await?;
         let take = format!("INSERT INTO {name} (table_name, step) VALUES ({table}, 0)");
         lock.begin().await?;
         match lock.connection.execute(&take).await {
             Err(error) if error.is_missing_table() => {
                 lock.end(false).await?;
-                Migration::apply(connection, dialect, &schema(&name), settings).await?;
+                Migration::apply(connection, server_info, &schema(&name), settings).await?;
                 lock.begin().await?;
                 lock.connection.execute(&take).await?;
             }

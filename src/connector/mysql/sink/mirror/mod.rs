@@ -3,20 +3,20 @@
 mod declared;
 mod history;
 mod journal;
-mod steward;
+mod migrator;
 mod targets;
 
 use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
 
-use self::declared::Declared;
+use self::declared::DeclaredChanges;
 use self::history::Gap;
-use self::steward::Steward;
-use self::targets::Shapes;
+use self::migrator::TableMigrator;
+use self::targets::BoundSchemas;
 pub use self::targets::Targets;
 use super::options::{DIRECT_LOAD, RENAMED_COLUMNS, SCHEMA_NAME, Settings, TABLE_NAME};
-use super::table::{Dialect, RowEncoder, Schema, Stored};
+use super::table::{RowEncoder, Schema, ServerInfo, StoredTable};
 use super::writer::{TableWriter, Tables};
 use crate::connector::mysql::quote::{self, TableName, unquote};
 use crate::error::ServiceError;
@@ -32,8 +32,8 @@ pub struct MirrorSink {
     /// From the options, for the tables that no route names.
     database: Option<String>,
     table: Option<String>,
-    declared: Declared,
-    shapes: Shapes,
+    declared: DeclaredChanges,
+    shapes: BoundSchemas,
 }
 
 impl MirrorSink {
@@ -44,7 +44,7 @@ impl MirrorSink {
                 "direct load cannot take a change stream's updates and deletes",
             ));
         }
-        let declared = Declared::parse(
+        let declared = DeclaredChanges::parse(
             &options
                 .maybe::<String>(&RENAMED_COLUMNS)?
                 .unwrap_or_default(),
@@ -58,7 +58,7 @@ impl MirrorSink {
             declared: declared.map_err(|cause| {
                 options.error(&RENAMED_COLUMNS, format!("`renamed-columns`: {cause}"))
             })?,
-            shapes: Shapes::default(),
+            shapes: BoundSchemas::default(),
         })
     }
 
@@ -85,14 +85,14 @@ impl MirrorSink {
     }
 
     async fn place(&self, shape: Schema, stamp: &Stamp) -> Result<Placement, ServiceError> {
-        let mut steward = Steward::open(&shape.name, &self.settings).await?;
-        if let Err(gap) = steward.admit(&shape, stamp, &self.declared).await? {
-            steward.close().await?;
+        let mut migrator = TableMigrator::open(&shape.name, &self.settings).await?;
+        if let Err(gap) = migrator.admit(&shape, stamp, &self.declared).await? {
+            migrator.close().await?;
             return Ok(Placement::Held(explain(&gap, &stamp.source, &shape.name)));
         }
-        let (target, schema, stored) = steward.target(&shape, stamp).await?;
-        let widenings = widenings(&schema, &stored, steward.dialect());
-        steward.close().await?;
+        let (target, schema, stored) = migrator.target(&shape, stamp).await?;
+        let widenings = widenings(&schema, &stored, migrator.server_info());
+        migrator.close().await?;
         let keyless = schema
             .key
             .is_empty()
@@ -127,7 +127,11 @@ fn explain(gap: &Gap, source: &str, table: &TableName) -> String {
 }
 
 /// For each column, the statement that gives it the source's type, if it may refuse the source's values.
-fn widenings(schema: &Schema, stored: &Stored, dialect: &Dialect) -> Vec<Option<String>> {
+fn widenings(
+    schema: &Schema,
+    stored: &StoredTable,
+    server_info: &ServerInfo,
+) -> Vec<Option<String>> {
     let widening = |(column, ty): (&crate::plan::Column, String)| {
         let stored = stored
             .column(&column.name)
@@ -144,7 +148,7 @@ fn widenings(schema: &Schema, stored: &Stored, dialect: &Dialect) -> Vec<Option<
     schema
         .columns
         .iter()
-        .zip(schema.column_types(dialect))
+        .zip(schema.column_types(server_info))
         .map(widening)
         .collect()
 }
@@ -198,12 +202,12 @@ impl Sink for MirrorSink {
 
     fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>> {
         Box::pin(async {
-            let dialect = Dialect::of(&mut self.settings.server.connect().await?).await?;
+            let server_info = ServerInfo::of(&mut self.settings.server.connect().await?).await?;
             let tables = Tables::Many(Targets::new(self.shapes.clone()));
             Ok(Box::new(TableWriter::new(
                 "sink",
                 self.settings.clone(),
-                &dialect,
+                &server_info,
                 tables,
             )) as Box<dyn Writer>)
         })
@@ -220,11 +224,11 @@ impl Follower for MirrorSink {
         Box::pin(async move {
             let schema = |name| {
                 Schema::new(name, shape, Vec::new())
-                    .map_err(|mistake| RecordError::new(mistake.message))
+                    .map_err(|error| RecordError::new(error.message))
             };
             match self.name_of(to).and_then(schema) {
                 Ok(shape) => self.place(shape, stamp).await,
-                Err(fault) => Ok(Placement::Refused(fault)),
+                Err(error) => Ok(Placement::Refused(error)),
             }
         })
     }
@@ -241,9 +245,9 @@ impl Follower for MirrorSink {
             let Ok(name) = self.name_of(to) else {
                 return Ok(());
             };
-            let mut steward = Steward::open(&name, &self.settings).await?;
-            steward.alter(changes, sql, stamp).await?;
-            steward.close().await
+            let mut migrator = TableMigrator::open(&name, &self.settings).await?;
+            migrator.alter(changes, sql, stamp).await?;
+            migrator.close().await
         })
     }
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use super::journal;
-use super::steward::Steward;
+use super::migrator::TableMigrator;
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::Error;
-use crate::connector::mysql::sink::arrange::{self, Pending, Share};
+use crate::connector::mysql::sink::arrange::{self, ConnectionRows, PendingRow};
 use crate::connector::mysql::sink::options::Settings;
 use crate::connector::mysql::sink::table::{Schema, Target};
 use crate::error::ServiceError;
@@ -15,9 +15,9 @@ use crate::sink::{Chunk, EncodedRow, Stamp};
 
 /// The shapes that workers have placed. An encoded row starts with the number of its own.
 #[derive(Clone, Default)]
-pub struct Shapes(Arc<Mutex<Vec<(Schema, Stamp)>>>);
+pub struct BoundSchemas(Arc<Mutex<Vec<(Schema, Stamp)>>>);
 
-impl Shapes {
+impl BoundSchemas {
     pub fn add(&self, shape: Schema, stamp: Stamp) -> [u8; 4] {
         let mut shapes = self.0.lock().unwrap();
         shapes.push((shape, stamp));
@@ -26,7 +26,7 @@ impl Shapes {
 }
 
 pub struct Targets {
-    shapes: Shapes,
+    shapes: BoundSchemas,
     /// Indexes into `targets`. The shards of a table share one, and so their rows share statements.
     by_shape: BTreeMap<u32, usize>,
     targets: Vec<(Schema, Target)>,
@@ -35,7 +35,7 @@ pub struct Targets {
 }
 
 impl Targets {
-    pub fn new(shapes: Shapes) -> Self {
+    pub fn new(shapes: BoundSchemas) -> Self {
         Self {
             shapes,
             by_shape: BTreeMap::new(),
@@ -61,9 +61,9 @@ impl Targets {
                     journal::version(connection, &shape.name.database).await?,
                 );
             }
-            let mut steward = Steward::open(&shape.name, settings).await?;
-            let (target, schema, _) = steward.target(&shape, &stamp).await?;
-            steward.close().await?;
+            let mut migrator = TableMigrator::open(&shape.name, settings).await?;
+            let (target, schema, _) = migrator.target(&shape, &stamp).await?;
+            migrator.close().await?;
             let known = self
                 .targets
                 .iter()
@@ -77,8 +77,12 @@ impl Targets {
     }
 
     /// The rows of one table keep their order from shape to shape.
-    pub fn shares<'a>(&'a self, chunks: &'a [Chunk], most_lanes: usize) -> Vec<Share<'a>> {
-        let mut runs: Vec<(usize, Vec<Pending<'_>>)> = Vec::new();
+    pub fn rows_by_connection<'a>(
+        &'a self,
+        chunks: &'a [Chunk],
+        max_connections: usize,
+    ) -> Vec<ConnectionRows<'a>> {
+        let mut runs: Vec<(usize, Vec<PendingRow<'_>>)> = Vec::new();
         let mut by_table = BTreeMap::<_, Vec<usize>>::new();
         for (index, chunk) in chunks.iter().enumerate() {
             for (number, row) in chunk.rows().map(split) {
@@ -89,29 +93,30 @@ impl Targets {
                     own.push(runs.len());
                     runs.push((target, Vec::new()));
                 }
-                runs[own[own.len() - 1]].1.push(Pending::of(index, row));
+                runs[own[own.len() - 1]].1.push(PendingRow::of(index, row));
             }
         }
-        let mut shares: Vec<Share<'_>> = (0..most_lanes).map(|_| Vec::new()).collect();
+        let mut by_connection: Vec<ConnectionRows<'_>> =
+            (0..max_connections).map(|_| Vec::new()).collect();
         for (table, own) in by_table.values().enumerate() {
             for run in own {
                 let (target, rows) = (
                     &self.targets[runs[*run].0].1,
                     std::mem::take(&mut runs[*run].1),
                 );
-                let parts = arrange::into_lanes(
+                let parts = arrange::split_by_connection(
                     rows,
                     target.keys,
                     target.on_duplicate,
-                    if own.len() == 1 { most_lanes } else { 1 },
+                    if own.len() == 1 { max_connections } else { 1 },
                 );
                 for (part, rows) in parts.into_iter().enumerate() {
-                    shares[(table + part) % most_lanes].push((target, rows));
+                    by_connection[(table + part) % max_connections].push((target, rows));
                 }
             }
         }
-        shares.retain(|share| !share.is_empty());
-        shares
+        by_connection.retain(|share| !share.is_empty());
+        by_connection
     }
 
     /// Asked after rows are sent and before they are committed. If true, no column had begun to change when they were sent.

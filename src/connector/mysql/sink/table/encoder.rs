@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::partitions::Partitions;
 use super::schema::MAX_FRACTION;
-use super::stored::{Kind, StoredColumn};
-use super::{Dialect, Schema};
+use super::stored::{ColumnType, StoredColumn};
+use super::{Schema, ServerInfo};
 use crate::connector::mysql::quote;
 use crate::connector::mysql::sink::options::Settings;
 use crate::error::ServiceError;
@@ -76,7 +76,7 @@ impl RowEncoder {
     pub fn new(
         schema: &Schema,
         columns: &[&StoredColumn],
-        dialect: &Dialect,
+        server_info: &ServerInfo,
         partitions: Option<Partitions>,
         max_row_bytes: usize,
         settings: &Settings,
@@ -84,24 +84,28 @@ impl RowEncoder {
         let pairs = || schema.columns.iter().map(|column| &column.ty).zip(columns);
         // The session stays in the server's zone, which its column defaults rely on. But where that zone
         // repeats an hour each autumn, only UTC can name every instant.
-        let offset = parse_offset(&dialect.zone).map(Zone::Fixed);
+        let offset = parse_offset(&server_info.zone).map(Zone::Fixed);
         let in_utc = offset.is_none()
             && pairs().any(|(ty, stored)| {
                 matches!(
                     (ty, stored.kind),
-                    (Type::TimestampLtz(_), Kind::Timestamp(_))
+                    (Type::TimestampLtz(_), ColumnType::Timestamp(_))
                 )
             });
         let convert =
             |from, to| Clock::Convert(format!("{},{}", quote::text(from), quote::text(to)));
         let field = |(index, (ty, stored)): (usize, (&Type, &&StoredColumn))| {
             let clock = match (ty, stored.kind, offset) {
-                (Type::TimestampLtz(_), Kind::Timestamp(_) | Kind::DateTime(_), Some(zone)) => {
-                    Clock::Shift(zone)
+                (
+                    Type::TimestampLtz(_),
+                    ColumnType::Timestamp(_) | ColumnType::DateTime(_),
+                    Some(zone),
+                ) => Clock::Shift(zone),
+                (Type::TimestampLtz(_), ColumnType::DateTime(_), None) => {
+                    convert(UTC, &server_info.zone)
                 }
-                (Type::TimestampLtz(_), Kind::DateTime(_), None) => convert(UTC, &dialect.zone),
-                (Type::Timestamp(_), Kind::Timestamp(_), _) if in_utc => {
-                    convert(&dialect.zone, UTC)
+                (Type::Timestamp(_), ColumnType::Timestamp(_), _) if in_utc => {
+                    convert(&server_info.zone, UTC)
                 }
                 _ => Clock::Same,
             };
@@ -121,14 +125,14 @@ impl RowEncoder {
             return Err(ServiceError::Misconfigured(format!(
                 "direct load cannot convert this table's timestamps to the server's time zone {}; \
                  give the URL its offset, as in sessionVariables=time_zone='%2B08:00'",
-                dialect.zone
+                server_info.zone
             )));
         }
         Ok(Self {
             zone: if in_utc {
                 UTC.into()
             } else {
-                dialect.zone.clone()
+                server_info.zone.clone()
             },
             fields,
             key: schema.key.clone(),
@@ -181,13 +185,13 @@ impl RowEncoder {
         }
         // Compared with a bare number, a text key would be read as one.
         let number = |out: &mut Vec<u8>, write: &dyn Fn(&mut Vec<u8>)| match kind {
-            Kind::Text(_) => quoted(out, write),
+            ColumnType::Text(_) => quoted(out, write),
             _ => write(out),
         };
         let digits = || match kind {
-            Kind::Time(digits) | Kind::DateTime(digits) | Kind::Timestamp(digits) => {
-                Fraction::Exactly(digits.min(MAX_FRACTION))
-            }
+            ColumnType::Time(digits)
+            | ColumnType::DateTime(digits)
+            | ColumnType::Timestamp(digits) => Fraction::Exactly(digits.min(MAX_FRACTION)),
             _ => Fraction::AtLeast(0),
         };
         match cell {
@@ -196,7 +200,7 @@ impl RowEncoder {
             Cell::Int(value) => number(out, &|out| write_integer(value, out)),
             Cell::Decimal(value) => number(out, &|out| value.write(out)),
             // Literals are doubles, and the shortest digits of a float can round to another one, or out of range.
-            Cell::Float(value) if kind == Kind::Float => {
+            Cell::Float(value) if kind == ColumnType::Float => {
                 field.write_float(f64::from(value), out)?
             }
             Cell::Float(value) => field.write_float(value, out)?,
@@ -281,13 +285,13 @@ impl Field {
             (Cell::Null, _) if self.is_key => {
                 return Err(RecordError::new("it is part of the key"));
             }
-            (Cell::Null, _) if !self.stored.nullable && !self.stored.counts_up => {
+            (Cell::Null, _) if !self.stored.nullable && !self.stored.is_auto_increment => {
                 return Err(RecordError::new("the table's column is NOT NULL"));
             }
-            (Cell::Int(value), Kind::Integer { min, max }) if value < min || value > max => {
+            (Cell::Int(value), ColumnType::Integer { min, max }) if value < min || value > max => {
                 "out of range"
             }
-            (Cell::Decimal(value), Kind::Decimal { precision, scale }) => {
+            (Cell::Decimal(value), ColumnType::Decimal { precision, scale }) => {
                 let digits =
                     usize::from(precision.saturating_sub(scale)) + usize::from(value.scale());
                 match POWERS.get(digits) {
@@ -295,12 +299,12 @@ impl Field {
                     _ => return Ok(()),
                 }
             }
-            (Cell::Text(span), Kind::Text(Some(most)))
+            (Cell::Text(span), ColumnType::Text(Some(most)))
                 if span.len() > most && arena.text(span).chars().count() > most =>
             {
                 "too long"
             }
-            (Cell::Text(span) | Cell::Bytes(span), Kind::Bytes(Some(most)))
+            (Cell::Text(span) | Cell::Bytes(span), ColumnType::Bytes(Some(most)))
                 if span.len() > most =>
             {
                 "too long"
@@ -309,7 +313,7 @@ impl Field {
         };
         Err(RecordError::new(format!(
             "it is {cause} for the table's {}",
-            self.stored.declared
+            self.stored.sql_type
         )))
     }
 
@@ -318,7 +322,7 @@ impl Field {
         value: F,
         out: &mut Vec<u8>,
     ) -> Result<(), RecordError> {
-        if matches!(self.stored.kind, Kind::Text(_)) {
+        if matches!(self.stored.kind, ColumnType::Text(_)) {
             quoted(out, |out| write_float(value, out));
             return Ok(());
         }

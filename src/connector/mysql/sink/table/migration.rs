@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use mysql_async::prelude::Queryable;
 
-use super::stored::{KeyPart, Stored, same_name};
-use super::{Dialect, Rename, Schema};
+use super::stored::{KeyPart, StoredTable, same_name};
+use super::{Rename, Schema, ServerInfo};
 use crate::connector::mysql::connection::{Connection, within};
 use crate::connector::mysql::error::Error;
 use crate::connector::mysql::quote;
@@ -22,20 +22,20 @@ pub const DDL_LIMIT: Duration = Duration::from_secs(600);
 pub struct Migration {
     /// What is still to be run.
     pub statements: Vec<String>,
-    pub stored: Stored,
+    pub stored: StoredTable,
     pub notices: Vec<String>,
 }
 
 impl Migration {
-    /// Changes nothing. A mismatch that no statement can mend is a failure.
+    /// Changes nothing. A mismatch that no statement can mend is a error.
     pub async fn plan(
         connection: &mut Connection,
-        dialect: &Dialect,
+        server_info: &ServerInfo,
         schema: &Schema,
         settings: &Settings,
     ) -> Result<Self, ServiceError> {
-        match Stored::read(connection, &schema.name).await {
-            Ok(stored) => Self::between(stored, schema, dialect, settings).map_err(|cause| {
+        match StoredTable::read(connection, &schema.name).await {
+            Ok(stored) => Self::between(stored, schema, server_info, settings).map_err(|cause| {
                 ServiceError::Misconfigured(format!(
                     "table {} does not fit the job: {cause}",
                     schema.name
@@ -53,7 +53,7 @@ impl Migration {
                     }
                     other => other.map(|()| Vec::new())?,
                 };
-                statements.push(schema.create_statement(dialect));
+                statements.push(schema.create_statement(server_info));
                 Ok(Self {
                     statements,
                     ..Self::default()
@@ -66,21 +66,21 @@ impl Migration {
     /// Runs one statement at a time and looks again, so that several copies can do the same at once.
     pub async fn apply(
         connection: &mut Connection,
-        dialect: &Dialect,
+        server_info: &ServerInfo,
         schema: &Schema,
         settings: &Settings,
     ) -> Result<Self, ServiceError> {
         let mut last: Option<(String, ServiceError)> = None;
         loop {
-            let migration = Self::plan(connection, dialect, schema, settings).await?;
+            let migration = Self::plan(connection, server_info, schema, settings).await?;
             let Some(statement) = migration.statements.first() else {
                 return Ok(migration);
             };
-            if let Some((_, failure)) = last.filter(|(last, _)| last == statement) {
-                return Err(failure);
+            if let Some((_, error)) = last.filter(|(last, _)| last == statement) {
+                return Err(error);
             }
             let shown = statement.replace("\n ", "").replace('\n', " ");
-            let explain = |failure| match failure {
+            let explain = |error| match error {
                 ServiceError::Outage(cause) => ServiceError::Outage(cause),
                 cause => ServiceError::Misconfigured(format!("{cause}, from: {shown}")),
             };
@@ -95,18 +95,18 @@ impl Migration {
                     ))
                 }
                 Err(error) if error.code.is_some_and(|code| OVERTAKEN.contains(&code)) => {
-                    explain(error.failure)
+                    explain(error.cause)
                 }
-                Err(error) => return Err(explain(error.failure)),
+                Err(error) => return Err(explain(error.cause)),
             };
             last = Some((statement.clone(), if_still_needed));
         }
     }
 
     fn between(
-        stored: Stored,
+        stored: StoredTable,
         schema: &Schema,
-        dialect: &Dialect,
+        server_info: &ServerInfo,
         settings: &Settings,
     ) -> Result<Self, String> {
         let mut migration = Self {
@@ -114,7 +114,7 @@ impl Migration {
             ..Self::default()
         };
         migration.rename_columns(schema)?;
-        migration.add_columns(schema, dialect)?;
+        migration.add_columns(schema, server_info)?;
         migration.check_other_columns(schema, settings)?;
         migration.check_keys(schema, settings)?;
         Ok(migration)
@@ -139,11 +139,13 @@ impl Migration {
         Ok(())
     }
 
-    fn add_columns(&mut self, schema: &Schema, dialect: &Dialect) -> Result<(), String> {
+    fn add_columns(&mut self, schema: &Schema, server_info: &ServerInfo) -> Result<(), String> {
         for (index, column) in schema.columns.iter().enumerate() {
             let (name, ty) = (&column.name, &column.ty);
             match self.stored.column(name) {
-                None => self.statements.push(schema.add_statement(index, dialect)),
+                None => self
+                    .statements
+                    .push(schema.add_statement(index, server_info)),
                 Some(stored) if stored.is_generated => {
                     return Err(format!(
                         "its column `{name}` is generated; leave it out of the sink"
@@ -153,10 +155,10 @@ impl Migration {
                     return Err(format!(
                         "its column `{name}` is {}, which would change values of {ty}; CAST them in the job and \
                          declare that type, or run: ALTER TABLE {} MODIFY {} {}{}",
-                        stored.declared,
+                        stored.sql_type,
                         schema.name,
                         quote::name(name),
-                        schema.column_types(dialect)[index],
+                        schema.column_types(server_info)[index],
                         if stored.nullable { "" } else { " NOT NULL" },
                     ));
                 }
@@ -174,7 +176,11 @@ impl Migration {
             .filter(|column| !writes(schema, &column.name))
         {
             let name = &column.name;
-            if !(column.nullable || column.has_default || column.counts_up || column.is_generated) {
+            if !(column.nullable
+                || column.has_default
+                || column.is_auto_increment
+                || column.is_generated)
+            {
                 return Err(format!(
                     "its column `{name}` is NOT NULL without a default, and the job does not write it; \
                      if it has a new name, set `renamed-columns`"
@@ -200,7 +206,7 @@ impl Migration {
                 && self
                     .stored
                     .column(&part.column)
-                    .is_some_and(|column| column.counts_up)
+                    .is_some_and(|column| column.is_auto_increment)
         };
         let mut clashing = self
             .stored

@@ -1,23 +1,23 @@
 //! One table: the job's schema, what the server has, the DDL between the two, and how its rows are written.
 
-mod dialect;
 mod encoder;
 mod migration;
 mod partitions;
 mod schema;
+mod server_info;
 mod statements;
 mod stored;
 
 use std::sync::Arc;
 
-pub use dialect::Dialect;
 pub use encoder::{Key, RowEncoder};
 pub use migration::{DDL_LIMIT, Migration};
 use partitions::Partitions;
 pub use schema::{Rename, Schema};
+pub use server_info::ServerInfo;
 pub use statements::Statements;
 use stored::StoredColumn;
-pub use stored::{Stored, same_name};
+pub use stored::{StoredTable, same_name};
 
 use super::options::{OnDuplicate, Settings};
 use crate::connector::mysql::connection::Connection;
@@ -49,9 +49,9 @@ impl Target {
     /// Also tests the privilege to write.
     pub async fn new(
         connection: &mut Connection,
-        dialect: &Dialect,
+        server_info: &ServerInfo,
         schema: &Schema,
-        stored: &Stored,
+        stored: &StoredTable,
         settings: &Settings,
     ) -> Result<Self, ServiceError> {
         let columns: Vec<&StoredColumn> = schema
@@ -73,9 +73,9 @@ impl Target {
                     "key column `{}` is {} with the collation {}, under which keys that differ in letter case, \
                      trailing spaces or emoji can be one row; a VARCHAR with {} keeps them apart",
                     column.name,
-                    column.declared,
+                    column.sql_type,
                     column.collation.as_deref().unwrap_or("binary"),
-                    dialect.key_collation.as_deref().unwrap_or("the binary character set"),
+                    server_info.key_collation.as_deref().unwrap_or("the binary character set"),
                 ));
                 Keys::Collated
             }
@@ -92,12 +92,12 @@ impl Target {
         } else {
             settings.on_duplicate()
         };
-        let statements = Statements::new(schema, on_duplicate, dialect.max_packet);
+        let statements = Statements::new(schema, on_duplicate, server_info.max_packet);
         connection.execute(&statements.write_nothing).await?;
         let encoder = RowEncoder::new(
             schema,
             &columns,
-            dialect,
+            server_info,
             partitions,
             statements.max_row_bytes(),
             settings,

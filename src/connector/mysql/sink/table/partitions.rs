@@ -7,7 +7,7 @@ use chrono::Datelike;
 use regex::Regex;
 
 use super::Schema;
-use super::stored::{Kind, StoredColumn, same_name};
+use super::stored::{ColumnType, StoredColumn, same_name};
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::quote;
 use crate::error::ServiceError;
@@ -174,9 +174,11 @@ impl Term {
         };
         let (ty, stored) = (&schema.columns[column].ty, stored[column]);
         let is_followed = match stored.kind {
-            Kind::Integer { .. } => ty.is_integer() && of_date.is_none(),
-            Kind::Text(_) => ty.is_text() && of_date.is_none(),
-            Kind::Date | Kind::DateTime(_) => matches!(ty, Type::Date | Type::Timestamp(_)),
+            ColumnType::Integer { .. } => ty.is_integer() && of_date.is_none(),
+            ColumnType::Text(_) => ty.is_text() && of_date.is_none(),
+            ColumnType::Date | ColumnType::DateTime(_) => {
+                matches!(ty, Type::Date | Type::Timestamp(_))
+            }
             _ => false,
         };
         is_followed.then(|| Self {

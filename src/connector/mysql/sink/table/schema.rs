@@ -1,6 +1,6 @@
 //! The table that the job wants, and its DDL.
 
-use super::Dialect;
+use super::ServerInfo;
 use super::stored::same_name;
 use crate::connector::mysql::quote::{self, TableName};
 use crate::plan::{Column, Table};
@@ -104,8 +104,8 @@ impl Schema {
         })
     }
 
-    pub fn create_statement(&self, dialect: &Dialect) -> String {
-        let mut lines: Vec<_> = (self.column_types(dialect).iter().enumerate())
+    pub fn create_statement(&self, server_info: &ServerInfo) -> String {
+        let mut lines: Vec<_> = (self.column_types(server_info).iter().enumerate())
             .map(|(index, ty)| {
                 self.definition(
                     index,
@@ -124,8 +124,8 @@ impl Schema {
     }
 
     /// The new column allows NULL, which is what the rows before it hold.
-    pub fn add_statement(&self, index: usize, dialect: &Dialect) -> String {
-        let mut ty = self.column_types(dialect).swap_remove(index);
+    pub fn add_statement(&self, index: usize, server_info: &ServerInfo) -> String {
+        let mut ty = self.column_types(server_info).swap_remove(index);
         if self.columns[index].ty.is_text() {
             ty += " CHARACTER SET utf8mb4";
         }
@@ -162,14 +162,14 @@ impl Schema {
         )
     }
 
-    pub fn column_types(&self, dialect: &Dialect) -> Vec<String> {
-        let key_lengths = self.key_lengths(dialect);
-        let mut room = dialect
+    pub fn column_types(&self, server_info: &ServerInfo) -> Vec<String> {
+        let key_lengths = self.key_lengths(server_info);
+        let mut room = server_info
             .max_row_bytes()
             .saturating_sub(key_lengths.iter().map(|(_, bytes)| bytes).sum());
         let column_type = |(index, column): (usize, &Column)| {
             if let Some((_, bytes)) = key_lengths.iter().find(|(key, _)| *key == index) {
-                return match dialect
+                return match server_info
                     .key_collation
                     .as_ref()
                     .filter(|_| column.ty.is_text())
@@ -180,7 +180,7 @@ impl Schema {
                 };
             }
             match declared_bytes(&column.ty) {
-                Some(bytes) if bytes > room.min(dialect.max_column_bytes()) => {
+                Some(bytes) if bytes > room.min(server_info.max_column_bytes()) => {
                     if column.ty.is_text() {
                         "LONGTEXT"
                     } else {
@@ -190,7 +190,7 @@ impl Schema {
                 }
                 bytes => {
                     room -= bytes.unwrap_or(0);
-                    plain_type(&column.ty, dialect)
+                    plain_type(&column.ty, server_info)
                 }
             }
         };
@@ -198,14 +198,14 @@ impl Schema {
     }
 
     /// The bytes for each key column of text or bytes. Those that declare too many share what the others leave.
-    fn key_lengths(&self, dialect: &Dialect) -> Vec<(usize, u64)> {
+    fn key_lengths(&self, server_info: &ServerInfo) -> Vec<(usize, u64)> {
         let mut lengths: Vec<_> = self
             .key
             .iter()
             .filter_map(|&index| Some((index, declared_bytes(&self.columns[index].ty)?)))
             .collect();
         lengths.sort_by_key(|(_, bytes)| *bytes);
-        let mut room = dialect
+        let mut room = server_info
             .max_key_bytes()
             .saturating_sub(64 * (self.key.len() - lengths.len()) as u64);
         let count = lengths.len();
@@ -232,14 +232,14 @@ fn declared_bytes(ty: &Type) -> Option<u64> {
     }
 }
 
-fn plain_type(ty: &Type, dialect: &Dialect) -> String {
+fn plain_type(ty: &Type, server_info: &ServerInfo) -> String {
     match *ty {
-        Type::Char(length) if length > dialect.max_char() => format!("VARCHAR({length})"),
+        Type::Char(length) if length > server_info.max_char() => format!("VARCHAR({length})"),
         // BINARY would pad a shorter value with zeros.
         Type::Binary(length) => format!("VARBINARY({length})"),
         Type::Time(digits) => format!("TIME({})", digits.min(MAX_FRACTION)),
         // MySQL's TIMESTAMP, unlike OceanBase's, holds only the years 1970 to 2038.
-        Type::Timestamp(digits) if !dialect.is_oceanbase => {
+        Type::Timestamp(digits) if !server_info.is_oceanbase => {
             format!("DATETIME({})", digits.min(MAX_FRACTION))
         }
         Type::Timestamp(digits) | Type::TimestampLtz(digits) => {
@@ -254,7 +254,7 @@ fn plain_type(ty: &Type, dialect: &Dialect) -> String {
 mod tests {
     use super::*;
 
-    fn types(types: &[Type], key: &[usize], dialect: &Dialect) -> Vec<String> {
+    fn types(types: &[Type], key: &[usize], server_info: &ServerInfo) -> Vec<String> {
         let columns = types
             .iter()
             .enumerate()
@@ -267,7 +267,7 @@ mod tests {
         };
         Schema::new(TableName::parse("d.t", None).unwrap(), &table, Vec::new())
             .unwrap()
-            .column_types(dialect)
+            .column_types(server_info)
     }
 
     #[test]
@@ -283,7 +283,7 @@ mod tests {
                     Type::STRING
                 ],
                 &[],
-                &Dialect::oceanbase()
+                &ServerInfo::oceanbase()
             ),
             [
                 "VARCHAR(262144)",
@@ -299,7 +299,7 @@ mod tests {
     fn unbounded_key_columns_share_what_the_others_leave() {
         let key = [Type::STRING, Type::Char(80), Type::Int, Type::BYTES];
         assert_eq!(
-            types(&key, &[0, 1, 2, 3], &Dialect::oceanbase()),
+            types(&key, &[0, 1, 2, 3], &ServerInfo::oceanbase()),
             [
                 "VARCHAR(2000) COLLATE utf8mb4_0900_bin",
                 "VARCHAR(80) COLLATE utf8mb4_0900_bin",
@@ -311,12 +311,12 @@ mod tests {
 
     #[test]
     fn without_an_exact_collation_a_text_key_is_stored_as_bytes() {
-        let dialect = Dialect {
+        let server_info = ServerInfo {
             key_collation: None,
-            ..Dialect::oceanbase()
+            ..ServerInfo::oceanbase()
         };
         assert_eq!(
-            types(&[Type::Varchar(10)], &[0], &dialect),
+            types(&[Type::Varchar(10)], &[0], &server_info),
             ["VARBINARY(40)"]
         );
     }

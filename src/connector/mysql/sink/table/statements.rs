@@ -5,15 +5,15 @@ use crate::connector::mysql::quote;
 use crate::connector::mysql::sink::options::OnDuplicate;
 
 /// The server plans an upsert anew for each count of rows, so counts are powers of two, up to this.
-const MOST_ROWS: usize = 256;
+const MAX_ROWS: usize = 256;
 /// Only a single row makes a statement larger than this.
 const USUAL_BYTES: usize = 1 << 20;
 
 pub struct Statements {
-    pub write: Shape,
-    pub delete: Shape,
+    pub write: Template,
+    pub delete: Template,
     /// Finds a stored row with any of the keys.
-    pub find: Shape,
+    pub find: Template,
     /// Needs the privileges that `write` needs, and changes nothing.
     pub write_nothing: String,
     /// With commas.
@@ -21,7 +21,7 @@ pub struct Statements {
 }
 
 /// A statement with a list of bracketed rows or keys in its middle.
-pub struct Shape {
+pub struct Template {
     head: String,
     tail: String,
     max_packet: usize,
@@ -62,15 +62,15 @@ impl Statements {
         };
         let (table, key, columns) = (&schema.name, schema.key_names(), names.join(","));
         let nulls = vec!["NULL"; names.len()].join(",");
-        let shape = |head: String, tail: &str| Shape {
+        let template = |head: String, tail: &str| Template {
             head,
             tail: tail.into(),
             max_packet,
         };
         Self {
-            write: shape(format!("INSERT INTO {table} ({columns}) VALUES "), &update),
-            delete: shape(format!("DELETE FROM {table} WHERE ({key}) IN ("), ")"),
-            find: shape(
+            write: template(format!("INSERT INTO {table} ({columns}) VALUES "), &update),
+            delete: template(format!("DELETE FROM {table} WHERE ({key}) IN ("), ")"),
+            find: template(
                 format!("SELECT 1 FROM {table} WHERE ({key}) IN ("),
                 ") LIMIT 1",
             ),
@@ -86,7 +86,7 @@ impl Statements {
     }
 }
 
-impl Shape {
+impl Template {
     /// For the list, allowing for the packet's own header.
     fn room(&self) -> usize {
         self.max_packet
@@ -100,7 +100,7 @@ impl Shape {
         statement: &mut Vec<u8>,
     ) -> usize {
         let (room, mut bytes) = (self.room().min(USUAL_BYTES), 0);
-        let fitting = items.clone().take(MOST_ROWS).take_while(|item| {
+        let fitting = items.clone().take(MAX_ROWS).take_while(|item| {
             bytes += item.len() + 3;
             bytes <= room
         });
@@ -124,20 +124,23 @@ mod tests {
 
     #[test]
     fn a_statement_takes_a_power_of_two_of_rows_and_stays_under_the_packet_limit() {
-        let shape = |max_packet| Shape {
+        let template = |max_packet| Template {
             head: "IN ".into(),
             tail: ";".into(),
             max_packet,
         };
         let (rows, mut statement) = ([&b"1,'a'"[..]; 1000], Vec::new());
         assert_eq!(
-            shape(1 << 20).fill(rows.iter().copied(), &mut statement),
+            template(1 << 20).fill(rows.iter().copied(), &mut statement),
             256
         );
-        assert_eq!(shape(1024).fill(rows.iter().copied(), &mut statement), 64);
+        assert_eq!(
+            template(1024).fill(rows.iter().copied(), &mut statement),
+            64
+        );
         assert!(statement.len() < 1024);
         assert_eq!(
-            shape(1024).fill(rows[..3].iter().copied(), &mut statement),
+            template(1024).fill(rows[..3].iter().copied(), &mut statement),
             2
         );
         assert_eq!(statement, b"IN (1,'a'),(1,'a');");

@@ -11,7 +11,7 @@ use crate::connector::mysql::quote::TableName;
 use crate::value::Type;
 
 #[derive(Clone, Debug, Default)]
-pub struct Stored {
+pub struct StoredTable {
     pub columns: Vec<StoredColumn>,
     /// The primary key and the unique indexes, by name.
     pub unique: BTreeMap<String, Vec<KeyPart>>,
@@ -21,12 +21,12 @@ pub struct Stored {
 pub struct StoredColumn {
     pub name: String,
     /// The type in the server's words.
-    pub declared: String,
-    pub kind: Kind,
+    pub sql_type: String,
+    pub kind: ColumnType,
     pub collation: Option<String>,
     pub nullable: bool,
     pub has_default: bool,
-    pub counts_up: bool,
+    pub is_auto_increment: bool,
     pub is_generated: bool,
 }
 
@@ -39,7 +39,7 @@ pub struct KeyPart {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum ColumnType {
     Integer {
         min: i64,
         max: i64,
@@ -66,7 +66,7 @@ pub fn same_name(a: &str, b: &str) -> bool {
     a.to_lowercase() == b.to_lowercase()
 }
 
-impl Stored {
+impl StoredTable {
     pub async fn read(connection: &mut Connection, name: &TableName) -> Result<Self, Error> {
         let text = |row: &Row, field: &str| {
             row.get_opt::<Option<String>, _>(field)
@@ -81,12 +81,12 @@ impl Stored {
             let word = |field| text(&row, field).unwrap_or_default().to_lowercase();
             stored.columns.push(StoredColumn {
                 name: text(&row, "Field").unwrap_or_default(),
-                kind: Kind::parse(&word("Type")),
-                declared: word("Type"),
+                kind: ColumnType::parse(&word("Type")),
+                sql_type: word("Type"),
                 collation: text(&row, "Collation"),
                 nullable: word("Null") == "yes",
                 has_default: text(&row, "Default").is_some(),
-                counts_up: word("Extra").contains("auto_increment"),
+                is_auto_increment: word("Extra").contains("auto_increment"),
                 is_generated: word("Extra").contains(" generated"),
             });
         }
@@ -132,7 +132,7 @@ impl Stored {
 impl StoredColumn {
     /// Whether two values are equal to the server only if their bytes are.
     pub fn compares_exactly(&self) -> bool {
-        let is_padded = self.declared.starts_with("char") || self.declared.starts_with("binary");
+        let is_padded = self.sql_type.starts_with("char") || self.sql_type.starts_with("binary");
         let is_exact = |collation: &str| {
             matches!(
                 collation,
@@ -140,16 +140,16 @@ impl StoredColumn {
             )
         };
         !is_padded
-            && (!matches!(self.kind, Kind::Text(_))
+            && (!matches!(self.kind, ColumnType::Text(_))
                 || self.collation.as_deref().is_some_and(is_exact))
     }
 }
 
-impl Kind {
+impl ColumnType {
     /// From a type such as `decimal(10,2) unsigned`.
-    fn parse(declared: &str) -> Self {
-        let name = declared.split(['(', ' ']).next().unwrap_or_default();
-        let inside = declared.split(['(', ')']).nth(1).unwrap_or_default();
+    fn parse(sql_type: &str) -> Self {
+        let name = sql_type.split(['(', ' ']).next().unwrap_or_default();
+        let inside = sql_type.split(['(', ')']).nth(1).unwrap_or_default();
         let mut sizes = inside
             .split(',')
             .map(|size| size.trim().parse::<usize>().ok());
@@ -157,7 +157,7 @@ impl Kind {
         let small = |size: Option<usize>| size.unwrap_or(0) as u8;
         let integer = |bits: u32| {
             let max = i64::MAX >> (64 - bits);
-            match declared.contains("unsigned") {
+            match sql_type.contains("unsigned") {
                 true => Self::Integer {
                     min: 0,
                     max: max.saturating_mul(2).saturating_add(1),
@@ -251,19 +251,19 @@ mod tests {
     #[test]
     fn integer_ranges_follow_width_and_sign() {
         assert_eq!(
-            Kind::parse("tinyint(3) unsigned"),
-            Kind::Integer { min: 0, max: 255 }
+            ColumnType::parse("tinyint(3) unsigned"),
+            ColumnType::Integer { min: 0, max: 255 }
         );
         assert_eq!(
-            Kind::parse("mediumint"),
-            Kind::Integer {
+            ColumnType::parse("mediumint"),
+            ColumnType::Integer {
                 min: -8_388_608,
                 max: 8_388_607
             }
         );
         assert_eq!(
-            Kind::parse("bigint(20) unsigned"),
-            Kind::Integer {
+            ColumnType::parse("bigint(20) unsigned"),
+            ColumnType::Integer {
                 min: 0,
                 max: i64::MAX
             }
@@ -276,9 +276,9 @@ mod tests {
             precision: 10,
             scale: 2,
         };
-        assert!(Kind::parse("decimal(5,2)").keeps(&money));
-        assert!(Kind::parse("datetime(6)").keeps(&Type::Timestamp(9)));
-        for (declared, ty) in [
+        assert!(ColumnType::parse("decimal(5,2)").keeps(&money));
+        assert!(ColumnType::parse("datetime(6)").keeps(&Type::Timestamp(9)));
+        for (sql_type, ty) in [
             ("decimal(20,1)", money.clone()),
             ("bigint", money),
             ("datetime", Type::Timestamp(3)),
@@ -288,7 +288,10 @@ mod tests {
             ("double", Type::BigInt),
             ("int", Type::STRING),
         ] {
-            assert!(!Kind::parse(declared).keeps(&ty), "{declared} for {ty}");
+            assert!(
+                !ColumnType::parse(sql_type).keeps(&ty),
+                "{sql_type} for {ty}"
+            );
         }
     }
 }

@@ -3,7 +3,7 @@ use crate::error::ServiceError;
 
 /// What differs from one server to the next.
 #[derive(Clone, Debug)]
-pub struct Dialect {
+pub struct ServerInfo {
     pub is_oceanbase: bool,
     /// One that tells all keys apart, trailing spaces included. OceanBase before 4.2.5 and MySQL 5 have none.
     pub key_collation: Option<String>,
@@ -12,7 +12,7 @@ pub struct Dialect {
     pub max_packet: usize,
 }
 
-impl Dialect {
+impl ServerInfo {
     /// A current OceanBase, for showing DDL without a connection.
     pub fn oceanbase() -> Self {
         let key_collation = Some("utf8mb4_0900_bin".into());

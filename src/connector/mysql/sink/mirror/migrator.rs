@@ -2,37 +2,37 @@
 
 use sha1::{Digest, Sha1};
 
-use super::declared::Declared;
+use super::declared::DeclaredChanges;
 use super::history::{Entry, Gap, History, Kind, contains};
 use super::journal::Journal;
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::quote::{self, TableName};
 use crate::connector::mysql::sink::options::Settings;
 use crate::connector::mysql::sink::table::{
-    DDL_LIMIT, Dialect, Migration, Schema, Stored, Target, same_name,
+    DDL_LIMIT, Migration, Schema, ServerInfo, StoredTable, Target, same_name,
 };
 use crate::error::ServiceError;
 use crate::plan::{Column, ColumnChange};
 use crate::sink::Stamp;
 use crate::telemetry;
 
-pub struct Steward<'a> {
+pub struct TableMigrator<'a> {
     name: &'a TableName,
     settings: &'a Settings,
     connection: Connection,
-    dialect: Dialect,
+    server_info: ServerInfo,
     journal: Journal,
     /// The table's columns. Empty while it does not exist.
     stored: Vec<String>,
 }
 
-impl<'a> Steward<'a> {
+impl<'a> TableMigrator<'a> {
     /// Waits for its turn, and finishes what a copy that was killed has left undone.
     pub async fn open(name: &'a TableName, settings: &'a Settings) -> Result<Self, ServiceError> {
         let mut connection = settings.server.connect().await?;
-        let dialect = Dialect::of(&mut connection).await?;
-        let mut journal = Journal::open(&mut connection, &dialect, name, settings).await?;
-        let stored = match Stored::read(&mut connection, name).await {
+        let server_info = ServerInfo::of(&mut connection).await?;
+        let mut journal = Journal::open(&mut connection, &server_info, name, settings).await?;
+        let stored = match StoredTable::read(&mut connection, name).await {
             Err(error) if error.is_missing_table() => Vec::new(),
             stored => stored?
                 .columns
@@ -45,23 +45,23 @@ impl<'a> Steward<'a> {
                 .history
                 .0
                 .iter()
-                .any(|entry| entry.kind == Kind::Stored)
+                .any(|entry| entry.kind == Kind::TableExists)
         {
             tracing::warn!(
                 "{name} has been dropped, so what was known of its columns is forgotten"
             );
             journal.clear(&mut connection).await?;
         }
-        let mut steward = Self {
+        let mut migrator = Self {
             name,
             settings,
             connection,
-            dialect,
+            server_info,
             journal,
             stored,
         };
-        steward.finish_rename().await?;
-        Ok(steward)
+        migrator.finish_rename().await?;
+        Ok(migrator)
     }
 
     pub async fn close(self) -> Result<(), ServiceError> {
@@ -77,7 +77,7 @@ impl<'a> Steward<'a> {
         &mut self,
         shape: &Schema,
         stamp: &Stamp,
-        declared: &Declared,
+        declared: &DeclaredChanges,
     ) -> Result<Result<(), Gap>, ServiceError> {
         loop {
             let names = self.current_names(shape, stamp);
@@ -134,7 +134,7 @@ impl<'a> Steward<'a> {
         &mut self,
         shape: &Schema,
         stamp: &Stamp,
-    ) -> Result<(Target, Schema, Stored), ServiceError> {
+    ) -> Result<(Target, Schema, StoredTable), ServiceError> {
         let mut schema = shape.clone();
         for (column, name) in schema
             .columns
@@ -150,33 +150,33 @@ impl<'a> Steward<'a> {
         let added = added.count();
         let Self {
             connection,
-            dialect,
+            server_info,
             settings,
             journal,
             ..
         } = self;
         let Migration { stored, .. } =
-            Migration::apply(connection, dialect, &schema, settings).await?;
+            Migration::apply(connection, server_info, &schema, settings).await?;
         count("add", added);
         if journal
             .history
             .0
             .iter()
-            .all(|entry| entry.kind != Kind::Stored)
+            .all(|entry| entry.kind != Kind::TableExists)
         {
             journal
-                .record(connection, vec![Entry::new(Kind::Stored, "", stamp)])
+                .record(connection, vec![Entry::new(Kind::TableExists, "", stamp)])
                 .await?;
         }
         Ok((
-            Target::new(connection, dialect, &schema, &stored, settings).await?,
+            Target::new(connection, server_info, &schema, &stored, settings).await?,
             schema,
             stored,
         ))
     }
 
-    pub fn dialect(&self) -> &Dialect {
-        &self.dialect
+    pub fn server_info(&self) -> &ServerInfo {
+        &self.server_info
     }
 
     pub async fn alter(
@@ -236,7 +236,7 @@ impl<'a> Steward<'a> {
                         renames: Vec::new(),
                     };
                     self.apply(entry).await?;
-                    self.run(schema.add_statement(0, &self.dialect), "add")
+                    self.run(schema.add_statement(0, &self.server_info), "add")
                         .await?;
                     self.stored.push(name.clone());
                     continue;
@@ -326,7 +326,7 @@ impl<'a> Steward<'a> {
         self.connection
             .execute(&statement)
             .await
-            .map_err(|error| error.failure.within(&statement))?;
+            .map_err(|error| error.cause.within(&statement))?;
         self.connection.timeout = usual;
         tracing::info!("ran {statement}");
         count(change, 1);
