@@ -236,7 +236,8 @@ impl Parameters {
         if mode == TlsMode::Disabled {
             return Ok(None);
         }
-        let (authority, identity) = (self.authority(), self.file("clientCertificateKeyStoreUrl"));
+        let authority = self.authority();
+        let identity = self.file("clientCertificateKeyStoreUrl");
         let has_ending = |path: &Option<PathBuf>, endings: &[&str]| {
             let ending = path.as_ref().and_then(|path| path.extension());
             ending.is_some_and(|ending| {

@@ -131,7 +131,8 @@ async fn has_duplicates(
     if !rows.iter().all(|row| seen.insert(row.key.values)) {
         return Ok(true);
     }
-    let (mut rest, mut statement) = (rows, Vec::new());
+    let mut rest = rows;
+    let mut statement = Vec::new();
     while !rest.is_empty() {
         rest = &rest[target
             .statements
@@ -219,7 +220,8 @@ pub async fn probe(
         ))
     };
     let is_it = |schema: &str, table: &str| {
-        let (database, name) = (quote::text(&name.database), quote::text(&name.table));
+        let database = quote::text(&name.database);
+        let name = quote::text(&name.table);
         format!("LOWER({schema}) = LOWER({database}) AND LOWER({table}) = LOWER({name})")
     };
     let obstacles = format!(
@@ -234,7 +236,8 @@ pub async fn probe(
     if target.has_generated_columns {
         return Err(refuse("it has a generated column"));
     }
-    let (hint, columns) = (hint(target, settings), &target.statements.columns);
+    let hint = hint(target, settings);
+    let columns = &target.statements.columns;
     let explain = format!(
         "EXPLAIN EXTENDED INSERT /*+ {hint} enable_parallel_dml parallel(2) */ INTO {name} ({columns}) SELECT {columns} FROM {name}"
     );

@@ -46,7 +46,7 @@ impl Memstore {
             }
             Ok(_) => self.passed = Some(Instant::now()),
             Err(why) => {
-                tracing::warn!("{}: {why}", self.component);
+                tracing::warn!(component = %self.component, "{why}");
                 self.is_unreadable = true;
             }
         }

@@ -208,7 +208,7 @@ impl Sink for TableSink {
                 direct::probe(&mut settings.server.connect().await?, &target, settings).await?;
             }
             for notice in migration.notices.iter().chain(&target.notices) {
-                tracing::warn!("{}: {notice}", self.component);
+                tracing::warn!(table = %self.schema.name, "{notice}");
             }
             self.encoder.get_or_init(|| Arc::clone(&target.encoder));
             Ok(Box::new(TableWriter::new(

@@ -124,19 +124,18 @@ impl History {
 
     /// What the columns of a row from `time` are called now.
     pub fn current_names(&self, shape: &[String], time: i64) -> Vec<String> {
-        let (mut names, mut dropped) = (shape.to_vec(), vec![false; shape.len()]);
+        let mut names = shape.to_vec();
+        let mut dropped = vec![false; shape.len()];
         for entry in self.0.iter().filter(|entry| entry.is_ddl()) {
             let find = |name: &str| {
                 (0..names.len()).find(|at| !dropped[*at] && same_name(&names[*at], name))
             };
-            let (target, brings) = (
-                find(&entry.column),
-                if entry.kind == Kind::Rename {
-                    &entry.new_name
-                } else {
-                    &entry.column
-                },
-            );
+            let target = find(&entry.column);
+            let brings = if entry.kind == Kind::Rename {
+                &entry.new_name
+            } else {
+                &entry.column
+            };
             let had = shape.iter().position(|name| same_name(name, brings));
             // A row that has what the statement brought is from after it, and from after all before it.
             let is_later = match entry.kind {

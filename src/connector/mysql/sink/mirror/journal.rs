@@ -41,7 +41,8 @@ impl Journal {
         table: &TableName,
         settings: &Settings,
     ) -> Result<Self, ServiceError> {
-        let (name, table) = (name_in(&table.database), quote::text(&table.table));
+        let name = name_in(&table.database);
+        let table = quote::text(&table.table);
         let mut lock = WriteConnection::open(&settings.server, settings.transaction_limit).await?;
         let take = format!("INSERT INTO {name} (table_name, step) VALUES ({table}, 0)");
         lock.begin().await?;

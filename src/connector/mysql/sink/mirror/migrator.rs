@@ -48,7 +48,7 @@ impl<'a> TableMigrator<'a> {
                 .any(|entry| entry.kind == Kind::TableExists)
         {
             tracing::warn!(
-                "{name} has been dropped, so what was known of its columns is forgotten"
+                table = %name, "the table has been dropped, so what was known of its columns is forgotten"
             );
             journal.clear(&mut connection).await?;
         }
@@ -87,9 +87,8 @@ impl<'a> TableMigrator<'a> {
                         entries.iter().filter(|entry| entry.kind == Kind::Absent)
                     {
                         tracing::warn!(
-                            "{} has no column `{column}`, which stays in {} as it is",
-                            stamp.source,
-                            self.name
+                            table = %self.name, source = %stamp.source,
+                            "the source has no column `{column}`, which stays in the table as it is"
                         );
                     }
                     return self
@@ -215,9 +214,8 @@ impl<'a> TableMigrator<'a> {
             } else if let ColumnChange::Add { name, ty, fills } = change {
                 if *fills {
                     tracing::warn!(
-                        "{} has given its rows a default for the new column `{name}`; in {} they have NULL until they change",
-                        stamp.source,
-                        self.name
+                        table = %self.name, source = %stamp.source,
+                        "the source has given its rows a default for the new column `{name}`; here they have NULL until they change"
                     );
                 }
                 // Otherwise the first row that has the column adds it.
@@ -269,7 +267,8 @@ impl<'a> TableMigrator<'a> {
         ) = (entry, self.name);
         let renamed = format!("{source} has renamed `{old}` to `{new}`");
         if contains(&self.stored, old) && contains(&self.stored, new) {
-            let (old_name, new_name) = (quote::name(old), quote::name(new));
+            let old_name = quote::name(old);
+            let new_name = quote::name(new);
             return match self.history().came_together(old, new) {
                 true => Ok(()),
                 false => Err(ServiceError::Misconfigured(format!(
@@ -328,7 +327,7 @@ impl<'a> TableMigrator<'a> {
             .await
             .map_err(|error| error.cause.within(&statement))?;
         self.connection.timeout = usual;
-        tracing::info!("ran {statement}");
+        tracing::info!(table = %self.name, "ran {statement}");
         count(change, 1);
         Ok(())
     }

@@ -101,7 +101,7 @@ impl MirrorSink {
             .notices
             .iter()
             .chain(&keyless)
-            .for_each(|notice| tracing::warn!("{}: {notice}", shape.name));
+            .for_each(|notice| tracing::warn!(table = %shape.name, "{notice}"));
         let number = self.shapes.add(shape, stamp.clone());
         Ok(Placement::Ready(Box::new(Numbered {
             number,
@@ -136,10 +136,8 @@ fn widenings(
         let stored = stored
             .column(&column.name)
             .filter(|stored| stored.kind.is_narrower_than(&column.ty))?;
-        let (name, null) = (
-            quote::name(&column.name),
-            if stored.nullable { "" } else { " NOT NULL" },
-        );
+        let name = quote::name(&column.name);
+        let null = if stored.nullable { "" } else { " NOT NULL" };
         Some(format!(
             "ALTER TABLE {} MODIFY {name} {ty}{null}",
             schema.name
@@ -155,7 +153,8 @@ fn widenings(
 
 impl Sink for MirrorSink {
     fn describe(&self) -> Vec<String> {
-        let (database, table) = (self.database.as_deref(), self.table.as_deref());
+        let database = self.database.as_deref();
+        let table = self.table.as_deref();
         let unrouted = format!(
             "{}.{}",
             database.unwrap_or("<its database>"),

@@ -100,10 +100,8 @@ impl Targets {
             (0..max_connections).map(|_| Vec::new()).collect();
         for (table, own) in by_table.values().enumerate() {
             for run in own {
-                let (target, rows) = (
-                    &self.targets[runs[*run].0].1,
-                    std::mem::take(&mut runs[*run].1),
-                );
+                let target = &self.targets[runs[*run].0].1;
+                let rows = std::mem::take(&mut runs[*run].1);
                 let parts = arrange::split_by_connection(
                     rows,
                     target.keys,

@@ -85,11 +85,11 @@ impl Migration {
                 cause => ServiceError::Misconfigured(format!("{cause}, from: {shown}")),
             };
             // Said first, since the process may end for another reason while the server goes on.
-            tracing::info!("creating or altering {}", schema.name);
+            tracing::info!(table = %schema.name, "creating or altering the table");
             let done = within(DDL_LIMIT, connection.raw.query_drop(statement));
             let if_still_needed = match done.await {
                 Ok(()) => {
-                    tracing::info!("ran {shown}");
+                    tracing::info!(table = %schema.name, "ran {shown}");
                     ServiceError::Outage(format!(
                         "the server does not yet show the effect of: {shown}"
                     ))
@@ -141,7 +141,8 @@ impl Migration {
 
     fn add_columns(&mut self, schema: &Schema, server_info: &ServerInfo) -> Result<(), String> {
         for (index, column) in schema.columns.iter().enumerate() {
-            let (name, ty) = (&column.name, &column.ty);
+            let name = &column.name;
+            let ty = &column.ty;
             match self.stored.column(name) {
                 None => self
                     .statements

@@ -89,7 +89,8 @@ impl Partitions {
         static VALUE: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"'(?:[^']|'')*'|[^,()\s]+").expect("the pattern is fixed")
         });
-        let (mut bounds, mut default) = (Bounds::new(), None);
+        let mut bounds = Bounds::new();
+        let mut default = None;
         for (partition, description) in (0..).zip(descriptions) {
             let texts: Vec<_> = VALUE
                 .find_iter(description)
@@ -172,7 +173,8 @@ impl Term {
             "to_days" => Some(|day| i64::from(day) + EPOCH_DAYS),
             _ => return None,
         };
-        let (ty, stored) = (&schema.columns[column].ty, stored[column]);
+        let ty = &schema.columns[column].ty;
+        let stored = stored[column];
         let is_followed = match stored.kind {
             ColumnType::Integer { .. } => ty.is_integer() && of_date.is_none(),
             ColumnType::Text(_) => ty.is_text() && of_date.is_none(),

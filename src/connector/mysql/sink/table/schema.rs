@@ -90,11 +90,9 @@ impl Schema {
                 ConfigError::new(format!("column `{name}` {cause}")).at(column.span.clone())
             );
         }
-        let (columns, key, comment) = (
-            table.columns.clone(),
-            table.primary_key.clone(),
-            table.comment.clone(),
-        );
+        let columns = table.columns.clone();
+        let key = table.primary_key.clone();
+        let comment = table.comment.clone();
         Ok(Self {
             name,
             columns,
@@ -117,7 +115,9 @@ impl Schema {
         if !self.key.is_empty() {
             lines.push(format!("PRIMARY KEY ({})", self.key_names()));
         }
-        let (name, lines, comment) = (&self.name, lines.join(",\n  "), comment(&self.comment));
+        let name = &self.name;
+        let lines = lines.join(",\n  ");
+        let comment = comment(&self.comment);
         format!(
             "CREATE TABLE IF NOT EXISTS {name} (\n  {lines}\n) DEFAULT CHARSET = utf8mb4{comment}"
         )

@@ -60,7 +60,9 @@ impl Statements {
             true => String::new(),
             false => format!(" ON DUPLICATE KEY UPDATE {}", assignments.join(",")),
         };
-        let (table, key, columns) = (&schema.name, schema.key_names(), names.join(","));
+        let table = &schema.name;
+        let key = schema.key_names();
+        let columns = names.join(",");
         let nulls = vec!["NULL"; names.len()].join(",");
         let template = |head: String, tail: &str| Template {
             head,
@@ -99,7 +101,8 @@ impl Template {
         items: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
         statement: &mut Vec<u8>,
     ) -> usize {
-        let (room, mut bytes) = (self.room().min(USUAL_BYTES), 0);
+        let room = self.room().min(USUAL_BYTES);
+        let mut bytes = 0;
         let fitting = items.clone().take(MAX_ROWS).take_while(|item| {
             bytes += item.len() + 3;
             bytes <= room
@@ -129,7 +132,8 @@ mod tests {
             tail: ";".into(),
             max_packet,
         };
-        let (rows, mut statement) = ([&b"1,'a'"[..]; 1000], Vec::new());
+        let rows = [&b"1,'a'"[..]; 1000];
+        let mut statement = Vec::new();
         assert_eq!(
             template(1 << 20).fill(rows.iter().copied(), &mut statement),
             256

@@ -153,7 +153,8 @@ impl ColumnType {
         let mut sizes = inside
             .split(',')
             .map(|size| size.trim().parse::<usize>().ok());
-        let (length, scale) = (sizes.next().flatten(), sizes.next().flatten());
+        let length = sizes.next().flatten();
+        let scale = sizes.next().flatten();
         let small = |size: Option<usize>| size.unwrap_or(0) as u8;
         let integer = |bits: u32| {
             let max = i64::MAX >> (64 - bits);
