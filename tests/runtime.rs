@@ -7,7 +7,7 @@ use enrichd::error::ServiceError;
 use enrichd::expr::Expr;
 use enrichd::format::{RecordDecoder, SOURCE_OPTIONS};
 use enrichd::lookup::{
-    self, Comparison, Findings, Found, Lookup, Mode, Policy, Session, Trouble, Visit,
+    self, Comparison, Lookup, LookupError, Mode, Policy, Session, TableInfo, TableRow, Visit,
 };
 use enrichd::plan::{self, Branch, Column, Join, Plan, Step, Table};
 use enrichd::runtime::{self, Halt, Pipeline};
@@ -94,28 +94,28 @@ impl Source for Script {
 
 /// Key `n` has the rows `10n` and `10n + 1`. The query for key 1 answers only after the one for key 3.
 #[derive(Clone)]
-struct Tags(Findings, Events);
+struct Tags(TableInfo, Events);
 
 impl lookup::Table for Tags {
     fn describe(&self, _: Mode) -> Vec<String> {
         Vec::new()
     }
 
-    fn connect(&self) -> Result<Box<dyn Session>, Trouble> {
+    fn connect(&self) -> Result<Box<dyn Session>, LookupError> {
         Ok(Box::new(self.clone()))
     }
 }
 
 impl Session for Tags {
-    fn findings(&self) -> &Findings {
+    fn info(&self) -> &TableInfo {
         &self.0
     }
 
-    fn scan(&mut self, _: &mut Visit) -> Result<(), Trouble> {
+    fn scan(&mut self, _: &mut Visit) -> Result<(), LookupError> {
         unreachable!("nothing is cached")
     }
 
-    fn fetch(&mut self, keys: &Rows, arena: &Arena, visit: &mut Visit) -> Result<(), Trouble> {
+    fn fetch(&mut self, keys: &Rows, arena: &Arena, visit: &mut Visit) -> Result<(), LookupError> {
         for key in keys.iter().map(|row| row.cells) {
             let &[Cell::Int(id)] = key else {
                 unreachable!()
@@ -125,7 +125,7 @@ impl Session for Tags {
                 self.1.wait_for("answered 3");
             }
             for tag in [id * 10, id * 10 + 1] {
-                visit(Found {
+                visit(TableRow {
                     key,
                     cells: Ok(&[Cell::Int(tag)]),
                     arena,
@@ -136,7 +136,7 @@ impl Session for Tags {
         Ok(())
     }
 
-    fn try_fetch(&mut self) -> Result<(), Trouble> {
+    fn try_fetch(&mut self) -> Result<(), LookupError> {
         Ok(())
     }
 }
@@ -286,9 +286,9 @@ fn run(joined_refuses: &'static str) -> (Halt, Events) {
         vec![insert("3"), delete, insert("4.5"), insert("6")],
     ];
     let tags = Tags(
-        Findings {
+        TableInfo {
             comparisons: vec![Comparison::Exact],
-            ..Findings::default()
+            ..TableInfo::default()
         },
         events.clone(),
     );

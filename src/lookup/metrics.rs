@@ -7,14 +7,14 @@ pub struct Metrics {
     pub misses: Counter,
     pub unmatched: Counter,
     pub query_seconds: Histogram,
-    pub rows: Share,
-    pub bytes: Share,
+    pub rows: GaugePart,
+    pub bytes: GaugePart,
     table: String,
 }
 
 /// The metrics that only an ALL cache has.
 pub struct LoadMetrics {
-    pub loading_rows: Share,
+    pub loading_rows: GaugePart,
     pub loaded_at: Gauge,
     pub failures: Counter,
 }
@@ -35,12 +35,12 @@ impl Metrics {
                 "Time of a query for keys, or of a whole load",
                 labels,
             ),
-            rows: Share::of(gauge(
+            rows: GaugePart::of(gauge(
                 "lookup_cache_rows",
                 "Rows in an ALL cache, or keys in an LRU one",
                 labels,
             )),
-            bytes: Share::of(gauge(
+            bytes: GaugePart::of(gauge(
                 "lookup_cache_bytes",
                 "Memory that the cache holds",
                 labels,
@@ -52,7 +52,7 @@ impl Metrics {
     pub fn for_loads(&self) -> LoadMetrics {
         let labels = &[("table", self.table.as_str())];
         LoadMetrics {
-            loading_rows: Share::of(gauge(
+            loading_rows: GaugePart::of(gauge(
                 "lookup_loading_rows",
                 "Rows read so far by a load in progress",
                 labels,
@@ -72,12 +72,12 @@ impl Metrics {
 }
 
 /// One cache's part of a gauge. A table that is joined on two keys has two caches, which add up.
-pub struct Share {
+pub struct GaugePart {
     gauge: Gauge,
     value: AtomicUsize,
 }
 
-impl Share {
+impl GaugePart {
     fn of(gauge: Gauge) -> Self {
         Self {
             gauge,

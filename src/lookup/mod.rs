@@ -1,9 +1,10 @@
 //! Lookup joins. A connector offers `scan` and `fetch`; caches, batching and retries are written once, here.
 
+mod full_cache;
 mod join;
 mod key;
+mod key_cache;
 mod metrics;
-mod on_demand;
 mod packed;
 pub mod policy;
 mod pool;
@@ -11,19 +12,18 @@ mod snapshot;
 mod table;
 #[cfg(test)]
 mod tests;
-mod whole;
 
 use std::sync::Arc;
 
 pub use key::{Comparison, exact_number, unpadded};
 pub use policy::{Mode, Policy};
-pub use table::{Findings, Found, Session, Table, Trouble, Visit};
+pub use table::{LookupError, Session, Table, TableInfo, TableRow, Visit};
 
+use self::full_cache::FullCache;
 use self::key::Keys;
+use self::key_cache::KeyCache;
 use self::metrics::Metrics;
-use self::on_demand::OnDemand;
 use self::pool::Pool;
-use self::whole::Whole;
 use crate::error::{Retry, ServiceError};
 use crate::plan;
 use crate::value::{BatchContext, Rows};
@@ -58,8 +58,8 @@ impl Lookup {
 
     /// For `check --connect`: tests the service, table and columns once, and returns what it found.
     pub async fn verify(&self) -> Result<Vec<String>, ServiceError> {
-        let findings = self.inspect(&self.pool(), true).await?;
-        Ok([findings.facts, findings.warnings].concat())
+        let info = self.inspect(&self.pool(), true).await?;
+        Ok([info.facts, info.warnings].concat())
     }
 
     /// Connects, waiting out an outage, and loads an ALL cache.
@@ -71,7 +71,7 @@ impl Lookup {
             self.policy.max_retries,
             self.policy.outage_timeout,
         );
-        let Findings {
+        let TableInfo {
             comparisons,
             warnings,
             ..
@@ -82,7 +82,7 @@ impl Lookup {
             .iter()
             .for_each(|warning| tracing::warn!("{component}: {warning}"));
         let comparisons: Arc<[Comparison]> = comparisons.into();
-        let origin = Origin {
+        let backend = LookupBackend {
             component,
             pool,
             retry,
@@ -91,8 +91,8 @@ impl Lookup {
             metrics: metrics.clone(),
         };
         let store = match self.policy.mode {
-            Mode::All => Store::Whole(Whole::open(origin).await?),
-            Mode::Lru | Mode::None => Store::OnDemand(OnDemand::open(origin)),
+            Mode::All => Store::FullCache(FullCache::open(backend).await?),
+            Mode::Lru | Mode::None => Store::KeyCache(KeyCache::open(backend)),
         };
         Ok(Arc::new(Cache {
             store,
@@ -106,15 +106,15 @@ impl Lookup {
         Pool::new(self.table.clone(), &self.policy)
     }
 
-    async fn inspect(&self, pool: &Pool, try_fetch: bool) -> Result<Findings, ServiceError> {
+    async fn inspect(&self, pool: &Pool, try_fetch: bool) -> Result<TableInfo, ServiceError> {
         let inspection = pool.run(move |session, _| {
             if try_fetch {
                 session.try_fetch()?;
             }
-            Ok(session.findings().clone())
+            Ok(session.info().clone())
         });
-        let findings = inspection.await?;
-        let opaque = findings
+        let info = inspection.await?;
+        let opaque = info
             .comparisons
             .iter()
             .find_map(|comparison| match comparison {
@@ -125,13 +125,13 @@ impl Lookup {
             Some(reason) => Err(ServiceError::Misconfigured(format!(
                 "the ALL cache cannot match keys as the database does: {reason}. Set lookup.cache-type to LRU"
             ))),
-            None => Ok(findings),
+            None => Ok(info),
         }
     }
 }
 
 /// Where a store gets its rows.
-struct Origin {
+struct LookupBackend {
     component: String,
     pool: Pool,
     retry: Retry,
@@ -141,8 +141,8 @@ struct Origin {
 }
 
 enum Store {
-    Whole(Whole),
-    OnDemand(Arc<OnDemand>),
+    FullCache(FullCache),
+    KeyCache(Arc<KeyCache>),
 }
 
 /// An open lookup, shared by all workers.
@@ -156,7 +156,7 @@ pub struct Cache {
 impl Cache {
     /// Joins a batch's rows, in their order. Runs on a worker's single-threaded runtime, a few batches at a time.
     ///
-    /// A retraction skips the lookup and is kept, filled with NULLs, even by an inner join. A fault makes its record bad.
+    /// A retraction skips the lookup and is kept, filled with NULLs, even by an inner join. An error in a row makes its record bad.
     pub async fn join(
         &self,
         join: &plan::Join,
@@ -172,12 +172,12 @@ impl Cache {
         loop {
             let snapshot;
             let matches = match &self.store {
-                Store::Whole(whole) => {
-                    snapshot = whole.current().await?;
+                Store::FullCache(cache) => {
+                    snapshot = cache.current().await?;
                     self.metrics.hits.inc_by(keys.present() as u64);
                     snapshot.find_all(&keys)
                 }
-                Store::OnDemand(store) => {
+                Store::KeyCache(store) => {
                     store
                         .complete(
                             &mut answers,
@@ -216,8 +216,8 @@ impl Cache {
     /// Reloads an ALL cache in the background now, or empties an LRU one.
     pub fn refresh(&self) {
         match &self.store {
-            Store::Whole(whole) => whole.reload_now(),
-            Store::OnDemand(store) => store.forget_all(),
+            Store::FullCache(cache) => cache.reload_now(),
+            Store::KeyCache(store) => store.clear(),
         }
     }
 }

@@ -31,7 +31,7 @@ const TIMESTAMP: u8 = 12;
 /// A count, followed by the cells.
 const LIST: u8 = 13;
 /// In place of a row's text: why the row cannot be read.
-const FAULT: u8 = 14;
+const UNREADABLE: u8 = 14;
 
 /// Appends a row that links to no other.
 pub fn pack(cells: Result<&[Cell], RecordError>, arena: &Arena, out: &mut Vec<u8>) {
@@ -46,7 +46,7 @@ pub fn pack(cells: Result<&[Cell], RecordError>, arena: &Arena, out: &mut Vec<u8
             });
             cells.iter().for_each(|cell| put_cell(*cell, arena, out));
         }
-        Err(error) => put_run(FAULT, error.to_string().as_bytes(), out),
+        Err(error) => put_run(UNREADABLE, error.to_string().as_bytes(), out),
     }
 }
 
@@ -75,7 +75,7 @@ pub fn unpack(matches: &[u8], cells: &mut [Cell], arena: &mut Arena) -> Result<(
     };
     let (kind, length) = reader.number();
     let text = simdutf8::basic::from_utf8(reader.take(length)).unwrap_or_default();
-    if kind == FAULT {
+    if kind == UNREADABLE {
         return Err(RecordError::new(text));
     }
     if let Cell::Text(span) = arena.add_text(text) {

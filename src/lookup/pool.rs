@@ -7,16 +7,16 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{Semaphore, oneshot};
 
-use super::{Comparison, Policy, Session, Table, Trouble};
+use super::{Comparison, LookupError, Policy, Session, Table};
 use crate::error::ServiceError;
 
 type Slot = Option<Box<dyn Session>>;
 /// A thread that runs jobs on its session. It closes the session and ends when this is dropped.
-type Line = mpsc::Sender<Box<dyn FnOnce(&mut Slot) + Send>>;
+type SessionThread = mpsc::Sender<Box<dyn FnOnce(&mut Slot) + Send>>;
 
 pub struct Pool {
     table: Arc<dyn Table>,
-    idle: Mutex<Vec<Line>>,
+    idle: Mutex<Vec<SessionThread>>,
     permits: Semaphore,
     timeout: Duration,
     in_service: AtomicBool,
@@ -32,9 +32,9 @@ type Login = Arc<tokio::sync::Mutex<Option<ServiceError>>>;
 static LOGINS: Mutex<BTreeMap<String, Login>> = Mutex::new(BTreeMap::new());
 
 /// How a long job tells the watchdog that it is getting on.
-pub struct Pulse(Arc<Mutex<Instant>>);
+pub struct Heartbeat(Arc<Mutex<Instant>>);
 
-impl Pulse {
+impl Heartbeat {
     /// Fails once nobody waits for the job any more.
     pub fn beat(&self) -> Result<(), ServiceError> {
         *self.0.lock().unwrap() = Instant::now();
@@ -74,34 +74,34 @@ impl Pool {
     /// One attempt.
     pub async fn run<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut dyn Session, &Pulse) -> Result<T, Trouble> + Send + 'static,
+        work: impl FnOnce(&mut dyn Session, &Heartbeat) -> Result<T, LookupError> + Send + 'static,
     ) -> Result<T, ServiceError> {
         let _permit = self.permits.acquire().await;
-        let line = self.line().await?;
-        let job = |slot: &mut Slot, pulse: &Pulse| {
-            work(slot.as_deref_mut().expect("a line is connected"), pulse)
+        let thread = self.thread().await?;
+        let job = |slot: &mut Slot, heartbeat: &Heartbeat| {
+            work(slot.as_deref_mut().expect("a line is connected"), heartbeat)
         };
-        let value = self.watch(&line, job).await?;
-        self.idle.lock().unwrap().push(line);
+        let value = self.watch(&thread, job).await?;
+        self.idle.lock().unwrap().push(thread);
         Ok(value)
     }
 
-    async fn line(&self) -> Result<Line, ServiceError> {
+    async fn thread(&self) -> Result<SessionThread, ServiceError> {
         let idle = || self.idle.lock().unwrap().pop();
-        if let Some(line) = idle() {
-            return Ok(line);
+        if let Some(thread) = idle() {
+            return Ok(thread);
         }
         let mut refusal = self.login.lock().await;
         if let Some(settled) = refusal.clone().map(Err).or_else(|| idle().map(Ok)) {
             return settled;
         }
-        let (line, table) = (start_thread()?, self.table.clone());
-        let connect = move |slot: &mut Slot, _: &Pulse| match table.connect() {
-            Err(Trouble::Failed(refused @ ServiceError::Misconfigured(_))) => Ok(Err(refused)),
-            session => Ok(Ok(slot.insert(session?).findings().comparisons.clone())),
+        let (thread, table) = (start_thread()?, self.table.clone());
+        let connect = move |slot: &mut Slot, _: &Heartbeat| match table.connect() {
+            Err(LookupError::Service(refused @ ServiceError::Misconfigured(_))) => Ok(Err(refused)),
+            session => Ok(Ok(slot.insert(session?).info().comparisons.clone())),
         };
-        match self.watch(&line, connect).await? {
-            Ok(found) if *self.comparisons.get_or_init(|| found.clone()) == found => Ok(line),
+        match self.watch(&thread, connect).await? {
+            Ok(found) if *self.comparisons.get_or_init(|| found.clone()) == found => Ok(thread),
             Ok(_) => Err(ServiceError::Fatal(
                 "a key column has changed its type or collation; start the job again".into(),
             )),
@@ -112,26 +112,30 @@ impl Pool {
     /// A thread that stays silent is left behind, since a driver's call cannot be interrupted.
     async fn watch<T: Send + 'static>(
         &self,
-        line: &Line,
-        job: impl FnOnce(&mut Slot, &Pulse) -> Result<T, Trouble> + Send + 'static,
+        thread: &SessionThread,
+        job: impl FnOnce(&mut Slot, &Heartbeat) -> Result<T, LookupError> + Send + 'static,
     ) -> Result<T, ServiceError> {
         let last_beat = Arc::new(Mutex::new(Instant::now()));
-        let (pulse, (reply, mut answer)) = (Pulse(last_beat.clone()), oneshot::channel());
-        let _ = line.send(Box::new(move |slot| drop(reply.send(job(slot, &pulse)))));
-        let patience = || {
+        let (heartbeat, (reply, mut answer)) = (Heartbeat(last_beat.clone()), oneshot::channel());
+        let _ = thread.send(Box::new(move |slot| {
+            drop(reply.send(job(slot, &heartbeat)))
+        }));
+        let time_left = || {
             self.timeout
                 .saturating_sub(last_beat.lock().unwrap().elapsed())
         };
         let error = loop {
-            break match tokio::time::timeout(patience(), &mut answer).await {
+            break match tokio::time::timeout(time_left(), &mut answer).await {
                 Ok(Ok(Ok(value))) => return Ok(value),
-                Ok(Ok(Err(Trouble::Refused(cause)))) if self.in_service.load(Ordering::Relaxed) => {
+                Ok(Ok(Err(LookupError::Unreadable(cause))))
+                    if self.in_service.load(Ordering::Relaxed) =>
+                {
                     ServiceError::Outage(cause)
                 }
-                Ok(Ok(Err(Trouble::Refused(cause)))) => ServiceError::Misconfigured(cause),
-                Ok(Ok(Err(Trouble::Failed(error)))) => error,
+                Ok(Ok(Err(LookupError::Unreadable(cause)))) => ServiceError::Misconfigured(cause),
+                Ok(Ok(Err(LookupError::Service(error)))) => error,
                 Ok(Err(_)) => ServiceError::Fatal("the connection's thread has ended".into()),
-                Err(_) if !patience().is_zero() => continue,
+                Err(_) if !time_left().is_zero() => continue,
                 Err(_) => ServiceError::Outage(format!(
                     "no answer within lookup.timeout ({:?})",
                     self.timeout
@@ -144,8 +148,8 @@ impl Pool {
     }
 }
 
-fn start_thread() -> Result<Line, ServiceError> {
-    let (line, jobs): (Line, _) = mpsc::channel();
+fn start_thread() -> Result<SessionThread, ServiceError> {
+    let (thread, jobs): (SessionThread, _) = mpsc::channel();
     let serve = move || {
         let mut session = None;
         jobs.iter().for_each(|job| job(&mut session));
@@ -156,6 +160,6 @@ fn start_thread() -> Result<Line, ServiceError> {
         .stack_size(8 << 20)
         .spawn(serve);
     started
-        .map(|_| line)
+        .map(|_| thread)
         .map_err(|error| ServiceError::Outage(format!("cannot start a thread: {error}")))
 }

@@ -6,7 +6,7 @@ use std::hint::black_box;
 use foldhash::quality::RandomState;
 
 use super::key::{self, Comparison, Keys};
-use super::{Found, packed};
+use super::{TableRow, packed};
 
 /// A slot is zero, or the top of a key's hash above one more than the place of its first row.
 const PLACE: u64 = (1 << 40) - 1;
@@ -29,7 +29,7 @@ pub struct Builder {
 
 impl Builder {
     /// Leaves out a row that no key can match.
-    pub fn add(&mut self, found: Found, comparisons: &[Comparison]) {
+    pub fn add(&mut self, found: TableRow, comparisons: &[Comparison]) {
         self.key.clear();
         if key::encode(found.key, comparisons, found.arena, &mut self.key) {
             self.places.push(self.bytes.len());

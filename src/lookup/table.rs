@@ -13,36 +13,36 @@ pub trait Table: Send + Sync {
         None
     }
 
-    fn connect(&self) -> Result<Box<dyn Session>, Trouble>;
+    fn connect(&self) -> Result<Box<dyn Session>, LookupError>;
 }
 
-/// One connection. It is dropped after any trouble.
+/// One connection. It is dropped after any error.
 pub trait Session {
-    fn findings(&self) -> &Findings;
+    fn info(&self) -> &TableInfo;
 
     /// Visits every row.
-    fn scan(&mut self, visit: &mut Visit) -> Result<(), Trouble>;
+    fn scan(&mut self, visit: &mut Visit) -> Result<(), LookupError>;
 
     /// Visits, once each, the rows that have one of `keys`. Rows with other keys do no harm.
-    fn fetch(&mut self, keys: &Rows, arena: &Arena, visit: &mut Visit) -> Result<(), Trouble>;
+    fn fetch(&mut self, keys: &Rows, arena: &Arena, visit: &mut Visit) -> Result<(), LookupError>;
 
     /// Fetches some key and drops the answer, so that what cannot work fails at start.
-    fn try_fetch(&mut self) -> Result<(), Trouble>;
+    fn try_fetch(&mut self) -> Result<(), LookupError>;
 }
 
 /// What connecting has shown about the table.
 #[derive(Clone, Debug, Default)]
-pub struct Findings {
+pub struct TableInfo {
     /// One per key column.
     pub comparisons: Vec<Comparison>,
     pub facts: Vec<String>,
     pub warnings: Vec<String>,
 }
 
-pub type Visit<'a> = dyn FnMut(Found) -> Result<(), ServiceError> + 'a;
+pub type Visit<'a> = dyn FnMut(TableRow) -> Result<(), ServiceError> + 'a;
 
 /// A row of the table, in the declared types.
-pub struct Found<'a> {
+pub struct TableRow<'a> {
     /// A part that no value of its declared type equals is NULL.
     pub key: &'a [Cell],
     /// The columns in use, or why they cannot be read.
@@ -51,15 +51,15 @@ pub struct Found<'a> {
 }
 
 #[derive(Debug)]
-pub enum Trouble {
+pub enum LookupError {
     /// The table cannot be read, as when it, a column or a privilege is missing.
-    /// That is a mistake at start, and an outage later on.
-    Refused(String),
-    Failed(ServiceError),
+    /// That is a configuration error at start, and an outage later on.
+    Unreadable(String),
+    Service(ServiceError),
 }
 
-impl From<ServiceError> for Trouble {
+impl From<ServiceError> for LookupError {
     fn from(error: ServiceError) -> Self {
-        Self::Failed(error)
+        Self::Service(error)
     }
 }

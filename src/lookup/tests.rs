@@ -27,7 +27,7 @@ struct State {
     outages: usize,
 }
 
-struct FakeSession(Fake, Findings);
+struct FakeSession(Fake, TableInfo);
 
 impl Fake {
     fn with(rows: &[(&str, i64)]) -> Self {
@@ -67,28 +67,28 @@ impl Table for Fake {
         Vec::new()
     }
 
-    fn connect(&self) -> Result<Box<dyn Session>, Trouble> {
+    fn connect(&self) -> Result<Box<dyn Session>, LookupError> {
         self.state().logins += 1;
         if self.state().refuses_logins {
             return Err(ServiceError::Misconfigured("wrong password".into()).into());
         }
-        let findings = Findings {
+        let info = TableInfo {
             comparisons: vec![Comparison::Unpadded, Comparison::Exact],
-            ..Findings::default()
+            ..TableInfo::default()
         };
-        Ok(Box::new(FakeSession(self.clone(), findings)))
+        Ok(Box::new(FakeSession(self.clone(), info)))
     }
 }
 
 impl Session for FakeSession {
-    fn findings(&self) -> &Findings {
+    fn info(&self) -> &TableInfo {
         &self.1
     }
 
-    fn scan(&mut self, visit: &mut Visit) -> Result<(), Trouble> {
+    fn scan(&mut self, visit: &mut Visit) -> Result<(), LookupError> {
         let (mut state, mut arena) = (self.0.state(), Arena::default());
         for (key, value) in &state.rows {
-            visit(Found {
+            visit(TableRow {
                 key: &cells(key, &mut arena),
                 cells: Ok(&[Cell::Int(*value)]),
                 arena: &arena,
@@ -101,12 +101,12 @@ impl Session for FakeSession {
         Err(ServiceError::Outage("cut after some rows".into()).into())
     }
 
-    fn fetch(&mut self, keys: &Rows, _: &Arena, visit: &mut Visit) -> Result<(), Trouble> {
+    fn fetch(&mut self, keys: &Rows, _: &Arena, visit: &mut Visit) -> Result<(), LookupError> {
         self.0.state().fetches.push(keys.len());
         self.scan(visit)
     }
 
-    fn try_fetch(&mut self) -> Result<(), Trouble> {
+    fn try_fetch(&mut self) -> Result<(), LookupError> {
         Ok(())
     }
 }
@@ -365,7 +365,7 @@ async fn a_retraction_is_kept_by_an_inner_join_without_a_query() {
 }
 
 #[tokio::test]
-async fn a_join_that_fans_out_stops_at_the_workspaces_limit() {
+async fn a_join_that_fans_out_stops_at_the_batchs_limit() {
     let (fake, (rows, mut work)) = (
         Fake::with(&[("a", 1); 50_000]),
         batch(&[key("a")], RowKind::Insert),

@@ -27,7 +27,7 @@ impl ConfigError {
         }
     }
 
-    /// Points at `span`, unless the mistake already points somewhere more exact.
+    /// Points at `span`, unless the error already points somewhere more exact.
     pub fn at(self, span: Span) -> Self {
         Self {
             span: self.span.or(Some(span)),

@@ -101,20 +101,20 @@ impl Setting {
         self.key_as(name, name).is_some()
     }
 
-    /// The mistake for a key that `owner` does not have, with the nearest of `known` in the spelling of its layer.
+    /// The error for a key that `owner` does not have, with the nearest of `known` in the spelling of its layer.
     pub fn unknown<'a>(&self, owner: &str, known: impl Iterator<Item = &'a str>) -> ConfigError {
-        let mistake = self.error(format!("{owner} has no option `{}`", self.key));
+        let error = self.error(format!("{owner} has no option `{}`", self.key));
         match &self.origin {
             Origin::Environment(name) => match super::nearest(&self.key, known.map(environment_name)) {
                 Some(near) => {
-                    mistake.help(format!("did you mean {}{near}?", name.strip_suffix(&self.key).unwrap_or(PREFIX)))
+                    error.help(format!("did you mean {}{near}?", name.strip_suffix(&self.key).unwrap_or(PREFIX)))
                 }
                 None if self.key.starts_with("TABLE_") => {
-                    mistake.help("a table's option has two double underscores, as ENRICHD_TABLE__SIDE__PASSWORD does")
+                    error.help("a table's option has two double underscores, as ENRICHD_TABLE__SIDE__PASSWORD does")
                 }
-                None => mistake,
+                None => error,
             },
-            _ => mistake.suggest(&self.key, known),
+            _ => error.suggest(&self.key, known),
         }
     }
 }
@@ -125,17 +125,17 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String, ConfigError> {
     let mut bytes = Vec::new();
     let read =
         std::fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
-    let mistake = |cause: &dyn std::fmt::Display| {
+    let unreadable = |cause: &dyn std::fmt::Display| {
         ConfigError::new(format!("cannot read {}: {cause}", path.display()))
     };
-    if read.map_err(|error| mistake(&error))? as u64 > limit {
-        return Err(mistake(&format!(
+    if read.map_err(|error| unreadable(&error))? as u64 > limit {
+        return Err(unreadable(&format!(
             "it is larger than the limit of {} MiB",
             limit >> 20
         )));
     }
     let text = String::from_utf8(bytes)
-        .map_err(|_| mistake(&"it is not UTF-8").help("save it as UTF-8"))?;
+        .map_err(|_| unreadable(&"it is not UTF-8").help("save it as UTF-8"))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 

@@ -21,7 +21,7 @@ pub enum Origin {
 }
 
 impl Setting {
-    /// A mistake that points at this setting.
+    /// An error that points at this setting.
     pub fn error(&self, message: impl std::fmt::Display) -> ConfigError {
         match &self.origin {
             Origin::Job(span) => ConfigError::new(message.to_string()).at(span.clone()),
@@ -190,7 +190,7 @@ impl Options {
         })
     }
 
-    /// The value or its default. An option with neither is a mistake.
+    /// The value or its default. An option with neither is an error.
     pub fn get<T: FromOption>(&self, opt: &Opt) -> Result<T, ConfigError> {
         self.maybe(opt)?.ok_or_else(|| {
             self.error(
@@ -232,7 +232,7 @@ impl Options {
             .filter_map(move |(key, setting)| Some((key.strip_prefix(prefix)?, setting)))
     }
 
-    /// A mistake that points at where `opt` was set, or else at its table.
+    /// An error that points at where `opt` was set, or else at its table.
     pub fn error(&self, opt: &Opt, message: impl std::fmt::Display) -> ConfigError {
         match self.values.get(opt.name) {
             Some(setting) => setting.error(message),

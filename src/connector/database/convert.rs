@@ -2,31 +2,33 @@
 
 use std::borrow::Cow;
 
-use super::{Stored, Value};
+use super::{DatabaseType, Value};
 use crate::lookup::unpadded;
 use crate::value::read::from_text;
 use crate::value::{Arena, Cell, Field, RecordError, Type, text};
 
-/// The fault names the column and the value.
+/// The error names the column and the value.
 #[inline]
 pub fn read_column(
     value: Value,
-    stored: Stored,
+    db_type: DatabaseType,
     field: &Field,
     arena: &mut Arena,
 ) -> Result<Cell, RecordError> {
-    let value = match (value, stored) {
-        (Value::Text(bytes), Stored::Text { padded: true, .. }) => Value::Text(unpadded(bytes)),
+    let value = match (value, db_type) {
+        (Value::Text(bytes), DatabaseType::Text { padded: true, .. }) => {
+            Value::Text(unpadded(bytes))
+        }
         _ => value,
     };
-    read(value, stored, &field.ty, arena)
+    read(value, db_type, &field.ty, arena)
         .map_err(|error| error.in_column(&field.name, &field.ty, &shown(value)))
 }
 
 #[inline]
 pub fn read(
     value: Value,
-    stored: Stored,
+    db_type: DatabaseType,
     ty: &Type,
     arena: &mut Arena,
 ) -> Result<Cell, RecordError> {
@@ -48,24 +50,24 @@ pub fn read(
         (Value::Int(_) | Value::Float(_) | Value::Double(_), _) if ty.is_binary() => {
             Err(RecordError::new("it is a number"))
         }
-        _ => from_text(&as_text(value, stored)?, ty, arena),
+        _ => from_text(&as_text(value, db_type)?, ty, arena),
     }
 }
 
 #[inline]
-pub fn as_text<'a>(value: Value<'a>, stored: Stored) -> Result<Cow<'a, str>, RecordError> {
+pub fn as_text<'a>(value: Value<'a>, db_type: DatabaseType) -> Result<Cow<'a, str>, RecordError> {
     let mut written = Vec::new();
     match value {
         Value::Text(bytes) | Value::Bytes(bytes) => {
             let text = std::str::from_utf8(bytes)
                 .map_err(|_| RecordError::new("it is not UTF-8; declare the column BYTES"))?;
-            return Ok(match stored {
+            return Ok(match db_type {
                 // IBM's driver writes a decimal comma in some territories.
-                Stored::Decimal { .. } | Stored::Number if text.contains(',') => {
+                DatabaseType::Decimal { .. } | DatabaseType::Number if text.contains(',') => {
                     text.replace(',', ".").into()
                 }
                 // DECFLOAT's signalling NaN.
-                Stored::Number
+                DatabaseType::Number
                     if text
                         .trim_start_matches(['+', '-'])
                         .eq_ignore_ascii_case("sNaN") =>
@@ -97,14 +99,14 @@ fn shown(value: Value) -> String {
         ),
         Value::Bytes(bytes) => format!("x'{}'", hex::encode(&bytes[..bytes.len().min(100)])),
         Value::TooLong(_) => "a value of the lookup table".to_owned(),
-        number => as_text(number, Stored::Other)
+        number => as_text(number, DatabaseType::Other)
             .unwrap_or_default()
             .into_owned(),
     }
 }
 
 /// What happens to the values that the declared type cannot hold, if there may be any.
-pub fn narrowing(ty: &Type, stored: Stored) -> Option<&'static str> {
+pub fn narrowing(ty: &Type, db_type: DatabaseType) -> Option<&'static str> {
     const ROUNDED: &str = "values are rounded";
     const TOO_LARGE: &str = "a value that does not fit makes its records bad";
     let fits = |digits: u8| match ty {
@@ -113,51 +115,62 @@ pub fn narrowing(ty: &Type, stored: Stored) -> Option<&'static str> {
             .integer_range()
             .is_some_and(|range| u32::from(digits) <= range.end().ilog10()),
     };
-    match (ty, stored) {
+    match (ty, db_type) {
         _ if ty.is_text() => None,
-        (_, Stored::Text { .. } | Stored::Bytes { .. } | Stored::Other) if ty.is_binary() => None,
-        (Type::Boolean, Stored::Boolean | Stored::Integer { bits: ..=16 }) => None,
-        (Type::Double, Stored::Real | Stored::Double | Stored::Integer { bits: ..=32 })
-        | (Type::Float, Stored::Real) => None,
+        (_, DatabaseType::Text { .. } | DatabaseType::Bytes { .. } | DatabaseType::Other)
+            if ty.is_binary() =>
+        {
+            None
+        }
+        (Type::Boolean, DatabaseType::Boolean | DatabaseType::Integer { bits: ..=16 }) => None,
         (
             Type::Double,
-            Stored::Decimal {
+            DatabaseType::Real | DatabaseType::Double | DatabaseType::Integer { bits: ..=32 },
+        )
+        | (Type::Float, DatabaseType::Real) => None,
+        (
+            Type::Double,
+            DatabaseType::Decimal {
                 precision: ..=15, ..
             },
         ) => None,
-        (Type::Float | Type::Double, _) if stored.is_numeric() => Some(ROUNDED),
+        (Type::Float | Type::Double, _) if db_type.is_numeric() => Some(ROUNDED),
         (
             Type::Decimal {
                 scale: declared, ..
             },
-            Stored::Decimal { scale, .. },
+            DatabaseType::Decimal { scale, .. },
         ) if scale > *declared => Some(ROUNDED),
-        (Type::Decimal { .. }, Stored::Number | Stored::Real | Stored::Double) => Some(ROUNDED),
-        (Type::Decimal { .. }, Stored::Decimal { precision, scale })
+        (
+            Type::Decimal { .. },
+            DatabaseType::Number | DatabaseType::Real | DatabaseType::Double,
+        ) => Some(ROUNDED),
+        (Type::Decimal { .. }, DatabaseType::Decimal { precision, scale })
             if fits(precision.saturating_sub(scale)) =>
         {
             None
         }
         (
             _,
-            Stored::Decimal {
+            DatabaseType::Decimal {
                 precision,
                 scale: 0,
             },
         ) if fits(precision) => None,
-        (_, Stored::Integer { bits })
+        (_, DatabaseType::Integer { bits })
             if ty
                 .integer_range()
                 .is_some_and(|range| range.end().count_ones() + 1 >= bits.into()) =>
         {
             None
         }
-        (_, Stored::Integer { bits }) if fits(bits / 3) => None,
-        (_, Stored::Boolean) if ty.is_numeric() => None,
-        (Type::Date | Type::Timestamp(_), Stored::Date)
-        | (Type::Timestamp(_), Stored::Timestamp(..=9)) => None,
-        (Type::Time(declared), Stored::Time(precision)) if precision <= *declared => None,
-        (Type::Time(_), Stored::Time(_)) | (Type::Timestamp(_), Stored::Timestamp(_)) => {
+        (_, DatabaseType::Integer { bits }) if fits(bits / 3) => None,
+        (_, DatabaseType::Boolean) if ty.is_numeric() => None,
+        (Type::Date | Type::Timestamp(_), DatabaseType::Date)
+        | (Type::Timestamp(_), DatabaseType::Timestamp(..=9)) => None,
+        (Type::Time(declared), DatabaseType::Time(precision)) if precision <= *declared => None,
+        (Type::Time(_), DatabaseType::Time(_))
+        | (Type::Timestamp(_), DatabaseType::Timestamp(_)) => {
             Some("the last digits of a second are dropped")
         }
         _ => Some(TOO_LARGE),
@@ -169,10 +182,10 @@ mod tests {
     use super::*;
     use crate::value::json::Style;
 
-    /// The cell as JSON, or the fault.
-    fn json(text: &str, stored: Stored, ty: Type) -> String {
+    /// The cell as JSON, or the error.
+    fn json(text: &str, db_type: DatabaseType, ty: Type) -> String {
         let (mut arena, mut out, field) = (Arena::default(), Vec::new(), Field::new("C", ty));
-        let cell = read_column(Value::Text(text.as_bytes()), stored, &field, &mut arena);
+        let cell = read_column(Value::Text(text.as_bytes()), db_type, &field, &mut arena);
         let written =
             cell.and_then(|cell| Style::default().write(cell, &field.ty, &arena, &mut out));
         written.map_or_else(
@@ -188,25 +201,28 @@ mod tests {
     #[test]
     fn decfloat_keeps_all_of_its_34_digits() {
         let digits = "1234567890123456789012345678901234";
-        assert_eq!(json(digits, Stored::Number, decimal(38, 0)), digits);
+        assert_eq!(json(digits, DatabaseType::Number, decimal(38, 0)), digits);
         assert_eq!(
             json(
                 "1.234567890123456789012345678901234E+33",
-                Stored::Number,
+                DatabaseType::Number,
                 decimal(38, 0)
             ),
             digits
         );
-        assert_eq!(json("-1,5E-1", Stored::Number, decimal(5, 2)), "-0.15");
-        assert_eq!(json("1E-6143", Stored::Number, decimal(5, 0)), "0");
-        assert!(json("9.9E+6144", Stored::Number, decimal(38, 0)).contains("cannot hold"));
+        assert_eq!(
+            json("-1,5E-1", DatabaseType::Number, decimal(5, 2)),
+            "-0.15"
+        );
+        assert_eq!(json("1E-6143", DatabaseType::Number, decimal(5, 0)), "0");
+        assert!(json("9.9E+6144", DatabaseType::Number, decimal(38, 0)).contains("cannot hold"));
     }
 
     #[test]
     fn special_decfloats_are_doubles_and_never_decimals() {
         let double = |text: &str| match read(
             Value::Text(text.as_bytes()),
-            Stored::Number,
+            DatabaseType::Number,
             &Type::Double,
             &mut Arena::default(),
         ) {
@@ -223,13 +239,14 @@ mod tests {
                 .all(|text| double(text).is_nan())
         );
         assert!(
-            json("INFINITY", Stored::Number, decimal(38, 0)).contains("cannot hold \"INFINITY\"")
+            json("INFINITY", DatabaseType::Number, decimal(38, 0))
+                .contains("cannot hold \"INFINITY\"")
         );
     }
 
     #[test]
     fn db2s_timestamps_are_read_to_the_nanosecond() {
-        let timestamp = |text| json(text, Stored::Timestamp(12), Type::Timestamp(9));
+        let timestamp = |text| json(text, DatabaseType::Timestamp(12), Type::Timestamp(9));
         assert_eq!(
             timestamp("2020-07-30 10:08:22.123456789012"),
             r#""2020-07-30 10:08:22.123456789""#
@@ -249,7 +266,7 @@ mod tests {
         assert_eq!(
             json(
                 " 图 ",
-                Stored::Text {
+                DatabaseType::Text {
                     length: None,
                     padded: true
                 },
@@ -260,7 +277,7 @@ mod tests {
         assert_eq!(
             json(
                 " 图 ",
-                Stored::Text {
+                DatabaseType::Text {
                     length: None,
                     padded: false
                 },
@@ -273,27 +290,27 @@ mod tests {
     #[test]
     fn a_narrower_declared_type_is_told_from_one_that_holds_every_value() {
         let (int, money) = (
-            Stored::Integer { bits: 32 },
-            Stored::Decimal {
+            DatabaseType::Integer { bits: 32 },
+            DatabaseType::Decimal {
                 precision: 12,
                 scale: 2,
             },
         );
-        for (ty, stored) in [
+        for (ty, db_type) in [
             (Type::Int, int),
             (decimal(10, 0), int),
             (decimal(12, 2), money),
             (Type::STRING, money),
         ] {
-            assert_eq!(narrowing(&ty, stored), None, "{ty} over {stored}");
+            assert_eq!(narrowing(&ty, db_type), None, "{ty} over {db_type}");
         }
-        for (ty, stored) in [
+        for (ty, db_type) in [
             (Type::SmallInt, int),
             (decimal(9, 0), int),
             (decimal(10, 0), money),
             (Type::Date, int),
         ] {
-            assert!(narrowing(&ty, stored).is_some(), "{ty} over {stored}");
+            assert!(narrowing(&ty, db_type).is_some(), "{ty} over {db_type}");
         }
     }
 }

@@ -2,67 +2,67 @@
 
 use std::fmt;
 
-use super::Dialect;
+use super::SqlSyntax;
 use crate::error::ServiceError;
-use crate::lookup::{Comparison, Trouble};
+use crate::lookup::{Comparison, LookupError};
 
 pub trait Driver: Send + Sync {
     /// A line for `check`, without any secret.
     fn describe(&self) -> String;
 
-    fn dialect(&self) -> Dialect;
+    fn syntax(&self) -> SqlSyntax;
 
     /// The table's name, quoted, as the database would most likely spell it.
     fn table(&self) -> String;
 
-    fn connect(&self) -> Result<Box<dyn Connection>, Trouble>;
+    fn connect(&self) -> Result<Box<dyn Connection>, LookupError>;
 }
 
 pub trait Connection {
     /// The spellings of the table's name, quoted, in the order in which they are tried.
     fn spellings(&self) -> Vec<String>;
 
-    fn dialect(&self) -> Dialect;
+    fn syntax(&self) -> SqlSyntax;
 
     /// Runs a query that has no rows.
-    fn columns(&mut self, sql: &str) -> Result<Vec<Column>, Error>;
+    fn columns(&mut self, sql: &str) -> Result<Vec<Column>, QueryError>;
 
     /// How the database compares a text or binary column. Both names are quoted.
     fn comparison(
         &mut self,
         table: &str,
         column: &str,
-        stored: Stored,
-    ) -> Result<Comparison, Error>;
+        db_type: DatabaseType,
+    ) -> Result<Comparison, QueryError>;
 
     fn query(
         &mut self,
         sql: &str,
         parameters: &[Parameter],
         visit: &mut VisitRow,
-    ) -> Result<(), Error>;
+    ) -> Result<(), QueryError>;
 }
 
 pub type VisitRow<'a> = dyn FnMut(&[Value]) -> Result<(), ServiceError> + 'a;
 
 #[derive(Debug)]
-pub enum Error {
+pub enum QueryError {
     /// The database cannot even compare one of the parameters, as with a character that its encoding lacks.
     Parameter(String),
-    Other(Trouble),
+    Other(LookupError),
 }
 
-impl From<ServiceError> for Error {
+impl From<ServiceError> for QueryError {
     fn from(error: ServiceError) -> Self {
         Self::Other(error.into())
     }
 }
 
-impl From<Error> for Trouble {
-    fn from(error: Error) -> Self {
+impl From<QueryError> for LookupError {
+    fn from(error: QueryError) -> Self {
         match error {
-            Error::Parameter(cause) => Self::Refused(cause),
-            Error::Other(trouble) => trouble,
+            QueryError::Parameter(cause) => Self::Unreadable(cause),
+            QueryError::Other(error) => error,
         }
     }
 }
@@ -70,12 +70,12 @@ impl From<Error> for Trouble {
 #[derive(Clone, Debug)]
 pub struct Column {
     pub name: String,
-    pub stored: Stored,
+    pub db_type: DatabaseType,
 }
 
 /// A column's type in the database.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stored {
+pub enum DatabaseType {
     Boolean,
     Integer {
         bits: u8,
@@ -103,7 +103,7 @@ pub enum Stored {
     Other,
 }
 
-impl Stored {
+impl DatabaseType {
     pub fn is_numeric(self) -> bool {
         matches!(
             self,
@@ -112,7 +112,7 @@ impl Stored {
     }
 }
 
-impl fmt::Display for Stored {
+impl fmt::Display for DatabaseType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Boolean => f.write_str("BOOLEAN"),

@@ -12,24 +12,26 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use driver::{Column, Connection, Driver, Error, Parameter, Stored, Value, VisitRow};
+pub use driver::{
+    Column, Connection, DatabaseType, Driver, Parameter, QueryError, Value, VisitRow,
+};
 pub use name::TableName;
-pub use query::Dialect;
+pub use query::SqlSyntax;
 
 use self::query::Queries;
 use self::session::DatabaseSession;
-use crate::lookup::{Mode, Session, Table, Trouble};
+use crate::lookup::{LookupError, Mode, Session, Table};
 use crate::plan;
 use crate::settings::ConfigError;
 use crate::value::Field;
 
 pub struct DatabaseTable {
     driver: Box<dyn Driver>,
-    declared: Arc<Declared>,
+    declared: Arc<Projection>,
 }
 
 /// The columns that the job needs, as it names and types them.
-struct Declared {
+struct Projection {
     keys: Vec<Field>,
     columns: Vec<Field>,
 }
@@ -49,7 +51,7 @@ impl DatabaseTable {
             .help("declare it STRING, and take it apart with JSON_VALUE or JSON_QUERY")
             .at(column.span.clone()));
         }
-        let declared = Declared {
+        let declared = Projection {
             keys: lookup.fields(&lookup.keys),
             columns: lookup.fields(&lookup.columns),
         };
@@ -62,15 +64,15 @@ impl DatabaseTable {
 
 impl Table for DatabaseTable {
     fn describe(&self, mode: Mode) -> Vec<String> {
-        let dialect = self.driver.dialect();
+        let syntax = self.driver.syntax();
         let names = |fields: &[Field]| {
             fields
                 .iter()
-                .map(|field| dialect.usual_name(&field.name))
+                .map(|field| syntax.usual_name(&field.name))
                 .collect::<Vec<_>>()
         };
         let (keys, columns) = (names(&self.declared.keys), names(&self.declared.columns));
-        let queries = Queries::new(&dialect, self.driver.table(), &keys, &columns);
+        let queries = Queries::new(&syntax, self.driver.table(), &keys, &columns);
         vec![
             self.driver.describe(),
             if mode == Mode::All {
@@ -85,7 +87,7 @@ impl Table for DatabaseTable {
         Some(self.driver.describe())
     }
 
-    fn connect(&self) -> Result<Box<dyn Session>, Trouble> {
+    fn connect(&self) -> Result<Box<dyn Session>, LookupError> {
         Ok(Box::new(DatabaseSession::open(
             &*self.driver,
             self.declared.clone(),

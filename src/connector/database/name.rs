@@ -1,4 +1,4 @@
-use super::Dialect;
+use super::SqlSyntax;
 use super::options::{SCHEMA, TABLE_NAME};
 use crate::settings::{ConfigError, Options};
 
@@ -64,10 +64,10 @@ impl TableName {
     }
 
     /// Quoted, after `fold` has been applied to the parts that were written without quotes.
-    pub fn spelled(&self, dialect: &Dialect, fold: impl Fn(&str) -> String) -> String {
+    pub fn spelled(&self, syntax: &SqlSyntax, fold: impl Fn(&str) -> String) -> String {
         let parts = self.0.iter().map(|part| match part {
-            Part::Plain(name) => dialect.quoted(&fold(name)),
-            Part::Quoted(name) => dialect.quoted(name),
+            Part::Plain(name) => syntax.quoted(&fold(name)),
+            Part::Quoted(name) => syntax.quoted(name),
         });
         parts.collect::<Vec<_>>().join(".")
     }
@@ -79,13 +79,12 @@ mod tests {
 
     #[test]
     fn only_plain_parts_are_folded_and_nothing_ends_the_quotes() {
-        let dialect = Dialect {
+        let syntax = SqlSyntax {
             quote: '"',
             folds_to_upper: true,
             suffix: String::new(),
         };
-        let spelled =
-            |written| TableName::parse(written).spelled(&dialect, str::to_ascii_uppercase);
+        let spelled = |written| TableName::parse(written).spelled(&syntax, str::to_ascii_uppercase);
         assert_eq!(spelled("app.dim"), r#""APP"."DIM""#);
         assert_eq!(spelled(r#"app."a.""b""#), r#""APP"."a.""b""#);
         assert_eq!(spelled(r#"t" WHERE 1=1 --"#), r#""T"" WHERE 1=1 --""#);

@@ -5,7 +5,7 @@ pub const LIST_SIZES: &[usize] = &[1, 8, 32, 128, 500];
 pub const UNION_SIZES: &[usize] = &[1, 8, 50];
 
 #[derive(Clone, Debug)]
-pub struct Dialect {
+pub struct SqlSyntax {
     pub quote: char,
     /// Whether the database turns a plain name into capitals.
     pub folds_to_upper: bool,
@@ -13,7 +13,7 @@ pub struct Dialect {
     pub suffix: String,
 }
 
-impl Dialect {
+impl SqlSyntax {
     pub fn quoted(&self, name: &str) -> String {
         let quote = self.quote;
         format!(
@@ -42,7 +42,7 @@ pub struct Queries {
 }
 
 impl Queries {
-    pub fn new(dialect: &Dialect, table: String, keys: &[String], columns: &[String]) -> Self {
+    pub fn new(syntax: &SqlSyntax, table: String, keys: &[String], columns: &[String]) -> Self {
         let mut selected = Vec::new();
         for name in keys.iter().chain(columns) {
             if !selected.contains(name) {
@@ -52,7 +52,7 @@ impl Queries {
         let quoted = |names: &[String]| {
             names
                 .iter()
-                .map(|name| dialect.quoted(name))
+                .map(|name| syntax.quoted(name))
                 .collect::<Vec<_>>()
         };
         Self {
@@ -60,7 +60,7 @@ impl Queries {
             selected,
             keys: quoted(keys),
             table,
-            suffix: dialect.suffix.clone(),
+            suffix: syntax.suffix.clone(),
         }
     }
 

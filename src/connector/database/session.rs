@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::convert::{as_text, narrowing, read_column};
-use super::keys::{self, Rule};
+use super::keys::{self, KeyRule};
 use super::query::{LIST_SIZES, Queries, UNION_SIZES};
-use super::{Column, Connection, Declared, Driver, Error, Parameter, Stored, Value};
+use super::{Column, Connection, DatabaseType, Driver, Parameter, Projection, QueryError, Value};
 use crate::error::ServiceError;
-use crate::lookup::{Comparison, Findings, Found, Session, Trouble, Visit};
+use crate::lookup::{Comparison, LookupError, Session, TableInfo, TableRow, Visit};
 use crate::settings::nearest;
 use crate::value::{Arena, Cell, Field, RecordError, Rows};
 
@@ -15,17 +15,17 @@ pub struct DatabaseSession {
     connection: Box<dyn Connection>,
     queries: Queries,
     reader: RowReader,
-    findings: Findings,
+    info: TableInfo,
 }
 
 /// A key that is sent, with its parameters.
-struct Asked<'a> {
+struct BoundKey<'a> {
     cells: &'a [Cell],
     parameters: Vec<Parameter>,
 }
 
 impl DatabaseSession {
-    pub fn open(driver: &dyn Driver, declared: Arc<Declared>) -> Result<Self, Trouble> {
+    pub fn open(driver: &dyn Driver, declared: Arc<Projection>) -> Result<Self, LookupError> {
         let mut connection = driver.connect()?;
         let (table, present) = find_table(&mut *connection)?;
         let find = |fields: &[Field]| {
@@ -35,51 +35,51 @@ impl DatabaseSession {
                 .collect::<Result<Vec<_>, _>>()
         };
         let (keys, columns) = (find(&declared.keys)?, find(&declared.columns)?);
-        let dialect = connection.dialect();
-        let mut findings = Findings {
+        let syntax = connection.syntax();
+        let mut info = TableInfo {
             facts: vec![format!("{table} has every column in use")],
-            ..Findings::default()
+            ..TableInfo::default()
         };
         for (
             Field { name, ty },
             &Column {
                 name: ref found,
-                stored,
+                db_type,
             },
         ) in declared.keys.iter().zip(keys.iter().copied())
         {
             let difference =
-                format!("the key `{name}` is declared {ty}, and is {stored} in the database");
-            findings.comparisons.push(match keys::rule(ty, stored) {
-                Rule::Fixed(comparison) => comparison,
-                Rule::AskDatabase => {
-                    connection.comparison(&table, &dialect.quoted(found), stored)?
+                format!("the key `{name}` is declared {ty}, and is {db_type} in the database");
+            info.comparisons.push(match keys::rule(ty, db_type) {
+                KeyRule::Fixed(comparison) => comparison,
+                KeyRule::AskDatabase => {
+                    connection.comparison(&table, &syntax.quoted(found), db_type)?
                 }
-                Rule::Unfit if stored == Stored::Other => {
-                    return Err(Trouble::Refused(format!(
+                KeyRule::Unfit if db_type == DatabaseType::Other => {
+                    return Err(LookupError::Unreadable(format!(
                         "{difference}; join to a view that casts it to text"
                     )));
                 }
-                Rule::Unfit => {
+                KeyRule::Unfit => {
                     let way_out =
                         "declare it as the database has it, and CAST the other side of the join";
-                    return Err(Trouble::Refused(format!("{difference}; {way_out}")));
+                    return Err(LookupError::Unreadable(format!("{difference}; {way_out}")));
                 }
             });
-            if narrowing(ty, stored).is_some() {
-                findings.warnings.push(format!(
+            if narrowing(ty, db_type).is_some() {
+                info.warnings.push(format!(
                     "{difference}: a row whose key is not exactly such a value matches nothing"
                 ));
             }
         }
-        for (Field { name, ty }, Column { stored, .. }) in
+        for (Field { name, ty }, Column { db_type, .. }) in
             declared.columns.iter().zip(columns.iter().copied())
         {
-            if let Some(effect) =
-                narrowing(ty, *stored).filter(|_| declared.keys.iter().all(|key| key.name != *name))
+            if let Some(effect) = narrowing(ty, *db_type)
+                .filter(|_| declared.keys.iter().all(|key| key.name != *name))
             {
-                findings.facts.push(format!(
-                    "`{name}` is declared {ty}, narrower than the database's column, which is {stored}: {effect}"
+                info.facts.push(format!(
+                    "`{name}` is declared {ty}, narrower than the database's column, which is {db_type}: {effect}"
                 ));
             }
         }
@@ -89,7 +89,7 @@ impl DatabaseSession {
                 .map(|column| column.name.clone())
                 .collect::<Vec<_>>()
         };
-        let queries = Queries::new(&dialect, table, &names(&keys), &names(&columns));
+        let queries = Queries::new(&syntax, table, &names(&keys), &names(&columns));
         let places = |columns: &[&Column]| {
             let place = |column: &Column| {
                 queries
@@ -99,7 +99,7 @@ impl DatabaseSession {
             };
             columns
                 .iter()
-                .filter_map(|column| Some((place(column)?, column.stored)))
+                .filter_map(|column| Some((place(column)?, column.db_type)))
                 .collect()
         };
         let reader = RowReader {
@@ -114,28 +114,28 @@ impl DatabaseSession {
             connection,
             queries,
             reader,
-            findings,
+            info,
         })
     }
 
     fn uses_list(&self) -> bool {
-        matches!(self.findings.comparisons.as_slice(), [only] if !matches!(only, Comparison::Opaque(_)))
+        matches!(self.info.comparisons.as_slice(), [only] if !matches!(only, Comparison::Opaque(_)))
     }
 
     /// One statement. If the database refuses a key's text, the halves are asked for apart, until that key is alone.
-    fn ask(
+    fn query_once(
         &mut self,
-        asked: &[Asked],
+        asked: &[BoundKey],
         size: usize,
         arena: &Arena,
         visit: &mut Visit,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), LookupError> {
         let uses_list = self.uses_list();
         let Self {
             connection,
             queries,
             reader,
-            findings,
+            info,
         } = self;
         let sql = if uses_list {
             queries.by_list(size)
@@ -158,11 +158,8 @@ impl DatabaseSession {
                 let Some(key) = asked.get(branch_of(row)?) else {
                     return Ok(());
                 };
-                for ((cell, asked), comparison) in reader
-                    .key
-                    .iter_mut()
-                    .zip(key.cells)
-                    .zip(&findings.comparisons)
+                for ((cell, asked), comparison) in
+                    reader.key.iter_mut().zip(key.cells).zip(&info.comparisons)
                 {
                     if let Comparison::Opaque(_) = comparison {
                         *cell = reader.arena.import(*asked, arena);
@@ -174,24 +171,24 @@ impl DatabaseSession {
         // A plain ASCII key has been checked already, so then the error is about something else.
         let is_suspect = |parameter: &Parameter| matches!(parameter, Parameter::Text(text) if !text.is_ascii() || text.contains('\0'));
         match outcome {
-            Err(Error::Parameter(_)) if !any_row && parameters.iter().any(is_suspect) => {
+            Err(QueryError::Parameter(_)) if !any_row && parameters.iter().any(is_suspect) => {
                 match asked.len() {
                     1 => Ok(()),
                     count => asked
                         .chunks(count.div_ceil(2))
-                        .try_for_each(|half| self.ask_all(half, arena, visit)),
+                        .try_for_each(|half| self.query_keys(half, arena, visit)),
                 }
             }
             outcome => Ok(outcome?),
         }
     }
 
-    fn ask_all(
+    fn query_keys(
         &mut self,
-        mut asked: &[Asked],
+        mut asked: &[BoundKey],
         arena: &Arena,
         visit: &mut Visit,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), LookupError> {
         let sizes = if self.uses_list() {
             LIST_SIZES
         } else {
@@ -204,7 +201,7 @@ impl DatabaseSession {
                 .find(|size| *size >= asked.len())
                 .unwrap_or(sizes[sizes.len() - 1]);
             let (now, later) = asked.split_at(size.min(asked.len()));
-            self.ask(now, size, arena, visit)?;
+            self.query_once(now, size, arena, visit)?;
             asked = later;
         }
         Ok(())
@@ -212,11 +209,11 @@ impl DatabaseSession {
 }
 
 impl Session for DatabaseSession {
-    fn findings(&self) -> &Findings {
-        &self.findings
+    fn info(&self) -> &TableInfo {
+        &self.info
     }
 
-    fn scan(&mut self, visit: &mut Visit) -> Result<(), Trouble> {
+    fn scan(&mut self, visit: &mut Visit) -> Result<(), LookupError> {
         let Self {
             connection,
             queries,
@@ -229,15 +226,15 @@ impl Session for DatabaseSession {
         })?)
     }
 
-    fn try_fetch(&mut self) -> Result<(), Trouble> {
+    fn try_fetch(&mut self) -> Result<(), LookupError> {
         let parameters = self
             .reader
             .key_places
             .iter()
-            .map(|(_, stored)| keys::any_parameter(*stored))
+            .map(|(_, db_type)| keys::any_parameter(*db_type))
             .collect();
-        self.ask_all(
-            &[Asked {
+        self.query_keys(
+            &[BoundKey {
                 cells: &[],
                 parameters,
             }],
@@ -246,17 +243,17 @@ impl Session for DatabaseSession {
         )
     }
 
-    fn fetch(&mut self, keys: &Rows, arena: &Arena, visit: &mut Visit) -> Result<(), Trouble> {
+    fn fetch(&mut self, keys: &Rows, arena: &Arena, visit: &mut Visit) -> Result<(), LookupError> {
         let possible = keys.iter().filter_map(|key| {
             let parts = key.cells.iter().zip(&self.reader.key_places);
             let parameters =
-                parts.map(|(cell, (_, stored))| keys::parameter(*cell, *stored, arena));
-            Some(Asked {
+                parts.map(|(cell, (_, db_type))| keys::parameter(*cell, *db_type, arena));
+            Some(BoundKey {
                 cells: key.cells,
                 parameters: parameters.collect::<Option<_>>()?,
             })
         });
-        self.ask_all(&possible.collect::<Vec<_>>(), arena, visit)
+        self.query_keys(&possible.collect::<Vec<_>>(), arena, visit)
     }
 }
 
@@ -264,27 +261,27 @@ impl Session for DatabaseSession {
 fn branch_of(row: &[Value]) -> Result<usize, ServiceError> {
     let number = match row.last() {
         Some(Value::Int(number)) => usize::try_from(*number).ok(),
-        other => other.and_then(|value| as_text(*value, Stored::Other).ok()?.parse().ok()),
+        other => other.and_then(|value| as_text(*value, DatabaseType::Other).ok()?.parse().ok()),
     };
     number.ok_or_else(|| ServiceError::Fatal("the database's answer has an unexpected form".into()))
 }
 
 /// The first spelling that names a table, and that table's columns.
-fn find_table(connection: &mut dyn Connection) -> Result<(String, Vec<Column>), Trouble> {
+fn find_table(connection: &mut dyn Connection) -> Result<(String, Vec<Column>), LookupError> {
     let mut refusal = None;
     for table in connection.spellings() {
         match connection
             .columns(&format!("SELECT * FROM {table} WHERE 1 = 0"))
-            .map_err(Trouble::from)
+            .map_err(LookupError::from)
         {
             Ok(columns) => return Ok((table, columns)),
-            Err(Trouble::Refused(cause)) => {
+            Err(LookupError::Unreadable(cause)) => {
                 refusal.get_or_insert(format!("cannot read {table}: {cause}"));
             }
             Err(other) => return Err(other),
         }
     }
-    Err(Trouble::Refused(refusal.unwrap_or_default()))
+    Err(LookupError::Unreadable(refusal.unwrap_or_default()))
 }
 
 /// The column of that name, or else the only one that differs from it in letter case alone.
@@ -292,7 +289,7 @@ fn find_column<'a>(
     field: &Field,
     columns: &'a [Column],
     table: &str,
-) -> Result<&'a Column, Trouble> {
+) -> Result<&'a Column, LookupError> {
     let alike: Vec<_> = columns
         .iter()
         .filter(|column| column.name.to_lowercase() == field.name.to_lowercase())
@@ -307,7 +304,7 @@ fn find_column<'a>(
             let hint = near
                 .map(|name| format!("; did you mean `{name}`?"))
                 .unwrap_or_default();
-            Err(Trouble::Refused(format!(
+            Err(LookupError::Unreadable(format!(
                 "{table} has no column `{}`{hint}",
                 field.name
             )))
@@ -317,10 +314,10 @@ fn find_column<'a>(
 
 /// Converts fetched rows, one at a time.
 struct RowReader {
-    declared: Arc<Declared>,
+    declared: Arc<Projection>,
     /// Where each declared column is in a fetched row, and its type there.
-    key_places: Vec<(usize, Stored)>,
-    column_places: Vec<(usize, Stored)>,
+    key_places: Vec<(usize, DatabaseType)>,
+    column_places: Vec<(usize, DatabaseType)>,
     key: Vec<Cell>,
     cells: Vec<Cell>,
     arena: Arena,
@@ -330,31 +327,31 @@ impl RowReader {
     /// Starts on a row.
     fn read_key(&mut self, row: &[Value]) {
         self.arena.clear();
-        for ((cell, field), (place, stored)) in self
+        for ((cell, field), (place, db_type)) in self
             .key
             .iter_mut()
             .zip(&self.declared.keys)
             .zip(&self.key_places)
         {
             *cell = row.get(*place).map_or(Cell::Null, |value| {
-                keys::read_key(*value, *stored, &field.ty, &mut self.arena)
+                keys::read_key(*value, *db_type, &field.ty, &mut self.arena)
             });
         }
     }
 
-    fn read_columns(&mut self, row: &[Value]) -> Found<'_> {
+    fn read_columns(&mut self, row: &[Value]) -> TableRow<'_> {
         let mut columns = self
             .cells
             .iter_mut()
             .zip(&self.declared.columns)
             .zip(&self.column_places);
-        let read = columns.try_for_each(|((cell, field), (place, stored))| {
+        let read = columns.try_for_each(|((cell, field), (place, db_type))| {
             let value = row
                 .get(*place)
                 .ok_or_else(|| RecordError::new("the database left out a column"))?;
-            read_column(*value, *stored, field, &mut self.arena).map(|read| *cell = read)
+            read_column(*value, *db_type, field, &mut self.arena).map(|read| *cell = read)
         });
-        Found {
+        TableRow {
             key: &self.key,
             cells: read.map(|()| self.cells.as_slice()),
             arena: &self.arena,

@@ -13,8 +13,8 @@ impl Driver for FourBytes {
         String::new()
     }
 
-    fn dialect(&self) -> Dialect {
-        Dialect {
+    fn syntax(&self) -> SqlSyntax {
+        SqlSyntax {
             quote: '"',
             folds_to_upper: true,
             suffix: String::new(),
@@ -25,7 +25,7 @@ impl Driver for FourBytes {
         "T".into()
     }
 
-    fn connect(&self) -> Result<Box<dyn Connection>, Trouble> {
+    fn connect(&self) -> Result<Box<dyn Connection>, LookupError> {
         Ok(Box::new(Self))
     }
 }
@@ -35,21 +35,21 @@ impl Connection for FourBytes {
         vec![self.table()]
     }
 
-    fn dialect(&self) -> Dialect {
-        Driver::dialect(self)
+    fn syntax(&self) -> SqlSyntax {
+        Driver::syntax(self)
     }
 
-    fn columns(&mut self, _: &str) -> Result<Vec<Column>, Error> {
+    fn columns(&mut self, _: &str) -> Result<Vec<Column>, QueryError> {
         Ok(vec![Column {
             name: "K".into(),
-            stored: Stored::Text {
+            db_type: DatabaseType::Text {
                 length: Some(4),
                 padded: false,
             },
         }])
     }
 
-    fn comparison(&mut self, _: &str, _: &str, _: Stored) -> Result<Comparison, Error> {
+    fn comparison(&mut self, _: &str, _: &str, _: DatabaseType) -> Result<Comparison, QueryError> {
         Ok(Comparison::Unpadded)
     }
 
@@ -58,7 +58,7 @@ impl Connection for FourBytes {
         _: &str,
         parameters: &[Parameter],
         visit: &mut VisitRow,
-    ) -> Result<(), Error> {
+    ) -> Result<(), QueryError> {
         let mut keys: Vec<_> = parameters
             .iter()
             .map(|key| {
@@ -71,7 +71,7 @@ impl Connection for FourBytes {
             .collect();
         keys.dedup();
         if keys.iter().any(|key| key.len() > 4 || *key == "view") {
-            return Err(Error::Parameter("SQLSTATE 22001".into()));
+            return Err(QueryError::Parameter("SQLSTATE 22001".into()));
         }
         Ok(keys
             .iter()
@@ -79,7 +79,7 @@ impl Connection for FourBytes {
     }
 }
 
-fn found(asked: &[&str]) -> Result<Vec<String>, Trouble> {
+fn found(asked: &[&str]) -> Result<Vec<String>, LookupError> {
     let (mut keys, mut arena, mut found) =
         (Rows::with_capacity(1, 0), Arena::default(), Vec::new());
     for key in asked {
@@ -91,7 +91,7 @@ fn found(asked: &[&str]) -> Result<Vec<String>, Trouble> {
             &[arena.add_text(key)],
         );
     }
-    let declared = Declared {
+    let declared = Projection {
         keys: vec![Field::new("K", Type::STRING)],
         columns: Vec::new(),
     };
@@ -115,5 +115,8 @@ fn a_key_that_the_database_refuses_is_a_miss_and_spares_its_neighbours() {
 
 #[test]
 fn the_same_error_for_a_key_that_fits_is_never_a_miss() {
-    assert!(matches!(found(&["阿道", "view"]), Err(Trouble::Refused(_))));
+    assert!(matches!(
+        found(&["阿道", "view"]),
+        Err(LookupError::Unreadable(_))
+    ));
 }

@@ -8,7 +8,8 @@ use crate::connector::LookupConnector;
 use crate::error::ServiceError;
 use crate::format::{JsonReader, Leniency, objects};
 use crate::lookup::{
-    Comparison, Findings, Found, Lookup, Mode, Policy, Session, Table, Trouble, Visit, policy,
+    Comparison, Lookup, LookupError, Mode, Policy, Session, Table, TableInfo, TableRow, Visit,
+    policy,
 };
 use crate::plan;
 use crate::settings::{Kind, Opt, OptionSet};
@@ -90,7 +91,7 @@ struct JsonLines {
     name: String,
     keys: Vec<Field>,
     columns: Vec<Field>,
-    findings: Findings,
+    info: TableInfo,
 }
 
 impl JsonLines {
@@ -109,7 +110,7 @@ impl JsonLines {
             Content::BuiltIn(_) => "the built-in table".to_owned(),
         };
         let facts = vec![format!("{name} can be read")];
-        let findings = Findings {
+        let info = TableInfo {
             comparisons: keys.iter().map(comparison).collect(),
             facts,
             warnings: Vec::new(),
@@ -119,7 +120,7 @@ impl JsonLines {
             name,
             keys,
             columns: lookup.fields(&lookup.columns),
-            findings,
+            info,
         }
     }
 
@@ -136,19 +137,20 @@ impl Table for JsonLines {
         vec![format!("JSON lines from {}", self.name)]
     }
 
-    fn connect(&self) -> Result<Box<dyn Session>, Trouble> {
+    fn connect(&self) -> Result<Box<dyn Session>, LookupError> {
         Ok(Box::new(self.clone()))
     }
 }
 
 impl Session for JsonLines {
-    fn findings(&self) -> &Findings {
-        &self.findings
+    fn info(&self) -> &TableInfo {
+        &self.info
     }
 
     /// Broken JSON fails the whole scan, since it may be a file that is half written.
-    fn scan(&mut self, visit: &mut Visit) -> Result<(), Trouble> {
-        let unreadable = |error| Trouble::Refused(format!("cannot read {}: {error}", self.name));
+    fn scan(&mut self, visit: &mut Visit) -> Result<(), LookupError> {
+        let unreadable =
+            |error| LookupError::Unreadable(format!("cannot read {}: {error}", self.name));
         let [syntax, keys, columns] = [&[][..], &self.keys, &self.columns]
             .map(|fields| JsonReader::new(fields, Leniency::default()));
         let (mut key, mut cells) = (
@@ -169,7 +171,7 @@ impl Session for JsonLines {
             let located =
                 |error: RecordError| error.within(format_args!("{} line {number}", self.name));
             let broken = |error| {
-                Trouble::Refused(format!(
+                LookupError::Unreadable(format!(
                     "{}; each line must hold one JSON object",
                     located(error)
                 ))
@@ -197,7 +199,7 @@ impl Session for JsonLines {
                     let cells = columns
                         .read_object(object, &mut cells, &mut arena)
                         .map(|()| cells.as_slice());
-                    visited = visit(Found {
+                    visited = visit(TableRow {
                         key: &key,
                         cells: cells.map_err(located),
                         arena: &arena,
@@ -218,11 +220,11 @@ impl Session for JsonLines {
         Ok(())
     }
 
-    fn fetch(&mut self, _: &Rows, _: &Arena, visit: &mut Visit) -> Result<(), Trouble> {
+    fn fetch(&mut self, _: &Rows, _: &Arena, visit: &mut Visit) -> Result<(), LookupError> {
         self.scan(visit)
     }
 
-    fn try_fetch(&mut self) -> Result<(), Trouble> {
+    fn try_fetch(&mut self) -> Result<(), LookupError> {
         self.scan(&mut |_| Ok(()))
     }
 }

@@ -13,10 +13,11 @@ use super::connection::{self, Server, within};
 use super::{error, quote};
 use crate::connector::database::options::{TABLE_NAME, max_value_size};
 use crate::connector::database::{
-    Column, Connection, Dialect, Driver, Error, Parameter, Stored, TableName, Value, VisitRow,
+    Column, Connection, DatabaseType, Driver, Parameter, QueryError, SqlSyntax, TableName, Value,
+    VisitRow,
 };
 use crate::error::ServiceError;
-use crate::lookup::{Comparison, Trouble};
+use crate::lookup::{Comparison, LookupError};
 use crate::settings::{ConfigError, Options};
 
 const BINARY_CHARSET: u16 = 63;
@@ -35,10 +36,7 @@ impl MySql {
     /// `timeout` is the watchdog's.
     pub fn configure(options: &Options, timeout: Duration) -> Result<Self, ConfigError> {
         let (server, name) = (Server::configure(options)?, TableName::read(options)?);
-        let table = match (
-            name.spelled(&dialect(), str::to_owned),
-            &server.url.database,
-        ) {
+        let table = match (name.spelled(&syntax(), str::to_owned), &server.url.database) {
             (table, _) if name.has_schema() => table,
             (table, Some(database)) => format!("{}.{table}", quote::name(database)),
             _ => {
@@ -63,8 +61,8 @@ impl MySql {
     }
 }
 
-fn dialect() -> Dialect {
-    Dialect {
+fn syntax() -> SqlSyntax {
+    SqlSyntax {
         quote: '`',
         folds_to_upper: false,
         suffix: String::new(),
@@ -76,15 +74,15 @@ impl Driver for MySql {
         self.server.describe()
     }
 
-    fn dialect(&self) -> Dialect {
-        dialect()
+    fn syntax(&self) -> SqlSyntax {
+        syntax()
     }
 
     fn table(&self) -> String {
         self.table.clone()
     }
 
-    fn connect(&self) -> Result<Box<dyn Connection>, Trouble> {
+    fn connect(&self) -> Result<Box<dyn Connection>, LookupError> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build();
@@ -114,7 +112,7 @@ struct MySqlConnection {
 
 impl MySqlConnection {
     /// The server's own weight for each character up to U+FFFF, if it gives exactly one of two bytes.
-    fn weights(&mut self) -> Result<Option<Arc<[u16]>>, Error> {
+    fn weights(&mut self) -> Result<Option<Arc<[u16]>>, QueryError> {
         if let Some(known) = self.settings.weights.get() {
             return Ok(Some(known.clone()));
         }
@@ -162,17 +160,17 @@ impl Connection for MySqlConnection {
         vec![self.settings.table.clone()]
     }
 
-    fn dialect(&self) -> Dialect {
-        dialect()
+    fn syntax(&self) -> SqlSyntax {
+        syntax()
     }
 
-    fn columns(&mut self, sql: &str) -> Result<Vec<Column>, Error> {
+    fn columns(&mut self, sql: &str) -> Result<Vec<Column>, QueryError> {
         let connection = &mut self.connection;
         Ok(self.runtime.block_on(within(connection.timeout, async {
             let result = connection.raw.query_iter(sql).await?;
             let column = |column: &mysql_async::Column| Column {
                 name: column.name_str().into_owned(),
-                stored: stored(column),
+                db_type: db_type(column),
             };
             let columns = result.columns_ref().iter().map(column).collect();
             result.drop_result().await.map(|()| columns)
@@ -183,9 +181,9 @@ impl Connection for MySqlConnection {
         &mut self,
         table: &str,
         column: &str,
-        stored: Stored,
-    ) -> Result<Comparison, Error> {
-        if let Stored::Bytes { .. } = stored {
+        db_type: DatabaseType,
+    ) -> Result<Comparison, QueryError> {
+        if let DatabaseType::Bytes { .. } = db_type {
             return Ok(Comparison::Exact);
         }
         let sql = format!("SELECT COLLATION(MAX({column})) FROM {table} WHERE 1 = 0");
@@ -211,7 +209,7 @@ impl Connection for MySqlConnection {
         sql: &str,
         parameters: &[Parameter],
         visit: &mut VisitRow,
-    ) -> Result<(), Error> {
+    ) -> Result<(), QueryError> {
         let Self {
             connection,
             runtime,
@@ -231,7 +229,7 @@ impl Connection for MySqlConnection {
             let columns: Vec<_> = result
                 .columns_ref()
                 .iter()
-                .map(|column| (stored(column), column.column_type()))
+                .map(|column| (db_type(column), column.column_type()))
                 .collect();
             let mut texts = vec![Vec::new(); columns.len()];
             while let Some(row) = within(settings.timeout, result.next()).await? {
@@ -251,7 +249,7 @@ impl MySql {
     fn value<'a>(
         &self,
         raw: &'a Raw,
-        (stored, ty): (Stored, ColumnType),
+        (db_type, ty): (DatabaseType, ColumnType),
         text: &'a mut Vec<u8>,
     ) -> Value<'a> {
         text.clear();
@@ -272,7 +270,7 @@ impl MySql {
                 );
                 0
             }
-            Raw::Bytes(ref bytes) if matches!(stored, Stored::Bytes { .. }) => {
+            Raw::Bytes(ref bytes) if matches!(db_type, DatabaseType::Bytes { .. }) => {
                 return Value::Bytes(bytes);
             }
             Raw::Bytes(ref bytes) => return Value::Text(bytes),
@@ -283,7 +281,7 @@ impl MySql {
             Raw::Date(0, 0, 0, ..) if self.server.url.zero_dates_are_null => return Value::Null,
             Raw::Date(year, month, day, hour, minute, second, micros) => {
                 let _ = write!(text, "{year:04}-{month:02}-{day:02}");
-                if stored != Stored::Date {
+                if db_type != DatabaseType::Date {
                     let _ = write!(text, " {hour:02}:{minute:02}:{second:02}");
                 }
                 micros
@@ -297,7 +295,7 @@ impl MySql {
                 micros
             }
         };
-        if let Stored::Time(digits @ 1..) | Stored::Timestamp(digits @ 1..) = stored {
+        if let DatabaseType::Time(digits @ 1..) | DatabaseType::Timestamp(digits @ 1..) = db_type {
             let _ = write!(
                 text,
                 ".{:0width$}",
@@ -309,64 +307,64 @@ impl MySql {
     }
 }
 
-fn stored(column: &mysql_async::Column) -> Stored {
+fn db_type(column: &mysql_async::Column) -> DatabaseType {
     use ColumnType::*;
     let (is_unsigned, digits) = (
         column.flags().contains(ColumnFlags::UNSIGNED_FLAG),
         column.decimals(),
     );
-    let integer = |bits: u8| Stored::Integer {
+    let integer = |bits: u8| DatabaseType::Integer {
         bits: bits + u8::from(is_unsigned),
     };
     match column.column_type() {
-        MYSQL_TYPE_BIT if column.column_length() == 1 => Stored::Boolean,
+        MYSQL_TYPE_BIT if column.column_length() == 1 => DatabaseType::Boolean,
         MYSQL_TYPE_TINY => integer(8),
         MYSQL_TYPE_SHORT | MYSQL_TYPE_YEAR => integer(16),
         MYSQL_TYPE_INT24 => integer(24),
         MYSQL_TYPE_LONG => integer(32),
-        MYSQL_TYPE_LONGLONG if is_unsigned => Stored::Decimal {
+        MYSQL_TYPE_LONGLONG if is_unsigned => DatabaseType::Decimal {
             precision: 20,
             scale: 0,
         },
-        MYSQL_TYPE_LONGLONG | MYSQL_TYPE_BIT => Stored::Integer { bits: 64 },
+        MYSQL_TYPE_LONGLONG | MYSQL_TYPE_BIT => DatabaseType::Integer { bits: 64 },
         MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
             // The length counts the point and the sign.
             let precision = column
                 .column_length()
                 .saturating_sub(u32::from(digits > 0) + u32::from(!is_unsigned));
-            Stored::Decimal {
+            DatabaseType::Decimal {
                 precision: precision.min(255) as u8,
                 scale: digits,
             }
         }
-        MYSQL_TYPE_FLOAT => Stored::Real,
-        MYSQL_TYPE_DOUBLE => Stored::Double,
-        MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => Stored::Date,
-        MYSQL_TYPE_TIME | MYSQL_TYPE_TIME2 => Stored::Time(digits.min(6)),
+        MYSQL_TYPE_FLOAT => DatabaseType::Real,
+        MYSQL_TYPE_DOUBLE => DatabaseType::Double,
+        MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => DatabaseType::Date,
+        MYSQL_TYPE_TIME | MYSQL_TYPE_TIME2 => DatabaseType::Time(digits.min(6)),
         MYSQL_TYPE_DATETIME
         | MYSQL_TYPE_DATETIME2
         | MYSQL_TYPE_TIMESTAMP
-        | MYSQL_TYPE_TIMESTAMP2 => Stored::Timestamp(digits.min(6)),
-        MYSQL_TYPE_JSON => Stored::Other,
-        _ if column.character_set() == BINARY_CHARSET => Stored::Bytes { length: None },
-        _ => Stored::Text {
+        | MYSQL_TYPE_TIMESTAMP2 => DatabaseType::Timestamp(digits.min(6)),
+        MYSQL_TYPE_JSON => DatabaseType::Other,
+        _ if column.character_set() == BINARY_CHARSET => DatabaseType::Bytes { length: None },
+        _ => DatabaseType::Text {
             length: None,
             padded: false,
         },
     }
 }
 
-impl From<error::Error> for Error {
+impl From<error::Error> for QueryError {
     fn from(error: error::Error) -> Self {
         match (error.code, error.cause) {
             // Text that the column's character set lacks.
-            (Some(1267 | 1270 | 1271 | 1300 | 1366 | 3854 | 3988), failure) => {
-                Self::Parameter(failure.to_string())
+            (Some(1267 | 1270 | 1271 | 1300 | 1366 | 3854 | 3988), error) => {
+                Self::Parameter(error.to_string())
             }
             (Some(_), ServiceError::Misconfigured(cause) | ServiceError::Fatal(cause)) => {
-                Self::Other(Trouble::Refused(cause))
+                Self::Other(LookupError::Unreadable(cause))
             }
-            (_, failure) => failure.into(),
+            (_, error) => error.into(),
         }
     }
 }

@@ -4,19 +4,19 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use super::Odbc;
-use super::diagnosis::Diagnosis;
-use super::handle::{Link, TextInfo};
+use super::diagnostic::Diagnostic;
+use super::handle::{ConnectionHandle, TextInfo};
 use super::statement::Statement;
-use super::types::Form;
+use super::types::CType;
 use crate::connector::database::{
-    Column, Connection, Dialect, Driver, Error, Parameter, Stored, VisitRow,
+    Column, Connection, DatabaseType, Driver, Parameter, QueryError, SqlSyntax, VisitRow,
 };
-use crate::lookup::{Comparison, Trouble};
+use crate::lookup::{Comparison, LookupError};
 
 pub struct OdbcConnection {
-    link: Link,
+    connection: ConnectionHandle,
     settings: Odbc,
-    dialect: Dialect,
+    syntax: SqlSyntax,
     length_width: usize,
     prepared: HashMap<String, Prepared>,
 }
@@ -24,26 +24,26 @@ pub struct OdbcConnection {
 struct Prepared {
     statement: Statement,
     /// Each column's form and room, once the statement has run.
-    forms: Vec<(Form, usize)>,
+    c_types: Vec<(CType, usize)>,
 }
 
 impl OdbcConnection {
-    pub fn new(link: Link, settings: &Odbc) -> Result<Self, Diagnosis> {
-        let quote = link
+    pub fn new(connection: ConnectionHandle, settings: &Odbc) -> Result<Self, Diagnostic> {
+        let quote = connection
             .info(TextInfo::Quote)?
             .chars()
             .next()
             .filter(|quote| *quote == '`')
             .unwrap_or('"');
         Ok(Self {
-            length_width: Statement::new(&link)?.length_width()?,
-            dialect: Dialect {
+            length_width: Statement::new(&connection)?.length_width()?,
+            syntax: SqlSyntax {
                 quote,
-                ..settings.dialect()
+                ..settings.syntax()
             },
             settings: settings.clone(),
             prepared: HashMap::new(),
-            link,
+            connection,
         })
     }
 
@@ -57,7 +57,7 @@ impl OdbcConnection {
         table: &str,
         column: &str,
         literals: &[&str],
-    ) -> Result<usize, Error> {
+    ) -> Result<usize, QueryError> {
         let mut sql = format!("SELECT {column} FROM {table} WHERE 1 = 0");
         for literal in literals {
             // No table of one row has the same name in every database, but a count always gives one.
@@ -73,8 +73,13 @@ impl OdbcConnection {
         Ok(count)
     }
 
-    fn probe(&mut self, table: &str, column: &str, stored: Stored) -> Result<Comparison, Error> {
-        let is_text = matches!(stored, Stored::Text { .. });
+    fn probe(
+        &mut self,
+        table: &str,
+        column: &str,
+        db_type: DatabaseType,
+    ) -> Result<Comparison, QueryError> {
+        let is_text = matches!(db_type, DatabaseType::Text { .. });
         // Letter case, an accent, and a control character, which collations by Unicode's rules pass over.
         if is_text && self.count_distinct(table, column, &["'a'", "'A'", "'á'", "'a\u{1}'"])? != 4
         {
@@ -110,7 +115,7 @@ impl Connection for OdbcConnection {
         for spelling in folds
             .iter()
             .take(if self.is_db2() { 2 } else { 3 })
-            .map(|fold| self.settings.table.spelled(&self.dialect, fold))
+            .map(|fold| self.settings.table.spelled(&self.syntax, fold))
         {
             if !spellings.contains(&spelling) {
                 spellings.push(spelling);
@@ -119,18 +124,18 @@ impl Connection for OdbcConnection {
         spellings
     }
 
-    fn dialect(&self) -> Dialect {
-        self.dialect.clone()
+    fn syntax(&self) -> SqlSyntax {
+        self.syntax.clone()
     }
 
-    fn columns(&mut self, sql: &str) -> Result<Vec<Column>, Error> {
-        let described = Statement::prepare(&self.link, sql)?
+    fn columns(&mut self, sql: &str) -> Result<Vec<Column>, QueryError> {
+        let described = Statement::prepare(&self.connection, sql)?
             .execute(&[])?
             .describe()?;
         Ok(described
             .into_iter()
             .map(|column| Column {
-                stored: column.stored(self.is_db2()),
+                db_type: column.db_type(self.is_db2()),
                 name: column.name,
             })
             .collect())
@@ -140,21 +145,22 @@ impl Connection for OdbcConnection {
         &mut self,
         table: &str,
         column: &str,
-        stored: Stored,
-    ) -> Result<Comparison, Error> {
+        db_type: DatabaseType,
+    ) -> Result<Comparison, QueryError> {
         match (
-            self.probe(table, column, stored).map_err(Trouble::from),
-            stored,
+            self.probe(table, column, db_type)
+                .map_err(LookupError::from),
+            db_type,
         ) {
-            (Err(Trouble::Refused(_)), Stored::Bytes { .. }) => Ok(Comparison::Exact),
+            (Err(LookupError::Unreadable(_)), DatabaseType::Bytes { .. }) => Ok(Comparison::Exact),
             // In Oracle's mode Db2 stops padding VARCHAR, which the probe's literals are, but still pads CHAR.
-            (Ok(Comparison::Exact), Stored::Text { padded: true, .. }) if self.is_db2() => {
+            (Ok(Comparison::Exact), DatabaseType::Text { padded: true, .. }) if self.is_db2() => {
                 Ok(Comparison::Unpadded)
             }
-            (Err(Trouble::Refused(cause)), _) => Ok(Comparison::Opaque(format!(
+            (Err(LookupError::Unreadable(cause)), _) => Ok(Comparison::Opaque(format!(
                 "the collation of {column} is unknown ({cause})"
             ))),
-            (probed, _) => probed.map_err(Error::Other),
+            (probed, _) => probed.map_err(QueryError::Other),
         }
     }
 
@@ -163,7 +169,7 @@ impl Connection for OdbcConnection {
         sql: &str,
         parameters: &[Parameter],
         visit: &mut VisitRow,
-    ) -> Result<(), Error> {
+    ) -> Result<(), QueryError> {
         let (
             Odbc {
                 fetch_size,
@@ -172,20 +178,20 @@ impl Connection for OdbcConnection {
             },
             is_db2,
         ) = (&self.settings, self.is_db2());
-        let Prepared { statement, forms } = match self.prepared.entry(sql.to_owned()) {
+        let Prepared { statement, c_types } = match self.prepared.entry(sql.to_owned()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(Prepared {
-                statement: Statement::prepare(&self.link, sql)?,
-                forms: Vec::new(),
+                statement: Statement::prepare(&self.connection, sql)?,
+                c_types: Vec::new(),
             }),
         };
         let cursor = statement.execute(parameters)?;
-        if forms.is_empty() {
-            forms.extend(
+        if c_types.is_empty() {
+            c_types.extend(
                 cursor
                     .describe()?
                     .iter()
-                    .map(|column| column.form(is_db2, *max_value_size)),
+                    .map(|column| column.c_type(is_db2, *max_value_size)),
             );
         }
         if is_db2 {
@@ -195,10 +201,13 @@ impl Connection for OdbcConnection {
             } else {
                 (parameters.len() + 8).min(*fetch_size)
             };
-            cursor.fetch_blocks(forms, rows, self.length_width, visit)
+            cursor.fetch_blocks(c_types, rows, self.length_width, visit)
         } else {
             cursor.fetch_values(
-                &forms.iter().map(|(form, _)| *form).collect::<Vec<_>>(),
+                &c_types
+                    .iter()
+                    .map(|(c_type, _)| *c_type)
+                    .collect::<Vec<_>>(),
                 *max_value_size,
                 visit,
             )

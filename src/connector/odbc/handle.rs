@@ -10,7 +10,7 @@ use odbc_api::sys::{
     self, AttrOdbcVersion, DriverConnectOption, HandleType, InfoType, Pointer, SqlReturn,
 };
 
-use super::diagnosis::Diagnosis;
+use super::diagnostic::Diagnostic;
 
 unsafe extern "system" {
     /// odbc-sys declares the attribute as an enum, which has none of IBM's.
@@ -30,25 +30,25 @@ pub struct Handle {
 impl Handle {
     /// # Safety
     /// `parent` is a live handle of the kind above `kind`, and outlives the result.
-    pub unsafe fn allocate(kind: HandleType, parent: sys::Handle) -> Result<Self, Diagnosis> {
+    pub unsafe fn allocate(kind: HandleType, parent: sys::Handle) -> Result<Self, Diagnostic> {
         let mut raw = sys::Handle::null();
         // SAFETY: the caller vouches for `parent`, and `raw` can be written.
         match unsafe { sys::SQLAllocHandle(kind, parent, &mut raw) } {
             SqlReturn::SUCCESS | SqlReturn::SUCCESS_WITH_INFO => Ok(Self { raw, kind }),
-            _ => Err(Diagnosis::unusable("the driver cannot allocate a handle")),
+            _ => Err(Diagnostic::unusable("the driver cannot allocate a handle")),
         }
     }
 
     /// `outcome` is that of the latest call on this handle.
-    pub fn check(&self, outcome: SqlReturn) -> Result<(), Diagnosis> {
+    pub fn check(&self, outcome: SqlReturn) -> Result<(), Diagnostic> {
         match outcome {
             SqlReturn::SUCCESS | SqlReturn::SUCCESS_WITH_INFO | SqlReturn::NO_DATA => Ok(()),
-            _ => Err(self.diagnosis()),
+            _ => Err(self.diagnostic()),
         }
     }
 
     /// The first error of the latest call, or else its first warning.
-    pub fn diagnosis(&self) -> Diagnosis {
+    pub fn diagnostic(&self) -> Diagnostic {
         let records: Vec<_> = (1..=16).map_while(|number| self.record(number)).collect();
         let first = records
             .iter()
@@ -56,10 +56,10 @@ impl Handle {
             .or(records.first());
         first
             .cloned()
-            .unwrap_or_else(|| Diagnosis::unusable("the driver has failed, and gives no reason"))
+            .unwrap_or_else(|| Diagnostic::unusable("the driver has failed, and gives no reason"))
     }
 
-    fn record(&self, number: i16) -> Option<Diagnosis> {
+    fn record(&self, number: i16) -> Option<Diagnostic> {
         let (mut state, mut code, mut message, mut length) = ([0; 6], 0, [0; 2048], 0);
         let (state_at, message_at, room) = (
             state.as_mut_ptr(),
@@ -79,7 +79,7 @@ impl Handle {
                 &mut length,
             )
         };
-        matches!(outcome, SqlReturn::SUCCESS | SqlReturn::SUCCESS_WITH_INFO).then(|| Diagnosis {
+        matches!(outcome, SqlReturn::SUCCESS | SqlReturn::SUCCESS_WITH_INFO).then(|| Diagnostic {
             state: until_nul(&state),
             code,
             message: until_nul(&message),
@@ -106,10 +106,10 @@ pub fn until_nul(bytes: &[u8]) -> String {
 
 /// A connection, which its statements share.
 #[derive(Clone)]
-pub struct Link(pub Rc<Handle>);
+pub struct ConnectionHandle(pub Rc<Handle>);
 
-impl Link {
-    pub fn new() -> Result<Self, Diagnosis> {
+impl ConnectionHandle {
+    pub fn new() -> Result<Self, Diagnostic> {
         static ENVIRONMENT: OnceLock<Option<Shared>> = OnceLock::new();
         struct Shared(Environment);
         // SAFETY: the driver manager locks an environment itself, and its diagnostics are never read.
@@ -123,13 +123,13 @@ impl Link {
         });
         let environment = environment
             .as_ref()
-            .ok_or_else(|| Diagnosis::unusable("the ODBC driver manager cannot start"))?;
+            .ok_or_else(|| Diagnostic::unusable("the ODBC driver manager cannot start"))?;
         // SAFETY: the environment lives as long as the process.
         unsafe { Handle::allocate(HandleType::Dbc, environment.0.as_raw().as_handle()) }
             .map(|handle| Self(Rc::new(handle)))
     }
 
-    pub fn set(&self, attribute: Attribute, value: usize) -> Result<(), Diagnosis> {
+    pub fn set(&self, attribute: Attribute, value: usize) -> Result<(), Diagnostic> {
         // SAFETY: the handle is live, and each of these attributes takes a number in place of a pointer.
         self.0.check(unsafe {
             SQLSetConnectAttr(
@@ -141,7 +141,7 @@ impl Link {
         })
     }
 
-    pub fn connect(&self, text: &str) -> Result<(), Diagnosis> {
+    pub fn connect(&self, text: &str) -> Result<(), Diagnostic> {
         let length = i16::try_from(text.len()).unwrap_or(i16::MAX);
         // Some drivers read up to a NUL whatever the length, and some write the completed string whatever its room.
         let (text, mut completed, mut completed_length) = (format!("{text}\0"), [0; 4096], 0);
@@ -165,7 +165,7 @@ impl Link {
         })
     }
 
-    pub fn info(&self, which: TextInfo) -> Result<String, Diagnosis> {
+    pub fn info(&self, which: TextInfo) -> Result<String, Diagnostic> {
         let which = match which {
             TextInfo::Quote => InfoType::IdentifierQuoteChar,
             TextInfo::DriverName => InfoType::DriverName,

@@ -2,7 +2,7 @@
 
 mod address;
 mod connection;
-mod diagnosis;
+mod diagnostic;
 mod handle;
 mod statement;
 mod types;
@@ -15,12 +15,12 @@ pub use address::{DB2_SCHEME, ODBC_SCHEME};
 
 use self::address::Address;
 use self::connection::OdbcConnection;
-use self::diagnosis::Diagnosis;
-use self::handle::{Attribute, Link, TextInfo};
+use self::diagnostic::Diagnostic;
+use self::handle::{Attribute, ConnectionHandle, TextInfo};
 use super::database::options::{FETCH_SIZE, PASSWORD, URL, USERNAME, max_value_size};
-use super::database::{Connection, Dialect, Driver, Error, TableName};
+use super::database::{Connection, Driver, QueryError, SqlSyntax, TableName};
 use crate::error::ServiceError;
-use crate::lookup::Trouble;
+use crate::lookup::LookupError;
 use crate::settings::{ConfigError, Kind, Opt, Options};
 
 const DRIVER: Opt = Opt::new(
@@ -146,30 +146,30 @@ impl Odbc {
             .ok_or_else(missing)
     }
 
-    fn open(&self, driver: Option<&str>) -> Result<OdbcConnection, Diagnosis> {
-        let link = Link::new()?;
+    fn open(&self, driver: Option<&str>) -> Result<OdbcConnection, Diagnostic> {
+        let connection = ConnectionHandle::new()?;
         if self.address.is_db2 {
             // Otherwise the driver follows the locale, and under LANG=C turns other than ASCII into 0x1A.
-            link.set(Attribute::ClientCodePage, UTF_8)?;
+            connection.set(Attribute::ClientCodePage, UTF_8)?;
         }
-        link.connect(&self.address.connection_string(driver))?;
+        connection.connect(&self.address.connection_string(driver))?;
         if self.address.is_db2 {
-            link.set(
+            connection.set(
                 Attribute::ReceiveTimeout,
                 self.receive_timeout.as_secs().min(32_767) as usize,
             )?;
-        } else if link
+        } else if connection
             .info(TextInfo::DriverName)?
             .to_lowercase()
             .contains("db2")
         {
             // A data source's name has hidden the driver, and the code page can only be set before connecting.
-            drop(link);
+            drop(connection);
             let mut db2 = self.clone();
             db2.address.is_db2 = true;
             return db2.open(driver);
         }
-        OdbcConnection::new(link, self)
+        OdbcConnection::new(connection, self)
     }
 }
 
@@ -185,8 +185,8 @@ impl Driver for Odbc {
         }
     }
 
-    fn dialect(&self) -> Dialect {
-        Dialect {
+    fn syntax(&self) -> SqlSyntax {
+        SqlSyntax {
             quote: '"',
             folds_to_upper: self.address.is_db2,
             suffix: self.suffix.clone(),
@@ -194,26 +194,25 @@ impl Driver for Odbc {
     }
 
     fn table(&self) -> String {
-        let dialect = self.dialect();
-        self.table
-            .spelled(&dialect, |name| dialect.usual_name(name))
+        let syntax = self.syntax();
+        self.table.spelled(&syntax, |name| syntax.usual_name(name))
     }
 
-    fn connect(&self) -> Result<Box<dyn Connection>, Trouble> {
+    fn connect(&self) -> Result<Box<dyn Connection>, LookupError> {
         match self.open(self.find_driver()?.as_deref()) {
             Ok(connection) => Ok(Box::new(connection)),
-            Err(diagnosis) if diagnosis.is_missing_driver() => {
+            Err(diagnostic) if diagnostic.is_missing_driver() => {
                 let way_out = if self.address.is_db2 {
                     HOW_TO_INSTALL
                 } else {
                     "Give the driver's absolute path"
                 };
                 Err(ServiceError::Misconfigured(format!(
-                    "cannot load the ODBC driver: {diagnosis}. {way_out}"
+                    "cannot load the ODBC driver: {diagnostic}. {way_out}"
                 ))
                 .into())
             }
-            Err(diagnosis) => Err(Error::from(diagnosis).into()),
+            Err(diagnostic) => Err(QueryError::from(diagnostic).into()),
         }
     }
 }

@@ -12,10 +12,10 @@ use odbc_api::sys::{
     StatementAttribute,
 };
 
-use super::diagnosis::Diagnosis;
-use super::handle::{Handle, Link, until_nul};
-use super::types::{Described, Form};
-use crate::connector::database::{Error, Parameter, Value, VisitRow};
+use super::diagnostic::Diagnostic;
+use super::handle::{ConnectionHandle, Handle, until_nul};
+use super::types::{CType, ColumnDescription};
+use crate::connector::database::{Parameter, QueryError, Value, VisitRow};
 
 const ROW_ERROR: u16 = 5;
 /// The most that one block's buffers take. Only the pages that are written count as memory.
@@ -24,7 +24,7 @@ const BLOCK_BYTES: usize = 64 << 20;
 pub struct Statement {
     // In this order, so that the statement is freed before its connection.
     handle: Handle,
-    _link: Link,
+    _connection: ConnectionHandle,
 }
 
 /// A statement that has run. Dropping it closes the cursor, and makes the driver forget every buffer.
@@ -43,7 +43,7 @@ struct Block {
 }
 
 struct Buffer {
-    form: Form,
+    c_type: CType,
     /// The room for one value.
     stride: usize,
     values: Vec<u64>,
@@ -51,16 +51,16 @@ struct Buffer {
 }
 
 impl Statement {
-    pub fn new(link: &Link) -> Result<Self, Diagnosis> {
+    pub fn new(connection: &ConnectionHandle) -> Result<Self, Diagnostic> {
         // SAFETY: the statement keeps its connection alive.
         Ok(Self {
-            handle: unsafe { Handle::allocate(HandleType::Stmt, link.0.raw) }?,
-            _link: link.clone(),
+            handle: unsafe { Handle::allocate(HandleType::Stmt, connection.0.raw) }?,
+            _connection: connection.clone(),
         })
     }
 
-    pub fn prepare(link: &Link, sql: &str) -> Result<Self, Diagnosis> {
-        let (statement, text) = (Self::new(link)?, format!("{sql}\0"));
+    pub fn prepare(connection: &ConnectionHandle, sql: &str) -> Result<Self, Diagnostic> {
+        let (statement, text) = (Self::new(connection)?, format!("{sql}\0"));
         // SAFETY: the handle is live, and the text is as long as is said.
         statement
             .handle
@@ -69,7 +69,7 @@ impl Statement {
     }
 
     /// How many bytes the driver writes for a length: it is asked for one that is known to be 1.
-    pub fn length_width(&self) -> Result<usize, Diagnosis> {
+    pub fn length_width(&self) -> Result<usize, Diagnostic> {
         let mut answer = u64::MAX;
         let (asked, place) = (StatementAttribute::RowArraySize, (&raw mut answer).cast());
         // SAFETY: the handle is live, and the answer has at most 8 bytes.
@@ -78,13 +78,16 @@ impl Statement {
         match answer {
             1 => Ok(8),
             0xFFFF_FFFF_0000_0001 => Ok(4),
-            _ => Err(Diagnosis::unusable(
+            _ => Err(Diagnostic::unusable(
                 "the driver's lengths have neither 4 nor 8 bytes",
             )),
         }
     }
 
-    pub fn execute<'a>(&'a mut self, parameters: &'a [Parameter]) -> Result<Cursor<'a>, Diagnosis> {
+    pub fn execute<'a>(
+        &'a mut self,
+        parameters: &'a [Parameter],
+    ) -> Result<Cursor<'a>, Diagnostic> {
         let mut cursor = Cursor {
             statement: self,
             parameter_lengths: vec![0; parameters.len()],
@@ -92,7 +95,7 @@ impl Statement {
         };
         let lengths = cursor.parameter_lengths.as_mut_ptr();
         for (index, parameter) in parameters.iter().enumerate() {
-            let (form, ty, value, length): (_, _, *const u8, _) = match parameter {
+            let (c_type, ty, value, length): (_, _, *const u8, _) = match parameter {
                 Parameter::Int(value) => (
                     CDataType::SBigInt,
                     SqlDataType::EXT_BIG_INT,
@@ -140,7 +143,7 @@ impl Statement {
                     raw,
                     number,
                     ParamType::Input,
-                    form,
+                    c_type,
                     ty,
                     length.max(1),
                     0,
@@ -161,14 +164,14 @@ impl Statement {
 
     /// # Safety
     /// If the attribute takes a pointer, `value` stays valid until it is replaced.
-    unsafe fn set(&self, attribute: StatementAttribute, value: Pointer) -> Result<(), Diagnosis> {
+    unsafe fn set(&self, attribute: StatementAttribute, value: Pointer) -> Result<(), Diagnostic> {
         // SAFETY: the handle is live, and the caller vouches for `value`.
         self.handle
             .check(unsafe { sys::SQLSetStmtAttr(self.raw(), attribute, value, 0) })
     }
 
     /// False at the end of the rows.
-    fn fetch(&self) -> Result<bool, Diagnosis> {
+    fn fetch(&self) -> Result<bool, Diagnostic> {
         // SAFETY: the handle is live, and a cursor keeps all that is bound to it alive.
         let outcome = unsafe { sys::SQLFetch(self.raw()) };
         self.handle
@@ -178,7 +181,7 @@ impl Statement {
 }
 
 impl Cursor<'_> {
-    pub fn describe(&self) -> Result<Vec<Described>, Diagnosis> {
+    pub fn describe(&self) -> Result<Vec<ColumnDescription>, Diagnostic> {
         let (raw, handle, mut count) = (self.statement.raw(), &self.statement.handle, 0);
         // SAFETY: the handle is live, and `count` can be written.
         handle.check(unsafe { sys::SQLNumResultCols(raw, &mut count) })?;
@@ -210,7 +213,7 @@ impl Cursor<'_> {
                     &mut 0,
                 ))?;
             }
-            Ok(Described {
+            Ok(ColumnDescription {
                 name: until_nul(&name),
                 code: ty.0,
                 type_name: until_nul(&type_name),
@@ -225,14 +228,14 @@ impl Cursor<'_> {
     /// can be trusted. A value that is longer all the same comes as [`Value::TooLong`].
     pub fn fetch_blocks(
         mut self,
-        columns: &[(Form, usize)],
+        columns: &[(CType, usize)],
         rows: usize,
         length_width: usize,
         visit: &mut VisitRow,
-    ) -> Result<(), Error> {
+    ) -> Result<(), QueryError> {
         let (statement, block) = (self.statement, &mut self.block);
         // The slack is for the NUL, and shows a value that was cut before a character of several bytes as too long.
-        let stride = |(form, room): (Form, usize)| form.fixed_size().unwrap_or(room + 8);
+        let stride = |(c_type, room): (CType, usize)| c_type.fixed_size().unwrap_or(room + 8);
         let rows = rows
             .min(
                 BLOCK_BYTES
@@ -245,9 +248,9 @@ impl Cursor<'_> {
             .max(1);
         (block.statuses, block.fetched) = (vec![0; rows], vec![0]);
         block.columns.extend(columns.iter().map(|&column| {
-            let (form, stride) = (column.0, stride(column));
+            let (c_type, stride) = (column.0, stride(column));
             Buffer {
-                form,
+                c_type,
                 stride,
                 values: vec![0; (rows * stride).div_ceil(8)],
                 lengths: vec![0; rows],
@@ -270,7 +273,7 @@ impl Cursor<'_> {
             for (
                 number,
                 Buffer {
-                    form,
+                    c_type,
                     stride,
                     values,
                     lengths,
@@ -281,7 +284,7 @@ impl Cursor<'_> {
                 statement.handle.check(sys::SQLBindCol(
                     statement.raw(),
                     number,
-                    form.c_type(),
+                    c_type.code(),
                     values,
                     *stride as isize,
                     lengths,
@@ -292,7 +295,7 @@ impl Cursor<'_> {
             let fetched = block.fetched[0].min(rows);
             // A failure after a block's first row is reported as a mere warning.
             if block.statuses[..fetched].contains(&ROW_ERROR) {
-                return Err(statement.handle.diagnosis().into());
+                return Err(statement.handle.diagnostic().into());
             }
             let mut row = Vec::with_capacity(columns.len());
             for index in 0..fetched {
@@ -313,24 +316,23 @@ impl Cursor<'_> {
     /// Fetches each value by itself, in pieces, up to `limit` bytes. This works whatever sizes the driver describes.
     pub fn fetch_values(
         self,
-        forms: &[Form],
+        c_types: &[CType],
         limit: usize,
         visit: &mut VisitRow,
-    ) -> Result<(), Error> {
-        let mut fetched: Vec<(bool, Vec<u8>)> = vec![(false, Vec::new()); forms.len()];
+    ) -> Result<(), QueryError> {
+        let mut fetched: Vec<(bool, Vec<u8>)> = vec![(false, Vec::new()); c_types.len()];
         while self.statement.fetch()? {
-            for ((number, form), (is_null, bytes)) in (1..).zip(forms).zip(&mut fetched) {
-                *is_null = !self.get(number, *form, limit, bytes)?;
+            for ((number, c_type), (is_null, bytes)) in (1..).zip(c_types).zip(&mut fetched) {
+                *is_null = !self.get(number, *c_type, limit, bytes)?;
             }
-            let values =
-                fetched
-                    .iter()
-                    .zip(forms)
-                    .map(|((is_null, bytes), form)| match form.fixed_size() {
-                        _ if *is_null => Value::Null,
-                        None if bytes.len() > limit => Value::TooLong(limit),
-                        _ => form.value(bytes),
-                    });
+            let values = fetched
+                .iter()
+                .zip(c_types)
+                .map(|((is_null, bytes), c_type)| match c_type.fixed_size() {
+                    _ if *is_null => Value::Null,
+                    None if bytes.len() > limit => Value::TooLong(limit),
+                    _ => c_type.value(bytes),
+                });
             visit(&values.collect::<Vec<_>>())?;
         }
         Ok(())
@@ -340,11 +342,11 @@ impl Cursor<'_> {
     fn get(
         &self,
         number: u16,
-        form: Form,
+        c_type: CType,
         limit: usize,
         bytes: &mut Vec<u8>,
-    ) -> Result<bool, Diagnosis> {
-        let (nul, mut room) = (usize::from(form == Form::Text), 256);
+    ) -> Result<bool, Diagnostic> {
+        let (nul, mut room) = (usize::from(c_type == CType::Text), 256);
         bytes.clear();
         loop {
             let (start, mut length) = (bytes.len(), 0);
@@ -355,7 +357,7 @@ impl Cursor<'_> {
                 sys::SQLGetData(
                     raw,
                     number,
-                    form.c_type(),
+                    c_type.code(),
                     place,
                     (room + nul) as isize,
                     &mut length,
@@ -366,7 +368,7 @@ impl Cursor<'_> {
                 return Ok(false);
             }
             // What is left, this piece included. A driver that cannot tell gives a negative number.
-            let left = form
+            let left = c_type
                 .fixed_size()
                 .or(usize::try_from(length as i32).ok())
                 .unwrap_or(usize::MAX);
@@ -407,13 +409,13 @@ impl Buffer {
         let length = bytes_of(&self.lengths)[row * length_width..]
             .first_chunk()
             .map_or(0, |low| i32::from_le_bytes(*low));
-        match self.form.fixed_size().or(usize::try_from(length)
+        match self.c_type.fixed_size().or(usize::try_from(length)
             .ok()
             .filter(|length| *length <= room))
         {
             _ if length == sys::NULL_DATA as i32 => Value::Null,
             Some(length) => self
-                .form
+                .c_type
                 .value(&bytes_of(&self.values)[row * self.stride..][..length]),
             None => Value::TooLong(room),
         }

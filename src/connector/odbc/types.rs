@@ -2,11 +2,11 @@
 
 use odbc_api::sys::CDataType;
 
-use crate::connector::database::{Stored, Value};
+use crate::connector::database::{DatabaseType, Value};
 
 /// A column as the driver describes it.
 #[derive(Clone, Debug, Default)]
-pub struct Described {
+pub struct ColumnDescription {
     pub name: String,
     pub code: i16,
     pub type_name: String,
@@ -16,7 +16,7 @@ pub struct Described {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
+pub enum CType {
     Int,
     Float,
     Double,
@@ -24,9 +24,9 @@ pub enum Form {
     Bytes,
 }
 
-impl Described {
+impl ColumnDescription {
     /// Only Db2 is known to keep to the sizes that it describes, and to refuse a key beyond them.
-    pub fn stored(&self, is_db2: bool) -> Stored {
+    pub fn db_type(&self, is_db2: bool) -> DatabaseType {
         let (length, digits) = (
             Some(self.size).filter(|size| is_db2 && *size > 0),
             self.digits.clamp(0, 255) as u8,
@@ -34,66 +34,66 @@ impl Described {
         let is_named = |start: &str| self.type_name.to_ascii_lowercase().starts_with(start);
         match self.code {
             // BIT, and IBM's BOOLEAN
-            -7 | 16 => Stored::Boolean,
+            -7 | 16 => DatabaseType::Boolean,
             // PostgreSQL, too, refuses an integer key that is out of range.
             -6 | 5 if is_db2 || matches!(self.type_name.as_str(), "int2" | "smallserial") => {
-                Stored::Integer { bits: 16 }
+                DatabaseType::Integer { bits: 16 }
             }
             4 if is_db2 || matches!(self.type_name.as_str(), "int4" | "serial") => {
-                Stored::Integer { bits: 32 }
+                DatabaseType::Integer { bits: 32 }
             }
-            -6 | 5 | 4 | -5 => Stored::Integer { bits: 64 },
-            2 | 3 if is_db2 => Stored::Decimal {
+            -6 | 5 | 4 | -5 => DatabaseType::Integer { bits: 64 },
+            2 | 3 if is_db2 => DatabaseType::Decimal {
                 precision: self.size.min(255) as u8,
                 scale: digits,
             },
             // NUMERIC, DECIMAL, DECFLOAT
-            2 | 3 | -360 => Stored::Number,
+            2 | 3 | -360 => DatabaseType::Number,
             // SQLite's driver describes a type that it does not know as text.
-            12 if is_named("decimal") => Stored::Number,
-            7 => Stored::Real,
-            6 | 8 => Stored::Double,
+            12 if is_named("decimal") => DatabaseType::Number,
+            7 => DatabaseType::Real,
+            6 | 8 => DatabaseType::Double,
             // CHAR, WCHAR, GRAPHIC
-            1 | -8 | -95 => Stored::Text {
+            1 | -8 | -95 => DatabaseType::Text {
                 length,
                 padded: true,
             },
             // VARCHAR, WVARCHAR and VARGRAPHIC, their LONG kinds, CLOB, DBCLOB
-            12 | -9 | -96 | -1 | -10 | -97 | -99 | -350 => Stored::Text {
+            12 | -9 | -96 | -1 | -10 | -97 | -99 | -350 => DatabaseType::Text {
                 length,
                 padded: false,
             },
             // BINARY, VARBINARY, their LONG kind, BLOB
-            -2 | -3 | -4 | -98 => Stored::Bytes { length },
-            9 | 91 => Stored::Date,
-            10 | 92 => Stored::Time(if is_db2 { digits } else { 9 }),
-            11 | 93 => Stored::Timestamp(if is_db2 { digits } else { 9 }),
-            _ => Stored::Other,
+            -2 | -3 | -4 | -98 => DatabaseType::Bytes { length },
+            9 | 91 => DatabaseType::Date,
+            10 | 92 => DatabaseType::Time(if is_db2 { digits } else { 9 }),
+            11 | 93 => DatabaseType::Timestamp(if is_db2 { digits } else { 9 }),
+            _ => DatabaseType::Other,
         }
     }
 
     /// The form, and the most bytes that a value takes in it, up to `limit`.
-    pub fn form(&self, is_db2: bool, limit: usize) -> (Form, usize) {
+    pub fn c_type(&self, is_db2: bool, limit: usize) -> (CType, usize) {
         let sized = |length: Option<usize>, unit| {
             length.map_or(limit, |length| length.saturating_mul(unit).min(limit))
         };
-        match self.stored(is_db2) {
+        match self.db_type(is_db2) {
             // Elsewhere an integer may be unsigned, or in SQLite no number at all.
-            Stored::Integer { .. } if is_db2 => (Form::Int, 8),
+            DatabaseType::Integer { .. } if is_db2 => (CType::Int, 8),
             // As text they would have 15 digits only.
-            Stored::Real => (Form::Float, 4),
-            Stored::Double => (Form::Double, 8),
+            DatabaseType::Real => (CType::Float, 4),
+            DatabaseType::Double => (CType::Double, 8),
             // A size counts units of the database's encoding, each of which may take four bytes in UTF-8.
-            Stored::Text { length, .. } => (Form::Text, sized(length, 4)),
-            Stored::Bytes { length } => (Form::Bytes, sized(length, 1)),
-            Stored::Other => (Form::Text, limit),
-            _ => (Form::Text, 64),
+            DatabaseType::Text { length, .. } => (CType::Text, sized(length, 4)),
+            DatabaseType::Bytes { length } => (CType::Bytes, sized(length, 1)),
+            DatabaseType::Other => (CType::Text, limit),
+            _ => (CType::Text, 64),
         }
     }
 }
 
-impl Form {
-    pub fn c_type(self) -> CDataType {
+impl CType {
+    pub fn code(self) -> CDataType {
         match self {
             Self::Int => CDataType::SBigInt,
             Self::Float => CDataType::Float,
@@ -131,61 +131,64 @@ mod tests {
     #[test]
     fn ibms_own_type_codes_get_a_type_and_room_for_their_longest_value() {
         let column = |code, size, digits| {
-            let described = Described {
+            let described = ColumnDescription {
                 code,
                 size,
                 digits,
-                ..Described::default()
+                ..ColumnDescription::default()
             };
-            (described.stored(true), described.form(true, 1000))
+            (described.db_type(true), described.c_type(true, 1000))
         };
-        let text = |length, padded| Stored::Text {
+        let text = |length, padded| DatabaseType::Text {
             length: Some(length),
             padded,
         };
         assert_eq!(
             column(-360, 34, 0),
-            (Stored::Number, (Form::Text, 64)),
+            (DatabaseType::Number, (CType::Text, 64)),
             "DECFLOAT"
         );
         assert_eq!(
             column(-95, 10, 0),
-            (text(10, true), (Form::Text, 40)),
+            (text(10, true), (CType::Text, 40)),
             "GRAPHIC"
         );
         assert_eq!(
             column(-96, 10, 0),
-            (text(10, false), (Form::Text, 40)),
+            (text(10, false), (CType::Text, 40)),
             "VARGRAPHIC"
         );
         assert_eq!(
             column(-97, 16350, 0),
-            (text(16350, false), (Form::Text, 1000)),
+            (text(16350, false), (CType::Text, 1000)),
             "LONG VARGRAPHIC"
         );
         assert_eq!(
             column(-350, 1 << 30, 0),
-            (text(1 << 30, false), (Form::Text, 1000)),
+            (text(1 << 30, false), (CType::Text, 1000)),
             "DBCLOB"
         );
         assert_eq!(
             column(-98, 500, 0),
-            (Stored::Bytes { length: Some(500) }, (Form::Bytes, 500)),
+            (
+                DatabaseType::Bytes { length: Some(500) },
+                (CType::Bytes, 500)
+            ),
             "BLOB"
         );
         assert_eq!(
             column(16, 1, 0),
-            (Stored::Boolean, (Form::Text, 64)),
+            (DatabaseType::Boolean, (CType::Text, 64)),
             "BOOLEAN"
         );
         assert_eq!(
             column(93, 32, 12),
-            (Stored::Timestamp(12), (Form::Text, 64)),
+            (DatabaseType::Timestamp(12), (CType::Text, 64)),
             "TIMESTAMP(12)"
         );
         assert_eq!(
             column(-370, 0, 0),
-            (Stored::Other, (Form::Text, 1000)),
+            (DatabaseType::Other, (CType::Text, 1000)),
             "XML"
         );
     }

@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use crate::connector::database::Error;
+use crate::connector::database::QueryError;
 use crate::error::ServiceError;
-use crate::lookup::Trouble;
+use crate::lookup::LookupError;
 
 #[derive(Clone, Debug)]
-pub struct Diagnosis {
+pub struct Diagnostic {
     /// The SQLSTATE.
     pub state: String,
     /// The database's own number.
@@ -15,7 +15,7 @@ pub struct Diagnosis {
     pub message: String,
 }
 
-impl Diagnosis {
+impl Diagnostic {
     /// For a failure that the driver does not explain.
     pub fn unusable(message: &str) -> Self {
         Self {
@@ -59,7 +59,7 @@ impl Diagnosis {
     }
 }
 
-impl fmt::Display for Diagnosis {
+impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let message = self
             .message
@@ -74,25 +74,25 @@ impl fmt::Display for Diagnosis {
     }
 }
 
-impl From<Diagnosis> for Error {
-    fn from(diagnosis: Diagnosis) -> Self {
-        let cause = diagnosis.to_string();
-        match diagnosis.state.as_str() {
-            _ if diagnosis.refuses_the_login() => ServiceError::Misconfigured(format!(
+impl From<Diagnostic> for QueryError {
+    fn from(diagnostic: Diagnostic) -> Self {
+        let cause = diagnostic.to_string();
+        match diagnostic.state.as_str() {
+            _ if diagnostic.refuses_the_login() => ServiceError::Misconfigured(format!(
                 "the login was refused, and is not tried again: {cause}"
             ))
             .into(),
-            _ if diagnosis.refuses_this_client() => ServiceError::Misconfigured(cause).into(),
+            _ if diagnostic.refuses_this_client() => ServiceError::Misconfigured(cause).into(),
             // No such database.
-            _ if diagnosis.code == -30061 => Self::Other(Trouble::Refused(cause)),
-            _ if diagnosis.is_outage() => ServiceError::Outage(cause).into(),
+            _ if diagnostic.code == -30061 => Self::Other(LookupError::Unreadable(cause)),
+            _ if diagnostic.is_outage() => ServiceError::Outage(cause).into(),
             // Text that is too long, or that the database's encoding lacks.
             "22001" | "22021" | "22P05" => Self::Parameter(cause),
             // IBM's driver has no words for a state that it does not know.
-            "42X05" => Self::Other(Trouble::Refused(format!(
+            "42X05" => Self::Other(LookupError::Unreadable(format!(
                 "the table does not exist: {cause}"
             ))),
-            _ => Self::Other(Trouble::Refused(cause)),
+            _ => Self::Other(LookupError::Unreadable(cause)),
         }
     }
 }
@@ -101,8 +101,8 @@ impl From<Diagnosis> for Error {
 mod tests {
     use super::*;
 
-    fn meaning(code: i32, state: &str) -> Error {
-        Diagnosis {
+    fn meaning(code: i32, state: &str) -> QueryError {
+        Diagnostic {
             state: state.into(),
             code,
             message: String::new(),
@@ -122,7 +122,7 @@ mod tests {
             assert!(
                 matches!(
                     meaning(code, state),
-                    Error::Other(Trouble::Failed(ServiceError::Outage(_)))
+                    QueryError::Other(LookupError::Service(ServiceError::Outage(_)))
                 ),
                 "{code}"
             );
@@ -131,7 +131,7 @@ mod tests {
             assert!(
                 matches!(
                     meaning(code, state),
-                    Error::Other(Trouble::Failed(ServiceError::Misconfigured(_)))
+                    QueryError::Other(LookupError::Service(ServiceError::Misconfigured(_)))
                 ),
                 "{code}"
             );
@@ -143,10 +143,13 @@ mod tests {
             (-802, "22012"),
         ] {
             assert!(
-                matches!(meaning(code, state), Error::Other(Trouble::Refused(_))),
+                matches!(
+                    meaning(code, state),
+                    QueryError::Other(LookupError::Unreadable(_))
+                ),
                 "{code}"
             );
         }
-        assert!(matches!(meaning(-302, "22001"), Error::Parameter(_)));
+        assert!(matches!(meaning(-302, "22001"), QueryError::Parameter(_)));
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use super::Origin;
+use super::LookupBackend;
 use super::metrics::LoadMetrics;
 use super::snapshot::{Builder, Snapshot};
 use crate::error::ServiceError;
@@ -20,29 +20,29 @@ enum State {
     Failed(ServiceError),
 }
 
-pub struct Whole {
+pub struct FullCache {
     state: watch::Receiver<State>,
     reload: Arc<Notify>,
 }
 
-impl Whole {
-    pub async fn open(origin: Origin) -> Result<Self, ServiceError> {
+impl FullCache {
+    pub async fn open(backend: LookupBackend) -> Result<Self, ServiceError> {
         let loader = Loader {
-            metrics: Arc::new(origin.metrics.for_loads()),
-            origin,
+            metrics: Arc::new(backend.metrics.for_loads()),
+            backend,
             reload: Arc::default(),
         };
         let first = {
-            let _loading = Stall::expected(&loader.origin.component, "loading the table");
-            loader.origin.retry.run(|| loader.load(0)).await?
+            let _loading = Stall::expected(&loader.backend.component, "loading the table");
+            loader.backend.retry.run(|| loader.load(0)).await?
         };
         if first.rows() == 0 {
             tracing::warn!(
                 "{}: the table has no row with a key, so nothing matches",
-                loader.origin.component
+                loader.backend.component
             );
         }
-        loader.origin.pool.enter_service();
+        loader.backend.pool.enter_service();
         let (rows, reload) = (first.rows(), loader.reload.clone());
         let (sender, state) = watch::channel(State::Ready(Arc::new(first)));
         tokio::spawn(async move {
@@ -77,7 +77,7 @@ impl Whole {
 }
 
 struct Loader {
-    origin: Origin,
+    backend: LookupBackend,
     metrics: Arc<LoadMetrics>,
     reload: Arc<Notify>,
 }
@@ -102,12 +102,12 @@ impl Loader {
 
     /// Waits for the next period, and then tries until a load succeeds.
     async fn reload(&self, rows_before: usize) -> Result<Snapshot, ServiceError> {
-        let Origin {
+        let LookupBackend {
             component,
             policy,
             retry,
             ..
-        } = &self.origin;
+        } = &self.backend;
         let (mut pause, mut next_pause) = (policy.period, Duration::from_millis(500));
         loop {
             let _ = tokio::time::timeout(pause, self.reload.notified()).await;
@@ -134,9 +134,9 @@ impl Loader {
 
     /// Pauses the joins once the rows are too old, and returns if that outlasts `outage.timeout`.
     async fn go_stale(&self, state: &watch::Sender<State>) -> ServiceError {
-        let Origin {
+        let LookupBackend {
             component, policy, ..
-        } = &self.origin;
+        } = &self.backend;
         tokio::time::sleep(policy.max_staleness).await;
         state.send_replace(State::Stale);
         let reason = format!(
@@ -155,13 +155,13 @@ impl Loader {
     }
 
     async fn load(&self, rows_before: usize) -> Result<Snapshot, ServiceError> {
-        let Origin {
+        let LookupBackend {
             component,
             pool,
             policy,
             metrics,
             ..
-        } = &self.origin;
+        } = &self.backend;
         let started = Instant::now();
         let loaded = self.scan(rows_before > 0).await;
         // An idle connection would not outlive a period anyway.
@@ -194,14 +194,14 @@ impl Loader {
     }
 
     async fn scan(&self, has_old_rows: bool) -> Result<Snapshot, ServiceError> {
-        let (comparisons, metrics) = (self.origin.comparisons.clone(), self.metrics.clone());
-        let limit = self.origin.policy.max_memory;
+        let (comparisons, metrics) = (self.backend.comparisons.clone(), self.metrics.clone());
+        let limit = self.backend.policy.max_memory;
         let too_large = if has_old_rows {
             ServiceError::Outage
         } else {
             ServiceError::Misconfigured
         };
-        let scan = self.origin.pool.run(move |session, pulse| {
+        let scan = self.backend.pool.run(move |session, heartbeat| {
             let (mut builder, mut read) = (Builder::default(), 0);
             session.scan(&mut |found| {
                 builder.add(found, &comparisons);
@@ -212,7 +212,7 @@ impl Loader {
                 }
                 read += 1;
                 if read % 64 == 1 {
-                    pulse.beat()?;
+                    heartbeat.beat()?;
                     metrics.loading_rows.set(read);
                 }
                 Ok(())

@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use tokio::sync::SetOnce;
 
 use super::key::{self, Keys};
-use super::{Found, Mode, Origin, Policy, packed};
+use super::{LookupBackend, Mode, Policy, TableRow, packed};
 use crate::error::ServiceError;
 use crate::value::{Arena, RowKind, RowTag, Rows};
 
@@ -23,53 +23,53 @@ type Key = Arc<[u8]>;
 /// A key's packed matches, if it has any.
 pub type Answer = Option<Arc<[u8]>>;
 
-pub struct OnDemand {
-    origin: Origin,
+pub struct KeyCache {
+    backend: LookupBackend,
     /// Queries run here, so that they outlive a batch that is dropped while others wait for its keys.
     runtime: Handle,
-    memory: Mutex<Memory>,
+    entries: Mutex<Entries>,
 }
 
-struct Memory {
-    known: LruCache<Key, Known, RandomState>,
+struct Entries {
+    known: LruCache<Key, Entry, RandomState>,
     bytes: usize,
-    /// The keys that have been asked for, each with its place in its flight.
-    in_flight: HashMap<Key, (Arc<Flight>, usize)>,
+    /// The keys that have been asked for, each with its place in its query.
+    in_flight: HashMap<Key, (Arc<PendingQuery>, usize)>,
 }
 
-struct Known {
+struct Entry {
     answer: Answer,
     expires: Instant,
     last_used: Instant,
 }
 
 /// A query under way.
-struct Flight {
+struct PendingQuery {
     since: Instant,
     answers: SetOnce<Result<Vec<Answer>, ServiceError>>,
 }
 
-/// The keys of one flight.
+/// The keys of one query.
 struct Request {
-    flight: Arc<Flight>,
+    query: Arc<PendingQuery>,
     places: HashMap<Key, usize>,
     keys: Rows,
     arena: Arena,
 }
 
-impl OnDemand {
-    pub fn open(origin: Origin) -> Arc<Self> {
-        origin.pool.enter_service();
+impl KeyCache {
+    pub fn open(backend: LookupBackend) -> Arc<Self> {
+        backend.pool.enter_service();
         let known = LruCache::unbounded_with_hasher(RandomState::default());
-        let memory = Mutex::new(Memory {
+        let entries = Mutex::new(Entries {
             known,
             bytes: 0,
             in_flight: HashMap::default(),
         });
         Arc::new(Self {
-            origin,
+            backend,
             runtime: Handle::current(),
-            memory,
+            entries,
         })
     }
 
@@ -84,49 +84,50 @@ impl OnDemand {
         answers.resize(keys.iter().len(), None);
         let (mut awaited, mut requests, mut sought) = (Vec::new(), Vec::<Request>::new(), 0);
         {
-            let (policy, mut memory) = (&self.origin.policy, self.memory.lock().unwrap());
+            let (policy, mut entries) = (&self.backend.policy, self.entries.lock().unwrap());
             let now = Instant::now();
             for (row, (key, answer)) in keys.iter().zip(answers.iter_mut()).enumerate() {
                 let (Some(key), None) = (key, &answer) else {
                     continue;
                 };
                 sought += 1;
-                if let Some(known) = memory
-                    .recall(key, now, policy)
+                if let Some(known) = entries
+                    .get(key, now, policy)
                     .filter(|known| known.is_some() || trust_misses)
                 {
                     answer.clone_from(known);
                     continue;
                 }
-                let young = memory
+                let young = entries
                     .in_flight
                     .get(key)
-                    .filter(|(flight, _)| now - flight.since <= policy.ttl)
+                    .filter(|(query, _)| now - query.since <= policy.ttl)
                     .cloned();
-                let (flight, place) = young.unwrap_or_else(|| {
+                let (query, place) = young.unwrap_or_else(|| {
                     let mut request = (requests.pop_if(|request| request.keys.len() < MAX_KEYS))
                         .unwrap_or_else(|| Request::new(keys.cells(row).len(), now));
                     let key = Key::from(key);
                     let seat = (
-                        request.flight.clone(),
+                        request.query.clone(),
                         request.add(key.clone(), keys, row, arena),
                     );
-                    memory.in_flight.insert(key, seat.clone());
+                    entries.in_flight.insert(key, seat.clone());
                     requests.push(request);
                     seat
                 });
-                awaited.push((row, flight, place));
+                awaited.push((row, query, place));
             }
         }
         let asked: usize = requests.iter().map(|request| request.keys.len()).sum();
-        self.origin.metrics.misses.inc_by(asked as u64);
-        self.origin.metrics.hits.inc_by((sought - asked) as u64);
+        self.backend.metrics.misses.inc_by(asked as u64);
+        self.backend.metrics.hits.inc_by((sought - asked) as u64);
         for request in requests {
-            self.runtime.spawn(self.clone().fly(Arc::new(request)));
+            self.runtime
+                .spawn(self.clone().run_query(Arc::new(request)));
         }
-        for (row, flight, place) in awaited {
+        for (row, query, place) in awaited {
             answers[row].clone_from(
-                &flight
+                &query
                     .answers
                     .wait()
                     .await
@@ -138,50 +139,50 @@ impl OnDemand {
     }
 
     /// Answers that are under way are not remembered either.
-    pub fn forget_all(&self) {
-        let mut memory = self.memory.lock().unwrap();
-        memory.known.clear();
-        memory.in_flight.clear();
-        memory.bytes = 0;
-        self.report(&memory);
+    pub fn clear(&self) {
+        let mut entries = self.entries.lock().unwrap();
+        entries.known.clear();
+        entries.in_flight.clear();
+        entries.bytes = 0;
+        self.report(&entries);
     }
 
-    async fn fly(self: Arc<Self>, request: Arc<Request>) {
-        let outcome = self.origin.retry.run(|| self.query(request.clone())).await;
-        let mut memory = self.memory.lock().unwrap();
+    async fn run_query(self: Arc<Self>, request: Arc<Request>) {
+        let outcome = self.backend.retry.run(|| self.query(request.clone())).await;
+        let mut entries = self.entries.lock().unwrap();
         for (key, place) in &request.places {
-            // A later flight may have taken the key over, and its answer is the newer one.
-            if memory
+            // A later query may have taken the key over, and its answer is the newer one.
+            if entries
                 .in_flight
                 .get(key)
-                .is_some_and(|(flight, _)| Arc::ptr_eq(flight, &request.flight))
+                .is_some_and(|(query, _)| Arc::ptr_eq(query, &request.query))
             {
-                memory.in_flight.remove(key);
-                if let (Ok((answers, asked)), Mode::Lru) = (&outcome, self.origin.policy.mode) {
-                    memory.remember(key, &answers[*place], *asked, &self.origin.policy);
+                entries.in_flight.remove(key);
+                if let (Ok((answers, asked)), Mode::Lru) = (&outcome, self.backend.policy.mode) {
+                    entries.insert(key, &answers[*place], *asked, &self.backend.policy);
                 }
             }
         }
-        self.report(&memory);
-        drop(memory);
+        self.report(&entries);
+        drop(entries);
         let _ = request
-            .flight
+            .query
             .answers
             .set(outcome.map(|(answers, _)| answers));
     }
 
     /// The answers, and when they were asked for, which is where their age counts from.
     async fn query(&self, request: Arc<Request>) -> Result<(Vec<Answer>, Instant), ServiceError> {
-        let Origin {
+        let LookupBackend {
             pool,
             policy,
             comparisons,
             metrics,
             ..
-        } = &self.origin;
+        } = &self.backend;
         let (comparisons, metrics, limit) =
             (comparisons.clone(), metrics.clone(), policy.max_memory);
-        let query = pool.run(move |session, pulse| {
+        let query = pool.run(move |session, heartbeat| {
             let asked = Instant::now();
             let (mut gathered, mut key, mut size) =
                 (vec![Matches::default(); request.keys.len()], Vec::new(), 0);
@@ -197,7 +198,7 @@ impl OnDemand {
                         "one query's rows exceed lookup.cache.max-memory ({limit} bytes)"
                     )));
                 }
-                pulse.beat()
+                heartbeat.beat()
             })?;
             metrics.query_seconds.observe(asked.elapsed().as_secs_f64());
             Ok((
@@ -211,15 +212,15 @@ impl OnDemand {
         query.await
     }
 
-    fn report(&self, memory: &Memory) {
-        self.origin.metrics.rows.set(memory.known.len());
-        self.origin.metrics.bytes.set(memory.bytes);
+    fn report(&self, entries: &Entries) {
+        self.backend.metrics.rows.set(entries.known.len());
+        self.backend.metrics.bytes.set(entries.bytes);
     }
 }
 
-impl Memory {
+impl Entries {
     #[inline]
-    fn recall(&mut self, key: &[u8], now: Instant, policy: &Policy) -> Option<&Answer> {
+    fn get(&mut self, key: &[u8], now: Instant, policy: &Policy) -> Option<&Answer> {
         let known = self.known.get_mut(key)?;
         if now >= known.expires
             || policy
@@ -232,8 +233,8 @@ impl Memory {
         Some(&known.answer)
     }
 
-    fn remember(&mut self, key: &Key, answer: &Answer, asked: Instant, policy: &Policy) {
-        let size = |key: &Key, known: &Known| {
+    fn insert(&mut self, key: &Key, answer: &Answer, asked: Instant, policy: &Policy) {
+        let size = |key: &Key, known: &Entry| {
             key.len() + known.answer.as_deref().map_or(0, <[u8]>::len) + ENTRY_OVERHEAD
         };
         self.bytes -= self.known.pop(key).map_or(0, |old| size(key, &old));
@@ -243,7 +244,7 @@ impl Memory {
             policy.miss_ttl
         };
         if ttl > Duration::ZERO {
-            let known = Known {
+            let known = Entry {
                 answer: answer.clone(),
                 expires: asked + ttl,
                 last_used: asked,
@@ -261,12 +262,12 @@ impl Memory {
 
 impl Request {
     fn new(width: usize, since: Instant) -> Self {
-        let flight = Arc::new(Flight {
+        let query = Arc::new(PendingQuery {
             since,
             answers: SetOnce::new(),
         });
         Self {
-            flight,
+            query,
             places: HashMap::default(),
             keys: Rows::with_capacity(width, 0),
             arena: Arena::default(),
@@ -300,7 +301,7 @@ struct Matches {
 
 impl Matches {
     /// Returns the bytes added.
-    fn add(&mut self, found: Found) -> usize {
+    fn add(&mut self, found: TableRow) -> usize {
         let place = self.bytes.len();
         self.bytes.reserve(256);
         packed::pack(found.cells, found.arena, &mut self.bytes);
