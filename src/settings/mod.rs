@@ -4,8 +4,10 @@ mod declaration;
 mod error;
 mod layers;
 mod options;
+mod secret;
 
 pub use declaration::{FromOption, Kind, Opt, OptionSet};
 pub use error::{ConfigError, Span, nearest};
 pub use layers::{Layers, read_text};
 pub use options::{Options, Origin, Setting, environment_name};
+pub use secret::Secret;

@@ -1,6 +1,8 @@
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use super::{ConfigError, FromOption, Kind, Opt, OptionSet, Span, read_text};
+use super::secret::read_secret;
+use super::{ConfigError, FromOption, Kind, Opt, OptionSet, Secret, Span};
 use crate::telemetry::secrets;
 
 /// A key and its value, as the user wrote them.
@@ -94,6 +96,8 @@ pub struct Options {
     option_set: OptionSet,
     /// By declared name.
     values: BTreeMap<String, Setting>,
+    /// The file that a value was read from, by declared name.
+    files: BTreeMap<String, PathBuf>,
     /// What was set and changes nothing.
     pub no_effect: Vec<String>,
 }
@@ -112,11 +116,13 @@ impl Options {
             span,
             option_set,
             values: BTreeMap::new(),
+            files: BTreeMap::new(),
             no_effect: Vec::new(),
         };
-        let (mut known, mut unknown) = (BTreeMap::new(), Vec::new());
+        let mut known = BTreeMap::new();
+        let mut unknown = Vec::new();
         for setting in settings {
-            let setting = options.with_secret_from_file(setting)?;
+            let (setting, file) = options.with_secret_from_file(setting)?;
             let no_effect = |family: bool| {
                 option_set
                     .no_effect
@@ -136,7 +142,7 @@ impl Options {
                         || !setting.value.is_empty()
                         || !matches!(setting.origin, Origin::Environment(_))
                     {
-                        known.insert(key, (opt, setting));
+                        known.insert(key, (opt, setting, file));
                     }
                 }
                 (key, _) => match key.or_else(|| no_effect(true)) {
@@ -145,7 +151,7 @@ impl Options {
                 },
             }
         }
-        for (key, (opt, mut setting)) in known {
+        for (key, (opt, mut setting, file)) in known {
             if opt.kind == Kind::Refused {
                 return Err(setting
                     .error(format!("`{key}` is not supported"))
@@ -153,17 +159,23 @@ impl Options {
             }
             let validated = opt.kind.validate(&setting.value);
             setting.value = validated.map_err(|expected| unexpected(&key, &setting, &expected))?;
+            if let Some(file) = file {
+                options.files.insert(key.clone(), file);
+            }
             options.values.insert(key, setting);
         }
         Ok((options, unknown))
     }
 
-    /// `…_PASSWORD_FILE` names the file that holds `…_PASSWORD`.
-    fn with_secret_from_file(&self, setting: Setting) -> Result<Setting, ConfigError> {
+    /// `…_PASSWORD_FILE` names the file that holds `…_PASSWORD`. That file is returned too.
+    fn with_secret_from_file(
+        &self,
+        setting: Setting,
+    ) -> Result<(Setting, Option<PathBuf>), ConfigError> {
         let (Origin::Environment(_), Some(key)) =
             (&setting.origin, setting.key.strip_suffix("_FILE"))
         else {
-            return Ok(setting);
+            return Ok((setting, None));
         };
         let secret = Setting {
             key: key.to_owned(),
@@ -178,16 +190,14 @@ impl Options {
                 .declaration_of(&secret)
                 .is_some_and(may_hold_one)
         {
-            return Ok(setting);
+            return Ok((setting, None));
         }
-        let text = read_text(setting.value.as_ref(), 1 << 20).map_err(|unread| ConfigError {
+        let file = PathBuf::from(&setting.value);
+        let value = read_secret(&file).map_err(|unread| ConfigError {
             help: unread.help,
             ..setting.error(unread.message)
         })?;
-        Ok(Setting {
-            value: text.trim_end_matches(['\r', '\n']).to_owned(),
-            ..secret
-        })
+        Ok((Setting { value, ..secret }, Some(file)))
     }
 
     /// The value or its default. An option with neither is an error.
@@ -217,6 +227,15 @@ impl Options {
             .map(|default| T::from_option(&declared.kind.validate(default)?));
         default.transpose().map_err(|expected| {
             ConfigError::new(format!("the default of `{}` is not {expected}", opt.name))
+        })
+    }
+
+    /// A password, which follows its file if it came from one.
+    pub fn secret(&self, opt: &Opt) -> Option<Secret> {
+        let value = self.values.get(opt.name)?.value.clone();
+        Some(match self.files.get(opt.name) {
+            Some(file) => Secret::in_file(file, value),
+            None => Secret::fixed(value),
         })
     }
 
