@@ -24,12 +24,12 @@ pub fn check(args: Args) -> Result<(), Exit> {
         return Ok(());
     }
     // Every service is tested, and the first failure decides the exit code.
-    let mut first_failure = None;
+    let mut first_error = None;
     let mut report = |what: String, found: Result<Vec<String>, ServiceError>| match found {
         Ok(lines) => print_paragraph(&format!("{what}: ok"), &lines),
         Err(error) => {
             print_paragraph(&format!("{what}: failed"), &[error.to_string()])?;
-            first_failure.get_or_insert(error.within(&what));
+            first_error.get_or_insert(error.within(&what));
             Ok(())
         }
     };
@@ -56,7 +56,7 @@ pub fn check(args: Args) -> Result<(), Exit> {
         )?;
     }
     runtime.shutdown_background();
-    first_failure.map_or(Ok(()), |error| Err(error.into()))
+    first_error.map_or(Ok(()), |error| Err(error.into()))
 }
 
 fn print_paragraph(heading: &str, lines: &[String]) -> Result<(), Exit> {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::exit::{Exit, clean};
 use super::{JobArgs, OutputArgs, print};
-use crate::connector::kafka::{GroupOffsets, Position, Standing};
+use crate::connector::kafka::{GroupOffsets, PartitionOffsets, Position};
 use crate::error::ServiceError;
 use crate::settings::ConfigError;
 use crate::value::{Partition, Zone, time};
@@ -34,7 +34,7 @@ enum Target {
 
 struct View {
     group: GroupOffsets,
-    standings: BTreeMap<Partition, Standing>,
+    partition_offsets: BTreeMap<Partition, PartitionOffsets>,
     moves: BTreeMap<Partition, i64>,
 }
 
@@ -50,7 +50,7 @@ pub fn offsets(args: Args) -> Result<(), Exit> {
         group.id()?;
         let group = group.offsets()?;
         views.push(View {
-            standings: group.standings()?,
+            partition_offsets: group.partition_offsets()?,
             moves: BTreeMap::new(),
             group,
         });
@@ -58,7 +58,7 @@ pub fn offsets(args: Args) -> Result<(), Exit> {
     // Nothing moves until every target has been found good.
     targets
         .iter()
-        .try_for_each(|target| target.aim(&mut views))?;
+        .try_for_each(|target| target.plan_moves(&mut views))?;
     for view in &mut views {
         view.group.move_to(&view.moves)?;
         print(&view.table())?;
@@ -92,7 +92,7 @@ impl Target {
         }
     }
 
-    fn aim(&self, views: &mut [View]) -> Result<(), Exit> {
+    fn plan_moves(&self, views: &mut [View]) -> Result<(), Exit> {
         let (topic, number, offset) = match self {
             Self::One {
                 topic,
@@ -100,14 +100,17 @@ impl Target {
                 offset,
             } => (topic, *number, *offset),
             Self::All(position) => {
-                let aim =
-                    |view: &mut View| view.group.at(position).map(|offsets| view.moves = offsets);
-                return Ok(views.iter_mut().try_for_each(aim)?);
+                for view in views {
+                    view.moves = view.group.at(position)?;
+                }
+                return Ok(());
             }
         };
         let mut found: Option<Partition> = None;
         for View {
-            standings, moves, ..
+            partition_offsets,
+            moves,
+            ..
         } in views
         {
             let is_meant = |at: &Partition| {
@@ -115,10 +118,10 @@ impl Target {
             };
             for (
                 partition,
-                Standing {
+                PartitionOffsets {
                     earliest, latest, ..
                 },
-            ) in standings.iter().filter(|(at, _)| is_meant(at))
+            ) in partition_offsets.iter().filter(|(at, _)| is_meant(at))
             {
                 if let Some(other) = found
                     .replace(partition.clone())
@@ -170,8 +173,8 @@ impl View {
             .map(str::to_owned),
         ];
         let mut total_lag = None;
-        for (partition, before) in &self.standings {
-            let now = Standing {
+        for (partition, before) in &self.partition_offsets {
+            let now = PartitionOffsets {
                 committed: self.moves.get(partition).copied().or(before.committed),
                 ..*before
             };

@@ -1,6 +1,6 @@
 //! What `enrichd check` says of a consumer group.
 
-use super::Group;
+use super::group::Group;
 use super::options::GROUP_ID;
 use super::subscription::Subscription;
 use crate::error::ServiceError;
@@ -48,7 +48,7 @@ impl Group {
     /// For `check --connect`: finds the topics and the group's offsets, and changes nothing.
     pub fn verify(&self) -> Result<Vec<String>, ServiceError> {
         let cluster = self.connect()?;
-        let partitions = cluster.briefly(|timeout| self.partitions(&cluster, timeout))?;
+        let partitions = cluster.retry_a_few_times(|timeout| self.partitions(&cluster, timeout))?;
         let mut lines = Vec::new();
         for Subscription { table, topics, .. } in &self.subscriptions {
             let count = partitions
@@ -60,7 +60,7 @@ impl Group {
         if let Ok(id) = &self.id {
             lines.push(
                 match cluster
-                    .briefly(|timeout| cluster.committed(&partitions, timeout))?
+                    .retry_a_few_times(|timeout| cluster.committed(&partitions, timeout))?
                     .len()
                 {
                     0 => format!("group `{id}` has no offsets, so `scan.startup.mode` applies"),

@@ -1,27 +1,25 @@
 //! A consumer, and the questions that it can ask of the brokers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::client::Client;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::metadata::MetadataTopic;
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
 use super::listener::{Listener, Rebalance};
 use super::native;
+use super::partitions::{Offsets, Partitions, list_at, list_of, offsets_in};
 use super::subscription::Position;
 use crate::error::ServiceError;
 use crate::value::Partition;
 
-pub type Partitions = BTreeSet<Partition>;
-pub type Offsets = BTreeMap<Partition, i64>;
-
 /// How long a thread sleeps between looks at things that cannot wake it, such as a signal.
-pub const NAP: Duration = Duration::from_millis(50);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Cluster {
     pub consumer: Arc<BaseConsumer<Listener>>,
@@ -64,11 +62,11 @@ impl Cluster {
     }
 
     /// For a command that asks and ends: a refused login comes back at once, and an outage after some seconds.
-    pub fn briefly<T>(
+    pub fn retry_a_few_times<T>(
         &self,
         ask: impl Fn(Duration) -> Result<T, ServiceError>,
     ) -> Result<T, ServiceError> {
-        briefly(|timeout| self.serve().and_then(|()| ask(timeout)))
+        retry_a_few_times(|timeout| self.serve().and_then(|()| ask(timeout)))
     }
 
     pub fn partitions_of(
@@ -164,7 +162,7 @@ impl Cluster {
                 }
                 None => {}
             }
-            thread::park_timeout(NAP);
+            thread::park_timeout(POLL_INTERVAL);
         }
         Err(ServiceError::Outage("no answer to a commit".into()))
     }
@@ -186,7 +184,7 @@ impl Cluster {
                                 .incremental_unassign(&list_at(&all, Offset::Invalid)),
                         );
                     }
-                    None => thread::park_timeout(NAP.min(started.elapsed())),
+                    None => thread::park_timeout(POLL_INTERVAL.min(started.elapsed())),
                 }
             }
         }
@@ -234,10 +232,12 @@ pub fn timeout_of_attempt(attempt: u32) -> Duration {
     Duration::from_millis(500 << attempt.min(3))
 }
 
-pub fn briefly<T>(ask: impl Fn(Duration) -> Result<T, ServiceError>) -> Result<T, ServiceError> {
+pub fn retry_a_few_times<T>(
+    ask: impl Fn(Duration) -> Result<T, ServiceError>,
+) -> Result<T, ServiceError> {
     for attempt in 0..3 {
         match ask(timeout_of_attempt(attempt)) {
-            Err(ServiceError::Outage(_)) => thread::sleep(NAP * (attempt + 1)),
+            Err(ServiceError::Outage(_)) => thread::sleep(POLL_INTERVAL * (attempt + 1)),
             answer => return answer,
         }
     }
@@ -296,57 +296,4 @@ fn specific(
         ))),
     };
     offsets.iter().map(find).collect()
-}
-
-pub fn list_of(offsets: &Offsets) -> TopicPartitionList {
-    list(
-        offsets
-            .iter()
-            .map(|(partition, offset)| (partition, Offset::Offset(*offset))),
-    )
-}
-
-pub fn list_at<'a>(
-    partitions: impl IntoIterator<Item = &'a Partition>,
-    offset: Offset,
-) -> TopicPartitionList {
-    list(partitions.into_iter().map(|partition| (partition, offset)))
-}
-
-fn list<'a>(entries: impl Iterator<Item = (&'a Partition, Offset)>) -> TopicPartitionList {
-    let mut list = TopicPartitionList::new();
-    for (partition, offset) in entries {
-        list.add_partition(&partition.topic, partition.number)
-            .set_offset(offset)
-            .expect("no offset is negative");
-    }
-    list
-}
-
-pub fn partitions_in(list: &TopicPartitionList) -> Partitions {
-    list.elements()
-        .iter()
-        .map(|entry| Partition {
-            topic: entry.topic().into(),
-            number: entry.partition(),
-        })
-        .collect()
-}
-
-/// The entries that have an offset, unless one has an error.
-pub fn offsets_in(list: &TopicPartitionList) -> KafkaResult<Offsets> {
-    let mut offsets = Offsets::new();
-    for entry in list.elements() {
-        entry.error()?;
-        if let Offset::Offset(offset @ 0..) = entry.offset() {
-            offsets.insert(
-                Partition {
-                    topic: entry.topic().into(),
-                    number: entry.partition(),
-                },
-                offset,
-            );
-        }
-    }
-    Ok(offsets)
 }

@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use super::cluster::{Cluster, Partitions};
+use super::cluster::Cluster;
 use super::options::*;
+use super::partitions::Partitions;
 use super::properties::{Properties, Role};
 use super::sink::{PRODUCER, TopicSink};
-use super::source::GroupSource;
 use super::subscription::{Position, Subscription, Topics, topic_name};
 use crate::error::ServiceError;
-use crate::plan::{Environment, Table};
+use crate::plan::Table;
 use crate::settings::{ConfigError, Options};
 use crate::sink::Sink;
-use crate::source::Source;
 
 const CONSUMER: Role = Role {
     defaults: &[
@@ -223,6 +222,10 @@ impl Group {
             .find(|subscription| subscription.topics.contains(topic))
     }
 
+    pub fn id(&self) -> Result<&str, ConfigError> {
+        self.id.as_deref().map_err(ConfigError::clone)
+    }
+
     pub(super) fn name(&self) -> &str {
         self.id.as_deref().unwrap_or_default()
     }
@@ -359,21 +362,5 @@ impl Group {
     /// On the same cluster, with the same login. It takes rows with an empty key, whose body is the payload.
     pub fn dead_letter_sink(&self, topic: &str) -> Box<dyn Sink> {
         Box::new(TopicSink::for_dead_letters(topic, self.producer.clone()))
-    }
-
-    pub fn into_source(
-        self,
-        until_end: bool,
-        environment: &Environment,
-    ) -> Result<Box<dyn Source>, ConfigError> {
-        self.id()?;
-        let keeps_headers = environment.has_dead_letters
-            || self.subscriptions.iter().any(|table| table.reads_headers);
-        Ok(Box::new(GroupSource {
-            group: self,
-            until_end,
-            keeps_headers,
-            outage_timeout: environment.outage_timeout,
-        }))
     }
 }

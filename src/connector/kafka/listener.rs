@@ -11,7 +11,7 @@ use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
 
-use super::cluster::{Offsets, Partitions, offsets_in, partitions_in};
+use super::partitions::{Offsets, Partitions, offsets_in, partitions_in};
 use crate::error::ServiceError;
 
 pub enum Rebalance {
@@ -24,7 +24,7 @@ pub struct Listener {
     /// The user has set `properties.debug`.
     verbose: bool,
     last_error: Mutex<Option<String>>,
-    failure: OnceLock<ServiceError>,
+    final_error: OnceLock<ServiceError>,
     pub rebalances: Mutex<VecDeque<Rebalance>>,
     pub commits: Mutex<VecDeque<KafkaResult<Offsets>>>,
     /// By the index that each record was sent with.
@@ -40,7 +40,7 @@ impl Listener {
                 .to_owned(),
             verbose: config.get("debug").is_some(),
             last_error: Mutex::default(),
-            failure: OnceLock::new(),
+            final_error: OnceLock::new(),
             rebalances: Mutex::default(),
             commits: Mutex::default(),
             undelivered: Mutex::default(),
@@ -49,7 +49,7 @@ impl Listener {
 
     /// Fails if an error has come that no retry can mend.
     pub fn check(&self) -> Result<(), ServiceError> {
-        self.failure.get().cloned().map_or(Ok(()), Err)
+        self.final_error.get().cloned().map_or(Ok(()), Err)
     }
 
     pub fn recent_error(&self) -> Option<String> {
@@ -80,7 +80,7 @@ impl Listener {
                     None => ServiceError::Outage(what),
                 }
             }),
-            failure => failure,
+            error => error,
         }
     }
 }
@@ -125,9 +125,9 @@ impl ClientContext for Listener {
                 .map(|(_thread, cause)| cause.to_owned());
         }
         if self.verbose || level as i32 <= RDKafkaLogLevel::Critical as i32 {
-            tracing::info!("librdkafka {facility}: {message}");
+            tracing::info!(%facility, "librdkafka: {message}");
         } else {
-            tracing::debug!("librdkafka {facility}: {message}");
+            tracing::debug!(%facility, "librdkafka: {message}");
         }
     }
 
@@ -140,7 +140,7 @@ impl ClientContext for Listener {
             // It follows the error that has the cause.
             ServiceError::Outage(_) if code == Code::AllBrokersDown => {}
             ServiceError::Outage(reason) => *self.last_error.lock().unwrap() = Some(reason),
-            failure => drop(self.failure.set(failure)),
+            error => drop(self.final_error.set(error)),
         }
     }
 }

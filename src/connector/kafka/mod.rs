@@ -8,6 +8,7 @@ mod listener;
 mod native;
 mod offsets;
 mod options;
+mod partitions;
 mod properties;
 mod sink;
 mod source;
@@ -16,7 +17,7 @@ mod subscription;
 mod tests;
 
 pub use group::{Group, configure_groups};
-pub use offsets::{GroupOffsets, Standing};
+pub use offsets::{GroupOffsets, PartitionOffsets};
 pub use options::{SOURCE_NAMES, SOURCE_OPTIONS};
 pub use sink::{SINK, UPSERT_SINK};
 pub use subscription::Position;

@@ -3,23 +3,23 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::Group;
-use super::cluster::{Cluster, Offsets, Partitions};
+use super::cluster::Cluster;
+use super::group::Group;
+use super::partitions::{Offsets, Partitions};
 use super::subscription::Position;
 use crate::error::ServiceError;
-use crate::settings::ConfigError;
 use crate::value::Partition;
 
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Standing {
+pub struct PartitionOffsets {
     pub committed: Option<i64>,
     pub earliest: i64,
     pub latest: i64,
 }
 
-impl Standing {
+impl PartitionOffsets {
     /// The offsets that are still there to read.
     pub fn lag(&self) -> Option<i64> {
         self.committed
@@ -35,15 +35,12 @@ pub struct GroupOffsets {
 }
 
 impl Group {
-    pub fn id(&self) -> Result<&str, ConfigError> {
-        self.id.as_deref().map_err(ConfigError::clone)
-    }
-
     pub fn offsets(&self) -> Result<GroupOffsets, ServiceError> {
         let mut group = self.clone();
         group.policy.kip_848 = false;
         let cluster = group.connect()?;
-        let partitions = cluster.briefly(|timeout| group.partitions(&cluster, timeout))?;
+        let partitions =
+            cluster.retry_a_few_times(|timeout| group.partitions(&cluster, timeout))?;
         Ok(GroupOffsets {
             group,
             cluster,
@@ -57,28 +54,30 @@ impl GroupOffsets {
         self.group.name()
     }
 
-    pub fn standings(&self) -> Result<BTreeMap<Partition, Standing>, ServiceError> {
+    pub fn partition_offsets(&self) -> Result<BTreeMap<Partition, PartitionOffsets>, ServiceError> {
         let committed = self
             .cluster
-            .briefly(|timeout| self.cluster.committed(&self.partitions, timeout))?;
-        let (earliest, latest) = (self.at(&Position::Earliest)?, self.at(&Position::Latest)?);
-        let standing = |partition: &Partition| {
+            .retry_a_few_times(|timeout| self.cluster.committed(&self.partitions, timeout))?;
+        let earliest = self.at(&Position::Earliest)?;
+        let latest = self.at(&Position::Latest)?;
+        let offsets_of = |partition: &Partition| {
             let committed = committed.get(partition).copied();
             (
                 partition.clone(),
-                Standing {
+                PartitionOffsets {
                     committed,
                     earliest: earliest[partition],
                     latest: latest[partition],
                 },
             )
         };
-        Ok(self.partitions.iter().map(standing).collect())
+        Ok(self.partitions.iter().map(offsets_of).collect())
     }
 
     pub fn at(&self, position: &Position) -> Result<Offsets, ServiceError> {
-        self.cluster
-            .briefly(|timeout| self.cluster.offsets_at(&self.partitions, position, timeout))
+        self.cluster.retry_a_few_times(|timeout| {
+            self.cluster.offsets_at(&self.partitions, position, timeout)
+        })
     }
 
     /// The broker refuses this while the group has members.

@@ -38,7 +38,7 @@ pub const SOURCE_OPTIONS: OptionSet = OptionSet {
     ],
 };
 
-pub const SINK_VOCABULARY: OptionSet = OptionSet {
+pub const SINK_OPTIONS: OptionSet = OptionSet {
     options: &[
         &[SINK_TOPIC, SERVERS, PARTITIONER, SEMANTIC, PROPERTIES],
         format::SINK_OPTIONS,
@@ -47,7 +47,7 @@ pub const SINK_VOCABULARY: OptionSet = OptionSet {
 };
 
 /// A key decides its partition, so there is no partitioner.
-pub const UPSERT_VOCABULARY: OptionSet = OptionSet {
+pub const UPSERT_OPTIONS: OptionSet = OptionSet {
     options: &[
         &[SINK_TOPIC, SERVERS, SEMANTIC, PROPERTIES],
         format::SINK_OPTIONS,

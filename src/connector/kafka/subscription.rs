@@ -187,7 +187,8 @@ fn specific_offsets(text: &str) -> Option<BTreeMap<i32, i64>> {
     let mut offsets = BTreeMap::new();
     for pair in text.trim_end_matches(';').split(';') {
         let (partition, offset) = pair.strip_prefix("partition:")?.split_once(",offset:")?;
-        let (partition, offset) = (partition.parse().ok()?, offset.parse().ok()?);
+        let partition = partition.parse().ok()?;
+        let offset = offset.parse().ok()?;
         if partition < 0 || offset < 0 || offsets.insert(partition, offset).is_some() {
             return None;
         }

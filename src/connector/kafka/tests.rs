@@ -44,7 +44,7 @@ fn with(pairs: Pairs<'_>) -> Group {
 }
 
 fn error(tables: &[Pairs<'_>]) -> String {
-    let error = groups(tables).err().expect("a mistake");
+    let error = groups(tables).err().expect("an error");
     format!("{error} {}", error.help.as_deref().unwrap_or_default())
 }
 

@@ -122,7 +122,7 @@ impl Fetched<'_> {
     }
 }
 
-/// A record, or news about its partition.
+/// A record, or an event about its partition.
 #[repr(transparent)]
 pub struct Message(NonNull<c::rd_kafka_message_t>);
 
@@ -187,8 +187,10 @@ impl Message {
 
     /// Puts the headers in `out`, whose buffers it uses again, and returns how many there are.
     pub fn read_headers(&self, out: &mut Vec<Header>) -> usize {
-        let (mut headers, mut name, mut value, mut size) =
-            (ptr::null_mut(), ptr::null(), ptr::null(), 0);
+        let mut headers = ptr::null_mut();
+        let mut name = ptr::null();
+        let mut value = ptr::null();
+        let mut size = 0;
         // SAFETY: the message is alive, and owns the headers.
         if unsafe { c::rd_kafka_message_headers(self.0.as_ptr(), &mut headers) }.is_error() {
             return 0;

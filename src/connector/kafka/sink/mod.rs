@@ -1,11 +1,13 @@
 //! Rows to a topic, through an idempotent producer. Durable means acknowledged by all in-sync replicas.
 
+mod config;
 mod envelope;
 mod writer;
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use config::Partitioner;
+pub(super) use config::TopicSink;
 use envelope::RowEncoder;
 use futures_util::future::LocalBoxFuture;
 use writer::TopicWriter;
@@ -21,7 +23,7 @@ use crate::sink::{Buffering, Changes, Encoder, Sink, Writer};
 
 pub const SINK: SinkConnector = SinkConnector {
     names: options::SOURCE_NAMES,
-    option_set: options::SINK_VOCABULARY,
+    option_set: options::SINK_OPTIONS,
     configure: |table, options, environment| {
         TopicSink::configure(
             table,
@@ -34,7 +36,7 @@ pub const SINK: SinkConnector = SinkConnector {
 
 pub const UPSERT_SINK: SinkConnector = SinkConnector {
     names: &["upsert-kafka", "upsert-kafka-x"],
-    option_set: options::UPSERT_VOCABULARY,
+    option_set: options::UPSERT_OPTIONS,
     configure: |table, options, environment| {
         TopicSink::configure(table, options, environment, Changes::Keyed)
     },
@@ -42,7 +44,7 @@ pub const UPSERT_SINK: SinkConnector = SinkConnector {
 
 const DURABLE: &str = "a row counts as written once every in-sync replica has it";
 const ORDERED: &str = "retries must keep the order, and add no duplicates";
-const PATIENT: &str = "an outage is waited out, until `outage.timeout`";
+const RETRIED: &str = "an outage is waited out, until `outage.timeout`";
 const BATCHED: &str = "rows are sent as soon as the last ones are acknowledged";
 
 pub(super) const PRODUCER: Role = Role {
@@ -54,8 +56,8 @@ pub(super) const PRODUCER: Role = Role {
         ("acks", "all", DURABLE),
         ("enable.idempotence", "true", ORDERED),
         ("max.in.flight.requests.per.connection", "5", ORDERED),
-        ("retries", "2147483647", PATIENT),
-        ("delivery.timeout.ms", "0", PATIENT),
+        ("retries", "2147483647", RETRIED),
+        ("delivery.timeout.ms", "0", RETRIED),
         ("linger.ms", "10000", BATCHED),
         ("batch.size", "1048576", BATCHED),
         ("batch.num.messages", "100000", BATCHED),
@@ -83,29 +85,6 @@ pub(super) const PRODUCER: Role = Role {
         ("queue.buffering.max.ms", "linger.ms"),
     ],
 };
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Partitioner {
-    /// Java's: murmur2 of the key, and a partition at a time for records without one.
-    ByKey,
-    First,
-    RoundRobin,
-}
-
-#[derive(Clone)]
-pub(super) struct TopicSink {
-    /// As in "sink orders".
-    component: String,
-    topic: String,
-    properties: Properties,
-    partitioner: Partitioner,
-    changes: Changes,
-    /// Without one, a row's body is the payload as it is.
-    encoder: Option<Arc<RowEncoder>>,
-    outage_timeout: Option<Duration>,
-    /// A refusal stops the run, so no more is sent after one.
-    stops_at_refusal: bool,
-}
 
 impl TopicSink {
     fn configure(

@@ -8,9 +8,11 @@ use futures_util::future::LocalBoxFuture;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer, PurgeConfig};
 
+use super::config::{Partitioner, TopicSink};
 use super::envelope::Envelope;
-use super::{Partitioner, TopicSink};
-use crate::connector::kafka::cluster::{NAP, briefly, fatal_error, not_created, partitions_of};
+use crate::connector::kafka::cluster::{
+    POLL_INTERVAL, fatal_error, not_created, partitions_of, retry_a_few_times,
+};
 use crate::connector::kafka::listener::Listener;
 use crate::connector::kafka::native;
 use crate::error::{Retry, ServiceError};
@@ -22,13 +24,13 @@ const WINDOW_BYTES: usize = 990_000;
 /// What a record adds to its key and payload in a batch, at most.
 const RECORD_OVERHEAD: usize = 32;
 /// How long an acknowledgement may take before that counts as an outage.
-const PATIENCE: Duration = Duration::from_secs(5);
+const ACK_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct TopicWriter {
     sink: TopicSink,
     producer: BaseProducer<Listener>,
     pub partitions: usize,
-    turn: usize,
+    round_robin: usize,
     /// Shrinks to fit a topic with a lower limit.
     window_bytes: usize,
     retry: Retry,
@@ -69,18 +71,18 @@ impl TopicWriter {
             sink,
             producer,
             partitions: 0,
-            turn: 0,
+            round_robin: 0,
             window_bytes: WINDOW_BYTES,
             retry,
         };
         // A broker that creates topics on first use says for a moment that it has no such topic.
-        let patience = Instant::now() + Duration::from_secs(2);
+        let give_up_at = Instant::now() + Duration::from_secs(2);
         writer.partitions = loop {
-            match briefly(|timeout| writer.count_partitions(timeout)) {
+            match retry_a_few_times(|timeout| writer.count_partitions(timeout)) {
                 Err(ServiceError::Misconfigured(_))
-                    if writer.serve().is_ok() && Instant::now() < patience =>
+                    if writer.serve().is_ok() && Instant::now() < give_up_at =>
                 {
-                    thread::sleep(NAP * 4);
+                    thread::sleep(POLL_INTERVAL * 4);
                 }
                 count => break count?,
             }
@@ -176,7 +178,8 @@ impl TopicWriter {
             return Err(Interruption::NotHeld);
         }
         // Left to librdkafka, it would read the clock for each record.
-        let (mut failed, now) = (Vec::new(), rdkafka::util::current_time_millis());
+        let now = rdkafka::util::current_time_millis();
+        let mut failed = Vec::new();
         for (index, outgoing) in window.iter().enumerate() {
             if let Err(code) = self.produce(index, &outgoing.row, now) {
                 failed.push((index, code));
@@ -224,20 +227,19 @@ impl TopicWriter {
         let partition = match self.sink.partitioner {
             Partitioner::First => Some(0),
             Partitioner::RoundRobin if key.is_none() => {
-                self.turn += 1;
-                self.turn
+                self.round_robin += 1;
+                self.round_robin
                     .checked_rem(self.partitions)
                     .map(|partition| partition as i32)
             }
             _ => None,
         };
-        let (topic, timestamp) = (&self.sink.topic, timestamp.or(Some(now)));
         let record = BaseRecord {
-            topic,
+            topic: &self.sink.topic,
             partition,
             payload,
             key,
-            timestamp,
+            timestamp: timestamp.or(Some(now)),
             headers,
             delivery_opaque: index,
         };
@@ -248,15 +250,16 @@ impl TopicWriter {
 
     /// An outage is waited out here, since only this producer can send its rows again without duplicates.
     fn flush(&self, chunks: &[Chunk]) -> Result<(), Interruption> {
-        let (mut attempts, mut since, mut step) =
-            (self.retry.begin(), Instant::now(), Duration::from_millis(4));
+        let mut attempts = self.retry.begin();
+        let mut since = Instant::now();
+        let mut step = Duration::from_millis(4);
         while !native::flush(self.producer.client(), step) {
-            step = NAP.min(step * 2);
+            step = POLL_INTERVAL.min(step * 2);
             self.serve()?;
             if !chunks.iter().all(Chunk::is_held) {
                 return Err(Interruption::NotHeld);
             }
-            if since.elapsed() > PATIENCE {
+            if since.elapsed() > ACK_TIMEOUT {
                 since = Instant::now();
                 let timed_out = KafkaError::Flush(Code::OperationTimedOut);
                 attempts.pause_after(self.producer.context().explain("write", &timed_out))?;
@@ -268,7 +271,8 @@ impl TopicWriter {
     }
 
     fn refusal(&self, outgoing: &Outgoing<'_>, code: Code) -> Refusal {
-        let (topic, bytes) = (&self.sink.topic, outgoing.size() - RECORD_OVERHEAD);
+        let topic = &self.sink.topic;
+        let bytes = outgoing.size() - RECORD_OVERHEAD;
         let cause = if is_too_large(code) {
             format!(
                 "a record of about {bytes} bytes is too large for topic `{topic}`; the limits are the topic's \

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use crate::connector::kafka::cluster::{Offsets, Partitions};
 use crate::connector::kafka::listener::classify;
 use crate::connector::kafka::native::{Fetched, Message};
+use crate::connector::kafka::partitions::{Offsets, Partitions};
 use crate::error::ServiceError;
 use crate::source::{Intake, Slot};
 use crate::telemetry::{self, Gauge};
@@ -15,13 +15,13 @@ use crate::value::{Header, Partition};
 
 pub struct Assignment {
     pub intake: Intake,
-    held: BTreeMap<Arc<str>, BTreeMap<i32, Held>>,
+    assigned: BTreeMap<Arc<str>, BTreeMap<i32, AssignedPartition>>,
     /// A buffer, if headers are read at all.
     headers: Option<Vec<Header>>,
     count: Gauge,
 }
 
-struct Held {
+struct AssignedPartition {
     slot: Slot,
     /// No record at or past this is taken.
     end: i64,
@@ -33,7 +33,7 @@ struct Held {
 
 /// What came with the records, and is the poller's to act on.
 #[derive(Default)]
-pub struct News {
+pub struct FetchEvents {
     pub past_their_end: Partitions,
     /// A partition whose next offset is not in its log, with librdkafka's words.
     pub out_of_range: Option<(Partition, String)>,
@@ -48,35 +48,35 @@ impl Assignment {
         );
         Self {
             intake,
-            held: BTreeMap::new(),
+            assigned: BTreeMap::new(),
             headers: keeps_headers.then(Vec::new),
             count,
         }
     }
 
-    pub fn hold(&mut self, partition: &Partition, start: i64, end: Option<i64>) {
+    pub fn assign(&mut self, partition: &Partition, start: i64, end: Option<i64>) {
         self.release(partition);
         let slot = self.intake.assign(partition.clone(), start);
-        let held = Held {
+        let assigned = AssignedPartition {
             slot,
             end: end.unwrap_or(i64::MAX),
             passed_end: false,
             paused: false,
         };
-        self.held
+        self.assigned
             .entry(Arc::clone(&partition.topic))
             .or_default()
-            .insert(partition.number, held);
+            .insert(partition.number, assigned);
         self.count.inc();
     }
 
     pub fn release(&mut self, partition: &Partition) {
-        if let Some(held) = self
-            .held
+        if let Some(assigned) = self
+            .assigned
             .get_mut(&partition.topic)
             .and_then(|topic| topic.remove(&partition.number))
         {
-            self.intake.release(held.slot);
+            self.intake.release(assigned.slot);
             self.count.dec();
         }
     }
@@ -88,46 +88,40 @@ impl Assignment {
     }
 
     /// The partitions whose workers have newly asked for a pause (`true`) or for its end.
-    pub fn newly(&mut self, paused: bool) -> Partitions {
+    pub fn pause_changes(&mut self, paused: bool) -> Partitions {
         let mut partitions = Partitions::new();
-        for held in self
-            .held
+        for assigned in self
+            .assigned
             .values_mut()
             .flat_map(BTreeMap::values_mut)
-            .filter(|held| held.paused != paused)
+            .filter(|assigned| assigned.paused != paused)
         {
             if let Some((partition, _)) = self
                 .intake
-                .pause_wanted(held.slot)
+                .pause_wanted(assigned.slot)
                 .filter(|(_, wanted)| *wanted == paused)
             {
-                held.paused = paused;
-                partitions.extend((!held.passed_end).then(|| partition.clone()));
+                assigned.paused = paused;
+                partitions.extend((!assigned.passed_end).then(|| partition.clone()));
             }
         }
         partitions
     }
 
     pub fn len(&self) -> usize {
-        self.held.values().map(BTreeMap::len).sum()
+        self.assigned.values().map(BTreeMap::len).sum()
     }
 
     /// The next offset to read, in each partition.
     pub fn positions(&self) -> Offsets {
-        let held = self
-            .held
-            .iter()
-            .flat_map(|(topic, held)| held.iter().map(move |held| (topic, held)));
-        held.map(|(topic, (&number, held))| {
-            (
-                Partition {
-                    topic: Arc::clone(topic),
-                    number,
-                },
-                self.position(held),
-            )
-        })
-        .collect()
+        let mut positions = Offsets::new();
+        for (topic, partitions) in &self.assigned {
+            for (&number, assigned) in partitions {
+                let topic = Arc::clone(topic);
+                positions.insert(Partition { topic, number }, self.position(assigned));
+            }
+        }
+        positions
     }
 
     pub fn committable(&self) -> Offsets {
@@ -141,28 +135,28 @@ impl Assignment {
     /// A position beyond the end proves nothing: it may be beyond the log too, which only a fetch shows.
     pub fn is_at_end(&self) -> bool {
         self.all()
-            .all(|held| held.passed_end || self.position(held) == held.end)
+            .all(|assigned| assigned.passed_end || self.position(assigned) == assigned.end)
     }
 
     pub fn records_to_end(&self) -> f64 {
         self.all()
-            .map(|held| (held.end - self.position(held)).max(0) as f64)
+            .map(|assigned| (assigned.end - self.position(assigned)).max(0) as f64)
             .sum()
     }
 
-    fn all(&self) -> impl Iterator<Item = &Held> {
-        self.held.values().flat_map(BTreeMap::values)
+    fn all(&self) -> impl Iterator<Item = &AssignedPartition> {
+        self.assigned.values().flat_map(BTreeMap::values)
     }
 
-    fn position(&self, held: &Held) -> i64 {
-        self.intake.position(held.slot).unwrap_or_default()
+    fn position(&self, assigned: &AssignedPartition) -> i64 {
+        self.intake.position(assigned.slot).unwrap_or_default()
     }
 
-    pub fn take(&mut self, fetched: &Fetched<'_>) -> Result<News, ServiceError> {
-        let mut news = News::default();
+    pub fn take(&mut self, fetched: &Fetched<'_>) -> Result<FetchEvents, ServiceError> {
+        let mut events = FetchEvents::default();
         for (topic, number, messages) in fetched.runs() {
-            let Some(held) = self
-                .held
+            let Some(assigned) = self
+                .assigned
                 .get_mut(topic)
                 .and_then(|topic| topic.get_mut(&number))
             else {
@@ -174,31 +168,31 @@ impl Assignment {
             };
             for message in messages {
                 match message.error() {
-                    None if message.offset() < held.end => {
+                    None if message.offset() < assigned.end => {
                         let headers = self.headers.as_mut().map_or(&[][..], |buffer| {
                             let count = message.read_headers(buffer);
                             &buffer[..count]
                         });
-                        self.intake.push(held.slot, &message.record(headers));
+                        self.intake.push(assigned.slot, &message.record(headers));
                     }
                     // What lies between the last record and the end is gaps and markers, and must be committed too.
                     None | Some(Code::PartitionEOF) => {
                         self.intake
-                            .skip_to(held.slot, message.offset().min(held.end));
-                        if message.offset() >= held.end
-                            && !std::mem::replace(&mut held.passed_end, true)
+                            .skip_to(assigned.slot, message.offset().min(assigned.end));
+                        if message.offset() >= assigned.end
+                            && !std::mem::replace(&mut assigned.passed_end, true)
                         {
-                            news.past_their_end.insert(partition());
+                            events.past_their_end.insert(partition());
                         }
                     }
                     Some(Code::AutoOffsetReset | Code::LogTruncation | Code::OffsetOutOfRange) => {
-                        news.out_of_range = Some((partition(), message.reason()));
+                        events.out_of_range = Some((partition(), message.reason()));
                     }
                     Some(code) => fetch_error(&partition(), code, message)?,
                 }
             }
         }
-        Ok(news)
+        Ok(events)
     }
 }
 
@@ -215,7 +209,7 @@ fn fetch_error(partition: &Partition, code: Code, message: &Message) -> Result<(
             _,
         ) => Err(ServiceError::Fatal(cause)),
         (_, ServiceError::Outage(cause)) => {
-            tracing::warn!("kafka: {cause}");
+            tracing::warn!(topic = %partition.topic, partition = partition.number, "kafka: {cause}");
             Ok(())
         }
         (_, error) => Err(error),

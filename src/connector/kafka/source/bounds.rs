@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::GroupSource;
-use crate::connector::kafka::cluster::{Cluster, Offsets, Partitions};
+use super::config::GroupSource;
+use crate::connector::kafka::cluster::Cluster;
+use crate::connector::kafka::partitions::{Offsets, Partitions};
 use crate::connector::kafka::subscription::{Position, Subscription};
 use crate::error::ServiceError;
 use crate::value::Partition;

@@ -4,9 +4,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use rdkafka::consumer::Consumer;
 
-use crate::connector::kafka::cluster::{Cluster, NAP, Offsets, list_of};
+use crate::connector::kafka::cluster::{Cluster, POLL_INTERVAL};
 use crate::connector::kafka::group::Policy;
 use crate::connector::kafka::native;
+use crate::connector::kafka::partitions::{Offsets, list_of};
 use crate::error::ServiceError;
 use crate::telemetry::{self, Counter, Gauge};
 use crate::value::Partition;
@@ -17,10 +18,10 @@ pub struct Commits {
     idle_interval: Duration,
     confirmed: Offsets,
     is_waiting: bool,
-    last_look: Instant,
+    last_attempt: Instant,
     last_success: Instant,
     /// Why the last commit failed, if it did.
-    pub trouble: Option<String>,
+    pub last_error: Option<String>,
     last_warning: Option<Instant>,
     successes: Counter,
     failures: Counter,
@@ -30,13 +31,13 @@ pub struct Commits {
 impl Commits {
     pub fn new(policy: &Policy) -> Self {
         Self {
-            interval: policy.commit_interval.max(NAP),
+            interval: policy.commit_interval.max(POLL_INTERVAL),
             idle_interval: policy.session_timeout / 4,
             confirmed: Offsets::new(),
             is_waiting: false,
-            last_look: Instant::now(),
+            last_attempt: Instant::now(),
             last_success: Instant::now(),
-            trouble: None,
+            last_error: None,
             last_warning: None,
             successes: telemetry::counter(
                 "kafka_commits",
@@ -61,7 +62,7 @@ impl Commits {
         self.last_success = Instant::now();
     }
 
-    pub fn cover(&self, offsets: &Offsets) -> bool {
+    pub fn all_committed(&self, offsets: &Offsets) -> bool {
         offsets
             .iter()
             .all(|(partition, offset)| self.confirmed.get(partition) == Some(offset))
@@ -83,15 +84,15 @@ impl Commits {
             self.is_waiting = false;
             self.note(answer.map_err(|error| cluster.listener().explain("commit", &error)))?;
         }
-        let pause = match (urgent, &self.trouble) {
+        let pause = match (urgent, &self.last_error) {
             (true, None) => Duration::ZERO,
-            (true, Some(_)) => NAP,
+            (true, Some(_)) => POLL_INTERVAL,
             (false, _) => self.interval.min(self.idle_interval),
         };
-        if self.is_waiting || self.last_look.elapsed() < pause {
+        if self.is_waiting || self.last_attempt.elapsed() < pause {
             return Ok(());
         }
-        self.last_look = Instant::now();
+        self.last_attempt = Instant::now();
         let mut offsets = offsets();
         if self.last_success.elapsed() < self.idle_interval {
             offsets.retain(|partition, offset| self.confirmed.get(partition) != Some(offset));
@@ -108,7 +109,8 @@ impl Commits {
         match answer {
             Ok(offsets) => {
                 self.confirmed.extend(offsets);
-                (self.last_success, self.trouble) = (Instant::now(), None);
+                self.last_success = Instant::now();
+                self.last_error = None;
                 self.successes.inc();
                 self.last_success_time.set(
                     SystemTime::UNIX_EPOCH
@@ -120,7 +122,7 @@ impl Commits {
             Err(ServiceError::Outage(cause)) => {
                 self.failures.inc();
                 // One failure is usual in a rebalance.
-                if self.trouble.is_some()
+                if self.last_error.is_some()
                     && self
                         .last_warning
                         .is_none_or(|at| at.elapsed().as_secs() >= 30)
@@ -128,7 +130,7 @@ impl Commits {
                     self.last_warning = Some(Instant::now());
                     tracing::warn!("kafka: {cause}; trying again");
                 }
-                self.trouble = Some(cause);
+                self.last_error = Some(cause);
             }
             Err(error) => return Err(error),
         }

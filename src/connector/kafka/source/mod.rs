@@ -3,31 +3,35 @@
 mod assignment;
 mod bounds;
 mod commits;
+mod config;
+mod monitor;
 mod poller;
 mod rebalance;
-mod watch;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::Group;
-use crate::error::{Retry, ServiceError};
+use self::config::{COMPONENT, GroupSource};
+use super::group::Group;
+use crate::error::ServiceError;
+use crate::plan::Environment;
+use crate::settings::ConfigError;
 use crate::source::{Intake, Routes, Source};
 
-const COMPONENT: &str = "kafka";
-
-#[derive(Clone)]
-pub struct GroupSource {
-    pub group: Group,
-    pub until_end: bool,
-    /// Headers cost allocations, so they are read only for a column or a dead letter.
-    pub keeps_headers: bool,
-    pub outage_timeout: Option<Duration>,
-}
-
-impl GroupSource {
-    fn retry(&self) -> Retry {
-        Retry::new(COMPONENT.to_owned(), 1, self.outage_timeout)
+impl Group {
+    pub fn into_source(
+        self,
+        until_end: bool,
+        environment: &Environment,
+    ) -> Result<Box<dyn Source>, ConfigError> {
+        self.id()?;
+        let keeps_headers = environment.has_dead_letters
+            || self.subscriptions.iter().any(|table| table.reads_headers);
+        Ok(Box::new(GroupSource {
+            group: self,
+            until_end,
+            keeps_headers,
+            outage_timeout: environment.outage_timeout,
+        }))
     }
 }
 

@@ -10,10 +10,11 @@ use rdkafka::consumer::Consumer;
 use super::assignment::Assignment;
 use super::bounds::Bounds;
 use super::commits::Commits;
-use super::watch::{TopicNames, Watch};
-use super::{COMPONENT, GroupSource};
-use crate::connector::kafka::cluster::{Cluster, NAP, list_at, timeout_of_attempt};
+use super::config::{COMPONENT, GroupSource};
+use super::monitor::{LagMonitor, TopicNames};
+use crate::connector::kafka::cluster::{Cluster, POLL_INTERVAL, timeout_of_attempt};
 use crate::connector::kafka::native::RecordQueue;
+use crate::connector::kafka::partitions::list_at;
 use crate::error::ServiceError;
 use crate::source::{Control, Intake};
 use crate::telemetry::{self, Counter, Gauge, Stall};
@@ -28,10 +29,10 @@ pub struct Poller {
     pub(super) bounds: Bounds,
     pub(super) topics: TopicNames,
     pub(super) membership: Membership,
-    pub(super) watch: Option<Watch>,
+    pub(super) monitor: Option<LagMonitor>,
     pub(super) rebalances: Counter,
-    paused: Share,
-    to_end: Option<Share>,
+    paused: GaugePart,
+    to_end: Option<GaugePart>,
 }
 
 pub(super) enum Membership {
@@ -47,11 +48,19 @@ pub(super) enum Membership {
 }
 
 /// One group's part of a gauge that sums over the job's groups.
-struct Share(Gauge, f64);
+struct GaugePart {
+    gauge: Gauge,
+    value: f64,
+}
 
-impl Share {
+impl GaugePart {
+    fn new(gauge: Gauge) -> Self {
+        Self { gauge, value: 0.0 }
+    }
+
     fn set(&mut self, value: f64) {
-        self.0.inc_by(value - std::mem::replace(&mut self.1, value));
+        self.gauge.inc_by(value - self.value);
+        self.value = value;
     }
 }
 
@@ -66,20 +75,17 @@ impl Poller {
             bounds: Bounds::default(),
             topics: TopicNames::new(),
             membership: Membership::Outside,
-            watch: None,
+            monitor: None,
             rebalances: telemetry::counter(
                 "kafka_rebalances",
                 "Times that partitions were assigned or revoked",
                 &[],
             ),
-            paused: Share(
-                telemetry::gauge(
-                    "kafka_paused",
-                    "1 while no records are taken, for lack of room",
-                    &[],
-                ),
-                0.0,
-            ),
+            paused: GaugePart::new(telemetry::gauge(
+                "kafka_paused",
+                "1 while no records are taken, for lack of room",
+                &[],
+            )),
             to_end: None,
             source,
             cluster,
@@ -95,14 +101,14 @@ impl Poller {
             .control
             .deadline()
             .map_or(Ok(()), |deadline| self.finish(deadline));
-        self.watch = None;
+        self.monitor = None;
         self.assignment.release_all();
         self.paused.set(0.0);
-        let patience = Instant::now() + Duration::from_secs(3);
+        let give_up_at = Instant::now() + Duration::from_secs(3);
         self.cluster.close(
             self.control
                 .commit_deadline()
-                .map_or(patience, |deadline| deadline.min(patience)),
+                .map_or(give_up_at, |deadline| deadline.min(give_up_at)),
         );
         read.and(finished)
     }
@@ -117,7 +123,7 @@ impl Poller {
             return Ok(());
         }
         let ledger = Arc::clone(self.assignment.intake.ledger());
-        self.watch = Some(Watch::start(
+        self.monitor = Some(LagMonitor::start(
             self.source.clone(),
             Arc::clone(&self.cluster),
             ledger,
@@ -135,7 +141,7 @@ impl Poller {
                 }
             }
             self.follow_pauses()?;
-            let has_room = self.assignment.intake.has_room(NAP);
+            let has_room = self.assignment.intake.has_room(POLL_INTERVAL);
             self.paused.set(if has_room { 0.0 } else { 1.0 });
             if has_room {
                 self.take_records()?;
@@ -147,8 +153,9 @@ impl Poller {
     /// Finds the topics and where to start. False if the run was stopped first.
     fn prepare(&mut self) -> Result<bool, ServiceError> {
         let _connecting = Stall::expected(COMPONENT, "connecting");
-        let found = self
-            .patiently(|poller, timeout| Bounds::find(&poller.source, &poller.cluster, timeout))?;
+        let found = self.retry_until_stopped(|poller, timeout| {
+            Bounds::find(&poller.source, &poller.cluster, timeout)
+        })?;
         let Some(bounds) = found else {
             return Ok(false);
         };
@@ -162,20 +169,24 @@ impl Poller {
                 "Offsets left to read before the run ends",
                 &[],
             );
-            self.to_end = Some(Share(gauge, 0.0));
+            self.to_end = Some(GaugePart::new(gauge));
         }
-        let (group, is_new) = (&self.source.group, !self.bounds.starts.is_empty());
+        let group = &self.source.group;
+        let is_new = !self.bounds.starts.is_empty();
         for table in &group.subscriptions {
-            let (name, topics) = (group.name(), &table.topics);
+            let topics = &table.topics;
             match group.start_of(table) {
                 _ if self.topics.is_empty() => {}
                 Some(start) if is_new => {
-                    tracing::info!("group `{name}` has no offsets, so {topics} starts at {start}")
+                    tracing::info!(group = %group.name(), "the group has no offsets, so {topics} starts at {start}")
                 }
                 Some(start) if table.start.is_some() => tracing::info!(
-                    "group `{name}` resumes {topics} at its committed offsets, which override scan.startup.mode ({start})"
+                    group = %group.name(),
+                    "{topics} resumes at the committed offsets, which override scan.startup.mode ({start})"
                 ),
-                _ => tracing::info!("group `{name}` resumes {topics} at its committed offsets"),
+                _ => {
+                    tracing::info!(group = %group.name(), "{topics} resumes at the committed offsets")
+                }
             }
         }
         if !is_new {
@@ -188,7 +199,7 @@ impl Poller {
                 .cluster
                 .commit_from_outside(&poller.bounds.starts, || poller.is_stopping())
         };
-        Ok(self.patiently(commit)?.is_some())
+        Ok(self.retry_until_stopped(commit)?.is_some())
     }
 
     /// Serves the events, notices a lost membership, and keeps commits going.
@@ -204,31 +215,30 @@ impl Poller {
 
     fn take_records(&mut self) -> Result<(), ServiceError> {
         let fetched = self.records.take();
-        let (news, is_idle) = (self.assignment.take(&fetched)?, fetched.emptied_the_queue);
+        let (events, is_idle) = (self.assignment.take(&fetched)?, fetched.emptied_the_queue);
         if is_idle {
             self.assignment.intake.dispatch();
         }
         drop(fetched);
-        if !news.past_their_end.is_empty() {
+        if !events.past_their_end.is_empty() {
             let _ = self
                 .cluster
                 .consumer
-                .pause(&list_at(&news.past_their_end, Offset::Invalid));
+                .pause(&list_at(&events.past_their_end, Offset::Invalid));
         }
-        match news.out_of_range {
+        match events.out_of_range {
             Some((partition, reason)) => self.reset(&partition, &reason)?,
-            None if is_idle && !self.has_just_ended() => thread::park_timeout(NAP),
+            None if is_idle && !self.has_just_ended() => thread::park_timeout(POLL_INTERVAL),
             None => {}
         }
         Ok(())
     }
 
     fn follow_pauses(&mut self) -> Result<(), ServiceError> {
-        let (consumer, failed) = (&self.cluster.consumer, |error| {
-            ServiceError::Fatal(format!("kafka: {error}"))
-        });
+        let consumer = &self.cluster.consumer;
+        let failed = |error| ServiceError::Fatal(format!("kafka: {error}"));
         for paused in [true, false] {
-            let partitions = self.assignment.newly(paused);
+            let partitions = self.assignment.pause_changes(paused);
             if !partitions.is_empty() {
                 let list = list_at(&partitions, Offset::Invalid);
                 if paused {
@@ -243,15 +253,19 @@ impl Poller {
     }
 
     fn has_just_ended(&self) -> bool {
-        self.to_end.as_ref().is_some_and(|to_end| to_end.1 > 0.0) && self.assignment.is_at_end()
+        self.to_end
+            .as_ref()
+            .is_some_and(|to_end| to_end.value > 0.0)
+            && self.assignment.is_at_end()
     }
 
     /// At the end: whether all is committed, by this copy and by any other.
     fn is_done(&mut self) -> Result<bool, ServiceError> {
-        self.assignment.intake.drain(Instant::now() + NAP);
+        self.assignment.intake.drain(Instant::now() + POLL_INTERVAL);
         self.turn(true)?;
         let positions = self.assignment.positions();
-        if !matches!(self.membership, Membership::Member) || !self.commits.cover(&positions) {
+        if !matches!(self.membership, Membership::Member) || !self.commits.all_committed(&positions)
+        {
             return Ok(false);
         }
         match self
@@ -264,12 +278,13 @@ impl Poller {
     }
 
     /// Asks until the brokers answer. None if the run was stopped first.
-    pub(super) fn patiently<T>(
+    pub(super) fn retry_until_stopped<T>(
         &mut self,
         ask: impl Fn(&Self, Duration) -> Result<T, ServiceError>,
     ) -> Result<Option<T>, ServiceError> {
         let retry = self.source.retry();
-        let (mut attempts, mut failed) = (retry.begin(), 0);
+        let mut attempts = retry.begin();
+        let mut failed = 0;
         while !self.is_stopping() {
             let error = match ask(self, timeout_of_attempt(failed)) {
                 Ok(answer) => return Ok(Some(answer)),
@@ -281,7 +296,7 @@ impl Poller {
             if failed > 1 || !matches!(error, ServiceError::Outage(_)) {
                 let resume = Instant::now() + attempts.pause_after(error)?;
                 while Instant::now() < resume && !self.is_stopping() {
-                    thread::park_timeout(NAP);
+                    thread::park_timeout(POLL_INTERVAL);
                     self.turn(false)?;
                 }
             }
@@ -291,7 +306,7 @@ impl Poller {
 
     /// Forces a flush, and waits until every record taken is durable or given up. False past the deadline.
     pub(super) fn drain(&mut self, deadline: Instant) -> Result<bool, ServiceError> {
-        while !self.assignment.intake.drain(Instant::now() + NAP) {
+        while !self.assignment.intake.drain(Instant::now() + POLL_INTERVAL) {
             self.turn(false)?;
             if Instant::now()
                 >= self
@@ -313,7 +328,7 @@ impl Poller {
     ) -> Result<bool, ServiceError> {
         loop {
             self.turn(true)?;
-            if self.commits.cover(&self.assignment.committable()) {
+            if self.commits.all_committed(&self.assignment.committable()) {
                 return Ok(true);
             }
             if Instant::now()
@@ -325,7 +340,7 @@ impl Poller {
                 return Ok(false);
             }
             meanwhile(self)?;
-            thread::park_timeout(NAP);
+            thread::park_timeout(POLL_INTERVAL);
         }
     }
 
@@ -338,7 +353,7 @@ impl Poller {
         )? {
             let cause = self
                 .commits
-                .trouble
+                .last_error
                 .as_deref()
                 .unwrap_or("the brokers did not answer");
             return Err(ServiceError::Fatal(format!(

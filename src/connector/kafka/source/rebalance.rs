@@ -8,13 +8,13 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaError;
 
-use super::COMPONENT;
 use super::commits::Commits;
+use super::config::COMPONENT;
+use super::monitor::LagMonitor;
 use super::poller::{Membership, Poller};
-use super::watch::Watch;
-use crate::connector::kafka::cluster::{Offsets, Partitions, list_at, list_of};
 use crate::connector::kafka::listener::Rebalance;
 use crate::connector::kafka::native::RecordQueue;
+use crate::connector::kafka::partitions::{Offsets, Partitions, list_at, list_of};
 use crate::connector::kafka::subscription::Position;
 use crate::error::ServiceError;
 use crate::telemetry::Stall;
@@ -47,11 +47,13 @@ impl Poller {
         if matches!(self.membership, Membership::Left) {
             self.replace_consumer()?;
         }
-        let discovered = self.watch.as_ref().map_or(Ok(None), Watch::topics)?;
+        let discovered = self.monitor.as_ref().map_or(Ok(None), LagMonitor::topics)?;
         let changed = discovered
-            .filter(|topics| *topics != self.topics)
-            .map(|topics| self.topics = topics)
-            .is_some();
+            .as_ref()
+            .is_some_and(|topics| *topics != self.topics);
+        if let Some(topics) = discovered {
+            self.topics = topics;
+        }
         let group = &self.source.group;
         match &mut self.membership {
             Membership::Outside => {
@@ -104,9 +106,9 @@ impl Poller {
         self.records = RecordQueue::new(Arc::clone(&cluster.consumer));
         self.commits = Commits::new(&self.source.group.policy);
         self.cluster.close(Instant::now() + Duration::from_secs(1));
-        self.watch
-            .iter()
-            .for_each(|watch| watch.switch_to(Arc::clone(&cluster)));
+        if let Some(monitor) = &self.monitor {
+            monitor.switch_to(Arc::clone(&cluster));
+        }
         self.cluster = cluster;
         self.membership = Membership::Outside;
         Ok(())
@@ -117,7 +119,11 @@ impl Poller {
         // librdkafka's own session timer runs neither under KIP-848 nor during a classic join. But commits wait behind
         // a join that is only slow, so there the brokers must be away too.
         let is_cut_off = self.commits.since_last_success() > policy.session_timeout
-            && (policy.kip_848 || self.watch.as_ref().is_some_and(Watch::brokers_are_away));
+            && (policy.kip_848
+                || self
+                    .monitor
+                    .as_ref()
+                    .is_some_and(LagMonitor::brokers_are_away));
         let is_holding = || self.assignment.len() > 0;
         let why = match self.membership {
             Membership::Outside | Membership::Left => return,
@@ -134,8 +140,10 @@ impl Poller {
         };
         if let count @ 1.. = self.assignment.len() {
             tracing::warn!(
-                "kafka: {count} partition(s) are lost, and will be read again from their last commit: {why}"
-            );
+                            group = %self.source.group.name(),
+            partitions = count,
+            "kafka: the partitions are lost, and will be read again from their last commit: {why}"
+                        );
         }
         self.leave();
     }
@@ -160,11 +168,12 @@ impl Poller {
     }
 
     fn assign(&mut self, partitions: &Partitions) -> Result<(), ServiceError> {
-        let found = self.patiently(|poller, timeout| poller.find_starts(partitions, timeout));
+        let found =
+            self.retry_until_stopped(|poller, timeout| poller.find_starts(partitions, timeout));
         self.notice_loss();
-        partitions
-            .iter()
-            .for_each(|partition| self.records.attach(partition));
+        for partition in partitions {
+            self.records.attach(partition);
+        }
         let (committed, starts) = match found {
             Ok(Some(found)) if !matches!(self.membership, Membership::Left) => found,
             // This member is on its way out, and reads nothing. The group still waits for its answer.
@@ -177,7 +186,7 @@ impl Poller {
             }
         };
         for (partition, start) in &starts {
-            self.assignment.hold(
+            self.assignment.assign(
                 partition,
                 *start,
                 self.bounds.end_of(&self.source, partition),
@@ -192,7 +201,7 @@ impl Poller {
         self.membership = Membership::Member;
         if !partitions.is_empty() {
             self.rebalances.inc();
-            tracing::info!("assigned {}", named(partitions));
+            tracing::info!(group = %self.source.group.name(), "assigned {}", named(partitions));
         }
         self.turn(true)
     }
@@ -231,9 +240,9 @@ impl Poller {
         } else {
             Ok(())
         };
-        partitions
-            .iter()
-            .for_each(|partition| self.assignment.release(partition));
+        for partition in partitions {
+            self.assignment.release(partition);
+        }
         let list = list_at(partitions, Offset::Invalid);
         // A pause would outlast the assignment.
         let _ = self.cluster.consumer.resume(&list);
@@ -249,15 +258,18 @@ impl Poller {
     fn hand_over(&mut self, partitions: &Partitions) -> Result<(), ServiceError> {
         let drained = self.drain(Instant::now() + self.source.group.revoke_timeout())?;
         let committed = self.commit(Instant::now() + REVOKE_COMMIT_TIMEOUT, |_| Ok(()))?;
+        let group = self.source.group.name();
         let replay = "the next owner reads again from the last commit";
         match (drained, committed) {
             _ if self.assignment.len() == 0 => {}
-            (true, true) => tracing::info!("handed over {}", named(partitions)),
+            (true, true) => tracing::info!(%group, "handed over {}", named(partitions)),
             (false, _) => tracing::warn!(
+                %group,
                 "kafka: gave up {} before all was written; {replay}",
                 named(partitions)
             ),
             (true, false) => tracing::warn!(
+                %group,
                 "kafka: gave up {} before all was committed; {replay}",
                 named(partitions)
             ),
@@ -270,9 +282,9 @@ impl Poller {
         let deadline = Instant::now() + self.source.group.revoke_timeout();
         self.drain(deadline)?;
         let positions = self.assignment.positions();
-        let held: Partitions = positions.keys().cloned().collect();
-        let ranges = self.patiently(|poller, timeout| {
-            let at = |position| poller.cluster.offsets_at(&held, &position, timeout);
+        let assigned: Partitions = positions.keys().cloned().collect();
+        let ranges = self.retry_until_stopped(|poller, timeout| {
+            let at = |position| poller.cluster.offsets_at(&assigned, &position, timeout);
             Ok((at(Position::Earliest)?, at(Position::Latest)?))
         })?;
         let Some((earliest, latest)) = ranges else {
@@ -280,7 +292,8 @@ impl Poller {
         };
         let mut losses = Vec::new();
         for (partition, &next) in &positions {
-            let (low, high) = (earliest[partition], latest[partition]);
+            let low = earliest[partition];
+            let high = latest[partition];
             let loss = match next {
                 _ if next < low => {
                     format!(
@@ -313,10 +326,12 @@ impl Poller {
                 latest[partition]
             };
             tracing::warn!(
-                "kafka: {loss}; going on at offset {start}, as properties.auto.offset.reset says"
-            );
+                            topic = %partition.topic,
+            partition = partition.number,
+            "kafka: {loss}; going on at offset {start}, as properties.auto.offset.reset says"
+                        );
             if self.assignment.len() > 0 {
-                self.assignment.hold(
+                self.assignment.assign(
                     partition,
                     start,
                     self.bounds.end_of(&self.source, partition),

@@ -8,8 +8,9 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::GroupSource;
-use crate::connector::kafka::cluster::{Cluster, Offsets, Partitions};
+use super::config::GroupSource;
+use crate::connector::kafka::cluster::Cluster;
+use crate::connector::kafka::partitions::{Offsets, Partitions};
 use crate::connector::kafka::subscription::{Position, Topics};
 use crate::error::ServiceError;
 use crate::source::Ledger;
@@ -22,45 +23,46 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 pub type TopicNames = BTreeSet<Arc<str>>;
 
 /// The thread ends when this is dropped.
-pub struct Watch {
-    findings: Receiver<Result<TopicNames, ServiceError>>,
+pub struct LagMonitor {
+    discoveries: Receiver<Result<TopicNames, ServiceError>>,
     away: Arc<AtomicBool>,
     clusters: Sender<Arc<Cluster>>,
 }
 
-struct Watcher {
+struct MonitorThread {
     source: GroupSource,
     cluster: Arc<Cluster>,
     ledger: Arc<Mutex<Ledger>>,
-    findings: Sender<Result<TopicNames, ServiceError>>,
+    discoveries: Sender<Result<TopicNames, ServiceError>>,
     away: Arc<AtomicBool>,
     last_discovery: Instant,
     lags: BTreeMap<Partition, Gauge>,
 }
 
-impl Watch {
+impl LagMonitor {
     pub fn start(
         source: GroupSource,
         cluster: Arc<Cluster>,
         ledger: Arc<Mutex<Ledger>>,
     ) -> Result<Self, ServiceError> {
-        let ((found, findings), (clusters, next_cluster)) = (mpsc::channel(), mpsc::channel());
+        let (found, discoveries) = mpsc::channel();
+        let (clusters, next_cluster) = mpsc::channel();
         let away = Arc::new(AtomicBool::new(false));
-        let watcher = Watcher {
+        let monitor = MonitorThread {
             source,
             cluster,
             ledger,
-            findings: found,
+            discoveries: found,
             away: Arc::clone(&away),
             last_discovery: Instant::now(),
             lags: BTreeMap::new(),
         };
         let thread = thread::Builder::new()
-            .name("kafka-watch".into())
-            .spawn(move || watcher.run(&next_cluster));
+            .name("kafka-monitor".into())
+            .spawn(move || monitor.run(&next_cluster));
         thread.map_err(|error| ServiceError::Fatal(format!("cannot start a thread: {error}")))?;
         Ok(Self {
-            findings,
+            discoveries,
             away,
             clusters,
         })
@@ -76,20 +78,22 @@ impl Watch {
 
     /// The topics to read, if they have been looked up again.
     pub fn topics(&self) -> Result<Option<TopicNames>, ServiceError> {
-        self.findings.try_recv().ok().transpose()
+        self.discoveries.try_recv().ok().transpose()
     }
 }
 
-impl Watcher {
+impl MonitorThread {
     fn run(mut self, next_cluster: &Receiver<Arc<Cluster>>) {
         let retry = self.source.retry();
-        let (mut attempts, mut pause) = (retry.begin(), INTERVAL / 4);
+        let mut attempts = retry.begin();
+        let mut pause = INTERVAL / 4;
         loop {
-            match next_cluster.recv_timeout(std::mem::replace(&mut pause, INTERVAL)) {
+            match next_cluster.recv_timeout(pause) {
                 Ok(cluster) => self.cluster = cluster,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
+            pause = INTERVAL;
             let answer = self.measure_lag().and_then(|()| self.discover());
             self.away.store(answer.is_err(), Ordering::Relaxed);
             match answer {
@@ -98,7 +102,7 @@ impl Watcher {
                 Err(_) if Arc::strong_count(&self.away) == 1 => return,
                 Err(error) => {
                     if let Err(error) = attempts.pause_after(error) {
-                        let _ = self.findings.send(Err(error));
+                        let _ = self.discoveries.send(Err(error));
                         return;
                     }
                 }
@@ -115,20 +119,22 @@ impl Watcher {
                 .map(|(partition, offset)| (partition.clone(), offset))
                 .collect()
         };
-        let held: Partitions = durable(&self.ledger).into_keys().collect();
+        let assigned: Partitions = durable(&self.ledger).into_keys().collect();
         for (Partition { topic, number }, _) in self
             .lags
-            .extract_if(.., |partition, _| !held.contains(partition))
+            .extract_if(.., |partition, _| !assigned.contains(partition))
         {
             telemetry::forget_gauge(
                 "kafka_lag",
                 &[("topic", &topic), ("partition", &number.to_string())],
             );
         }
-        if held.is_empty() {
+        if assigned.is_empty() {
             return self.ping();
         }
-        let ends = self.cluster.offsets_at(&held, &Position::Latest, TIMEOUT)?;
+        let ends = self
+            .cluster
+            .offsets_at(&assigned, &Position::Latest, TIMEOUT)?;
         self.cluster.listener().forget_error();
         for (partition, offset) in durable(&self.ledger) {
             let Some(end) = ends.get(&partition) else {
@@ -178,7 +184,7 @@ impl Watcher {
             }
         }
         self.last_discovery = Instant::now();
-        let _ = self.findings.send(Ok(topics));
+        let _ = self.discoveries.send(Ok(topics));
         Ok(())
     }
 }

@@ -1,0 +1,31 @@
+//! What a topic's writer is configured with.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::envelope::RowEncoder;
+use crate::connector::kafka::properties::Properties;
+use crate::sink::Changes;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Partitioner {
+    /// Java's: murmur2 of the key, and a partition at a time for records without one.
+    ByKey,
+    First,
+    RoundRobin,
+}
+
+#[derive(Clone)]
+pub struct TopicSink {
+    /// As in "sink orders".
+    pub(super) component: String,
+    pub(super) topic: String,
+    pub(super) properties: Properties,
+    pub(super) partitioner: Partitioner,
+    pub(super) changes: Changes,
+    /// Without one, a row's body is the payload as it is.
+    pub(super) encoder: Option<Arc<RowEncoder>>,
+    pub(super) outage_timeout: Option<Duration>,
+    /// A refusal stops the run, so no more is sent after one.
+    pub(super) stops_at_refusal: bool,
+}
