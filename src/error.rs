@@ -112,7 +112,7 @@ impl Attempts<'_> {
                 .get_or_insert_with(|| Stall::new(component))
                 .because(&cause);
         } else {
-            tracing::warn!("{component}: {cause}; trying again");
+            tracing::warn!(%component, "{component}: {cause}; trying again");
         }
         let pause = Duration::from_millis(50 << self.failed.min(6));
         Ok(pause.mul_f64(0.75 + fastrand::f64() / 2.0))

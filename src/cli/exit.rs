@@ -11,7 +11,7 @@ use crate::runtime::{BadRecord, Halt};
 use crate::settings::ConfigError;
 use crate::telemetry::{PROGRESS, printable, redact, secrets};
 
-/// The name and text of the job, into which mistakes point.
+/// The name and text of the job, into which errors point.
 pub static JOB_TEXT: OnceLock<(String, String)> = OnceLock::new();
 /// Set when the log is JSON, so that the last words are too.
 pub static LOGS_JSON: OnceLock<()> = OnceLock::new();
@@ -44,12 +44,11 @@ impl Exit {
             Self::Halt(Halt::BadRecord(bad)) => {
                 let way_out = "To set bad records aside and go on, set dead-letter.topic or dead-letter.file.";
                 let way_out = bad.limit.as_deref().unwrap_or(way_out);
-                (
-                    3,
-                    Some(format!(
-                        "Earlier records are written and committed. {way_out}"
-                    )),
-                )
+                let mut advice = format!("Earlier records are written and committed. {way_out}");
+                if !redact::log_shows_values() {
+                    advice += " Values are shown as shapes, with 9 for a digit and a for a letter; see log.values.";
+                }
+                (3, Some(advice))
             }
             Self::BadLine(bad, path) => {
                 let way_out = bad
@@ -132,10 +131,17 @@ fn render(error: &ConfigError) -> String {
 /// A panic on any thread ends the process, so that nothing waits for a thread that is gone.
 pub fn abort_on_panic() {
     std::panic::set_hook(Box::new(|panic| {
+        // A message that was put together at run time may quote a record.
+        let message = match panic.payload().downcast_ref::<&str>() {
+            Some(fixed) => (*fixed).to_owned(),
+            None => redact::value(panic.payload_as_str().unwrap_or_default()),
+        };
+        let place = panic.location().map(ToString::to_string);
         let _ = writeln!(
             std::io::stderr(),
-            "error: a fault in enrichd, which {}",
-            clean(&panic.to_string())
+            "error: a bug in enrichd, at {}: {}",
+            place.unwrap_or_default(),
+            clean(&message)
         );
         leave(1);
     }));
@@ -158,7 +164,8 @@ mod tests {
     fn a_panic_on_any_thread_ends_the_process() {
         if std::env::var_os("IS_CHILD").is_some() {
             super::abort_on_panic();
-            let _ = std::thread::spawn(|| panic!("password=hunter2")).join();
+            let card = std::hint::black_box("4111");
+            let _ = std::thread::spawn(move || panic!("card {card}")).join();
             return;
         }
         let mut child = std::process::Command::new(std::env::current_exe().unwrap());
@@ -170,7 +177,7 @@ mod tests {
         let said = String::from_utf8_lossy(&ended.stderr);
         assert_eq!(ended.status.code(), Some(1));
         assert!(
-            said.contains("a fault in enrichd") && !said.contains("hunter2"),
+            said.contains("a bug in enrichd, at src/cli/exit.rs") && said.contains(": aaaa 9999"),
             "{said}"
         );
     }

@@ -7,7 +7,9 @@ use lru::LruCache;
 
 use super::typing::{common_type, is_timestamp, widest_type};
 use super::{Body, Context, Conversion, Expr, Function, Node, convert};
+use crate::expr::cast::quoted;
 use crate::settings::ConfigError;
+use crate::telemetry::redact;
 use crate::value::{Arena, ArenaRange, Cell, Decimal, RecordError, Timestamp, Type};
 
 pub type Built = Result<Expr, ConfigError>;
@@ -178,7 +180,7 @@ impl Call {
     }
 
     fn refusal(&self, error: &RecordError) -> ConfigError {
-        ConfigError::new(format!("`{}`: {error}", self.name))
+        ConfigError::new(format!("`{}`: {}", self.name, error.with_values()))
     }
 
     /// Refuses now a constant integer that would fail for every row.
@@ -222,6 +224,15 @@ pub enum Compiled<T> {
 }
 
 impl<T> Compiled<T> {
+    /// The source for an error message. A constant is the job's own text, and so no secret of a record.
+    pub fn quote(&self, source: Text, arena: &Arena) -> String {
+        let marked = quoted(arena.text(source.0));
+        match self {
+            Self::Once(_) => redact::with_values(&marked),
+            Self::PerValue(..) => marked,
+        }
+    }
+
     /// Runs `work` with what `source` compiles to.
     #[inline]
     pub fn with<R>(

@@ -74,10 +74,7 @@ pub struct Metadata {
 
 impl Metadata {
     pub fn configure(column: &Column, key: &str, context: &Context) -> Result<Self, ConfigError> {
-        let Some((_, ty, read)) = known()
-            .into_iter()
-            .find(|(name, ..)| name.eq_ignore_ascii_case(key))
-        else {
+        let Some((_, ty, read)) = known().into_iter().find(|(name, ..)| *name == key) else {
             let names = known().map(|(name, ..)| name);
             let error = ConfigError::new(format!("a Kafka record has no metadata `{key}`"))
                 .help(format!("it has {}", names.join(", ")));

@@ -32,7 +32,10 @@ impl Raw {
     pub fn read(&self, bytes: &[u8], arena: &mut Arena) -> Result<Cell, RecordError> {
         let Field { name, ty } = &self.field;
         let error = |cause: String| {
-            RecordError::new(cause).in_column(name, ty, &format!("{} raw bytes", bytes.len()))
+            let length = bytes.len();
+            RecordError::new(format!(
+                "column `{name}` {ty} cannot hold {length} raw bytes: {cause}"
+            ))
         };
         if ty.is_binary() {
             return Ok(arena.add_bytes(bytes));

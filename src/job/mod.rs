@@ -212,6 +212,7 @@ impl Job {
             sink,
             max_in_a_row: self.daemon.max_bad_in_a_row,
             stop_at,
+            in_log: dead_letter_file.is_none() && dead_letter_topic.is_none(),
         })
     }
 

@@ -7,6 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value, json};
 
 use super::Sink;
+use crate::telemetry::redact;
 use crate::value::{Partition, Record, RecordError};
 
 pub struct DeadLetters {
@@ -16,6 +17,8 @@ pub struct DeadLetters {
     pub max_in_a_row: u64,
     /// The run stops at this many in all.
     pub stop_at: Option<u64>,
+    /// The letters go to stderr, and so show no more of a record than the log does.
+    pub in_log: bool,
 }
 
 impl DeadLetters {
@@ -27,6 +30,12 @@ impl DeadLetters {
         error: &RecordError,
         out: &mut Vec<u8>,
     ) {
+        let shows_values = !self.in_log || redact::log_shows_values();
+        let cause = if shows_values {
+            error.with_values()
+        } else {
+            redact::shapes(error.cause())
+        };
         let mut letter = Map::new();
         letter.extend([
             ("topic".into(), json!(*partition.topic)),
@@ -34,7 +43,7 @@ impl DeadLetters {
             ("offset".into(), json!(record.offset)),
             ("timestamp".into(), json!(record.timestamp)),
             ("stage".into(), json!(stage)),
-            ("error".into(), json!(error.with_values())),
+            ("error".into(), json!(cause)),
         ]);
         let header = |(name, value): &(String, Option<Vec<u8>>)| {
             Value::from_iter([
@@ -42,11 +51,13 @@ impl DeadLetters {
                 member("value", value.as_deref()),
             ])
         };
-        letter.extend([member("payload", record.payload), member("key", record.key)]);
-        letter.insert(
-            "headers".into(),
-            record.headers.iter().map(header).collect(),
-        );
+        if shows_values {
+            letter.extend([member("payload", record.payload), member("key", record.key)]);
+            letter.insert(
+                "headers".into(),
+                record.headers.iter().map(header).collect(),
+            );
+        }
         out.extend_from_slice(Value::Object(letter).to_string().as_bytes());
     }
 

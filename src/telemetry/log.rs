@@ -6,7 +6,8 @@ use std::io::Write as _;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use tracing::field::Field;
+use serde_json::{Map, Value};
+use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
@@ -63,34 +64,80 @@ impl<S: Subscriber> Layer<S> for Log {
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let (level, mut message) = (*event.metadata().level(), String::new());
-        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            let _ = if field.name() == "message" {
-                write!(message, "{value:?}")
-            } else {
-                write!(message, " {field}={value:?}")
-            };
-        });
-        let Some(held) = (if level <= Level::WARN {
-            self.admit(&message)
-        } else {
-            Some(0)
-        }) else {
-            return;
-        };
-        if held > 0 {
-            let _ = write!(message, " (and {held} times before)");
+        let level = *event.metadata().level();
+        let mut line = Line::default();
+        event.record(&mut line);
+        if level <= Level::WARN {
+            match self.admit(&line.text()) {
+                None => return,
+                Some(0) => {}
+                Some(held) => line.message += &format!(" (and {held} times before)"),
+            }
         }
-        let (time, message) = (
-            chrono::Utc::now().format("%Y-%m-%dT%H:%M:%S%.3fZ"),
-            secrets::mask(&redact::for_log(&message)),
-        );
-        let line = if self.json {
-            serde_json::json!({ "time": time.to_string(), "level": level.as_str(), "message": message }).to_string()
+        let time = chrono::Utc::now().format("%Y-%m-%dT%H:%M:%S%.3fZ");
+        let text = if self.json {
+            line.json(&time.to_string(), level)
         } else {
-            format!("{time} {level:<5} {}", printable(&message))
+            format!("{time} {level:<5} {}", printable(&line.text()))
         };
-        PROGRESS.suspend(|| drop(std::io::stderr().write_all((line + "\n").as_bytes())));
+        PROGRESS.suspend(|| drop(std::io::stderr().write_all((text + "\n").as_bytes())));
+    }
+}
+
+/// An event's message and fields, without passwords or the values that the log may not show.
+#[derive(Default)]
+struct Line {
+    message: String,
+    fields: Vec<(&'static str, Value)>,
+}
+
+impl Line {
+    fn text(&self) -> String {
+        let mut text = self.message.clone();
+        for (name, value) in &self.fields {
+            let _ = match value {
+                Value::String(value) => write!(text, " {name}={value}"),
+                other => write!(text, " {name}={other}"),
+            };
+        }
+        text
+    }
+
+    fn json(self, time: &str, level: Level) -> String {
+        let mut object = Map::new();
+        object.insert("time".into(), time.into());
+        object.insert("level".into(), level.as_str().into());
+        object.insert("message".into(), self.message.into());
+        for (name, value) in self.fields {
+            object.entry(name).or_insert(value);
+        }
+        Value::Object(object).to_string()
+    }
+}
+
+impl Visit for Line {
+    fn record_str(&mut self, field: &Field, text: &str) {
+        let text = secrets::mask(&redact::for_log(text));
+        match field.name() {
+            "message" => self.message = text,
+            name => self.fields.push((name, text.into())),
+        }
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        self.record_str(field, &format!("{value:?}"));
+    }
+
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.fields.push((field.name(), value.into()));
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.fields.push((field.name(), value.into()));
+    }
+
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.fields.push((field.name(), value.into()));
     }
 }
 

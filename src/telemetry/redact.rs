@@ -22,9 +22,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use regex::{Captures, Regex};
 
-// Unicode reserves these two for a program's internal use.
-const OPEN: char = '\u{fdd0}';
-const CLOSE: char = '\u{fdd1}';
+// These brackets are rare in data, and printable, so that they outlast any escaping.
+const OPEN: char = '⟦';
+const CLOSE: char = '⟧';
 const MAX_VALUE_BYTES: usize = 300;
 
 static LOG_SHOWS_VALUES: AtomicBool = AtomicBool::new(false);
@@ -32,6 +32,10 @@ static LOG_SHOWS_VALUES: AtomicBool = AtomicBool::new(false);
 /// For a terminal, `enrichd try` and `log.values = true`.
 pub fn show_values_in_log() {
     LOG_SHOWS_VALUES.store(true, Ordering::Relaxed);
+}
+
+pub fn log_shows_values() -> bool {
+    LOG_SHOWS_VALUES.load(Ordering::Relaxed)
 }
 
 /// Marks text that a record supplied, and cuts it if it is long.
@@ -50,8 +54,9 @@ pub fn server_text(message: impl Display) -> String {
     // Servers do not escape the quotes inside a value, so a value runs to the last quote that can end it.
     static PARTS: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(concat!(
-            r#"(?is)\b(?:column|key|table|database|constraint|index|field|user|variable|in) (?:['"`][^'"`]*['"`][.@]?)+"#,
-            r#"|\B['"](?<before_name>.*)['"] for (?:column|key) "#,
+            r#"(?is)\b(?:column|for key|table|database|constraint|index|field|user|variable) (?:['"`][^'"`]*['"`][.@]?)+"#,
+            r"| in '(?:field list|where clause)'",
+            r#"|\B['"](?<before_name>.*)['"] for (?:column|key) (?:'[^']*')?"#,
             r#"|\B['"](?<quoted>.*)['"]\B"#,
             r#"|\B['"](?<unclosed>.+)"#,
             r"|\b(?<number>\d(?:[ -]?\d){5,})\b",
@@ -104,7 +109,7 @@ pub fn for_log(message: &str) -> String {
 
 /// The message without the values that the log may not show. Those that it may show stay marked, since pages never do.
 pub fn for_display(message: &str) -> String {
-    if LOG_SHOWS_VALUES.load(Ordering::Relaxed) {
+    if log_shows_values() {
         message.to_owned()
     } else {
         shapes(message)

@@ -40,7 +40,8 @@ impl Stall {
             .is_none_or(|logged| logged.elapsed() > Duration::from_secs(30))
         {
             self.logged = Some(Instant::now());
-            tracing::warn!("{} is stalled, and keeps trying: {reason}", self.component);
+            let component = &self.component;
+            tracing::warn!(%component, "{component} is stalled, and keeps trying: {reason}");
         }
     }
 
@@ -56,7 +57,8 @@ impl Drop for Stall {
     fn drop(&mut self) {
         STALLS.lock().unwrap().remove(&self.id);
         if self.logged.is_some() {
-            tracing::info!("{} is no longer waiting", self.component);
+            let component = &self.component;
+            tracing::info!(%component, "{component} is no longer waiting");
         }
     }
 }

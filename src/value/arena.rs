@@ -145,7 +145,7 @@ impl Arena {
     /// Refuses a value that is too large. Call it before making one whose size the input decides.
     pub fn make_room(&self, bytes: usize) -> Result<(), RecordError> {
         if bytes > Self::MAX_VALUE_BYTES || self.size() > 1 << 30 {
-            return Err(RecordError::new(
+            return Err(RecordError::too_large(
                 "the value would be larger than the limit of 64 MiB",
             ));
         }

@@ -6,6 +6,7 @@ pub mod decimal;
 mod decimal_math;
 mod error;
 pub mod json;
+pub mod name;
 pub mod read;
 mod record;
 mod rows;

@@ -3,6 +3,7 @@
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime};
 
 use super::RecordError;
+use crate::telemetry::redact;
 
 pub const NANOS_PER_SECOND: i64 = 1_000_000_000;
 pub const SECONDS_PER_DAY: i64 = 86_400;
@@ -340,7 +341,11 @@ fn unknown_time() -> RecordError {
 #[cold]
 fn no_such_day(month: u32, day: u32) -> RecordError {
     RecordError::new(match chrono::Month::try_from(month as u8) {
-        Ok(month) => format!("{} has no day {day}", month.name()),
-        Err(_) => format!("there is no month {month}"),
+        Ok(month) => format!(
+            "the month {} has no day {}",
+            redact::value(month.name()),
+            redact::value(day)
+        ),
+        Err(_) => format!("there is no month {}", redact::value(month)),
     })
 }

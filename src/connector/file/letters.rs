@@ -1,9 +1,9 @@
 //! Dead letters as the lines of a file.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use futures_util::future::LocalBoxFuture;
@@ -11,6 +11,9 @@ use futures_util::future::LocalBoxFuture;
 use crate::error::ServiceError;
 use crate::sink::{Buffering, Changes, Chunk, Encoder, Outcome, Sink, Writer};
 use crate::value::{Arena, RecordError, Row};
+
+/// How often one flush follows a file that keeps being rotated.
+const MAX_WRITES: usize = 10;
 
 /// Appends to the file, or writes to stderr where there is none.
 pub struct LetterFile(pub Option<PathBuf>);
@@ -47,16 +50,15 @@ impl Sink for LetterFile {
             || io::stderr().as_fd().try_clone_to_owned().map(File::from),
             open_to_append,
         );
-        let failure = |error| {
+        let cannot_open = |error| {
             ServiceError::Misconfigured(format!(
                 "cannot open {}: {error}",
                 self.0.clone().unwrap_or_default().display()
             ))
         };
-        Box::pin(std::future::ready(
-            file.map(|file| Box::new(Appender(file)) as Box<dyn Writer>)
-                .map_err(failure),
-        ))
+        let path = self.0.clone();
+        let writer = file.map(|file| Box::new(Appender { file, path }) as Box<dyn Writer>);
+        Box::pin(std::future::ready(writer.map_err(cannot_open)))
     }
 }
 
@@ -71,6 +73,8 @@ fn open_to_append(path: &Path) -> io::Result<File> {
         .read(true)
         .append(true)
         .create(true)
+        // Letters hold whole records.
+        .mode(0o600)
         .open(path)?;
     let metadata = file.metadata()?;
     if metadata.is_file() {
@@ -86,7 +90,10 @@ fn open_to_append(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-struct Appender(File);
+struct Appender {
+    file: File,
+    path: Option<PathBuf>,
+}
 
 impl Appender {
     fn append(&mut self, chunks: &[Chunk]) -> io::Result<()> {
@@ -96,12 +103,35 @@ impl Appender {
             .flat_map(Chunk::rows)
             .flat_map(|letter| [letter.body, b"\n"])
             .collect();
-        self.0.write_all(&lines.concat())?;
-        if self.0.metadata()?.is_file() {
-            self.0.sync_data()
-        } else {
-            Ok(())
+        let lines = lines.concat();
+        if !self.file.metadata()?.is_file() {
+            return self.file.write_all(&lines);
         }
+        self.follow_path()?;
+        // Whoever takes the file away during the write may have read it already, so the new file gets the letters too.
+        for _ in 0..MAX_WRITES {
+            self.file.write_all(&lines)?;
+            self.file.sync_data()?;
+            if !self.follow_path()? {
+                return Ok(());
+            }
+        }
+        Err(io::Error::other("the file is replaced during every write"))
+    }
+
+    /// Opens the path anew if the open file has been moved, removed or replaced, and says whether it did.
+    fn follow_path(&mut self) -> io::Result<bool> {
+        let Some(path) = &self.path else {
+            return Ok(false);
+        };
+        let open = self.file.metadata()?;
+        let is_open = |named: Metadata| named.dev() == open.dev() && named.ino() == open.ino();
+        if path.metadata().is_ok_and(is_open) {
+            return Ok(false);
+        }
+        self.file = open_to_append(path)?;
+        tracing::info!(file = %path.display(), "the dead-letter file was moved or removed, and is opened anew");
+        Ok(true)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use super::value::part;
+use crate::telemetry::redact;
 use crate::value::text::{
     Fraction, write_date, write_float, write_integer, write_time, write_timestamp,
 };
@@ -74,25 +75,23 @@ fn write_interval(value: i64, ty: &Type, out: &mut Vec<u8>) {
     }
 }
 
-/// A value for an error message.
+/// A record's value for an error message.
 #[cold]
 pub fn shown(cell: Cell, ty: &Type, zone: Zone, arena: &Arena) -> String {
     let mut text = Vec::new();
     write_as_text(cell, ty, zone, arena, &mut text);
     let text = String::from_utf8_lossy(&text);
     if ty.is_numeric() {
-        text.into()
+        redact::value(text)
     } else {
         quoted(&text)
     }
 }
 
-/// Text for an error message: quoted, escaped, and cut if it is long.
+/// A record's text for an error message: marked as a value, quoted, escaped, and cut if it is long.
 #[cold]
 pub fn quoted(text: &str) -> String {
     let shown = &text[..text.floor_char_boundary(120)];
-    format!(
-        "{shown:?}{}",
-        if shown.len() < text.len() { "…" } else { "" }
-    )
+    let rest = if shown.len() < text.len() { "…" } else { "" };
+    redact::value(format_args!("{shown:?}{rest}"))
 }

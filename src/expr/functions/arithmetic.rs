@@ -3,6 +3,7 @@
 use super::{Definition, time_arithmetic};
 use crate::expr::call::{Built, Call, Outcome};
 use crate::expr::typing::{common_type, digits, is_interval};
+use crate::telemetry::redact;
 use crate::value::decimal::MAX_PRECISION;
 use crate::value::{Cell, Decimal, RecordError, Type};
 
@@ -50,7 +51,7 @@ impl Operator {
             Self::Divide => a.checked_div(b),
             Self::Remainder => Some(a.wrapping_rem(b)),
         };
-        fitting(result, ty).map_err(|error| error.within(format_args!("with {a} and {b}")))
+        fitting(result, ty).map_err(|error| with_operands(error, a, b))
     }
 
     #[inline]
@@ -180,4 +181,13 @@ fn signed(call: Call, flips: fn(bool) -> bool) -> Built {
         Cell::Double(value) if flips(value.is_sign_negative()) => Ok(Cell::Double(-value)),
         _ => Ok(value),
     })
+}
+
+#[cold]
+fn with_operands(error: RecordError, a: i64, b: i64) -> RecordError {
+    error.within(format_args!(
+        "with {} and {}",
+        redact::value(a),
+        redact::value(b)
+    ))
 }

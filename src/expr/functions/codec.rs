@@ -12,6 +12,7 @@ use crate::expr::call::{Built, Call, Outcome, Text, written};
 use crate::expr::cast::quoted;
 use crate::expr::typing::is_temporal;
 use crate::settings::ConfigError;
+use crate::telemetry::redact;
 use crate::value::json::write_base64;
 use crate::value::{Arena, Cell, RecordError, Type, read};
 
@@ -100,7 +101,8 @@ fn sha2(call: Call) -> Built {
             384 => Ok(write_digest::<Sha384>),
             512 => Ok(write_digest::<Sha512>),
             _ => Err(RecordError::new(format!(
-                "the length must be 224, 256, 384 or 512, not {bits}"
+                "the length must be 224, 256, 384 or 512, not {}",
+                redact::value(bits)
             ))),
         }
     }

@@ -11,6 +11,7 @@ use crate::expr::call::{Built, Call, Compiled, Outcome, Param, Params, Text, wri
 use crate::expr::cast::quoted;
 use crate::expr::pattern::json_path::{JsonPath, Unquoted, children, document};
 use crate::settings::ConfigError;
+use crate::telemetry::redact;
 use crate::value::json::write_string;
 use crate::value::text::write_float;
 use crate::value::{Arena, Cell, RecordError, Type, read};
@@ -93,7 +94,8 @@ impl Search {
             match outcome.map_err(|error| error.within(format_args!("`{name}`")))? {
                 Ok(cell) => Ok(cell),
                 Err(clause) if self.fails[clause as usize] => {
-                    let (path, json) = (quoted(arena.text(source.0)), quoted(arena.text(json.0)));
+                    let path = self.path.quote(source, arena);
+                    let json = quoted(arena.text(json.0));
                     Err(RecordError::new(format!(
                         "`{name}` finds nothing that it can return at {path} in {json}"
                     )))
@@ -194,17 +196,29 @@ fn as_text(json: Text, arena: &mut Arena) -> Outcome {
 }
 
 fn unreadable(error: serde_json::Error) -> RecordError {
-    RecordError::new(format!("the JSON cannot be read: {error}"))
+    let cause = redact::server_text(error);
+    RecordError::new(format!("the JSON cannot be read: {cause}"))
 }
 
 /// Flink reads a number with a fraction or an exponent as a double, so `1.50` comes out as `1.5`.
+/// A number that a double would change stays as it is written.
 fn write_scalar(json: &str, out: &mut Vec<u8>) {
     match json.parse::<f64>() {
-        Ok(number) if json.contains(['.', 'e', 'E']) && number.is_finite() => {
+        Ok(number) if json.contains(['.', 'e', 'E']) && is_exact(number, json) => {
             write_float(number, out)
         }
         _ => out.extend_from_slice(json.as_bytes()),
     }
+}
+
+/// Whether the double has the same significant digits as the text that it was read from.
+fn is_exact(number: f64, written: &str) -> bool {
+    fn digits(number: &str) -> impl Iterator<Item = u8> {
+        let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
+        let significant = mantissa.trim_matches(['-', '0', '.']);
+        significant.bytes().filter(u8::is_ascii_digit)
+    }
+    number.is_finite() && digits(ryu::Buffer::new().format_finite(number)).eq(digits(written))
 }
 
 fn write_json(value: &Value, out: &mut Vec<u8>) -> Result<(), RecordError> {

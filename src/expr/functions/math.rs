@@ -6,6 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use super::Definition;
 use crate::expr::Expr;
 use crate::expr::call::{Built, Call};
+use crate::telemetry::redact;
 use crate::value::{Cell, RecordError, Type};
 
 /// Each function comes from whichever of `libm` and the C library agrees more often with Java's last digit.
@@ -88,7 +89,8 @@ impl Generator {
         const RANGE: i64 = 1 << 31;
         if !(1..RANGE).contains(&bound) {
             return Err(RecordError::new(format!(
-                "`RAND_INTEGER`: the bound must be a positive INT, not {bound}"
+                "`RAND_INTEGER`: the bound must be a positive INT, not {}",
+                redact::value(bound)
             )));
         }
         loop {

@@ -6,7 +6,7 @@ use crate::expr::call::{Built, Call, List, Outcome, eval_all};
 use crate::expr::order::same;
 use crate::expr::{Conversion, Expr, convert, field};
 use crate::settings::ConfigError;
-use crate::value::{Arena, Cell, Field, RecordError, Type};
+use crate::value::{Arena, Cell, Field, RecordError, Type, name};
 
 pub const FUNCTIONS: &[Definition] = &[
     ("ARRAY", 1..=MANY, array),
@@ -94,12 +94,11 @@ fn item(mut call: Call) -> Built {
             })
         }
         Type::Row(fields) => {
-            let (name, position) = (
-                call.args[1].constant_text(),
-                call.args[1].constant_integer(),
-            );
-            let index = (fields.iter().zip(1..))
-                .position(|(field, at)| name == Some(&field.name) || position == Some(at));
+            let position = call.args[1].constant_integer();
+            let index = match call.args[1].constant_text() {
+                Some(wanted) => name::position(wanted, fields.iter().map(|field| &*field.name)),
+                None => (1..).take(fields.len()).position(|at| position == Some(at)),
+            };
             let index = index.ok_or_else(|| {
                 call.mismatch()
                     .help("name one of the row's fields, as row.field")

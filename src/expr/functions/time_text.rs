@@ -6,6 +6,7 @@ use crate::expr::call::{Built, Call, Outcome, Text, written};
 use crate::expr::cast::{parse_date, parse_timestamp, quoted, timestamp_parts};
 use crate::expr::pattern::{DatePattern, Dialect};
 use crate::settings::ConfigError;
+use crate::telemetry::redact;
 use crate::value::{Arena, Cell, RecordError, Rounding, Timestamp, Type, Zone};
 
 pub const FUNCTIONS: &[Definition] = &[
@@ -92,7 +93,9 @@ fn from_unix_time(call: Call) -> Built {
     let (compiled, zone) = (call.compile(1, legacy)?, call.context.zone);
     call.returns(Type::STRING, move |arena, (seconds, pattern): (i64, Text)| {
         let instant = Timestamp { seconds, nanos: 0 }.checked().map_err(|error| {
-            RecordError::new(format!("{seconds} seconds after 1970 {error}; if these are milliseconds, divide by 1000"))
+            let seconds = redact::value(seconds);
+            let cause = error.cause();
+            RecordError::new(format!("{seconds} seconds after 1970 {cause}; if these are milliseconds, divide by 1000"))
         })?;
         compiled.with(pattern, arena, |pattern, arena| formatted(pattern, instant, zone, arena))
     })
@@ -131,7 +134,8 @@ fn to_date(call: Call) -> Built {
         compiled.with(source, arena, |pattern, arena| match read_instant(pattern, arena.text(text.0), Zone::UTC)? {
             Some(instant) => Ok(Cell::Date(instant.checked()?.day())),
             None => {
-                let (text, pattern) = (quoted(arena.text(text.0)), quoted(arena.text(source.0)));
+                let text = quoted(arena.text(text.0));
+                let pattern = compiled.quote(source, arena);
                 Err(RecordError::new(format!("{text} does not fit {pattern}; for NULL, write CAST(TO_TIMESTAMP(…) AS DATE)")))
             }
         })
@@ -187,7 +191,8 @@ fn to_instant(call: Call) -> Built {
             0 => Ok(1000),
             3 => Ok(1),
             _ => Err(RecordError::new(format!(
-                "the precision must be 0 for seconds or 3 for milliseconds, not {precision}"
+                "the precision must be 0 for seconds or 3 for milliseconds, not {}",
+                redact::value(precision)
             ))),
         }
     }

@@ -1,6 +1,7 @@
 //! Java's date patterns, such as `yyyy-MM-dd HH:mm`, with English names and weeks that start on Sunday.
 
 use crate::expr::cast::quoted;
+use crate::telemetry::redact;
 use crate::value::RecordError;
 
 /// Java has two pattern languages, and Flink's functions use both.
@@ -81,6 +82,7 @@ impl DatePattern {
                     ));
                 }
                 _ if next.is_ascii_alphabetic() => {
+                    let next = redact::value(next);
                     return Err(wrong(&format!(
                         "has the unknown letter {next}; to mean the letter itself, write ''{next}''"
                     )));

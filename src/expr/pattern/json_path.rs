@@ -128,7 +128,7 @@ fn element(json: &str, index: i64) -> Option<&str> {
 
 fn descend<'a>(json: &'a str, depth: usize, found: &mut Vec<&'a str>) -> Result<(), RecordError> {
     if depth > MAX_DEPTH {
-        return Err(RecordError::new(format!(
+        return Err(RecordError::too_large(format!(
             "the JSON is nested deeper than the limit of {MAX_DEPTH}"
         )));
     }

@@ -5,6 +5,7 @@ use memchr::memmem::Finder;
 use super::Regex;
 use super::regex::push_literal;
 use crate::expr::cast::quoted;
+use crate::telemetry::redact;
 use crate::value::RecordError;
 
 pub enum Like {
@@ -33,8 +34,9 @@ fn tokens(pattern: &str, escape: Option<char>, special: &str) -> Result<Vec<Toke
                 Ok(Token::Escaped(escaped))
             }
             _ => Err(RecordError::new(format!(
-                "in {}, {escape} must come before itself or one of {special}",
-                quoted(pattern)
+                "in {}, {} must come before itself or one of {special}",
+                quoted(pattern),
+                redact::value(escape)
             ))),
         }),
     };

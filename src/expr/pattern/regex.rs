@@ -6,6 +6,7 @@ use regex_automata::util::primitives::NonMaxUsize;
 use regex_automata::{Input, meta};
 
 use crate::expr::cast::quoted;
+use crate::telemetry::redact;
 use crate::value::RecordError;
 
 /// What Java's `.` does not match.
@@ -41,8 +42,9 @@ impl Regex {
         let (quick, exact) = (translate(java, r"\z"), translate(java, END_OF_LAST_LINE));
         let backtracking = fancy_regex::Regex::new(&exact.out).map_err(|error| {
             RecordError::new(format!(
-                "{} is not a regular expression: {error}",
-                quoted(java)
+                "{} is not a regular expression: {}",
+                quoted(java),
+                redact::value(error)
             ))
         })?;
         let linear = if quick.possessive {

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::scanner::Scanner;
 use super::{Encoding, scan};
 use crate::telemetry::Counter;
-use crate::value::{Arena, Cell, Field, RecordError, RowTag, Rows, Type, read};
+use crate::value::{Arena, Cell, Field, RecordError, RowTag, Rows, Type, name, read};
 
 #[derive(Clone, Debug, Default)]
 pub struct Leniency {
@@ -119,8 +119,8 @@ impl JsonReader {
     /// A payload as text, without a byte order mark or blanks around it.
     #[inline]
     pub fn text(payload: &[u8]) -> Result<&str, RecordError> {
-        let text =
-            simdutf8::basic::from_utf8(payload).map_err(|_| RecordError::new("it is not UTF-8"))?;
+        let text = simdutf8::basic::from_utf8(payload)
+            .map_err(|_| RecordError::malformed("it is not UTF-8"))?;
         Ok(text.trim_start_matches('\u{feff}').trim_ascii())
     }
 
@@ -391,15 +391,18 @@ impl Object {
         self.by_name
             .iter_hash(caseless_hash(name))
             .copied()
-            .filter(move |index| self.members[*index].name.eq_ignore_ascii_case(name))
+            .filter(move |index| name::alike(&self.members[*index].name, name))
     }
 }
 
 #[inline]
 fn caseless_hash(name: &str) -> u64 {
-    let folded = name.bytes().fold(0u64, |hash, byte| {
-        hash.rotate_left(7) ^ u64::from(byte | 0x20)
-    });
+    let mix = |hash: u64, unit: u32| hash.rotate_left(7) ^ u64::from(unit | 0x20);
+    let folded = if name.is_ascii() {
+        name.bytes().map(u32::from).fold(0, mix)
+    } else {
+        name::folded(name).map(u32::from).fold(0, mix)
+    };
     foldhash::fast::FixedState::default().hash_one(folded)
 }
 

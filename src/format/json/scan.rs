@@ -28,7 +28,7 @@ pub fn objects<'a>(
 pub fn object(text: &str) -> Result<Scanner<'_>, RecordError> {
     Some(Scanner::new(text))
         .filter(|json| json.peek() == b'{')
-        .ok_or_else(|| RecordError::new("it is not a JSON object"))
+        .ok_or_else(|| RecordError::malformed("it is not a JSON object"))
 }
 
 /// Calls `each` with the name and the text of every member of the one object in `text`.
@@ -115,7 +115,7 @@ pub fn elements<'a>(
 ) -> Result<(), RecordError> {
     let mut json = Scanner::new(text);
     if json.peek() != b'[' {
-        return Err(RecordError::new("it is not a JSON array"));
+        return Err(RecordError::malformed("it is not a JSON array"));
     }
     json.items(|json| each(json.value()?))?;
     json.finish()

@@ -145,7 +145,7 @@ impl<'a> Scanner<'a> {
 
     fn container(&mut self, depth: usize) -> Result<&'a str, RecordError> {
         if depth == MAX_DEPTH {
-            return Err(RecordError::new(format!(
+            return Err(RecordError::too_large(format!(
                 "it is nested deeper than the limit of {MAX_DEPTH}"
             )));
         }
@@ -271,7 +271,7 @@ impl<'a> Scanner<'a> {
         } else {
             "where it ends".into()
         };
-        RecordError::new(format!("it is not valid JSON: expected {what} {place}"))
+        RecordError::malformed(format!("it is not valid JSON: expected {what} {place}"))
     }
 }
 

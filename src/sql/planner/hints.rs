@@ -2,10 +2,11 @@
 
 use std::num::NonZeroUsize;
 
-use super::scope::matching;
 use crate::plan::RetryOnMiss;
 use crate::settings::{ConfigError, FromOption, Setting};
+use crate::sql::syntax::same_key;
 use crate::sql::syntax::tree::{Hint, Name};
+use crate::value::name::matching;
 
 const RETRY: [&str; 4] = [
     "retry-predicate",
@@ -64,9 +65,10 @@ impl<'a> LookupHints<'a> {
 fn read<'a>(hint: &'a Hint, no_effect: &mut Vec<String>) -> Result<LookupHint<'a>, ConfigError> {
     for option in &hint.options {
         let key = option.key.as_str();
-        if IDLE.contains(&key) {
+        let is_one_of = |known: &[&str]| known.iter().any(|known| same_key(known, key));
+        if is_one_of(&IDLE) {
             no_effect.push(format!("`{key}` in a LOOKUP hint"));
-        } else if key != "table" && !RETRY.contains(&key) {
+        } else if !is_one_of(&["table"]) && !is_one_of(&RETRY) {
             let error = option.error(format!("a LOOKUP hint has no option `{key}`"));
             return Err(error.suggest(key, RETRY.iter().chain(&IDLE).chain(&["table"])));
         }
@@ -78,7 +80,7 @@ fn read<'a>(hint: &'a Hint, no_effect: &mut Vec<String>) -> Result<LookupHint<'a
         };
         hint.options
             .iter()
-            .rfind(|option| option.key == key)
+            .rfind(|option| same_key(&option.key, key))
             .ok_or_else(missing)
     };
     let mut retry_on_miss = None;

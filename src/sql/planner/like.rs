@@ -1,6 +1,7 @@
 //! `CREATE TABLE … LIKE`: a base table's schema merged with a new one.
 
 use crate::settings::ConfigError;
+use crate::sql::syntax::same_key;
 use crate::sql::syntax::tree::{ColumnDefinition, Feature, Merge, Name, Schema};
 
 pub fn merge(
@@ -55,12 +56,17 @@ pub fn merge(
     );
     for option in &own.options {
         if rule(Feature::Options) == Merge::Including
-            && base.options.iter().any(|old| old.key == option.key)
+            && base
+                .options
+                .iter()
+                .any(|old| same_key(&old.key, &option.key))
         {
             let message = format!("the base table has the option `{}` already", option.key);
             return Err(option.error(message).help("add (OVERWRITING OPTIONS)"));
         }
-        merged.options.retain(|old| old.key != option.key);
+        merged
+            .options
+            .retain(|old| !same_key(&old.key, &option.key));
         merged.options.push(option.clone());
     }
 

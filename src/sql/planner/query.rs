@@ -3,12 +3,13 @@
 use super::catalog::not_a_table;
 use super::hints::LookupHints;
 use super::relation::{Arm, Relation, Value, weight};
-use super::scope::{Label, Scope, distinct, find, labels, matching};
+use super::scope::{Label, Scope, distinct, find, labels};
 use super::{Planner, check_count};
 use crate::expr::{self, Conversion};
 use crate::settings::{ConfigError, Span};
 use crate::sql::limits;
 use crate::sql::syntax::tree::{Form, Item, Name, Operand, Query, QueryPart, Rows, Select};
+use crate::value::name::matching;
 
 /// The queries that WITH has named, the innermost last.
 pub type Named<'a> = [(&'a str, &'a Relation)];

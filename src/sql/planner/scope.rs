@@ -9,6 +9,7 @@ use crate::settings::ConfigError;
 use crate::sql::syntax::DEFAULT_PATH;
 use crate::sql::syntax::tree::{Form, Name, Term};
 use crate::value::Type;
+use crate::value::name::matching;
 
 /// How a query names one value of its rows.
 #[derive(Clone)]
@@ -34,26 +35,6 @@ pub fn labels(table: Option<&Name>, columns: impl IntoIterator<Item = String>) -
         hidden: false,
     };
     columns.into_iter().map(label).collect()
-}
-
-/// The candidates that have `name` exactly, or else in another letter case.
-pub fn matching<'a, T>(
-    name: &str,
-    candidates: impl Iterator<Item = (&'a str, T)> + Clone,
-) -> Vec<(&'a str, T)> {
-    let exact: Vec<_> = candidates
-        .clone()
-        .filter(|(candidate, _)| *candidate == name)
-        .collect();
-    let folded = |text: &'a str| text.chars().flat_map(char::to_lowercase);
-    let same = |candidate| folded(candidate).eq(name.chars().flat_map(char::to_lowercase));
-    if exact.is_empty() {
-        candidates
-            .filter(|(candidate, _)| same(candidate))
-            .collect()
-    } else {
-        exact
-    }
 }
 
 /// The one candidate that `name` means. `kind` reads as "column".

@@ -258,7 +258,8 @@ fn temporal(keyword: &str, text: &str) -> Parsed<Expr> {
         Ok(Cell::Null) => Err(ConfigError::new(format!("this {keyword} is empty"))),
         Ok(cell) => Ok(Expr::literal(cell, ty)),
         Err(error) => Err(ConfigError::new(format!(
-            "this is not a {keyword}: {error}"
+            "this is not a {keyword}: {}",
+            error.with_values()
         ))),
     }
 }

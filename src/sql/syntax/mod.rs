@@ -17,5 +17,12 @@ mod tokens;
 pub mod tree;
 mod types;
 
+use crate::settings::environment_name;
+
 pub use parameters::{expand, expand_text};
 pub use statement::{DEFAULT_PATH, parse};
+
+/// Whether two keys set the same option, by the rule that options are read with.
+pub fn same_key(a: &str, b: &str) -> bool {
+    environment_name(a) == environment_name(b)
+}

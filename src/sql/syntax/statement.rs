@@ -3,9 +3,10 @@
 use super::cursor::{Parsed, Parser};
 use super::parameters::Expanded;
 use super::refusal;
+use super::same_key;
 use super::tokens::{Kind, tokenize};
 use super::tree::{Creation, Insert, Name, Statement};
-use crate::settings::ConfigError;
+use crate::settings::{ConfigError, Setting};
 use crate::sql::Script;
 
 pub const DEFAULT_PATH: [&str; 2] = ["default_catalog", "default_database"];
@@ -49,10 +50,7 @@ impl Parser {
         if self.eat("SET") {
             self.set(script)?;
         } else if self.eat("RESET") {
-            let key = (self.peek().kind == Kind::Text).then(|| self.take().text);
-            script
-                .settings
-                .retain(|setting| key.as_ref().is_some_and(|key| *key != setting.key));
+            self.reset(script)?;
         } else if self.eat("CREATE") {
             script.statements.push(self.create()?);
         } else if self.eat("DROP") {
@@ -99,15 +97,29 @@ impl Parser {
 
     fn set(&mut self, script: &mut Script) -> Parsed<()> {
         let setting = self.setting()?;
-        let is_query = |statement: &Statement| {
-            matches!(statement, Statement::Insert(_) | Statement::Select(_))
-        };
-        if setting.key == "table.local-time-zone" && script.statements.iter().any(is_query) {
+        if would_move_a_query(&setting, script) {
             return Err(setting
                 .error("a job has one time zone")
                 .help("set it before the first INSERT"));
         }
         script.settings.push(setting);
+        Ok(())
+    }
+
+    fn reset(&mut self, script: &mut Script) -> Parsed<()> {
+        let key = (self.peek().kind == Kind::Text).then(|| self.take().text);
+        let is_reset =
+            |setting: &Setting| key.as_ref().is_none_or(|key| same_key(key, &setting.key));
+        for setting in &script.settings {
+            if is_reset(setting) && would_move_a_query(setting, script) {
+                return Err(setting
+                    .error(
+                        "a job has one time zone, and a RESET after an INSERT takes this one back",
+                    )
+                    .help("remove the RESET"));
+            }
+        }
+        script.settings.retain(|setting| !is_reset(setting));
         Ok(())
     }
 
@@ -206,4 +218,11 @@ impl Parser {
         }
         Ok(name)
     }
+}
+
+/// Whether changing this setting now would put an earlier query into another time zone than Flink runs it in.
+fn would_move_a_query(setting: &Setting, script: &Script) -> bool {
+    let is_query =
+        |statement: &Statement| matches!(statement, Statement::Insert(_) | Statement::Select(_));
+    same_key(&setting.key, "table.local-time-zone") && script.statements.iter().any(is_query)
 }

@@ -83,11 +83,13 @@ impl Parser {
         };
         let mut is_virtual = false;
         if self.eat("METADATA") {
-            column.metadata = Some(if self.eat("FROM") {
+            let key = if self.eat("FROM") {
                 self.text()?
             } else {
                 name.text.clone()
-            });
+            };
+            // Every connector's and format's keys are in lower case, so none has to think of letter case.
+            column.metadata = Some(key.to_lowercase());
             is_virtual = self.eat("VIRTUAL");
         } else if ["CONSTRAINT", "PRIMARY", "UNIQUE"]
             .iter()
