@@ -275,15 +275,6 @@ pub fn append(text: &str, arena: &Arena, out: &mut Vec<u8>) -> Result<(), Record
     Ok(())
 }
 
-/// Adds the text that `write` makes, which cannot fail.
-#[inline]
-pub fn written(arena: &mut Arena, write: impl FnOnce(&Arena, &mut Vec<u8>)) -> Outcome {
-    arena.build_text(|arena, out| {
-        write(arena, out);
-        Ok(())
-    })
-}
-
 pub fn integer_literal(value: i32) -> Expr {
     Expr::literal(Cell::Int(value.into()), Type::Int)
 }

@@ -6,38 +6,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::typing::{digits, widest_type};
-use super::{Context, Conversion, Expr, convert};
-use crate::settings::ConfigError;
 use crate::value::{Arena, Cell, Decimal, Type};
-
-/// Converts `values` so that [`compare`] can take any two. Text that meets another type is cast to it.
-pub fn comparable(values: Vec<Expr>, context: &Context) -> Result<Vec<Expr>, ConfigError> {
-    let types = || {
-        values
-            .iter()
-            .map(|value| &value.ty)
-            .filter(|ty| **ty != Type::Null)
-    };
-    if types().all(|ty| digits(ty).is_some()) {
-        return Ok(values);
-    }
-    let without_text = || {
-        let others =
-            widest_type(types().filter(|ty| !ty.is_text())).filter(|ty| !ty.is_nested())?;
-        widest_type([&others, &Type::BigInt]).or(Some(others))
-    };
-    let common = (widest_type(types()).or_else(without_text)).ok_or_else(|| {
-        let mut names: Vec<_> = types().map(Type::to_string).collect();
-        names.dedup();
-        ConfigError::new(format!("cannot compare {}", names.join(" with ")))
-            .help("CAST one side to the other's type")
-    })?;
-    values
-        .into_iter()
-        .map(|value| convert(value, &common, Conversion::Cast, context))
-        .collect()
-}
 
 /// `None` if either is NaN. NULL, which a nested value may hold, comes first.
 #[inline]

@@ -1,46 +1,4 @@
-use std::ops::Range;
-
-use super::{Cell, RecordError};
-
-/// A place in one of an [`Arena`]'s buffers.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(align(8))]
-pub struct ArenaRange {
-    start: u32,
-    len: u32,
-}
-
-impl ArenaRange {
-    #[inline]
-    fn new(range: Range<usize>) -> Self {
-        Self {
-            start: range.start as u32,
-            len: range.len() as u32,
-        }
-    }
-
-    #[inline]
-    fn range(self) -> Range<usize> {
-        self.start as usize..self.start as usize + self.len as usize
-    }
-
-    #[inline]
-    pub fn len(self) -> usize {
-        self.len as usize
-    }
-
-    #[inline]
-    pub fn is_empty(self) -> bool {
-        self.len == 0
-    }
-
-    /// A part of this span, without a copy. For text, `part` must lie on character boundaries.
-    #[inline]
-    pub fn part(self, part: Range<usize>) -> Self {
-        let start = self.start as usize;
-        Self::new(start + part.start..start + part.end)
-    }
-}
+use super::{ArenaRange, Cell, RecordError};
 
 /// Holds the text, bytes and nested values of a batch's cells, so that none needs an allocation of its own.
 #[derive(Clone, Debug, Default)]

@@ -17,8 +17,8 @@ pub mod time;
 mod types;
 mod zone;
 
-pub use arena::{Arena, ArenaRange};
-pub use cell::Cell;
+pub use arena::Arena;
+pub use cell::{ArenaRange, Cell};
 pub use decimal::Decimal;
 pub use decimal_math::Rounding;
 pub use error::{RecordError, RecordErrorKind};

@@ -1,16 +1,16 @@
 //! Conversions between types: which are allowed, and what they cost.
 
+mod fit;
 mod parse;
 mod render;
 mod value;
 
 pub use parse::{float as parse_float, parse_date, parse_timestamp, timestamp_parts};
-pub use render::{quoted, write_as_text};
+pub use render::{part, quoted, write_as_text, written};
 use value::Caster;
-pub use value::part;
 
-use super::order::{comparable, same};
-use super::typing::{digits, is_interval, is_temporal, is_timestamp};
+use super::order::same;
+use super::typing::{digits, is_interval, is_temporal, is_timestamp, widest_type};
 use super::{Context, Expr, in_flink_order};
 use crate::settings::ConfigError;
 use crate::value::{Cell, Type};
@@ -201,4 +201,32 @@ fn castable(from: &Type, to: &Type) -> bool {
                 || all_parts(from, to, castable)
         }
     }
+}
+
+/// Converts `values` so that [`compare`](super::order::compare) can take any two. Text that meets another type is cast to it.
+pub fn comparable(values: Vec<Expr>, context: &Context) -> Result<Vec<Expr>, ConfigError> {
+    let types = || {
+        values
+            .iter()
+            .map(|value| &value.ty)
+            .filter(|ty| **ty != Type::Null)
+    };
+    if types().all(|ty| digits(ty).is_some()) {
+        return Ok(values);
+    }
+    let without_text = || {
+        let others =
+            widest_type(types().filter(|ty| !ty.is_text())).filter(|ty| !ty.is_nested())?;
+        widest_type([&others, &Type::BigInt]).or(Some(others))
+    };
+    let common = (widest_type(types()).or_else(without_text)).ok_or_else(|| {
+        let mut names: Vec<_> = types().map(Type::to_string).collect();
+        names.dedup();
+        ConfigError::new(format!("cannot compare {}", names.join(" with ")))
+            .help("CAST one side to the other's type")
+    })?;
+    values
+        .into_iter()
+        .map(|value| convert(value, &common, Conversion::Cast, context))
+        .collect()
 }

@@ -2,7 +2,7 @@
 
 use chrono::NaiveDate;
 
-use super::value::{integer, wall_clock};
+use super::fit::{integer, wall_clock};
 use crate::value::time::{self, checked_day, day_of};
 use crate::value::{Cell, Decimal, RecordError, Timestamp, Type, Zone, read};
 

@@ -2,12 +2,11 @@
 
 use std::io::Write;
 
-use super::value::part;
 use crate::telemetry::redact;
 use crate::value::text::{
     Fraction, write_date, write_float, write_integer, write_time, write_timestamp,
 };
-use crate::value::{Arena, Cell, Type, Zone};
+use crate::value::{Arena, Cell, RecordError, Type, Zone};
 
 /// Writes a value as CAST to STRING does.
 pub fn write_as_text(cell: Cell, ty: &Type, zone: Zone, arena: &Arena, out: &mut Vec<u8>) {
@@ -94,4 +93,27 @@ pub fn quoted(text: &str) -> String {
     let shown = &text[..text.floor_char_boundary(120)];
     let rest = if shown.len() < text.len() { "…" } else { "" };
     redact::value(format_args!("{shown:?}{rest}"))
+}
+
+/// The type of the cell at `index` in a nested value's list.
+pub fn part(ty: &Type, index: usize) -> &Type {
+    match ty {
+        Type::Array(element) => element,
+        Type::Map(key, _) if index.is_multiple_of(2) => key,
+        Type::Map(_, value) => value,
+        Type::Row(fields) => fields.get(index).map_or(&Type::Null, |field| &field.ty),
+        _ => &Type::Null,
+    }
+}
+
+/// Adds the text that `write` makes, which cannot fail.
+#[inline]
+pub fn written(
+    arena: &mut Arena,
+    write: impl FnOnce(&Arena, &mut Vec<u8>),
+) -> Result<Cell, RecordError> {
+    arena.build_text(|arena, out| {
+        write(arena, out);
+        Ok(())
+    })
 }

@@ -1,8 +1,8 @@
 //! Casting one value.
 
-use super::{parse, write_as_text};
-use crate::expr::call::written;
-use crate::value::time::{checked_day, fraction_unit};
+use super::fit::{integer, out_of_range, wall_clock};
+use super::parse;
+use super::render::{part, write_as_text, written};
 use crate::value::{
     Arena, ArenaRange, Cell, Decimal, RecordError, Rounding, Timestamp, Type, Zone,
 };
@@ -111,17 +111,6 @@ impl Caster {
     }
 }
 
-/// The type of the cell at `index` in a nested value's list.
-pub fn part(ty: &Type, index: usize) -> &Type {
-    match ty {
-        Type::Array(element) => element,
-        Type::Map(key, _) if index.is_multiple_of(2) => key,
-        Type::Map(_, value) => value,
-        Type::Row(fields) => fields.get(index).map_or(&Type::Null, |field| &field.ty),
-        _ => &Type::Null,
-    }
-}
-
 fn pad(
     value: &[u8],
     size: usize,
@@ -133,23 +122,6 @@ fn pad(
     out.extend_from_slice(value);
     out.resize(size, filler);
     Ok(())
-}
-
-pub fn integer(value: i128, to: &Type) -> Result<Cell, RecordError> {
-    match i64::try_from(value) {
-        Ok(value)
-            if to
-                .integer_range()
-                .is_none_or(|range| range.contains(&value)) =>
-        {
-            Ok(Cell::Int(value))
-        }
-        _ => Err(out_of_range()),
-    }
-}
-
-fn out_of_range() -> RecordError {
-    RecordError::new("it is out of range")
 }
 
 fn exact(value: Decimal, to: &Type) -> Result<Cell, RecordError> {
@@ -173,19 +145,5 @@ fn approximate(value: f64, to: &Type) -> Result<Cell, RecordError> {
         }
         _ if value.is_nan() => Err(RecordError::new("it is not a number")),
         _ => integer(value as i128, to),
-    }
-}
-
-pub fn wall_clock(time: Timestamp, to: &Type, zone: Zone) -> Result<Cell, RecordError> {
-    match *to {
-        Type::Time(precision) => Ok(Cell::Time(
-            time.nanos_of_day() - i64::from(time.nanos % fraction_unit(precision)),
-        )),
-        Type::Timestamp(precision) => time.truncated(precision).checked().map(Cell::Timestamp),
-        Type::TimestampLtz(precision) => zone
-            .instant(time.truncated(precision))
-            .checked()
-            .map(Cell::Timestamp),
-        _ => checked_day(time.day().into()).map(Cell::Date),
     }
 }

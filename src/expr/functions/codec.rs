@@ -8,8 +8,9 @@ use sha2::{Sha224, Sha256, Sha384, Sha512};
 
 use super::Definition;
 use super::string::push_char;
-use crate::expr::call::{Built, Call, Outcome, Text, written};
+use crate::expr::call::{Built, Call, Outcome, Text};
 use crate::expr::cast::quoted;
+use crate::expr::cast::written;
 use crate::expr::typing::is_temporal;
 use crate::settings::ConfigError;
 use crate::telemetry::redact;

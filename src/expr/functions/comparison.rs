@@ -4,7 +4,8 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 use super::{Definition, MANY, resolve};
 use crate::expr::call::{Built, Call};
-use crate::expr::order::{comparable, compare, same};
+use crate::expr::cast::comparable;
+use crate::expr::order::{compare, same};
 use crate::expr::typing::{digits, is_temporal};
 use crate::expr::{Context, Conversion, Expr, convert};
 use crate::settings::ConfigError;

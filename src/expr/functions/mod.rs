@@ -12,6 +12,7 @@ mod logic;
 mod map;
 mod math;
 mod nested;
+mod operator;
 mod regexp;
 mod rounding;
 mod search;

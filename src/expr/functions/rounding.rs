@@ -1,6 +1,6 @@
 //! Rounding numbers.
 
-use super::arithmetic::fitting;
+use super::operator::fitting;
 use super::{Definition, calendar};
 use crate::expr::call::{Built, Call, integer_literal};
 use crate::value::decimal::MAX_PRECISION;

@@ -2,7 +2,8 @@
 
 use super::{Definition, MANY};
 use crate::expr::Expr;
-use crate::expr::call::{Built, Call, Outcome, Text, append, eval_all, integer_literal, written};
+use crate::expr::call::{Built, Call, Outcome, Text, append, eval_all, integer_literal};
+use crate::expr::cast::written;
 use crate::value::{Arena, Cell, RecordError, Type};
 
 pub const FUNCTIONS: &[Definition] = &[

@@ -3,7 +3,7 @@
 use chrono::{Datelike, Months};
 
 use super::Definition;
-use super::arithmetic::{Operator, fitting};
+use super::operator::{Operator, fitting};
 use crate::expr::Expr;
 use crate::expr::call::{Built, Call, Outcome};
 use crate::expr::typing::{is_interval, is_temporal};

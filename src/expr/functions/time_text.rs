@@ -2,7 +2,8 @@
 
 use super::{Definition, clock};
 use crate::expr::Expr;
-use crate::expr::call::{Built, Call, Outcome, Text, written};
+use crate::expr::call::{Built, Call, Outcome, Text};
+use crate::expr::cast::written;
 use crate::expr::cast::{parse_date, parse_timestamp, quoted, timestamp_parts};
 use crate::expr::pattern::{DatePattern, Dialect};
 use crate::settings::ConfigError;

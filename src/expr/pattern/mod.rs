@@ -3,7 +3,6 @@
 mod date;
 mod date_read;
 mod date_write;
-mod json_filter;
 pub mod json_path;
 mod like;
 mod regex;

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::tokens::starts_line_comment;
 use crate::settings::{ConfigError, Span};
 use crate::sql::limits;
 
@@ -178,4 +177,12 @@ impl Expanded {
             };
         }
     }
+}
+
+/// The `//` of a URL in a bare SET starts none.
+pub fn starts_line_comment(text: &str, at: usize) -> bool {
+    let Some((before, rest)) = text.split_at_checked(at) else {
+        return false;
+    };
+    rest.starts_with("--") || rest.starts_with("//") && !before.ends_with([':', '/'])
 }

@@ -1,6 +1,6 @@
 //! Text to tokens.
 
-use super::parameters::Expanded;
+use super::parameters::{Expanded, starts_line_comment};
 use crate::settings::{ConfigError, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,14 +36,6 @@ const SYMBOLS: [&str; 25] = [
     "/*+", "*/", "<>", "!=", "<=", ">=", "||", "(", ")", "[", "]", ",", ";", ".", "+", "-", "*",
     "/", "%", "=", "<", ">", ":", "&", "?",
 ];
-
-/// The `//` of a URL in a bare SET starts none.
-pub fn starts_line_comment(text: &str, at: usize) -> bool {
-    let Some((before, rest)) = text.split_at_checked(at) else {
-        return false;
-    };
-    rest.starts_with("--") || rest.starts_with("//") && !before.ends_with([':', '/'])
-}
 
 /// The last token is always [`Kind::End`].
 pub fn tokenize(script: &Expanded) -> Result<Vec<Token>, ConfigError> {

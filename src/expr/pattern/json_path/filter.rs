@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use serde_json::Value;
 
-use super::json_path::{JsonPath, split_outside_quotes, unquote};
+use super::{JsonPath, split_outside_quotes, unquote};
 
 pub enum Filter {
     Any(Vec<Filter>),

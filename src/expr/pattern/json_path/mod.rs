@@ -1,5 +1,7 @@
 //! JSON paths, as Flink reads them. A document is walked as text, and no tree is built.
 
+mod filter;
+
 use std::borrow::Cow;
 use std::fmt;
 
@@ -7,7 +9,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::json_filter::Filter;
+use self::filter::Filter;
 use crate::expr::cast::quoted;
 use crate::value::RecordError;
 
@@ -334,7 +336,7 @@ fn outside_quotes(text: &str) -> impl Iterator<Item = (usize, i32)> {
 }
 
 /// Splits at each `separator` that is outside quotes and brackets, and trims the parts.
-pub(super) fn split_outside_quotes<'a>(
+fn split_outside_quotes<'a>(
     text: &'a str,
     separator: &str,
 ) -> impl Iterator<Item = &'a str> {
@@ -348,7 +350,7 @@ pub(super) fn split_outside_quotes<'a>(
     })
 }
 
-pub(super) fn unquote(text: &str) -> Option<String> {
+fn unquote(text: &str) -> Option<String> {
     let quote = text
         .chars()
         .next()
