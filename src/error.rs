@@ -1,4 +1,4 @@
-//! Trouble with an outside system, and the one place that decides what is tried again.
+//! Errors of outside systems, and the one place that decides what is tried again.
 
 use std::time::{Duration, Instant};
 
@@ -88,7 +88,7 @@ pub struct Attempts<'a> {
 }
 
 impl Attempts<'_> {
-    /// How long to wait before the next attempt, or the failure that ends the run.
+    /// How long to wait before the next attempt, or the error that ends the run.
     pub fn pause_after(&mut self, error: ServiceError) -> Result<Duration, ServiceError> {
         let Retry {
             component,

@@ -12,8 +12,8 @@ use crate::settings::ConfigError;
 use crate::telemetry::redact;
 use crate::value::{Arena, ArenaRange, Cell, Decimal, RecordError, Timestamp, Type};
 
-pub type Built = Result<Expr, ConfigError>;
-pub type Outcome = Result<Cell, RecordError>;
+pub type ExprResult = Result<Expr, ConfigError>;
+pub type CellResult = Result<Cell, RecordError>;
 
 /// A call that is being resolved. The number of its arguments has been checked.
 pub struct Call {
@@ -111,8 +111,8 @@ impl Call {
     pub fn returns<P: Params>(
         self,
         ty: Type,
-        body: impl Fn(&mut Arena, P) -> Outcome + Send + Sync + 'static,
-    ) -> Built {
+        body: impl Fn(&mut Arena, P) -> CellResult + Send + Sync + 'static,
+    ) -> ExprResult {
         let name = self.name;
         P::check(self)?.lazy(ty, move |args, row, arena| {
             match P::eval(args, row, arena)? {
@@ -128,8 +128,8 @@ impl Call {
     pub fn lazy(
         self,
         ty: Type,
-        body: impl Fn(&[Expr], &[Cell], &mut Arena) -> Outcome + Send + Sync + 'static,
-    ) -> Built {
+        body: impl Fn(&[Expr], &[Cell], &mut Arena) -> CellResult + Send + Sync + 'static,
+    ) -> ExprResult {
         Ok(Expr::computed(self.name, ty, self.args, body))
     }
 
@@ -137,20 +137,20 @@ impl Call {
     pub fn unfolded(
         self,
         ty: Type,
-        body: impl Fn(&[Expr], &[Cell], &mut Arena) -> Outcome + Send + Sync + 'static,
-    ) -> Built {
+        body: impl Fn(&[Expr], &[Cell], &mut Arena) -> CellResult + Send + Sync + 'static,
+    ) -> ExprResult {
         self.into_node(ty, false, Arc::new(body))
     }
 
     pub fn volatile(
         self,
         ty: Type,
-        body: impl Fn(&[Expr], &[Cell], &mut Arena) -> Outcome + Send + Sync + 'static,
-    ) -> Built {
+        body: impl Fn(&[Expr], &[Cell], &mut Arena) -> CellResult + Send + Sync + 'static,
+    ) -> ExprResult {
         self.into_node(ty, true, Arc::new(body))
     }
 
-    fn into_node(self, ty: Type, volatile: bool, body: Arc<Body>) -> Built {
+    fn into_node(self, ty: Type, volatile: bool, body: Arc<Body>) -> ExprResult {
         Ok(Expr {
             ty,
             node: Node::Call(

@@ -286,7 +286,7 @@ fn constants_are_folded_but_not_the_clock_nor_one_that_fails() {
 }
 
 #[test]
-fn a_value_past_the_size_limit_is_a_fault() {
+fn a_value_past_the_size_limit_is_an_error() {
     let (text, huge) = (Expr::text("ab"), integer(i32::MAX.into(), Type::Int));
     let long = must("REPEAT", vec![text.clone(), integer(10_000, Type::Int)]);
     for expr in [

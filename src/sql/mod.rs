@@ -24,7 +24,7 @@ pub struct Script {
 }
 
 impl Script {
-    /// `parameter` gives the value of `${NAME}`. Places in mistakes and in the plan are byte offsets in `text`.
+    /// `parameter` gives the value of `${NAME}`. Places in errors and in the plan are byte offsets in `text`.
     pub fn parse(
         text: &str,
         parameter: &dyn Fn(&str) -> Option<String>,

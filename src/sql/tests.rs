@@ -334,7 +334,7 @@ fn check(plan: &Plan) {
 
 /// `FUZZ_ROUNDS` makes it run longer.
 #[test]
-fn a_mutated_script_gives_a_sound_plan_or_a_mistake_with_a_place_in_it() {
+fn a_mutated_script_gives_a_sound_plan_or_an_error_with_a_place_in_it() {
     const ODD: [&str; 16] = [
         "${AWKWARD}",
         "${TEST}",

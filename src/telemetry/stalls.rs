@@ -25,7 +25,7 @@ impl Stall {
         }
     }
 
-    /// A wait that is expected, such as a first load: shown, but not logged as trouble.
+    /// A wait that is expected, such as a first load: shown, but not logged as a warning.
     pub fn expected(component: &str, reason: &str) -> Self {
         let stall = Self::new(component);
         stall.show(reason);

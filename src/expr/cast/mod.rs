@@ -20,7 +20,7 @@ pub enum Conversion {
     Cast,
     /// NULL where CAST fails.
     TryCast,
-    /// Into a sink's column, by Flink's rules for INSERT: a mistake where it needs a CAST. Text is neither cut nor padded.
+    /// Into a sink's column, by Flink's rules for INSERT: an error where it needs a CAST. Text is neither cut nor padded.
     Assign,
     /// To a lookup key's type: the value that `=` finds equal, or NULL if the type has none.
     Key,
@@ -43,11 +43,11 @@ pub fn convert(
     match conversion {
         Conversion::Key => return key(value, to, caster, context),
         Conversion::Assign if !assignable(&from, &to) => {
-            let mistake = ConfigError::new(format!("a column of type {to} cannot take {from}"));
+            let error = ConfigError::new(format!("a column of type {to} cannot take {from}"));
             return Err(if castable(&from, &to) {
-                mistake.help(format!("write CAST(… AS {to})"))
+                error.help(format!("write CAST(… AS {to})"))
             } else {
-                mistake
+                error
             });
         }
         _ if !castable(&from, &to) => return Err(refusal(&from, &to)),
@@ -71,9 +71,9 @@ pub fn convert(
             let cell = args[0].eval(row, arena)?;
             caster
                 .cast(cell, &from, &to, arena)
-                .or_else(|fault| match conversion {
+                .or_else(|error| match conversion {
                     Conversion::TryCast => Ok(Cell::Null),
-                    _ => Err(fault.within(format_args!(
+                    _ => Err(error.within(format_args!(
                         "cannot cast {} to {to}",
                         render::shown(cell, &from, caster.zone, arena)
                     ))),
@@ -122,15 +122,15 @@ fn key(value: Expr, to: Type, caster: Caster, context: &Context) -> Result<Expr,
 }
 
 fn refusal(from: &Type, to: &Type) -> ConfigError {
-    let mistake = ConfigError::new(format!("cannot cast {from} to {to}"));
+    let error = ConfigError::new(format!("cannot cast {from} to {to}"));
     if from.is_numeric() && is_temporal(to) {
-        mistake.help("for time since 1970, write TO_TIMESTAMP_LTZ(seconds, 0) or TO_TIMESTAMP_LTZ(milliseconds, 3)")
+        error.help("for time since 1970, write TO_TIMESTAMP_LTZ(seconds, 0) or TO_TIMESTAMP_LTZ(milliseconds, 3)")
     } else if is_temporal(from) && to.is_numeric() {
-        mistake.help("for seconds since 1970, write UNIX_TIMESTAMP(CAST(… AS STRING))")
+        error.help("for seconds since 1970, write UNIX_TIMESTAMP(CAST(… AS STRING))")
     } else if from.is_numeric() && is_interval(to) {
-        mistake.help("multiply instead, as in n * INTERVAL '1' DAY")
+        error.help("multiply instead, as in n * INTERVAL '1' DAY")
     } else {
-        mistake
+        error
     }
 }
 

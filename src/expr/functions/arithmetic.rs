@@ -2,7 +2,7 @@
 
 use super::operator::{Operator, fitting};
 use super::{Definition, time_arithmetic};
-use crate::expr::call::{Built, Call};
+use crate::expr::call::{Call, ExprResult};
 use crate::expr::typing::{common_type, digits, is_interval};
 use crate::value::decimal::MAX_PRECISION;
 use crate::value::{Cell, Decimal, Type};
@@ -29,7 +29,7 @@ pub const FUNCTIONS: &[Definition] = &[
     ("ABS", 1..=1, |call| signed(call, |negative| negative)),
 ];
 
-fn binary(call: Call, operator: Operator) -> Built {
+fn binary(call: Call, operator: Operator) -> ExprResult {
     let (left, right) = (call.ty(0), call.ty(1));
     let Some(common) = common_type([left, right]).filter(|ty| ty.is_numeric() || *ty == Type::Null)
     else {
@@ -81,7 +81,7 @@ fn binary(call: Call, operator: Operator) -> Built {
 }
 
 /// Changes the sign of a value if `flips` says so, given whether it is negative.
-fn signed(call: Call, flips: fn(bool) -> bool) -> Built {
+fn signed(call: Call, flips: fn(bool) -> bool) -> ExprResult {
     let ty = call.ty(0).clone();
     if !(ty.is_numeric() || is_interval(&ty) || ty == Type::Null) {
         return Err(call.mismatch());

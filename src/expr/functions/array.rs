@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::string::join;
 use super::{Definition, MANY};
 use crate::expr::Expr;
-use crate::expr::call::{Built, Call, List, Outcome, Text, eval_all, integer_literal};
+use crate::expr::call::{Call, CellResult, ExprResult, List, Text, eval_all, integer_literal};
 use crate::expr::order::{Positions, same, sort_order};
 use crate::expr::typing::widest_type;
 use crate::settings::ConfigError;
@@ -62,7 +62,7 @@ pub fn gather(
     most: usize,
     arena: &mut Arena,
     mut pick: impl FnMut(usize, &Arena) -> Option<Cell>,
-) -> Outcome {
+) -> CellResult {
     arena.make_room(most * size_of::<Cell>())?;
     let (list, mut length) = (arena.add_nulls(most), 0);
     for index in 0..most {
@@ -78,13 +78,13 @@ fn keep(
     array: ArenaRange,
     arena: &mut Arena,
     mut test: impl FnMut(Cell, &Arena) -> bool,
-) -> Outcome {
+) -> CellResult {
     gather(array.len(), arena, |index, arena| {
         Some(arena.list(array)[index]).filter(|item| test(*item, arena))
     })
 }
 
-fn contains(call: Call) -> Built {
+fn contains(call: Call) -> ExprResult {
     let (call, element) = with_element(call)?;
     call.returns(
         Type::Boolean,
@@ -96,7 +96,7 @@ fn contains(call: Call) -> Built {
     )
 }
 
-fn position(call: Call) -> Built {
+fn position(call: Call) -> ExprResult {
     let (call, element) = with_element(call)?;
     call.returns(Type::Int, move |arena, (array, wanted): (List, Cell)| {
         let index = arena
@@ -107,7 +107,7 @@ fn position(call: Call) -> Built {
     })
 }
 
-fn extend(call: Call, in_front: bool) -> Built {
+fn extend(call: Call, in_front: bool) -> ExprResult {
     let (call, element) = with_element(call)?;
     call.returns(
         array_of(&element),
@@ -122,7 +122,7 @@ fn extend(call: Call, in_front: bool) -> Built {
     )
 }
 
-fn remove(call: Call) -> Built {
+fn remove(call: Call) -> ExprResult {
     let (call, element) = with_element(call)?;
     call.returns(
         array_of(&element),
@@ -134,7 +134,7 @@ fn remove(call: Call) -> Built {
     )
 }
 
-fn reverse(call: Call) -> Built {
+fn reverse(call: Call) -> ExprResult {
     let ty = array_of(&element_type(&call)?);
     call.returns(ty, |arena, array: List| {
         gather(array.0.len(), arena, |index, arena| {
@@ -144,7 +144,7 @@ fn reverse(call: Call) -> Built {
 }
 
 /// Both ends are included. A negative one counts from the end, and 0 means 1.
-fn slice(call: Call) -> Built {
+fn slice(call: Call) -> ExprResult {
     let ty = array_of(&element_type(&call)?);
     call.or_default(2, integer_literal(i32::MAX)).returns(
         ty,
@@ -170,7 +170,7 @@ fn slice(call: Call) -> Built {
     )
 }
 
-fn sort(call: Call) -> Built {
+fn sort(call: Call) -> ExprResult {
     let ty = array_of(&element_type(&call)?);
     let call = call.or_default(1, Expr::literal(Cell::Bool(true), Type::Boolean));
     let ascending = call.args[1].clone();
@@ -195,7 +195,7 @@ fn sort(call: Call) -> Built {
     )
 }
 
-fn extreme(call: Call, wanted: Ordering) -> Built {
+fn extreme(call: Call, wanted: Ordering) -> ExprResult {
     let element = element_type(&call)?;
     call.returns(element, move |arena, array: List| {
         let values = arena
@@ -215,8 +215,8 @@ fn extreme(call: Call, wanted: Ordering) -> Built {
     })
 }
 
-fn array_join(call: Call) -> Built {
-    fn joined(array: List, separator: Text, for_null: Cell, arena: &mut Arena) -> Outcome {
+fn array_join(call: Call) -> ExprResult {
+    fn joined(array: List, separator: Text, for_null: Cell, arena: &mut Arena) -> CellResult {
         arena.build_text(|arena, out| {
             let items = arena
                 .list(array.0)
@@ -252,7 +252,7 @@ pub fn flatten(lists: ArenaRange, arena: &Arena) -> Option<Vec<Cell>> {
         })
 }
 
-fn concat(call: Call) -> Built {
+fn concat(call: Call) -> ExprResult {
     element_type(&call)?;
     let (call, ty) = call.widen()?;
     call.lazy(ty, |args, row, arena| {
@@ -263,7 +263,7 @@ fn concat(call: Call) -> Built {
     })
 }
 
-fn distinct(call: Call) -> Built {
+fn distinct(call: Call) -> ExprResult {
     let element = element_type(&call)?;
     call.returns(array_of(&element), move |arena, array: List| {
         let mut seen = Positions::new(&element);
@@ -274,7 +274,7 @@ fn distinct(call: Call) -> Built {
 }
 
 /// Keeps, once each, the first array's elements that the second has (`shared`) or lacks.
-fn subtract(call: Call, shared: bool) -> Built {
+fn subtract(call: Call, shared: bool) -> ExprResult {
     let (call, ty) = call.widen()?;
     let element = element_type(&call)?;
     call.returns(ty, move |arena, (array, other): (List, List)| {

@@ -4,7 +4,7 @@ use chrono::{Datelike, NaiveDate};
 
 use super::Definition;
 use super::time_arithmetic::{add_months, moment, unit};
-use crate::expr::call::{Built, Call};
+use crate::expr::call::{Call, ExprResult};
 use crate::expr::typing::{is_interval, is_temporal};
 use crate::settings::ConfigError;
 use crate::value::time::{NANOS_PER_SECOND, SECONDS_PER_DAY, date_of, day_of};
@@ -84,7 +84,7 @@ fn on_wall_clock(call: Call) -> Result<Call, ConfigError> {
     }
 }
 
-fn extract(name: &str, call: Call) -> Built {
+fn extract(name: &str, call: Call) -> ExprResult {
     let ty = call.ty(0).clone();
     let missing = || ConfigError::new(format!("{ty} has no part `{name}`"));
     if is_interval(&ty) {
@@ -114,7 +114,7 @@ fn extract(name: &str, call: Call) -> Built {
 }
 
 /// FLOOR and CEIL of a time.
-pub fn round(mut call: Call, up: bool) -> Built {
+pub fn round(mut call: Call, up: bool) -> ExprResult {
     let (kind, size) = unit(&call.keyword(1)?)?;
     let (ty, zone) = (call.ty(0).clone(), call.context.zone);
     on_wall_clock(call)?.returns(ty.clone(), move |_, time: Cell| {

@@ -3,7 +3,7 @@
 use chrono::Utc;
 
 use super::Definition;
-use crate::expr::call::{Built, Call};
+use crate::expr::call::{Call, ExprResult};
 use crate::expr::{Conversion, convert};
 use crate::value::{Cell, Timestamp, Type};
 
@@ -26,11 +26,11 @@ pub fn now() -> Timestamp {
     Timestamp::from_millis(Utc::now().timestamp_millis())
 }
 
-fn instant(call: Call) -> Built {
+fn instant(call: Call) -> ExprResult {
     call.volatile(Type::TimestampLtz(3), |_, _, _| Ok(Cell::Timestamp(now())))
 }
 
-fn wall_clock(call: Call, ty: Type) -> Built {
+fn wall_clock(call: Call, ty: Type) -> ExprResult {
     let context = call.context;
     convert(instant(call)?, &ty, Conversion::Cast, &context)
 }

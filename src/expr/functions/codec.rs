@@ -8,7 +8,7 @@ use sha2::{Sha224, Sha256, Sha384, Sha512};
 
 use super::Definition;
 use super::string::push_char;
-use crate::expr::call::{Built, Call, Outcome, Text};
+use crate::expr::call::{Call, CellResult, ExprResult, Text};
 use crate::expr::cast::quoted;
 use crate::expr::cast::written;
 use crate::expr::typing::is_temporal;
@@ -63,17 +63,17 @@ fn bytes_of(cell: Cell, arena: &Arena) -> &[u8] {
     }
 }
 
-fn rewritten(value: Cell, write: Writer, arena: &mut Arena) -> Outcome {
+fn rewritten(value: Cell, write: Writer, arena: &mut Arena) -> CellResult {
     written(arena, |arena, out| write(bytes_of(value, arena), out))
 }
 
-fn of_bytes(call: Call, write: Writer) -> Built {
+fn of_bytes(call: Call, write: Writer) -> ExprResult {
     with_bytes(call)?.returns(Type::STRING, move |arena, value: Cell| {
         rewritten(value, write, arena)
     })
 }
 
-fn of_integer(call: Call, write: fn(i64, &mut Vec<u8>) -> std::io::Result<()>) -> Built {
+fn of_integer(call: Call, write: fn(i64, &mut Vec<u8>) -> std::io::Result<()>) -> ExprResult {
     call.returns(Type::STRING, move |arena, value: i64| {
         written(arena, |_, out| {
             write(value, out).expect("a Vec takes any bytes")
@@ -94,7 +94,7 @@ fn write_digest<D: Digest>(bytes: &[u8], out: &mut Vec<u8>) {
     write_hex(&D::digest(bytes), b"0123456789abcdef", out);
 }
 
-fn sha2(call: Call) -> Built {
+fn sha2(call: Call) -> ExprResult {
     fn digest(bits: i64) -> Result<Writer, RecordError> {
         match bits {
             224 => Ok(write_digest::<Sha224>),
@@ -114,7 +114,7 @@ fn sha2(call: Call) -> Built {
 }
 
 /// Java's `hashCode` of the object that Flink keeps the value in. Only that of text loses its sign.
-fn hash_code(call: Call) -> Built {
+fn hash_code(call: Call) -> ExprResult {
     let ty = call.ty(0).clone();
     if !(ty.is_text()
         || ty.is_numeric()
@@ -170,7 +170,7 @@ fn hash_code(call: Call) -> Built {
     })
 }
 
-fn from_base64(call: Call) -> Built {
+fn from_base64(call: Call) -> ExprResult {
     with_bytes(call)?.returns(Type::STRING, |arena, value: Cell| {
         arena.build_text(|arena, out| {
             let encoded = bytes_of(value, arena);
@@ -180,7 +180,7 @@ fn from_base64(call: Call) -> Built {
     })
 }
 
-fn hex(call: Call) -> Built {
+fn hex(call: Call) -> ExprResult {
     if call.ty(0).is_integer() {
         return of_integer(call, |value, out| write!(out, "{value:X}"));
     }
@@ -300,7 +300,7 @@ impl Charset {
     }
 }
 
-fn encode(call: Call) -> Built {
+fn encode(call: Call) -> ExprResult {
     let compiled = call.compile(1, charset)?;
     call.returns(Type::BYTES, move |arena, (text, name): (Text, Text)| {
         compiled.with(name, arena, |charset, arena| {
@@ -312,7 +312,7 @@ fn encode(call: Call) -> Built {
     })
 }
 
-fn decode(call: Call) -> Built {
+fn decode(call: Call) -> ExprResult {
     let compiled = call.compile(1, charset)?;
     with_bytes(call)?.returns(Type::STRING, move |arena, (value, name): (Cell, Text)| {
         compiled.with(name, arena, |charset, arena| {

@@ -3,7 +3,7 @@
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 use super::{Definition, MANY, resolve};
-use crate::expr::call::{Built, Call};
+use crate::expr::call::{Call, ExprResult};
 use crate::expr::cast::comparable;
 use crate::expr::order::{compare, same};
 use crate::expr::typing::{digits, is_temporal};
@@ -40,7 +40,7 @@ fn aligned(call: Call) -> Result<(Call, Type), ConfigError> {
 }
 
 /// `(a, b) = (c, d)` means `a = c AND b = d`, so that a NULL field can make it unknown. `None` for other operands.
-fn field_by_field(left: &Expr, right: &Expr, context: &Context) -> Option<Built> {
+fn field_by_field(left: &Expr, right: &Expr, context: &Context) -> Option<ExprResult> {
     let (left, right) = left
         .args_of("ROW")
         .zip(right.args_of("ROW"))
@@ -56,7 +56,7 @@ fn field_by_field(left: &Expr, right: &Expr, context: &Context) -> Option<Built>
     )
 }
 
-fn equality(mut call: Call, wanted: bool) -> Built {
+fn equality(mut call: Call, wanted: bool) -> ExprResult {
     if let Some(equal) = field_by_field(&call.args[0], &call.args[1], &call.context) {
         return if wanted {
             equal
@@ -84,7 +84,7 @@ fn equality(mut call: Call, wanted: bool) -> Built {
     })
 }
 
-fn ordering(call: Call, test: impl Fn(Ordering) -> bool + Send + Sync + 'static) -> Built {
+fn ordering(call: Call, test: impl Fn(Ordering) -> bool + Send + Sync + 'static) -> ExprResult {
     aligned(call)?
         .0
         .returns(Type::Boolean, move |arena, (a, b): (Cell, Cell)| {
@@ -92,7 +92,7 @@ fn ordering(call: Call, test: impl Fn(Ordering) -> bool + Send + Sync + 'static)
         })
 }
 
-fn is_distinct(call: Call) -> Built {
+fn is_distinct(call: Call) -> ExprResult {
     let (call, ty) = aligned(call)?;
     call.returns(
         Type::Boolean,
@@ -107,7 +107,7 @@ fn is_distinct(call: Call) -> Built {
     )
 }
 
-fn between(call: Call, symmetric: bool) -> Built {
+fn between(call: Call, symmetric: bool) -> ExprResult {
     aligned(call)?.0.returns(
         Type::Boolean,
         move |arena, (value, low, high): (Cell, Option<Cell>, Option<Cell>)| {
@@ -130,7 +130,7 @@ fn between(call: Call, symmetric: bool) -> Built {
     )
 }
 
-fn is_in(mut call: Call) -> Built {
+fn is_in(mut call: Call) -> ExprResult {
     let rows = call.args[1..]
         .iter()
         .map(|choice| field_by_field(&call.args[0], choice, &call.context));
@@ -190,7 +190,7 @@ fn is_in(mut call: Call) -> Built {
     })
 }
 
-fn null_if(call: Call) -> Built {
+fn null_if(call: Call) -> ExprResult {
     // The test reads the two values as a row of their own, so that neither is evaluated twice.
     let pair = (0..2)
         .map(|index| Expr::column(index, call.ty(index).clone()))
@@ -207,7 +207,7 @@ fn null_if(call: Call) -> Built {
     })
 }
 
-fn extreme(call: Call, wanted: Ordering) -> Built {
+fn extreme(call: Call, wanted: Ordering) -> ExprResult {
     let (call, ty) = call.widen()?;
     call.lazy(ty, move |args, row, arena| {
         let mut best = args[0].eval(row, arena)?;

@@ -2,7 +2,7 @@
 
 use super::{Definition, MANY};
 use crate::expr::Expr;
-use crate::expr::call::{Built, Call, Text, eval_all};
+use crate::expr::call::{Call, ExprResult, Text, eval_all};
 use crate::expr::cast::part;
 use crate::settings::ConfigError;
 use crate::value::json::{Style, write_string};
@@ -16,9 +16,9 @@ pub const FUNCTIONS: &[Definition] = &[
 ];
 
 /// A value and its type. Without a type it is text that is JSON already.
-type Typed<'a> = (Cell, Option<&'a Type>);
+type TypedCell<'a> = (Cell, Option<&'a Type>);
 
-fn typed(arg: &Expr, value: Cell) -> Typed<'_> {
+fn typed(arg: &Expr, value: Cell) -> TypedCell<'_> {
     let is_json = arg
         .args_of("JSON_OBJECT")
         .or(arg.args_of("JSON_ARRAY"))
@@ -26,7 +26,7 @@ fn typed(arg: &Expr, value: Cell) -> Typed<'_> {
     (value, (!is_json).then_some(&arg.ty))
 }
 
-fn json_string(call: Call) -> Built {
+fn json_string(call: Call) -> ExprResult {
     call.lazy(Type::STRING, |args, row, arena| {
         match args[0].eval(row, arena)? {
             Cell::Null => Ok(Cell::Null),
@@ -35,7 +35,7 @@ fn json_string(call: Call) -> Built {
     })
 }
 
-fn array(mut call: Call) -> Built {
+fn array(mut call: Call) -> ExprResult {
     let keeps_null = call.keyword(0)? == "NULL";
     call.unfolded(Type::STRING, move |args, row, arena| {
         let values = eval_all(args, row, arena)?;
@@ -49,7 +49,7 @@ fn array(mut call: Call) -> Built {
     })
 }
 
-fn object(mut call: Call) -> Built {
+fn object(mut call: Call) -> ExprResult {
     let keeps_null = call.keyword(0)? == "NULL";
     if call.args.len() % 2 == 1 {
         return Err(ConfigError::new(
@@ -83,7 +83,11 @@ fn name(key: Cell, arena: &Arena) -> Result<&str, RecordError> {
     }
 }
 
-fn write_value((value, ty): Typed, arena: &Arena, out: &mut Vec<u8>) -> Result<(), RecordError> {
+fn write_value(
+    (value, ty): TypedCell,
+    arena: &Arena,
+    out: &mut Vec<u8>,
+) -> Result<(), RecordError> {
     arena.make_room(out.len())?;
     match (value, ty) {
         (Cell::Text(json), None) => out.extend_from_slice(arena.text(json).as_bytes()),
@@ -139,7 +143,7 @@ pub fn write_list<T>(
 }
 
 fn write_array<'a>(
-    elements: impl Iterator<Item = Typed<'a>>,
+    elements: impl Iterator<Item = TypedCell<'a>>,
     arena: &Arena,
     out: &mut Vec<u8>,
 ) -> Result<(), RecordError> {
@@ -150,7 +154,7 @@ fn write_array<'a>(
 
 /// Of several members with one name, the last stays.
 fn write_object(
-    mut members: Vec<(&str, Typed)>,
+    mut members: Vec<(&str, TypedCell)>,
     arena: &Arena,
     out: &mut Vec<u8>,
 ) -> Result<(), RecordError> {

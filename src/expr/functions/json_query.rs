@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Definition;
 use super::json_build::write_list;
 use crate::expr::Expr;
-use crate::expr::call::{Built, Call, Compiled, Outcome, Param, Params, Text};
+use crate::expr::call::{Call, CellResult, Compiled, ExprResult, Param, Params, Text};
 use crate::expr::cast::quoted;
 use crate::expr::cast::written;
 use crate::expr::pattern::json_path::{JsonPath, Unquoted, children, document};
@@ -26,7 +26,7 @@ pub const FUNCTIONS: &[Definition] = &[
 
 /// Why a path gives nothing. The call's ON EMPTY and ON ERROR clauses say what follows.
 #[derive(Clone, Copy)]
-enum Nothing {
+enum NoMatch {
     Empty,
     Error,
 }
@@ -64,7 +64,7 @@ impl Search {
         call: Call,
         ty: Type,
         answer: impl Fn(Text, &mut Arena) -> Result<Option<Cell>, RecordError> + Send + Sync + 'static,
-    ) -> Built {
+    ) -> ExprResult {
         let name = call.name;
         call.lazy(ty, move |args, row, arena| {
             let Some((json, source)) = <(Text, Text)>::eval(args, row, arena)? else {
@@ -72,12 +72,12 @@ impl Search {
             };
             let outcome = self.path.with(source, arena, |path, arena| {
                 let nothing = if path.lax {
-                    Nothing::Empty
+                    NoMatch::Empty
                 } else {
-                    Nothing::Error
+                    NoMatch::Error
                 };
                 let found = match document(arena.text(json.0)) {
-                    Some("null") => return Ok(Err(Nothing::Error)),
+                    Some("null") => return Ok(Err(NoMatch::Error)),
                     Some(json) => path.find(json)?.filter(|found| found != "null"),
                     None => None,
                 };
@@ -115,7 +115,7 @@ fn is_scalar(json: &str) -> bool {
     !json.starts_with(['{', '['])
 }
 
-fn is_json(mut call: Call) -> Built {
+fn is_json(mut call: Call) -> ExprResult {
     let test: fn(&str) -> bool = match call.keyword(1)?.as_str() {
         "SCALAR" => is_scalar,
         "ARRAY" => |json| json.starts_with('['),
@@ -130,7 +130,7 @@ fn is_json(mut call: Call) -> Built {
     })
 }
 
-fn exists(mut call: Call) -> Built {
+fn exists(mut call: Call) -> ExprResult {
     let truth = |value| Some(Expr::literal(Cell::Bool(value), Type::Boolean));
     let on_error = match call.keyword(2)?.as_str() {
         "ERROR" => None,
@@ -141,7 +141,7 @@ fn exists(mut call: Call) -> Built {
     search.run(call, Type::Boolean, |_, _| Ok(Some(Cell::Bool(true))))
 }
 
-fn value(call: Call) -> Built {
+fn value(call: Call) -> ExprResult {
     let ty = if call.ty(2).is_text() || *call.ty(2) == Type::Null {
         Type::STRING
     } else {
@@ -163,7 +163,7 @@ fn value(call: Call) -> Built {
     })
 }
 
-fn scalar(json: Text, ty: &Type, arena: &mut Arena) -> Outcome {
+fn scalar(json: Text, ty: &Type, arena: &mut Arena) -> CellResult {
     if ty.is_text() {
         return as_text(json, arena);
     }
@@ -180,7 +180,7 @@ fn scalar(json: Text, ty: &Type, arena: &mut Arena) -> Outcome {
 }
 
 /// A string's content, or else the JSON as Flink writes it.
-fn as_text(json: Text, arena: &mut Arena) -> Outcome {
+fn as_text(json: Text, arena: &mut Arena) -> CellResult {
     arena.build_text(|arena, out| {
         match arena.text(json.0) {
             json if json.starts_with('"') => out.extend_from_slice(
@@ -236,7 +236,7 @@ fn write_json(value: &Value, out: &mut Vec<u8>) -> Result<(), RecordError> {
     Ok(())
 }
 
-fn query(mut call: Call) -> Built {
+fn query(mut call: Call) -> ExprResult {
     let as_array = matches!(call.ty(2), Type::Array(_));
     let ty = if as_array {
         Type::Array(Type::STRING.into())
@@ -280,7 +280,7 @@ fn query(mut call: Call) -> Built {
     })
 }
 
-fn elements_as_text(array: Text, arena: &mut Arena) -> Outcome {
+fn elements_as_text(array: Text, arena: &mut Arena) -> CellResult {
     let mut elements = Vec::new();
     children(arena.text(array.0), |_, json| {
         elements.push(if json == "null" {

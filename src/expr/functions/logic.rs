@@ -1,7 +1,7 @@
 //! Three-valued logic, and the choice between values. An argument that cannot change the answer is not evaluated.
 
 use super::{Definition, MANY};
-use crate::expr::call::{Built, Call};
+use crate::expr::call::{Call, ExprResult};
 use crate::expr::typing::is_timestamp;
 use crate::value::{Cell, Type};
 
@@ -20,7 +20,7 @@ pub const FUNCTIONS: &[Definition] = &[
 ];
 
 /// One argument that is `decisive` settles the answer.
-fn connective(call: Call, decisive: bool) -> Built {
+fn connective(call: Call, decisive: bool) -> ExprResult {
     call.expect_all::<bool>()?
         .lazy(Type::Boolean, move |args, row, arena| {
             let mut answer = Cell::Bool(!decisive);
@@ -35,13 +35,13 @@ fn connective(call: Call, decisive: bool) -> Built {
         })
 }
 
-fn is(call: Call, wanted: bool) -> Built {
+fn is(call: Call, wanted: bool) -> ExprResult {
     call.returns(Type::Boolean, move |_, value: Option<bool>| {
         Ok(Cell::Bool(value == Some(wanted)))
     })
 }
 
-fn case(call: Call) -> Built {
+fn case(call: Call) -> ExprResult {
     let last = call.args.len() - 1;
     let call = (0..last).step_by(2).try_fold(call, Call::expect::<bool>)?;
     let (call, ty) = call.unify((1..last).step_by(2).chain([last]))?;
@@ -55,7 +55,7 @@ fn case(call: Call) -> Built {
     })
 }
 
-fn if_else(call: Call) -> Built {
+fn if_else(call: Call) -> ExprResult {
     // Unlike CASE, IF gives two timestamps the type of the first.
     let first = call.ty(1).clone();
     case(if is_timestamp(&first) && is_timestamp(call.ty(2)) {
@@ -65,7 +65,7 @@ fn if_else(call: Call) -> Built {
     })
 }
 
-fn coalesce(call: Call) -> Built {
+fn coalesce(call: Call) -> ExprResult {
     let (call, ty) = call.widen()?;
     call.lazy(ty, |args, row, arena| {
         let mut values = args.iter().map(|arg| arg.eval(row, arena));

@@ -2,7 +2,7 @@
 
 use super::array::{element_type, flatten, gather};
 use super::{Definition, MANY};
-use crate::expr::call::{Built, Call, List, Outcome, eval_all};
+use crate::expr::call::{Call, CellResult, ExprResult, List, eval_all};
 use crate::expr::in_flink_order;
 use crate::expr::order::Positions;
 use crate::settings::ConfigError;
@@ -27,7 +27,7 @@ pub const FUNCTIONS: &[Definition] = &[
 ];
 
 /// Of several entries with one key, the last one's value stays.
-pub fn build_map(entries: Vec<[Cell; 2]>, key_type: &Type, arena: &mut Arena) -> Outcome {
+pub fn build_map(entries: Vec<[Cell; 2]>, key_type: &Type, arena: &mut Arena) -> CellResult {
     arena.make_room(size_of_val(entries.as_slice()))?;
     let (mut keys, mut kept) = (Positions::new(key_type), Vec::with_capacity(entries.len()));
     for entry in entries {
@@ -50,7 +50,7 @@ fn listing(
     mut call: Call,
     element: fn(Type, Type) -> Type,
     pick: fn(ArenaRange, &Arena) -> Cell,
-) -> Built {
+) -> ExprResult {
     let (key, value) = entry_types(&call)?;
     call.args = call.args.into_iter().map(in_flink_order).collect();
     call.returns(
@@ -63,7 +63,7 @@ fn listing(
     )
 }
 
-fn union(call: Call) -> Built {
+fn union(call: Call) -> ExprResult {
     let (call, ty) = call.widen()?;
     let (key, _) = entry_types(&call)?;
     call.lazy(ty, move |args, row, arena| {
@@ -74,7 +74,7 @@ fn union(call: Call) -> Built {
     })
 }
 
-fn from_arrays(call: Call) -> Built {
+fn from_arrays(call: Call) -> ExprResult {
     let (key, Type::Array(value)) = (element_type(&call)?, call.ty(1).clone()) else {
         return Err(call.mismatch());
     };

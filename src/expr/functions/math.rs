@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::Definition;
 use crate::expr::Expr;
-use crate::expr::call::{Built, Call};
+use crate::expr::call::{Call, ExprResult};
 use crate::telemetry::redact;
 use crate::value::{Cell, RecordError, Type};
 
@@ -56,11 +56,11 @@ pub const FUNCTIONS: &[Definition] = &[
     ("UUID", 0..=0, uuid),
 ];
 
-fn of_one(call: Call, function: fn(f64) -> f64) -> Built {
+fn of_one(call: Call, function: fn(f64) -> f64) -> ExprResult {
     call.returns(Type::Double, move |_, x: f64| Ok(Cell::Double(function(x))))
 }
 
-fn of_two(call: Call, function: fn(f64, f64) -> f64) -> Built {
+fn of_two(call: Call, function: fn(f64, f64) -> f64) -> ExprResult {
     call.returns(Type::Double, move |_, (x, y): (f64, f64)| {
         Ok(Cell::Double(function(x, y)))
     })
@@ -109,7 +109,7 @@ fn random(
     ty: Type,
     plain: usize,
     draw: fn(&mut Generator, i64) -> Result<Cell, RecordError>,
-) -> Built {
+) -> ExprResult {
     let seeded = call.args.len() > plain;
     let sequence = call
         .args
@@ -138,7 +138,7 @@ fn random(
         })
 }
 
-fn uuid(call: Call) -> Built {
+fn uuid(call: Call) -> ExprResult {
     call.volatile(Type::Char(36), |_, _, arena| {
         Ok(arena.add_text(
             uuid::Uuid::new_v4()

@@ -23,12 +23,12 @@ mod url;
 
 use std::ops::RangeInclusive;
 
-use super::call::{Built, Call};
+use super::call::{Call, ExprResult};
 use super::{Context, Expr};
 use crate::settings::ConfigError;
 
 /// A name, how many arguments it takes, and what makes an expression of them.
-type Definition = (&'static str, RangeInclusive<usize>, fn(Call) -> Built);
+type Definition = (&'static str, RangeInclusive<usize>, fn(Call) -> ExprResult);
 
 const MANY: usize = usize::MAX;
 
@@ -100,7 +100,7 @@ pub fn signatures() -> impl Iterator<Item = (&'static str, &'static RangeInclusi
     definitions().map(|(name, arity, _)| (*name, arity))
 }
 
-pub fn resolve(name: &str, args: Vec<Expr>, context: &Context) -> Built {
+pub fn resolve(name: &str, args: Vec<Expr>, context: &Context) -> ExprResult {
     let (name, arity, build) = definitions()
         .find(|(known, ..)| *known == name)
         .ok_or_else(|| unknown(name))?;

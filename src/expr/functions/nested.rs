@@ -2,7 +2,7 @@
 
 use super::map::build_map;
 use super::{Definition, MANY};
-use crate::expr::call::{Built, Call, List, Outcome, eval_all};
+use crate::expr::call::{Call, CellResult, ExprResult, List, eval_all};
 use crate::expr::order::same;
 use crate::expr::{Conversion, Expr, convert, field};
 use crate::settings::ConfigError;
@@ -24,17 +24,17 @@ pub const FUNCTIONS: &[Definition] = &[
     }),
 ];
 
-fn listed(args: &[Expr], row: &[Cell], arena: &mut Arena) -> Outcome {
+fn listed(args: &[Expr], row: &[Cell], arena: &mut Arena) -> CellResult {
     eval_all(args, row, arena).map(Cell::List)
 }
 
-fn array(call: Call) -> Built {
+fn array(call: Call) -> ExprResult {
     let all = 0..call.args.len();
     let (call, element) = call.unify(all)?;
     call.lazy(Type::Array(element.into()), listed)
 }
 
-fn row(call: Call) -> Built {
+fn row(call: Call) -> ExprResult {
     let fields = call
         .args
         .iter()
@@ -44,7 +44,7 @@ fn row(call: Call) -> Built {
     call.unfolded(ty, listed)
 }
 
-fn map(call: Call) -> Built {
+fn map(call: Call) -> ExprResult {
     let count = call.args.len();
     if count % 2 == 1 {
         return Err(ConfigError::new("`MAP` takes a value after each key"));
@@ -60,7 +60,7 @@ fn map(call: Call) -> Built {
     )
 }
 
-fn item(mut call: Call) -> Built {
+fn item(mut call: Call) -> ExprResult {
     match call.ty(0).clone() {
         Type::Array(element) => {
             if call.args[1]
@@ -111,7 +111,7 @@ fn item(mut call: Call) -> Built {
     }
 }
 
-fn cardinality(call: Call) -> Built {
+fn cardinality(call: Call) -> ExprResult {
     let cells_per_item = match call.ty(0) {
         Type::Array(_) => 1,
         Type::Map(..) => 2,
@@ -122,7 +122,7 @@ fn cardinality(call: Call) -> Built {
     })
 }
 
-fn sole_element(call: Call) -> Built {
+fn sole_element(call: Call) -> ExprResult {
     let element = super::array::element_type(&call)?;
     call.returns(element, |arena, array: List| match arena.list(array.0) {
         [] => Ok(Cell::Null),
@@ -134,7 +134,7 @@ fn sole_element(call: Call) -> Built {
     })
 }
 
-fn type_of(call: Call) -> Built {
+fn type_of(call: Call) -> ExprResult {
     let never_null = call.args[0]
         .constant()
         .is_some_and(|(cell, _)| !cell.is_null());

@@ -1,6 +1,6 @@
 //! The five arithmetic operators on single values.
 
-use crate::expr::call::Outcome;
+use crate::expr::call::CellResult;
 use crate::telemetry::redact;
 use crate::value::decimal::MAX_PRECISION;
 use crate::value::{Cell, Decimal, RecordError, Type};
@@ -16,7 +16,7 @@ pub enum Operator {
 
 impl Operator {
     #[inline]
-    pub fn on_integers(self, a: i64, b: i64, ty: &Type) -> Outcome {
+    pub fn on_integers(self, a: i64, b: i64, ty: &Type) -> CellResult {
         let result = match self {
             Self::Add => a.checked_add(b),
             Self::Subtract => a.checked_sub(b),
@@ -78,7 +78,7 @@ impl Operator {
 
 /// An integer result, unless Flink would wrap it.
 #[inline]
-pub fn fitting(result: Option<i64>, ty: &Type) -> Outcome {
+pub fn fitting(result: Option<i64>, ty: &Type) -> CellResult {
     match result {
         Some(value)
             if ty

@@ -3,7 +3,7 @@
 use super::Definition;
 use super::map::build_map;
 use crate::expr::Expr;
-use crate::expr::call::{Built, Call, Text, append, integer_literal};
+use crate::expr::call::{Call, ExprResult, Text, append, integer_literal};
 use crate::expr::pattern::{Like, Regex};
 use crate::settings::ConfigError;
 use crate::value::{Cell, RecordError, Type};
@@ -17,7 +17,10 @@ pub const FUNCTIONS: &[Definition] = &[
     ("STR_TO_MAP", 1..=3, text_to_map),
 ];
 
-fn like(mut call: Call, compile: fn(&str, Option<char>) -> Result<Like, RecordError>) -> Built {
+fn like(
+    mut call: Call,
+    compile: fn(&str, Option<char>) -> Result<Like, RecordError>,
+) -> ExprResult {
     let escape = match call.args.split_off(2).first() {
         Some(escape) => Some(
             (escape.constant_text().and_then(|text| text.parse().ok()))
@@ -37,7 +40,7 @@ fn like(mut call: Call, compile: fn(&str, Option<char>) -> Result<Like, RecordEr
 }
 
 /// In Flink an empty pattern is never found.
-fn is_found(call: Call) -> Built {
+fn is_found(call: Call) -> ExprResult {
     let compiled = call.compile(1, Regex::new)?;
     call.returns(
         Type::Boolean,
@@ -50,7 +53,7 @@ fn is_found(call: Call) -> Built {
     )
 }
 
-fn extract(call: Call) -> Built {
+fn extract(call: Call) -> ExprResult {
     let compiled = call.compile(1, Regex::new)?;
     call.or_default(2, integer_literal(0)).returns(
         Type::STRING,
@@ -71,7 +74,7 @@ fn extract(call: Call) -> Built {
 }
 
 /// Flink 1.20 takes the replacement as plain text, `$1` included.
-fn replace(call: Call) -> Built {
+fn replace(call: Call) -> ExprResult {
     let compiled = call.compile(1, Regex::new)?;
     call.returns(
         Type::STRING,
@@ -108,7 +111,7 @@ fn split<'a>(text: &'a str, separator: &Regex, limit: usize) -> Result<Vec<&'a s
     Ok(parts)
 }
 
-fn text_to_map(call: Call) -> Built {
+fn text_to_map(call: Call) -> ExprResult {
     let call = call
         .or_default(1, Expr::text(","))
         .or_default(2, Expr::text("="));

@@ -2,7 +2,7 @@
 
 use super::operator::fitting;
 use super::{Definition, calendar};
-use crate::expr::call::{Built, Call, integer_literal};
+use crate::expr::call::{Call, ExprResult, integer_literal};
 use crate::value::decimal::MAX_PRECISION;
 use crate::value::{Cell, Decimal, RecordError, Rounding, Type};
 
@@ -25,7 +25,7 @@ pub const FUNCTIONS: &[Definition] = &[
     ("SIGN", 1..=1, sign),
 ];
 
-fn to_digits(call: Call, rounding: Rounding) -> Built {
+fn to_digits(call: Call, rounding: Rounding) -> ExprResult {
     let call = call.or_default(1, integer_literal(0));
     let ty = match (call.number_type(0)?, call.args[1].constant_integer()) {
         (Type::Decimal { precision, scale }, Some(digits)) if digits < scale.into() => {
@@ -75,7 +75,7 @@ fn round_double(value: f64, digits: i64, rounding: Rounding) -> Result<f64, Reco
         .to_f64())
 }
 
-fn to_whole(call: Call, rounding: Rounding, on_double: fn(f64) -> f64) -> Built {
+fn to_whole(call: Call, rounding: Rounding, on_double: fn(f64) -> f64) -> ExprResult {
     if call.args.len() == 2 {
         return calendar::round(call, rounding == Rounding::Ceiling);
     }
@@ -96,7 +96,7 @@ fn to_whole(call: Call, rounding: Rounding, on_double: fn(f64) -> f64) -> Built 
     })
 }
 
-fn sign(call: Call) -> Built {
+fn sign(call: Call) -> ExprResult {
     let ty = call.number_type(0)?;
     call.returns(ty.clone(), move |_, value: Cell| match (value, &ty) {
         (Cell::Int(value), _) => Ok(Cell::Int(value.signum())),

@@ -2,7 +2,7 @@
 
 use super::Definition;
 use super::string::{char_count, offset};
-use crate::expr::call::{Built, Call, Text, append, integer_literal};
+use crate::expr::call::{Call, ExprResult, Text, append, integer_literal};
 use crate::expr::cast::parse_float;
 use crate::value::{Cell, RecordError, Type};
 
@@ -42,7 +42,7 @@ fn find(text: &str, wanted: &str, from: i64) -> i64 {
         .map_or(0, |at| char_count(&text[..start + at]) + 1)
 }
 
-fn position(call: Call) -> Built {
+fn position(call: Call) -> ExprResult {
     call.or_default(2, integer_literal(1)).returns(
         Type::Int,
         |arena, (wanted, text, from): (Text, Text, i64)| {
@@ -56,7 +56,7 @@ fn position(call: Call) -> Built {
 }
 
 /// Occurrences may overlap. A negative start searches backwards from the end.
-fn instr(call: Call) -> Built {
+fn instr(call: Call) -> ExprResult {
     let call = call
         .or_default(2, integer_literal(1))
         .or_default(3, integer_literal(1));
@@ -86,7 +86,7 @@ fn instr(call: Call) -> Built {
     )
 }
 
-fn replace(call: Call) -> Built {
+fn replace(call: Call) -> ExprResult {
     call.returns(
         Type::STRING,
         |arena, (text, old, new): (Text, Text, Text)| {
@@ -107,7 +107,7 @@ fn replace(call: Call) -> Built {
 }
 
 /// An empty separator stands for white space, and a number for the character with that code.
-fn split_index(mut call: Call) -> Built {
+fn split_index(mut call: Call) -> ExprResult {
     if call.ty(1).is_integer() {
         call.args[1] = super::resolve("CHR", vec![call.args[1].clone()], &call.context)?;
     }
@@ -129,7 +129,7 @@ fn split_index(mut call: Call) -> Built {
 }
 
 /// An empty separator gives the characters.
-fn split(call: Call) -> Built {
+fn split(call: Call) -> ExprResult {
     call.returns(
         Type::Array(Type::STRING.into()),
         |arena, (text, separator): (Text, Text)| {
@@ -162,7 +162,7 @@ fn is_digit(next: char) -> bool {
 }
 
 /// Text is tested, another value is judged by its type, and NULL is FALSE.
-fn looks_like(call: Call, by_type: fn(&Type) -> bool, test: fn(&str) -> bool) -> Built {
+fn looks_like(call: Call, by_type: fn(&Type) -> bool, test: fn(&str) -> bool) -> ExprResult {
     let by_type = by_type(call.ty(0));
     call.returns(Type::Boolean, move |arena, value: Option<Cell>| {
         Ok(Cell::Bool(match value {

@@ -2,7 +2,7 @@
 
 use super::{Definition, MANY};
 use crate::expr::Expr;
-use crate::expr::call::{Built, Call, Outcome, Text, append, eval_all, integer_literal};
+use crate::expr::call::{Call, CellResult, ExprResult, Text, append, eval_all, integer_literal};
 use crate::expr::cast::written;
 use crate::value::{Arena, Cell, RecordError, Type};
 
@@ -77,7 +77,7 @@ pub fn join(
     Ok(())
 }
 
-fn concat(call: Call) -> Built {
+fn concat(call: Call) -> ExprResult {
     call.expect_all::<Text>()?
         .lazy(Type::STRING, |args, row, arena| {
             let parts = eval_all(args, row, arena)?;
@@ -88,7 +88,7 @@ fn concat(call: Call) -> Built {
         })
 }
 
-fn concat_with_separator(call: Call) -> Built {
+fn concat_with_separator(call: Call) -> ExprResult {
     call.expect_all::<Text>()?
         .lazy(Type::STRING, |args, row, arena| {
             let Cell::Text(separator) = args[0].eval(row, arena)? else {
@@ -106,19 +106,19 @@ fn concat_with_separator(call: Call) -> Built {
         })
 }
 
-fn length(call: Call) -> Built {
+fn length(call: Call) -> ExprResult {
     call.returns(Type::Int, |arena, text: Text| {
         Ok(Cell::Int(char_count(arena.text(text.0))))
     })
 }
 
-fn rewrite(call: Call, write: impl Fn(&str, &mut Vec<u8>) + Send + Sync + 'static) -> Built {
+fn rewrite(call: Call, write: impl Fn(&str, &mut Vec<u8>) + Send + Sync + 'static) -> ExprResult {
     call.returns(Type::STRING, move |arena, text: Text| {
         written(arena, |arena, out| write(arena.text(text.0), out))
     })
 }
 
-fn recase(call: Call, ascii: fn(&mut [u8]), unicode: fn(&str) -> String) -> Built {
+fn recase(call: Call, ascii: fn(&mut [u8]), unicode: fn(&str) -> String) -> ExprResult {
     rewrite(call, move |text, out| {
         if text.is_ascii() {
             out.extend_from_slice(text.as_bytes());
@@ -130,7 +130,7 @@ fn recase(call: Call, ascii: fn(&mut [u8]), unicode: fn(&str) -> String) -> Buil
 }
 
 /// A word is a run of ASCII letters and digits.
-fn initial_capitals(call: Call) -> Built {
+fn initial_capitals(call: Call) -> ExprResult {
     rewrite(call, |text, out| {
         for byte in text.bytes() {
             let in_word = out.last().is_some_and(u8::is_ascii_alphanumeric);
@@ -143,7 +143,7 @@ fn initial_capitals(call: Call) -> Built {
     })
 }
 
-fn reverse(call: Call) -> Built {
+fn reverse(call: Call) -> ExprResult {
     rewrite(call, |text, out| {
         text.chars().rev().for_each(|next| push_char(next, out))
     })
@@ -153,13 +153,13 @@ pub fn push_char(next: char, out: &mut Vec<u8>) {
     out.extend_from_slice(next.encode_utf8(&mut [0; 4]).as_bytes());
 }
 
-fn trim(mut call: Call) -> Built {
+fn trim(mut call: Call) -> ExprResult {
     let side = call.keyword(0)?;
     call.args.swap(0, 1);
     trim_ends(call, side != "TRAILING", side != "LEADING")
 }
 
-fn trim_ends(call: Call, start: bool, end: bool) -> Built {
+fn trim_ends(call: Call, start: bool, end: bool) -> ExprResult {
     call.or_default(1, Expr::text(" ")).returns(
         Type::STRING,
         move |arena, (text, unwanted): (Text, Text)| {
@@ -183,7 +183,7 @@ fn trim_ends(call: Call, start: bool, end: bool) -> Built {
     )
 }
 
-fn substring(call: Call) -> Built {
+fn substring(call: Call) -> ExprResult {
     call.or_default(2, integer_literal(i32::MAX)).returns(
         Type::STRING,
         |arena, (text, start, count): (Text, i64, i64)| {
@@ -206,7 +206,7 @@ fn substring(call: Call) -> Built {
     )
 }
 
-fn cut(call: Call, part: fn(&str, i64) -> &str) -> Built {
+fn cut(call: Call, part: fn(&str, i64) -> &str) -> ExprResult {
     call.returns(Type::STRING, move |arena, (text, count): (Text, i64)| {
         Ok(text.slice(part(arena.text(text.0), count), arena))
     })
@@ -217,7 +217,7 @@ pub fn write_utf16(units: impl Iterator<Item = u16>, out: &mut Vec<u8>) {
     char::decode_utf16(units).for_each(|next| push_char(next.unwrap_or('?'), out));
 }
 
-fn pad(call: Call, left: bool) -> Built {
+fn pad(call: Call, left: bool) -> ExprResult {
     call.returns(
         Type::STRING,
         move |arena, (text, length, filler): (Text, i64, Text)| {
@@ -242,8 +242,8 @@ fn pad(call: Call, left: bool) -> Built {
     )
 }
 
-fn overlay(call: Call) -> Built {
-    fn place(arena: &mut Arena, (text, new, start, count): (Text, Text, i64, i64)) -> Outcome {
+fn overlay(call: Call) -> ExprResult {
+    fn place(arena: &mut Arena, (text, new, start, count): (Text, Text, i64, i64)) -> CellResult {
         if !(1..=arena.text(text.0).encode_utf16().count() as i64).contains(&start) {
             return Ok(Cell::Text(text.0));
         }
@@ -275,7 +275,7 @@ fn overlay(call: Call) -> Built {
     )
 }
 
-fn repeat(call: Call) -> Built {
+fn repeat(call: Call) -> ExprResult {
     call.returns(Type::STRING, |arena, (text, count): (Text, i64)| {
         let size = text.0.len().saturating_mul(count.try_into().unwrap_or(0));
         arena.make_room(size)?;
@@ -286,7 +286,7 @@ fn repeat(call: Call) -> Built {
 }
 
 /// The first byte, which Java takes to be signed.
-fn ascii(call: Call) -> Built {
+fn ascii(call: Call) -> ExprResult {
     call.returns(Type::Int, |arena, text: Text| {
         Ok(Cell::Int(
             arena
@@ -300,7 +300,7 @@ fn ascii(call: Call) -> Built {
     })
 }
 
-fn character(call: Call) -> Built {
+fn character(call: Call) -> ExprResult {
     call.returns(Type::STRING, |arena, code: i64| {
         let buffer = &mut [0; 4];
         Ok(arena.add_text(if code < 0 {

@@ -5,7 +5,7 @@ use chrono::{Datelike, Months};
 use super::Definition;
 use super::operator::{Operator, fitting};
 use crate::expr::Expr;
-use crate::expr::call::{Built, Call, Outcome};
+use crate::expr::call::{Call, CellResult, ExprResult};
 use crate::expr::typing::{is_interval, is_temporal};
 use crate::settings::ConfigError;
 use crate::value::time::{NANOS_PER_SECOND, SECONDS_PER_DAY, checked_day, date_of, day_of};
@@ -47,7 +47,7 @@ pub fn unit(name: &str) -> Result<(Type, i64), ConfigError> {
 }
 
 /// An arithmetic operator whose operands are not both numbers.
-pub fn operator(mut call: Call, operator: Operator) -> Built {
+pub fn operator(mut call: Call, operator: Operator) -> ExprResult {
     use Operator::{Add, Divide, Multiply, Subtract};
     if (operator == Add && is_temporal(call.ty(1)))
         || (operator == Multiply && is_interval(call.ty(1)))
@@ -128,7 +128,7 @@ pub fn add_months(day: i32, months: i64) -> Result<i32, RecordError> {
     checked_day(moved.map_or(i64::MAX, |date| day_of(date).into()))
 }
 
-fn shift(time: Cell, amount: i64, interval: &Type) -> Outcome {
+fn shift(time: Cell, amount: i64, interval: &Type) -> CellResult {
     let months = *interval == Type::IntervalMonths;
     match time {
         Cell::Date(day) if months => add_months(day, amount).map(Cell::Date),
@@ -154,7 +154,7 @@ fn shift(time: Cell, amount: i64, interval: &Type) -> Outcome {
     }
 }
 
-fn timestamp_add(mut call: Call) -> Built {
+fn timestamp_add(mut call: Call) -> ExprResult {
     let (interval, size) = unit(&call.keyword(0)?)?;
     let within_day = interval == Type::IntervalMillis && size < MILLIS_PER_DAY;
     let ty = match *call.ty(1) {
@@ -173,7 +173,7 @@ fn timestamp_add(mut call: Call) -> Built {
         })
 }
 
-fn timestamp_diff(mut call: Call) -> Built {
+fn timestamp_diff(mut call: Call) -> ExprResult {
     let (interval, size) = unit(&call.keyword(0)?)?;
     let (call, ty) = call.widen()?;
     if !is_temporal(&ty) {
@@ -185,7 +185,7 @@ fn timestamp_diff(mut call: Call) -> Built {
 }
 
 /// `(to - from) unit`. The last argument brings the unit's kind of interval as its type.
-fn interval_between(mut call: Call) -> Built {
+fn interval_between(mut call: Call) -> ExprResult {
     let interval = call.args.remove(2).ty;
     let (call, ty) = call.widen()?;
     if !(is_temporal(&ty) && is_interval(&interval)) {
@@ -219,7 +219,7 @@ fn months_between(from: Timestamp, to: Timestamp) -> Result<i64, RecordError> {
 }
 
 /// Each period is two times in either order, or a time and an interval. Periods that touch overlap.
-fn overlaps(mut call: Call) -> Built {
+fn overlaps(mut call: Call) -> ExprResult {
     for end in [1, 3] {
         if is_interval(call.ty(end)) {
             let operands: Vec<Expr> = call.args[end - 1..=end].to_vec();

@@ -2,10 +2,10 @@
 
 use super::{Definition, clock};
 use crate::expr::Expr;
-use crate::expr::call::{Built, Call, Outcome, Text};
+use crate::expr::call::{Call, CellResult, ExprResult, Text};
 use crate::expr::cast::written;
 use crate::expr::cast::{parse_date, parse_timestamp, quoted, timestamp_parts};
-use crate::expr::pattern::{DatePattern, Dialect};
+use crate::expr::pattern::{DatePattern, PatternSyntax};
 use crate::settings::ConfigError;
 use crate::telemetry::redact;
 use crate::value::{Arena, Cell, RecordError, Rounding, Timestamp, Type, Zone};
@@ -27,11 +27,16 @@ fn usual_pattern() -> Result<DatePattern, ConfigError> {
 }
 
 fn legacy(pattern: &str) -> Result<DatePattern, RecordError> {
-    DatePattern::new(pattern, Dialect::Legacy)
+    DatePattern::new(pattern, PatternSyntax::Legacy)
 }
 
 #[inline]
-fn formatted(pattern: &DatePattern, instant: Timestamp, zone: Zone, arena: &mut Arena) -> Outcome {
+fn formatted(
+    pattern: &DatePattern,
+    instant: Timestamp,
+    zone: Zone,
+    arena: &mut Arena,
+) -> CellResult {
     written(arena, |_, out| pattern.write(instant, zone, out))
 }
 
@@ -57,7 +62,7 @@ fn read_instant(
     }))
 }
 
-fn date_format(mut call: Call) -> Built {
+fn date_format(mut call: Call) -> ExprResult {
     if call.ty(0).is_text() {
         let (usual, compiled) = (usual_pattern()?, call.compile(1, legacy)?);
         return call.returns(Type::STRING, move |arena, (text, pattern): (Text, Text)| {
@@ -73,7 +78,7 @@ fn date_format(mut call: Call) -> Built {
         call = call.cast(0, &Type::Timestamp(0))?;
     }
     let zone = matches!(call.ty(0), Type::TimestampLtz(_)).then_some(call.context.zone);
-    let compiled = call.compile(1, move |pattern| match DatePattern::new(pattern, Dialect::Modern)? {
+    let compiled = call.compile(1, move |pattern| match DatePattern::new(pattern, PatternSyntax::Modern)? {
         pattern if pattern.has_zone() && zone.is_none() => {
             Err(RecordError::new("the pattern writes a time zone, and a TIMESTAMP has none; CAST it to TIMESTAMP_LTZ"))
         }
@@ -89,7 +94,7 @@ fn date_format(mut call: Call) -> Built {
     )
 }
 
-fn from_unix_time(call: Call) -> Built {
+fn from_unix_time(call: Call) -> ExprResult {
     let call = call.or_default(1, Expr::text(USUAL_PATTERN));
     let (compiled, zone) = (call.compile(1, legacy)?, call.context.zone);
     call.returns(Type::STRING, move |arena, (seconds, pattern): (i64, Text)| {
@@ -103,13 +108,13 @@ fn from_unix_time(call: Call) -> Built {
 }
 
 /// Flink documents the smallest BIGINT as the answer for text that does not fit the pattern.
-fn unix_timestamp(call: Call) -> Built {
+fn unix_timestamp(call: Call) -> ExprResult {
     if call.args.is_empty() {
         return call.volatile(Type::BigInt, |_, _, _| Ok(Cell::Int(clock::now().seconds)));
     }
     let call = call.or_default(1, Expr::text(USUAL_PATTERN));
     let compiled = call.compile(1, |pattern| {
-        DatePattern::for_reading(pattern, Dialect::Legacy)
+        DatePattern::for_reading(pattern, PatternSyntax::Legacy)
     })?;
     let zone = call.context.zone;
     call.returns(Type::BigInt, move |arena, (text, pattern): (Text, Text)| {
@@ -122,14 +127,14 @@ fn unix_timestamp(call: Call) -> Built {
     })
 }
 
-fn to_date(call: Call) -> Built {
+fn to_date(call: Call) -> ExprResult {
     if call.args.len() == 1 {
         return call.returns(Type::Date, |arena, text: Text| {
             Ok(parse_date(arena.text(text.0)).map_or(Cell::Null, Cell::Date))
         });
     }
     let compiled = call.compile(1, |pattern| {
-        DatePattern::for_reading(pattern, Dialect::Legacy)
+        DatePattern::for_reading(pattern, PatternSyntax::Legacy)
     })?;
     call.returns(Type::Date, move |arena, (text, source): (Text, Text)| {
         compiled.with(source, arena, |pattern, arena| match read_instant(pattern, arena.text(text.0), Zone::UTC)? {
@@ -143,7 +148,7 @@ fn to_date(call: Call) -> Built {
     })
 }
 
-fn to_timestamp(call: Call) -> Built {
+fn to_timestamp(call: Call) -> ExprResult {
     if call.args.len() == 1 {
         return call.returns(Type::Timestamp(3), |arena, text: Text| {
             let time = read_usual(arena.text(text.0), false)?;
@@ -151,7 +156,7 @@ fn to_timestamp(call: Call) -> Built {
         });
     }
     let compiled = call.compile(1, |pattern| {
-        DatePattern::for_reading(pattern, Dialect::Modern)
+        DatePattern::for_reading(pattern, PatternSyntax::Modern)
     })?;
     call.returns(
         Type::Timestamp(3),
@@ -170,7 +175,7 @@ fn to_timestamp(call: Call) -> Built {
     )
 }
 
-/// `None` where Flink gives NULL, and a fault where it makes up a time: for 30 February, and with `any_clock` for 25:00.
+/// `None` where Flink gives NULL, and an error where it makes up a time: for 30 February, and with `any_clock` for 25:00.
 fn read_usual(text: &str, any_clock: bool) -> Result<Option<Timestamp>, RecordError> {
     match parse_timestamp(text) {
         Ok(time) => Ok(Some(time)),
@@ -186,7 +191,7 @@ fn read_usual(text: &str, any_clock: bool) -> Result<Option<Timestamp>, RecordEr
 }
 
 /// As Flink documents, a time outside the years that exist is NULL.
-fn to_instant(call: Call) -> Built {
+fn to_instant(call: Call) -> ExprResult {
     fn millis_per_unit(precision: i64) -> Result<i64, RecordError> {
         match precision {
             0 => Ok(1000),
@@ -242,7 +247,7 @@ fn zone(name: &str) -> Result<Zone, RecordError> {
     })
 }
 
-fn convert_zone(call: Call) -> Built {
+fn convert_zone(call: Call) -> ExprResult {
     let (usual, sources, targets) = (
         usual_pattern()?,
         call.compile(1, zone)?,

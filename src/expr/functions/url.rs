@@ -1,7 +1,7 @@
 //! PARSE_URL, which splits a URL as Java does: nothing is decoded or tidied.
 
 use super::Definition;
-use crate::expr::call::{Built, Call, Text};
+use crate::expr::call::{Call, ExprResult, Text};
 use crate::value::{Cell, Type};
 
 pub const FUNCTIONS: &[Definition] = &[("PARSE_URL", 2..=3, |call| {
@@ -15,7 +15,7 @@ pub const FUNCTIONS: &[Definition] = &[("PARSE_URL", 2..=3, |call| {
 /// Java knows no others, and gives NULL for them.
 const PROTOCOLS: [&str; 6] = ["http", "https", "ftp", "file", "jar", "mailto"];
 
-fn url_part(call: Call) -> Built {
+fn url_part(call: Call) -> ExprResult {
     call.returns(Type::STRING, |arena, (url, name): (Text, Text)| {
         Ok(match (Url::parse(arena.text(url.0)), arena.text(name.0)) {
             (Some(Url { protocol, .. }), "PROTOCOL") => arena.add_text(protocol),
@@ -26,7 +26,7 @@ fn url_part(call: Call) -> Built {
     })
 }
 
-fn query_value(call: Call) -> Built {
+fn query_value(call: Call) -> ExprResult {
     call.returns(
         Type::STRING,
         |arena, (url, name, key): (Text, Text, Text)| {

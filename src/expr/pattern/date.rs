@@ -6,7 +6,7 @@ use crate::value::RecordError;
 
 /// Java has two pattern languages, and Flink's functions use both.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
+pub enum PatternSyntax {
     /// `DateTimeFormatter`: strict, with optional parts in brackets.
     Modern,
     /// `SimpleDateFormat`: takes numbers of any width, and ignores what follows the date.
@@ -15,7 +15,7 @@ pub enum Dialect {
 
 pub struct DatePattern {
     pub(super) items: Vec<Item>,
-    pub(super) dialect: Dialect,
+    pub(super) syntax: PatternSyntax,
 }
 
 pub(super) enum Item {
@@ -51,12 +51,12 @@ pub(super) const WEEKDAYS: [&str; 7] = [
 ];
 
 impl DatePattern {
-    pub fn new(pattern: &str, dialect: Dialect) -> Result<Self, RecordError> {
+    pub fn new(pattern: &str, syntax: PatternSyntax) -> Result<Self, RecordError> {
         let wrong =
             |why: &str| RecordError::new(format!("the date pattern {} {why}", quoted(pattern)));
-        let letters = match dialect {
-            Dialect::Modern => "GuyDMLdQqYwWEecFahKkHmsSAnNVzOXxZ",
-            Dialect::Legacy => "GyYMLwWDdFEuaHkKhmsSzZX",
+        let letters = match syntax {
+            PatternSyntax::Modern => "GuyDMLdQqYwWEecFahKkHmsSAnNVzOXxZ",
+            PatternSyntax::Legacy => "GyYMLwWDdFEuaHkKhmsSzZX",
         };
         if pattern.len() > 1000 {
             return Err(wrong("is longer than the limit of 1000 bytes"));
@@ -67,11 +67,11 @@ impl DatePattern {
             match next {
                 '\'' if chars.next_if_eq(&'\'').is_none() => in_quotes = !in_quotes,
                 _ if in_quotes => items.push(Item::Literal(next.into())),
-                '[' if dialect == Dialect::Modern => {
+                '[' if syntax == PatternSyntax::Modern => {
                     open.push(items.len());
                     items.push(Item::Optional(usize::MAX));
                 }
-                ']' if dialect == Dialect::Modern => {
+                ']' if syntax == PatternSyntax::Modern => {
                     let start = open.pop().ok_or_else(|| wrong("has a ] without a ["))?;
                     items[start] = Item::Optional(items.len() - start - 1);
                 }
@@ -93,17 +93,20 @@ impl DatePattern {
         if in_quotes {
             return Err(wrong("has a quote that is not closed"));
         }
-        Ok(Self { items, dialect })
+        Ok(Self { items, syntax })
     }
 
     /// A pattern to read by. It is refused if Flink would drop a part of the time that it reads.
-    pub fn for_reading(pattern: &str, dialect: Dialect) -> Result<Self, RecordError> {
-        let compiled = Self::new(pattern, dialect)?;
+    pub fn for_reading(pattern: &str, syntax: PatternSyntax) -> Result<Self, RecordError> {
+        let compiled = Self::new(pattern, syntax)?;
         let why = if compiled.has_any(b"Y") {
             "has Y, the year of the week, which loses the date; write yyyy"
         } else if compiled.has_any(b"wWFAN") {
             "counts weeks or parts of a day, which can be written but not read"
-        } else if dialect == Dialect::Modern && compiled.has_any(b"hK") && !compiled.has_any(b"a") {
+        } else if syntax == PatternSyntax::Modern
+            && compiled.has_any(b"hK")
+            && !compiled.has_any(b"a")
+        {
             "has an hour of the half day but no `a` for AM or PM, which loses the hour; write HH"
         } else {
             return Ok(compiled);

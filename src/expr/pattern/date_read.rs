@@ -2,14 +2,14 @@
 
 use chrono::{Datelike, NaiveDate, Utc};
 
-use super::date::{DatePattern, Dialect, Item, MONTHS, WEEKDAYS};
+use super::date::{DatePattern, Item, MONTHS, PatternSyntax, WEEKDAYS};
 use crate::expr::cast::quoted;
 use crate::value::time::{NANOS_PER_SECOND, day_of, fraction_unit, parse_offset};
 use crate::value::{RecordError, Timestamp, Zone};
 
 /// What has been read so far, and the text that is left.
 #[derive(Clone, Copy, Default)]
-struct Reading<'a> {
+struct ParsedFields<'a> {
     rest: &'a [u8],
     year: Option<u32>,
     month: Option<u32>,
@@ -26,13 +26,13 @@ struct Reading<'a> {
 }
 
 impl DatePattern {
-    /// The wall clock, and the zone if the text names one. `None` if the text does not fit the pattern, and a fault if
+    /// The wall clock, and the zone if the text names one. `None` if the text does not fit the pattern, and an error if
     /// it names a time that does not exist, which Flink would move to one that does.
     pub fn read(&self, text: &str) -> Result<Option<(Timestamp, Option<Zone>)>, RecordError> {
-        let legacy = self.dialect == Dialect::Legacy;
-        let mut read = Reading {
+        let legacy = self.syntax == PatternSyntax::Legacy;
+        let mut read = ParsedFields {
             rest: text.as_bytes(),
-            ..Reading::default()
+            ..ParsedFields::default()
         };
         if read.items(&self.items, legacy).is_none() || !(legacy || read.rest.is_empty()) {
             return Ok(None);
@@ -89,7 +89,7 @@ fn is_number(letter: u8, width: usize) -> bool {
     b"yuDdHkKhmsSn".contains(&letter) || (b"MLQqec".contains(&letter) && width <= 2)
 }
 
-impl Reading<'_> {
+impl ParsedFields<'_> {
     fn items(&mut self, mut items: &[Item], legacy: bool) -> Option<()> {
         while let Some(item) = items.split_off_first() {
             match *item {

@@ -2,7 +2,7 @@
 
 use chrono::{Datelike, Days, NaiveDate, TimeZone};
 
-use super::date::{DatePattern, Dialect, Item, MONTHS, WEEKDAYS};
+use super::date::{DatePattern, Item, MONTHS, PatternSyntax, WEEKDAYS};
 use crate::value::time::{NANOS_PER_SECOND, date_of, fraction_unit};
 use crate::value::{Timestamp, Zone};
 
@@ -32,7 +32,7 @@ impl DatePattern {
         nanos: i64,
         out: &mut Vec<u8>,
     ) {
-        let modern = self.dialect == Dialect::Modern;
+        let modern = self.syntax == PatternSyntax::Modern;
         let (second, fraction) = (
             (nanos / NANOS_PER_SECOND) as u32,
             (nanos % NANOS_PER_SECOND) as u32,
@@ -109,8 +109,8 @@ impl DatePattern {
             }
             (b'V' | b'z', ..) => return out.extend(zone.to_string().bytes()),
             (b'O', ..) => ("GMT", ":", false),
-            (b'Z', 4, _) if self.dialect == Dialect::Modern => ("GMT", ":", false),
-            (b'Z', 5, _) if self.dialect == Dialect::Modern => ("", ":", true),
+            (b'Z', 4, _) if self.syntax == PatternSyntax::Modern => ("GMT", ":", false),
+            (b'Z', 5, _) if self.syntax == PatternSyntax::Modern => ("", ":", true),
             (b'X' | b'x', 3 | 5, _) => ("", ":", letter == b'X'),
             _ => ("", "", letter == b'X'),
         };
@@ -120,7 +120,10 @@ impl DatePattern {
         let minutes = u64::from(offset.unsigned_abs() / 60);
         out.extend(prefix.bytes().chain([if offset < 0 { b'-' } else { b'+' }]));
         write_padded(minutes / 60, 2, out);
-        if width > 1 || letter == b'Z' || (minutes % 60 != 0 && self.dialect == Dialect::Modern) {
+        if width > 1
+            || letter == b'Z'
+            || (minutes % 60 != 0 && self.syntax == PatternSyntax::Modern)
+        {
             out.extend(separator.bytes());
             write_padded(minutes % 60, 2, out);
         }

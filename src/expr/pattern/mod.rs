@@ -9,6 +9,6 @@ mod regex;
 #[cfg(test)]
 mod tests;
 
-pub use date::{DatePattern, Dialect};
+pub use date::{DatePattern, PatternSyntax};
 pub use like::Like;
 pub use regex::Regex;

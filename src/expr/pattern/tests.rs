@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::json_path::{JsonPath, document};
-use super::{DatePattern, Dialect, Like, Regex};
+use super::{DatePattern, Like, PatternSyntax, Regex};
 use crate::value::{Timestamp, Zone};
 
 /// Text made of pieces that mean something in a pattern language.
@@ -34,7 +34,7 @@ proptest! {
     fn a_time_written_by_a_pattern_reads_back(day in -719_162..2_932_896, millis in 0..86_400_000_i64, modern: bool) {
         let time = Timestamp::new(day, millis * 1_000_000);
         for pattern in ["yyyy-MM-dd HH:mm:ss.SSS", "yyyyMMddHHmmssSSS", "EEE, d MMMM yyyy h:m:s.SSS a", "DDD/yyyy kk'h'mm:ss,SSS"] {
-            let pattern = DatePattern::for_reading(pattern, if modern { Dialect::Modern } else { Dialect::Legacy }).unwrap();
+            let pattern = DatePattern::for_reading(pattern, if modern { PatternSyntax::Modern } else { PatternSyntax::Legacy }).unwrap();
             let mut text = Vec::new();
             pattern.write(time, Zone::UTC, &mut text);
             prop_assert_eq!(pattern.read(str::from_utf8(&text).unwrap()), Ok(Some((time, None))));
@@ -53,7 +53,7 @@ proptest! {
         text in soup("0·1·12·24·999999999·Jan·PM·Z·+08:00·-·é· "),
         modern: bool,
     ) {
-        if let Ok(pattern) = DatePattern::new(&pattern, if modern { Dialect::Modern } else { Dialect::Legacy }) {
+        if let Ok(pattern) = DatePattern::new(&pattern, if modern { PatternSyntax::Modern } else { PatternSyntax::Legacy }) {
             let mut written = Vec::new();
             pattern.write(Timestamp::from_millis(-1), Zone::Fixed(-5400), &mut written);
             prop_assert!(str::from_utf8(&written).is_ok());

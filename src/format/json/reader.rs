@@ -36,21 +36,21 @@ struct Member {
     is_plain: bool,
     /// The cell that it fills. None for a column that is declared and not used.
     position: Option<usize>,
-    shape: Shape,
+    schema: ValueSchema,
 }
 
 #[derive(Debug)]
-struct Shape {
+struct ValueSchema {
     ty: Type,
-    inner: Inner,
+    nesting: Nesting,
     encoding: Option<Encoding>,
 }
 
 #[derive(Debug)]
-enum Inner {
+enum Nesting {
     Scalar,
-    Array(Box<Shape>),
-    Map(Type, Box<Shape>),
+    Array(Box<ValueSchema>),
+    Map(Type, Box<ValueSchema>),
     Row(Object),
 }
 
@@ -72,8 +72,8 @@ impl JsonReader {
 
     /// Gives each field the encoding that `choose` finds for its name and type.
     pub fn encoded(mut self, choose: impl Fn(&str, &Type) -> Option<Encoding>) -> Self {
-        for Member { name, shape, .. } in &mut self.object.members {
-            shape.encoding = choose(name, &shape.ty);
+        for Member { name, schema, .. } in &mut self.object.members {
+            schema.encoding = choose(name, &schema.ty);
         }
         self
     }
@@ -95,7 +95,7 @@ impl JsonReader {
         .map(|()| cell)
     }
 
-    /// Adds a row for each object in `payload`, or none if there is a fault.
+    /// Adds a row for each object in `payload`, or none if there is an error.
     #[inline]
     pub fn read(
         &self,
@@ -251,9 +251,9 @@ impl JsonReader {
         cell: &mut Cell,
     ) -> Result<(), RecordError> {
         let mut start = *json;
-        self.value(&member.shape, json, arena, cell)
+        self.value(&member.schema, json, arena, cell)
             .map_err(|error| match start.value() {
-                Ok(value) => error.in_column(&member.name, &member.shape.ty, value),
+                Ok(value) => error.in_column(&member.name, &member.schema.ty, value),
                 Err(malformed) => malformed,
             })
     }
@@ -261,13 +261,13 @@ impl JsonReader {
     #[inline(always)]
     fn value(
         &self,
-        shape: &Shape,
+        schema: &ValueSchema,
         json: &mut Scanner<'_>,
         arena: &mut Arena,
         cell: &mut Cell,
     ) -> Result<(), RecordError> {
         let start = *json;
-        self.convert(shape, json, arena, cell).or_else(|error| {
+        self.convert(schema, json, arena, cell).or_else(|error| {
             let ignored = self.leniency.ignored_fields.as_ref().ok_or(error)?;
             *json = start;
             json.value()?;
@@ -280,14 +280,14 @@ impl JsonReader {
     #[inline(always)]
     fn convert(
         &self,
-        shape: &Shape,
+        schema: &ValueSchema,
         json: &mut Scanner<'_>,
         arena: &mut Arena,
         cell: &mut Cell,
     ) -> Result<(), RecordError> {
-        if let Some(encoding) = shape.encoding.filter(|_| json.peek() != b'n') {
+        if let Some(encoding) = schema.encoding.filter(|_| json.peek() != b'n') {
             let mut past = *json;
-            if let Some(decoded) = encoding.read(past.value()?, &shape.ty, arena)? {
+            if let Some(decoded) = encoding.read(past.value()?, &schema.ty, arena)? {
                 (*cell, *json) = (decoded, past);
                 return Ok(());
             }
@@ -297,44 +297,44 @@ impl JsonReader {
             b'n' => return json.value().map(|_| *cell = Cell::Null),
             b'{' | b'[' => {
                 return self
-                    .nested(shape, *json, arena, cell)
+                    .nested(schema, *json, arena, cell)
                     .map(|past| *json = past);
             }
             // `10.30` would pass for a time, and `1234` for base64.
-            _ if shape.ty.is_binary() || matches!(shape.ty, Type::Time(_)) => {
+            _ if schema.ty.is_binary() || matches!(schema.ty, Type::Time(_)) => {
                 return Err(RecordError::new("it is not a JSON string"));
             }
             _ => json.value()?.into(),
         };
-        read::into_cell(&text, &shape.ty, arena, cell)
+        read::into_cell(&text, &schema.ty, arena, cell)
     }
 
     /// Takes the scanner by value, so that the common path can keep it in registers.
     #[inline(never)]
     fn nested<'a>(
         &self,
-        shape: &Shape,
+        schema: &ValueSchema,
         mut json: Scanner<'a>,
         arena: &mut Arena,
         cell: &mut Cell,
     ) -> Result<Scanner<'a>, RecordError> {
         let mut items = SmallVec::<[Cell; 16]>::new();
-        match (&shape.inner, json.peek() == b'[') {
-            (Inner::Scalar, _) if shape.ty.is_text() => {
+        match (&schema.nesting, json.peek() == b'[') {
+            (Nesting::Scalar, _) if schema.ty.is_text() => {
                 let mut checked = Scanner::new(json.value()?);
                 *cell = arena.build_text(|_, out| scan::write_compact(&mut checked, out))?;
                 return Ok(json);
             }
-            (Inner::Row(object), false) => {
+            (Nesting::Row(object), false) => {
                 items.resize(object.members.len(), Cell::Null);
                 self.fill(object, &mut json, arena, &mut items)?;
             }
-            (Inner::Array(element), true) => json.items(|json| {
+            (Nesting::Array(element), true) => json.items(|json| {
                 let index = items.len();
                 items.push(Cell::Null);
                 self.value(element, json, arena, &mut items[index])
             })?,
-            (Inner::Map(key_type, value_shape), false) => {
+            (Nesting::Map(key_type, value_shape), false) => {
                 let (hasher, mut keys) = (
                     foldhash::fast::RandomState::default(),
                     HashTable::<(u64, usize)>::new(),
@@ -374,7 +374,7 @@ impl Object {
             is_plain: !name.contains(['"', '\\']),
             name,
             position,
-            shape: Shape::new(ty),
+            schema: ValueSchema::new(ty),
         };
         let members: Vec<_> = fields.map(member).collect();
         let hash = |index: &usize| caseless_hash(&members[*index].name);
@@ -406,17 +406,17 @@ fn caseless_hash(name: &str) -> u64 {
     foldhash::fast::FixedState::default().hash_one(folded)
 }
 
-impl Shape {
+impl ValueSchema {
     fn new(ty: Type) -> Self {
-        let inner = match ty.clone() {
-            Type::Array(element) => Inner::Array(Box::new(Self::new(*element))),
-            Type::Map(key, value) => Inner::Map(*key, Box::new(Self::new(*value))),
-            Type::Row(fields) => Inner::Row(Object::new(fields.into_iter().zip((0..).map(Some)))),
-            _ => Inner::Scalar,
+        let nesting = match ty.clone() {
+            Type::Array(element) => Nesting::Array(Box::new(Self::new(*element))),
+            Type::Map(key, value) => Nesting::Map(*key, Box::new(Self::new(*value))),
+            Type::Row(fields) => Nesting::Row(Object::new(fields.into_iter().zip((0..).map(Some)))),
+            _ => Nesting::Scalar,
         };
         Self {
             ty,
-            inner,
+            nesting,
             encoding: None,
         }
     }

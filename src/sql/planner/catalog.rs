@@ -3,14 +3,16 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::relation::{Arm, Instance, Relation, Value};
+use super::relation::{Relation, TableUse, UnionArm, Value};
 use super::scope::{Scope, find, labels, numbered};
 use super::{Planner, check_count, like};
 use crate::expr::Expr;
 use crate::plan::Table;
 use crate::settings::{ConfigError, Setting};
 use crate::sql::limits;
-use crate::sql::syntax::tree::{ColumnDefinition, Creation, Name, Query, Schema, TableDefinition};
+use crate::sql::syntax::tree::{
+    ColumnDefinition, CreateHeader, Name, Query, Schema, TableDefinition,
+};
 
 #[derive(Default)]
 pub struct Catalog {
@@ -30,11 +32,11 @@ struct Entry {
 }
 
 enum Object {
-    Table(Declared),
+    Table(DeclaredTable),
     View { rows: Relation, reads: Vec<usize> },
 }
 
-pub struct Declared {
+pub struct DeclaredTable {
     pub schema: Schema,
     pub table: Rc<Table>,
     /// One for each of the schema's columns.
@@ -60,12 +62,12 @@ impl Catalog {
     }
 
     /// Whether the statement goes ahead.
-    fn admits(&self, creation: &Creation) -> Result<bool, ConfigError> {
-        let Creation {
+    fn admits(&self, header: &CreateHeader) -> Result<bool, ConfigError> {
+        let CreateHeader {
             name,
             temporary,
             if_not_exists,
-        } = creation;
+        } = header;
         check_count(
             self.entries.len() + 1,
             limits::DECLARATIONS,
@@ -85,11 +87,11 @@ impl Catalog {
         Ok(!exists)
     }
 
-    fn add(&mut self, creation: &Creation, object: Object) {
-        let name = creation.name.text.clone();
+    fn add(&mut self, header: &CreateHeader, object: Object) {
+        let name = header.name.text.clone();
         self.entries.push(Entry {
             name,
-            temporary: creation.temporary,
+            temporary: header.temporary,
             dropped: false,
             lost: None,
             object,
@@ -117,7 +119,7 @@ impl Catalog {
         Ok(())
     }
 
-    pub fn table(&self, name: &Name) -> Result<&Declared, ConfigError> {
+    pub fn table(&self, name: &Name) -> Result<&DeclaredTable, ConfigError> {
         match &self.entries[find("table", name, self.visible())?].object {
             Object::Table(declared) => Ok(declared),
             Object::View { .. } => Err(not_a_table(name)),
@@ -154,7 +156,7 @@ impl Catalog {
             } => Ok(rows.clone()),
             Entry {
                 object:
-                    Object::Table(Declared {
+                    Object::Table(DeclaredTable {
                         schema,
                         table,
                         values,
@@ -166,8 +168,8 @@ impl Catalog {
                     .iter()
                     .map(|column| column.name().to_owned())
                     .collect(),
-                arms: vec![Arm::new(
-                    Instance {
+                arms: vec![UnionArm::new(
+                    TableUse {
                         table: table.clone(),
                         hint: hint.to_vec(),
                     },
@@ -197,13 +199,13 @@ pub fn not_a_table(name: &Name) -> ConfigError {
 impl Planner {
     pub fn create_table(
         &mut self,
-        creation: &Creation,
+        header: &CreateHeader,
         definition: &TableDefinition,
     ) -> Result<(), ConfigError> {
-        if !self.catalog.admits(creation)? {
+        if !self.catalog.admits(header)? {
             return Ok(());
         }
-        let name = &creation.name;
+        let name = &header.name;
         let mut schema = match &definition.like {
             Some(clause) => like::merge(
                 &self.catalog.table(&clause.base)?.schema,
@@ -233,8 +235,8 @@ impl Planner {
         let values = self.column_values(&schema, &table)?;
         self.spend(values.len() + schema.options.len(), &name.span)?;
         self.catalog.add(
-            creation,
-            Object::Table(Declared {
+            header,
+            Object::Table(DeclaredTable {
                 schema,
                 table: Rc::new(table),
                 values,
@@ -266,15 +268,15 @@ impl Planner {
 
     pub fn create_view(
         &mut self,
-        creation: &Creation,
+        header: &CreateHeader,
         columns: &[Name],
         query: &Query,
     ) -> Result<(), ConfigError> {
-        if self.catalog.admits(creation)? {
+        if self.catalog.admits(header)? {
             self.catalog.reads.clear();
-            let rows = self.query(query, &[])?.renamed(&creation.name, columns)?;
+            let rows = self.query(query, &[])?.renamed(&header.name, columns)?;
             let reads = std::mem::take(&mut self.catalog.reads);
-            self.catalog.add(creation, Object::View { rows, reads });
+            self.catalog.add(header, Object::View { rows, reads });
         }
         Ok(())
     }

@@ -1,11 +1,11 @@
 //! ON and WHERE, split into lookup keys and filters.
 
 use super::Planner;
-use super::relation::{Action, Arm, Lookup};
+use super::relation::{Action, Lookup, UnionArm};
 use super::scope::{Label, Scope};
 use crate::expr::{self, Conversion, Expr, Node};
 use crate::settings::ConfigError;
-use crate::sql::syntax::tree::Term;
+use crate::sql::syntax::tree::Expression;
 use crate::value::Cell;
 
 /// One of the conditions that AND joins.
@@ -19,9 +19,9 @@ impl Planner {
     /// Applies a WHERE.
     pub fn restrict(
         &self,
-        arm: &mut Arm,
+        arm: &mut UnionArm,
         labels: &[Label],
-        filter: &Term,
+        filter: &Expression,
     ) -> Result<(), ConfigError> {
         let conditions = self.conditions(
             Scope {
@@ -40,10 +40,10 @@ impl Planner {
     pub fn conditions(
         &self,
         scope: Scope,
-        clause: Option<&Term>,
+        clause: Option<&Expression>,
     ) -> Result<Vec<Condition>, ConfigError> {
         let mut conditions = Vec::new();
-        for term in clause.map(Term::conjuncts).unwrap_or_default() {
+        for term in clause.map(Expression::conjuncts).unwrap_or_default() {
             let pointed = |error: ConfigError| error.at(term.span.clone());
             if let Some(sides) = sides(scope, term)? {
                 conditions.push(self.equality(sides).map_err(pointed)?);
@@ -83,7 +83,7 @@ impl Planner {
     }
 
     /// Makes a condition that every row must meet the key of an earlier join if it can be one, and else a filter.
-    pub fn apply(&self, arm: &mut Arm, condition: Condition) {
+    pub fn apply(&self, arm: &mut UnionArm, condition: Condition) {
         for stage in &mut arm.stages {
             if let Action::Lookup(lookup) = &mut stage.action
                 && (!lookup.outer || lookup.keys.is_empty())
@@ -124,7 +124,7 @@ impl Planner {
 }
 
 /// The sides of `a = b`, also where it is written `(a = b) IS TRUE` or `NOT (a <> b)`.
-fn sides(scope: Scope, term: &Term) -> Result<Option<[Expr; 2]>, ConfigError> {
+fn sides(scope: Scope, term: &Expression) -> Result<Option<[Expr; 2]>, ConfigError> {
     if let Some([test]) = term.call_of("IS TRUE") {
         return sides(scope, test);
     }
@@ -138,13 +138,13 @@ fn sides(scope: Scope, term: &Term) -> Result<Option<[Expr; 2]>, ConfigError> {
 /// The equalities of two columns that each of an OR's alternatives requires, as in `(a = b AND …) OR (a = b AND …)`.
 fn in_every_alternative(
     scope: Scope,
-    alternatives: &[Term],
+    alternatives: &[Expression],
 ) -> Result<Vec<[Expr; 2]>, ConfigError> {
     let positions = |sides: &[Expr; 2]| match (&sides[0].node, &sides[1].node) {
         (Node::Column(a), Node::Column(b)) => Some((*a.min(b), *a.max(b))),
         _ => None,
     };
-    let required = |alternative: &Term| -> Result<Vec<_>, ConfigError> {
+    let required = |alternative: &Expression| -> Result<Vec<_>, ConfigError> {
         alternative
             .conjuncts()
             .into_iter()

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::relation::{Arm, Instance, Relation, Value};
+use super::relation::{Relation, TableUse, UnionArm, Value};
 use super::scope::{distinct, find, numbered};
 use super::{Planner, check_count};
 use crate::expr::{self, Conversion, Expr};
@@ -15,8 +15,8 @@ use crate::value::{Cell, Type};
 
 /// An arm whose values are a sink's columns. Each stage's filters have become one.
 pub struct Output {
-    pub arm: Arm,
-    pub sink: Instance,
+    pub arm: UnionArm,
+    pub sink: TableUse,
     /// The indexes of the table's columns that are written.
     pub columns: Vec<usize>,
 }
@@ -56,7 +56,7 @@ impl Planner {
         };
         self.add_outputs(
             rows,
-            &Instance {
+            &TableUse {
                 table: Rc::new(table),
                 hint: Vec::new(),
             },
@@ -88,7 +88,7 @@ impl Planner {
             .filter(|(is_virtual, _)| !is_virtual)
             .map(|(_, index)| index)
             .collect();
-        let sink = Instance {
+        let sink = TableUse {
             table: declared.table.clone(),
             hint: hint.to_vec(),
         };
@@ -137,7 +137,7 @@ impl Planner {
     fn add_outputs(
         &mut self,
         rows: Relation,
-        sink: &Instance,
+        sink: &TableUse,
         written: &[usize],
         targets: &[usize],
         span: &Span,
@@ -164,7 +164,7 @@ impl Planner {
                 .collect::<Result<_, _>>()
                 .map_err(|error| error.at(span.clone()))?;
             self.outputs.push(Output {
-                arm: Arm { values, ..arm },
+                arm: UnionArm { values, ..arm },
                 sink: sink.clone(),
                 columns: written.to_vec(),
             });

@@ -2,14 +2,14 @@
 
 use super::conditions::Condition;
 use super::hints::LookupHints;
-use super::query::{Joined, Named};
-use super::relation::{Action, Arm, Instance, Lookup, Relation, Stage, Value, moved};
+use super::query::{Joined, WithQueries};
+use super::relation::{Action, Lookup, Relation, Stage, TableUse, UnionArm, Value, moved};
 use super::scope::{Label, Scope, find, labels, numbered};
 use super::{Planner, check_count};
 use crate::expr::{self, Expr, Node};
 use crate::settings::ConfigError;
 use crate::sql::limits;
-use crate::sql::syntax::tree::{Join, Name, Rows, Term};
+use crate::sql::syntax::tree::{Expression, Join, Name, Rows};
 use crate::value::Cell;
 
 impl Planner {
@@ -17,7 +17,7 @@ impl Planner {
         &mut self,
         left: &mut Joined,
         join: &Join,
-        named: &Named,
+        named: &WithQueries,
         hints: &mut LookupHints,
     ) -> Result<(), ConfigError> {
         let operand = &join.operand;
@@ -117,7 +117,7 @@ impl Planner {
     /// The arm's values from `first` on are the lookup's.
     fn look_up(
         &self,
-        arm: &mut Arm,
+        arm: &mut UnionArm,
         mut lookup: Lookup,
         conditions: Vec<Condition>,
         first: usize,
@@ -164,7 +164,7 @@ impl Planner {
         )
     }
 
-    fn check_time(&self, left: &Joined, time: &Term) -> Result<(), ConfigError> {
+    fn check_time(&self, left: &Joined, time: &Expression) -> Result<(), ConfigError> {
         for arm in &left.arms {
             if !(Scope {
                 planner: self,
@@ -231,7 +231,7 @@ fn shared_column(labels: &[Label], first: usize, name: &Name) -> Result<[usize; 
 fn looked_up<'a>(
     rows: &'a Relation,
     name: &Name,
-) -> Result<(Instance, &'a [Expr], &'a [Value]), ConfigError> {
+) -> Result<(TableUse, &'a [Expr], &'a [Value]), ConfigError> {
     if let [arm] = &rows.arms[..]
         && let [
             Stage {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::insert::Output;
-use super::relation::{Action, Arm, Instance, Lookup, moved, visit_columns};
+use super::relation::{Action, Lookup, TableUse, UnionArm, moved, visit_columns};
 use super::unnest::element_fields;
 use crate::expr::Expr;
 use crate::plan::{self, Branch, Join, Plan, Source, Step, Table, Unnest};
@@ -13,23 +13,23 @@ use crate::settings::ConfigError;
 use crate::value::Type;
 
 /// A table that is read in one way, and the columns that any of its readers needs.
-struct Shared {
-    table: Instance,
+struct SharedRead {
+    table: TableUse,
     /// Empty for a source.
     keys: Vec<usize>,
     columns: BTreeSet<usize>,
 }
 
 #[derive(Default)]
-struct Readers(Vec<Shared>);
+struct Readers(Vec<SharedRead>);
 
 impl Readers {
-    fn index(&mut self, table: &Instance, keys: Vec<usize>) -> usize {
+    fn index(&mut self, table: &TableUse, keys: Vec<usize>) -> usize {
         self.0
             .iter()
             .position(|shared| shared.table == *table && shared.keys == keys)
             .unwrap_or_else(|| {
-                self.0.push(Shared {
+                self.0.push(SharedRead {
                     table: table.clone(),
                     keys,
                     columns: BTreeSet::new(),
@@ -55,7 +55,7 @@ pub fn lower<'a>(
         .map(|output| lowering.note_uses(&mut output.arm))
         .collect::<Result<Vec<_>, _>>()?;
     let mut plan = Plan::default();
-    let columns = |shared: &Shared| shared.columns.iter().copied().collect();
+    let columns = |shared: &SharedRead| shared.columns.iter().copied().collect();
     for shared in &lowering.sources.0 {
         plan.sources.push(Source {
             table: shared.table.to_table(),
@@ -124,7 +124,7 @@ fn key_columns(lookup: &Lookup) -> Vec<usize> {
 
 impl Lowering {
     /// Returns, for each position of the arm's row, whether anything reads it.
-    fn note_uses(&mut self, arm: &mut Arm) -> Result<Vec<bool>, ConfigError> {
+    fn note_uses(&mut self, arm: &mut UnionArm) -> Result<Vec<bool>, ConfigError> {
         let mut live = vec![false; arm.width()];
         let mark = |live: &mut [bool], expr: &Expr| {
             visit_columns(expr, &mut |position| live[position] = true)
@@ -165,7 +165,7 @@ impl Lowering {
     }
 
     /// Returns the index of the arm's source too.
-    fn steps(&mut self, arm: Arm, live: &[bool]) -> (usize, Vec<Step>) {
+    fn steps(&mut self, arm: UnionArm, live: &[bool]) -> (usize, Vec<Step>) {
         let mut row = Layout {
             cells: vec![0; arm.width()],
             types: Vec::new(),
@@ -252,7 +252,7 @@ impl Layout {
         self.types.push(ty);
     }
 
-    fn append_columns(&mut self, shared: &Shared, start: usize) {
+    fn append_columns(&mut self, shared: &SharedRead, start: usize) {
         for column in &shared.columns {
             self.append(
                 start + column,

@@ -52,11 +52,11 @@ pub fn plan(
     };
     for statement in statements {
         match statement {
-            Statement::CreateTable(creation, definition) => {
-                planner.create_table(creation, definition)?
+            Statement::CreateTable(header, definition) => {
+                planner.create_table(header, definition)?
             }
-            Statement::CreateView(creation, columns, query) => {
-                planner.create_view(creation, columns, query)?
+            Statement::CreateView(header, columns, query) => {
+                planner.create_view(header, columns, query)?
             }
             Statement::Drop { name, if_exists } => planner.catalog.remove(name, *if_exists)?,
             Statement::Insert(insert) => planner.insert(insert)?,

@@ -2,22 +2,24 @@
 
 use super::catalog::not_a_table;
 use super::hints::LookupHints;
-use super::relation::{Arm, Relation, Value, weight};
+use super::relation::{Relation, UnionArm, Value, weight};
 use super::scope::{Label, Scope, distinct, find, labels};
 use super::{Planner, check_count};
 use crate::expr::{self, Conversion};
 use crate::settings::{ConfigError, Span};
 use crate::sql::limits;
-use crate::sql::syntax::tree::{Form, Item, Name, Operand, Query, QueryPart, Rows, Select};
+use crate::sql::syntax::tree::{
+    ExpressionKind, Item, Name, Operand, Query, QueryPart, Rows, Select,
+};
 use crate::value::name::matching;
 
 /// The queries that WITH has named, the innermost last.
-pub type Named<'a> = [(&'a str, &'a Relation)];
+pub type WithQueries<'a> = [(&'a str, &'a Relation)];
 
 /// The rows of a FROM clause so far.
 pub struct Joined {
     pub labels: Vec<Label>,
-    pub arms: Vec<Arm>,
+    pub arms: Vec<UnionArm>,
 }
 
 impl Relation {
@@ -63,7 +65,7 @@ impl Operand {
 }
 
 impl Planner {
-    pub fn query(&mut self, query: &Query, outer: &Named) -> Result<Relation, ConfigError> {
+    pub fn query(&mut self, query: &Query, outer: &WithQueries) -> Result<Relation, ConfigError> {
         check_count(
             outer.len() + query.with.len(),
             limits::DECLARATIONS,
@@ -122,7 +124,7 @@ impl Planner {
                         ..value
                     })
                 });
-                arms.push(Arm {
+                arms.push(UnionArm {
                     values: values.collect::<Result<_, ConfigError>>()?,
                     ..arm
                 });
@@ -132,7 +134,7 @@ impl Planner {
         Ok(Relation { names, arms })
     }
 
-    fn select(&mut self, select: &Select, named: &Named) -> Result<Relation, ConfigError> {
+    fn select(&mut self, select: &Select, named: &WithQueries) -> Result<Relation, ConfigError> {
         let mut hints = LookupHints::read(&select.hints, &mut self.no_effect)?;
         if let Rows::Named {
             as_of: Some(time), ..
@@ -146,7 +148,7 @@ impl Planner {
             labels: labels(select.from.name(), names),
             arms,
         };
-        joined.arms.iter_mut().for_each(Arm::settle);
+        joined.arms.iter_mut().for_each(UnionArm::settle);
         for join in &select.joins {
             self.join(&mut joined, join, named, &mut hints)?;
         }
@@ -171,7 +173,11 @@ impl Planner {
         })
     }
 
-    pub fn operand(&mut self, operand: &Operand, named: &Named) -> Result<Relation, ConfigError> {
+    pub fn operand(
+        &mut self,
+        operand: &Operand,
+        named: &WithQueries,
+    ) -> Result<Relation, ConfigError> {
         let rows = match &operand.rows {
             Rows::Named { name, options, .. } => {
                 let innermost = named
@@ -203,7 +209,10 @@ impl Planner {
     }
 }
 
-fn in_reach<'a>(outer: &Named<'a>, own: &'a [(&'a str, Relation)]) -> Vec<(&'a str, &'a Relation)> {
+fn in_reach<'a>(
+    outer: &WithQueries<'a>,
+    own: &'a [(&'a str, Relation)],
+) -> Vec<(&'a str, &'a Relation)> {
     outer
         .iter()
         .copied()
@@ -232,8 +241,8 @@ fn items(scope: Scope, select: &Select) -> Result<(Vec<String>, Vec<Value>), Con
             }
             Item::One(term, alias) => {
                 let own = match &*term.form {
-                    Form::Path(path) => path.last(),
-                    Form::Field(_, name) => Some(name),
+                    ExpressionKind::Path(path) => path.last(),
+                    ExpressionKind::Field(_, name) => Some(name),
                     _ => None,
                 };
                 let name = alias.as_ref().or(own).map(|name| name.text.clone());

@@ -16,12 +16,12 @@ const INLINED_DEPTH: usize = 200;
 pub struct Relation {
     pub names: Vec<String>,
     /// One for each part of a UNION ALL. There is at least one, and all agree in their types.
-    pub arms: Vec<Arm>,
+    pub arms: Vec<UnionArm>,
 }
 
 /// The rows that come from one source. Stages only append to the row, so a position means the same in all of them.
 #[derive(Clone)]
-pub struct Arm {
+pub struct UnionArm {
     /// The first is the scan.
     pub stages: Vec<Stage>,
     pub values: Vec<Value>,
@@ -45,7 +45,7 @@ pub struct Stage {
 
 #[derive(Clone)]
 pub enum Action {
-    Scan(Instance),
+    Scan(TableUse),
     Compute(Expr),
     Unnest(Unnest),
     Lookup(Lookup),
@@ -53,7 +53,7 @@ pub enum Action {
 
 #[derive(Clone)]
 pub struct Lookup {
-    pub table: Instance,
+    pub table: TableUse,
     /// A column of the table, and the value that it must have.
     pub keys: Vec<(usize, Expr)>,
     pub condition: Option<Expr>,
@@ -64,12 +64,12 @@ pub struct Lookup {
 
 /// A declared table, with the settings of an OPTIONS hint.
 #[derive(Clone)]
-pub struct Instance {
+pub struct TableUse {
     pub table: Rc<Table>,
     pub hint: Vec<Setting>,
 }
 
-impl PartialEq for Instance {
+impl PartialEq for TableUse {
     fn eq(&self, other: &Self) -> bool {
         let pair = |setting: &Setting| (setting.key.clone(), setting.value.clone());
         Rc::ptr_eq(&self.table, &other.table)
@@ -77,7 +77,7 @@ impl PartialEq for Instance {
     }
 }
 
-impl Instance {
+impl TableUse {
     pub fn to_table(&self) -> Table {
         Table {
             options: [&self.table.options[..], &self.hint].concat(),
@@ -115,8 +115,8 @@ impl Relation {
     }
 }
 
-impl Arm {
-    pub fn new(source: Instance, values: Vec<Value>) -> Self {
+impl UnionArm {
+    pub fn new(source: TableUse, values: Vec<Value>) -> Self {
         let positions = 0..source.table.columns.len();
         Self {
             stages: vec![Stage {

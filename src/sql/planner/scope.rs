@@ -7,7 +7,7 @@ use super::relation::{Value, type_weight, weight};
 use crate::expr::{self, Expr};
 use crate::settings::ConfigError;
 use crate::sql::syntax::DEFAULT_PATH;
-use crate::sql::syntax::tree::{Form, Name, Term};
+use crate::sql::syntax::tree::{Expression, ExpressionKind, Name};
 use crate::value::Type;
 use crate::value::name::matching;
 
@@ -87,22 +87,22 @@ pub fn numbered<'a>(
 }
 
 impl<'a> Scope<'a> {
-    pub fn value(self, term: &Term) -> Result<Value, ConfigError> {
+    pub fn value(self, term: &Expression) -> Result<Value, ConfigError> {
         let context = &self.planner.context;
         let expr = match &*term.form {
-            Form::Path(path) => return self.path(path),
-            Form::Literal(literal) => Ok(literal.clone()),
-            Form::Call(name, args) => {
+            ExpressionKind::Path(path) => return self.path(path),
+            ExpressionKind::Literal(literal) => Ok(literal.clone()),
+            ExpressionKind::Call(name, args) => {
                 let args = args
                     .iter()
                     .map(|arg| self.expr(arg))
                     .collect::<Result<_, _>>()?;
                 expr::call(name, args, context)
             }
-            Form::Cast(value, ty, conversion) => {
+            ExpressionKind::Cast(value, ty, conversion) => {
                 expr::convert(self.expr(value)?, ty, *conversion, context)
             }
-            Form::Field(row, name) => field(self.expr(row)?, name),
+            ExpressionKind::Field(row, name) => field(self.expr(row)?, name),
         };
         let expr = expr.map_err(|error| error.at(term.span.clone()))?;
         self.planner.spend(type_weight(&expr.ty), &term.span)?;
@@ -112,11 +112,11 @@ impl<'a> Scope<'a> {
         })
     }
 
-    pub fn expr(self, term: &Term) -> Result<Expr, ConfigError> {
+    pub fn expr(self, term: &Expression) -> Result<Expr, ConfigError> {
         Ok(self.value(term)?.expr)
     }
 
-    pub fn condition(self, term: &Term) -> Result<Expr, ConfigError> {
+    pub fn condition(self, term: &Expression) -> Result<Expr, ConfigError> {
         let expr = self.expr(term)?;
         if !matches!(expr.ty, Type::Boolean | Type::Null) {
             return Err(

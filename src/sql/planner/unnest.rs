@@ -7,11 +7,16 @@ use super::scope::{Scope, labels};
 use crate::expr::Expr;
 use crate::plan::Unnest;
 use crate::settings::ConfigError;
-use crate::sql::syntax::tree::{Join, Term};
+use crate::sql::syntax::tree::{Expression, Join};
 use crate::value::{Field, Type};
 
 impl Planner {
-    pub fn unnest(&self, left: &mut Joined, join: &Join, term: &Term) -> Result<(), ConfigError> {
+    pub fn unnest(
+        &self,
+        left: &mut Joined,
+        join: &Join,
+        term: &Expression,
+    ) -> Result<(), ConfigError> {
         if let Some(name) = join.using.first() {
             return Err(ConfigError::new("UNNEST takes ON, not USING").at(name.span.clone()));
         }

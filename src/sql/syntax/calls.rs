@@ -3,12 +3,12 @@
 use super::cursor::{Parsed, Parser};
 use super::refusal;
 use super::tokens::Kind;
-use super::tree::{Form, Term};
+use super::tree::{Expression, ExpressionKind};
 use crate::expr::Conversion;
 use crate::value::Type;
 
 impl Parser {
-    pub fn function(&mut self) -> Parsed<Term> {
+    pub fn function(&mut self) -> Parsed<Expression> {
         let start = self.here();
         let name = self.take().text.to_ascii_uppercase();
         self.expect("(")?;
@@ -20,27 +20,27 @@ impl Parser {
             "TRY_CAST" => self.cast(Conversion::TryCast)?,
             _ => {
                 let args = self.arguments(&name)?;
-                Form::Call(name, args)
+                ExpressionKind::Call(name, args)
             }
         };
         if !self.eat(")") {
-            return Err(self.expected(if matches!(form, Form::Cast(..)) {
+            return Err(self.expected(if matches!(form, ExpressionKind::Cast(..)) {
                 "`)`"
             } else {
                 "`,` or `)`"
             }));
         }
         self.refuse(&["OVER"], &refusal::WINDOW)?;
-        Term::new(form, self.since(&start))
+        Expression::new(form, self.since(&start))
     }
 
-    fn cast(&mut self, conversion: Conversion) -> Parsed<Form> {
+    fn cast(&mut self, conversion: Conversion) -> Parsed<ExpressionKind> {
         let value = self.term()?;
         self.expect("AS")?;
-        Ok(Form::Cast(value, self.data_type()?, conversion))
+        Ok(ExpressionKind::Cast(value, self.data_type()?, conversion))
     }
 
-    fn arguments(&mut self, name: &str) -> Parsed<Vec<Term>> {
+    fn arguments(&mut self, name: &str) -> Parsed<Vec<Expression>> {
         match name {
             "JSON_OBJECT" | "JSON_ARRAY" => self.json_constructor(name == "JSON_OBJECT"),
             _ if self.sees(")") => Ok(Vec::new()),
@@ -64,7 +64,7 @@ impl Parser {
     }
 
     /// Operands with these keywords between them, or with commas.
-    fn separated(&mut self, keywords: &[&str]) -> Parsed<Vec<Term>> {
+    fn separated(&mut self, keywords: &[&str]) -> Parsed<Vec<Expression>> {
         let mut args = vec![self.arithmetic()?];
         for keyword in keywords {
             if !self.eat(keyword) && !self.eat(",") {
@@ -75,7 +75,7 @@ impl Parser {
         Ok(args)
     }
 
-    fn unit(&mut self) -> Parsed<Term> {
+    fn unit(&mut self) -> Parsed<Expression> {
         if self.peek().kind != Kind::Word {
             return Err(self.expected("a unit of time, such as DAY"));
         }
@@ -83,7 +83,7 @@ impl Parser {
         self.keyword(unit.trim_start_matches("SQL_TSI_"))
     }
 
-    fn trim(&mut self) -> Parsed<Vec<Term>> {
+    fn trim(&mut self) -> Parsed<Vec<Expression>> {
         let side = self.eat_any(&["BOTH", "LEADING", "TRAILING"]);
         let first = (!self.sees("FROM")).then(|| self.term()).transpose()?;
         let (characters, text) = match first {
@@ -97,7 +97,7 @@ impl Parser {
         ])
     }
 
-    fn json_reader(&mut self, name: &str) -> Parsed<Vec<Term>> {
+    fn json_reader(&mut self, name: &str) -> Parsed<Vec<Expression>> {
         let json = self.term()?;
         self.expect(",")?;
         let mut args = vec![json, self.term()?];
@@ -128,7 +128,7 @@ impl Parser {
         Ok(args)
     }
 
-    fn json_wrapper(&mut self) -> Parsed<Term> {
+    fn json_wrapper(&mut self) -> Parsed<Expression> {
         let Some(wrapper) =
             self.eat_any(&["WITHOUT", "WITH CONDITIONAL", "WITH UNCONDITIONAL", "WITH"])
         else {
@@ -144,7 +144,7 @@ impl Parser {
     }
 
     /// The behaviour and its default value, ON EMPTY and then ON ERROR.
-    fn json_behaviours(&mut self, choices: &[&'static str]) -> Parsed<[[Term; 2]; 2]> {
+    fn json_behaviours(&mut self, choices: &[&'static str]) -> Parsed<[[Expression; 2]; 2]> {
         let unstated = [self.keyword("NULL")?, self.null(Type::Null)?];
         let mut behaviours = [unstated.clone(), unstated];
         while let Some(choice) = self.eat_any(choices) {
@@ -159,7 +159,7 @@ impl Parser {
         Ok(behaviours)
     }
 
-    fn json_constructor(&mut self, is_object: bool) -> Parsed<Vec<Term>> {
+    fn json_constructor(&mut self, is_object: bool) -> Parsed<Vec<Expression>> {
         const ON_NULL: [&str; 2] = ["NULL ON NULL", "ABSENT ON NULL"];
         let mut args = Vec::new();
         if !self.sees(")") && !ON_NULL.iter().any(|phrase| self.sees(phrase)) {

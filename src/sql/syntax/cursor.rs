@@ -153,7 +153,7 @@ impl Parser {
         let span = self.here();
         let key = self.text()?;
         self.expect("=")?;
-        // These two mistakes quote no token, since it may be part of a password.
+        // These two errors quote no token, since it may be part of a password.
         let value = self
             .text()
             .map_err(|_| ConfigError::new("a value goes in single quotes").at(self.here()))?;

@@ -4,7 +4,7 @@ use super::cursor::{Parsed, Parser};
 use super::literal::is_unit;
 use super::refusal;
 use super::tokens::Kind;
-use super::tree::{Form, Term};
+use super::tree::{Expression, ExpressionKind};
 use crate::expr::Expr;
 use crate::settings::{ConfigError, Span};
 use crate::value::{Cell, Type};
@@ -37,36 +37,43 @@ const WITHOUT_PARENTHESES: [&str; 5] = [
 ];
 
 impl Parser {
-    pub fn term(&mut self) -> Parsed<Term> {
+    pub fn term(&mut self) -> Parsed<Expression> {
         self.chain("OR", |this| {
             this.chain("AND", |this| this.above(Level::Not))
         })
     }
 
     /// A term without comparisons or logic, for where a keyword such as IN follows.
-    pub fn arithmetic(&mut self) -> Parsed<Term> {
+    pub fn arithmetic(&mut self) -> Parsed<Expression> {
         self.above(Level::Match)
     }
 
     /// A call that reaches from `start` to here.
-    pub fn call(&self, name: &str, args: Vec<Term>, start: &Span) -> Parsed<Term> {
-        Term::new(Form::Call(name.to_owned(), args), self.since(start))
+    pub fn call(&self, name: &str, args: Vec<Expression>, start: &Span) -> Parsed<Expression> {
+        Expression::new(
+            ExpressionKind::Call(name.to_owned(), args),
+            self.since(start),
+        )
     }
 
     /// A literal that the syntax implies.
-    pub fn implied(&self, value: Expr) -> Parsed<Term> {
-        Term::new(Form::Literal(value), self.here())
+    pub fn implied(&self, value: Expr) -> Parsed<Expression> {
+        Expression::new(ExpressionKind::Literal(value), self.here())
     }
 
-    pub fn keyword(&self, word: &str) -> Parsed<Term> {
+    pub fn keyword(&self, word: &str) -> Parsed<Expression> {
         self.implied(Expr::text(word))
     }
 
-    pub fn null(&self, ty: Type) -> Parsed<Term> {
+    pub fn null(&self, ty: Type) -> Parsed<Expression> {
         self.implied(Expr::literal(Cell::Null, ty))
     }
 
-    fn chain(&mut self, operator: &str, operand: fn(&mut Self) -> Parsed<Term>) -> Parsed<Term> {
+    fn chain(
+        &mut self,
+        operator: &str,
+        operand: fn(&mut Self) -> Parsed<Expression>,
+    ) -> Parsed<Expression> {
         let start = self.here();
         let mut operands = vec![operand(self)?];
         while self.eat(operator) {
@@ -76,7 +83,12 @@ impl Parser {
     }
 
     /// A single operand needs no operator.
-    fn one_or_call(&self, operator: &str, mut operands: Vec<Term>, start: &Span) -> Parsed<Term> {
+    fn one_or_call(
+        &self,
+        operator: &str,
+        mut operands: Vec<Expression>,
+        start: &Span,
+    ) -> Parsed<Expression> {
         if operands.len() == 1 {
             Ok(operands.remove(0))
         } else {
@@ -85,8 +97,8 @@ impl Parser {
     }
 
     /// `(a, b) = (c, d)` is `a = c AND b = d`, so each part can be a lookup key.
-    fn equals(&self, left: &Term, right: &Term, start: &Span) -> Parsed<Term> {
-        let equal = |(left, right): (&Term, &Term)| {
+    fn equals(&self, left: &Expression, right: &Expression, start: &Span) -> Parsed<Expression> {
+        let equal = |(left, right): (&Expression, &Expression)| {
             self.call("=", vec![left.clone(), right.clone()], start)
         };
         match (left.call_of("ROW"), right.call_of("ROW")) {
@@ -100,7 +112,12 @@ impl Parser {
         }
     }
 
-    fn equals_any(&self, value: &Term, list: &[Term], start: &Span) -> Parsed<Term> {
+    fn equals_any(
+        &self,
+        value: &Expression,
+        list: &[Expression],
+        start: &Span,
+    ) -> Parsed<Expression> {
         self.one_or_call(
             "OR",
             list.iter()
@@ -111,7 +128,7 @@ impl Parser {
     }
 
     /// A term whose operators all bind more tightly than `floor`.
-    fn above(&mut self, floor: Level) -> Parsed<Term> {
+    fn above(&mut self, floor: Level) -> Parsed<Expression> {
         let start = self.here();
         if self.eat("NOT") {
             let operand = self.nested(|this| this.above(Level::Not))?;
@@ -146,7 +163,13 @@ impl Parser {
         }
     }
 
-    fn binary(&self, operator: &str, left: Term, right: Term, start: &Span) -> Parsed<Term> {
+    fn binary(
+        &self,
+        operator: &str,
+        left: Expression,
+        right: Expression,
+        start: &Span,
+    ) -> Parsed<Expression> {
         match operator {
             "=" => self.equals(&left, &right, start),
             "!=" => self.call("<>", vec![left, right], start),
@@ -155,7 +178,12 @@ impl Parser {
     }
 
     /// `a > ALL (b, c)` is `a > b AND a > c`. ANY and SOME give an OR.
-    fn quantified(&mut self, operator: &str, value: &Term, start: &Span) -> Parsed<Term> {
+    fn quantified(
+        &mut self,
+        operator: &str,
+        value: &Expression,
+        start: &Span,
+    ) -> Parsed<Expression> {
         let connective = if self.take().is("ALL") { "AND" } else { "OR" };
         self.refuse_subquery()?;
         let list = self.nested(|this| this.parenthesized(Self::term))?;
@@ -165,7 +193,7 @@ impl Parser {
         self.one_or_call(connective, tests.collect::<Parsed<_>>()?, start)
     }
 
-    fn negated_if(&self, negated: bool, test: Term, start: &Span) -> Parsed<Term> {
+    fn negated_if(&self, negated: bool, test: Expression, start: &Span) -> Parsed<Expression> {
         if negated {
             self.call("NOT", vec![test], start)
         } else {
@@ -173,7 +201,7 @@ impl Parser {
         }
     }
 
-    fn is_test(&mut self, value: Term, start: &Span) -> Parsed<Term> {
+    fn is_test(&mut self, value: Expression, start: &Span) -> Parsed<Expression> {
         let negated = self.eat("NOT");
         let test =
             self.expect_any(&["NULL", "TRUE", "FALSE", "UNKNOWN", "DISTINCT FROM", "JSON"])?;
@@ -202,7 +230,7 @@ impl Parser {
                 .any(|phrase| self.sees(phrase))
     }
 
-    fn match_test(&mut self, value: Term, start: &Span) -> Parsed<Term> {
+    fn match_test(&mut self, value: Expression, start: &Span) -> Parsed<Expression> {
         let negated = self.eat("NOT");
         let operator = self.expect_any(&[
             "IN",
@@ -252,7 +280,7 @@ impl Parser {
         self.negated_if(negated, test, start)
     }
 
-    fn signed(&mut self) -> Parsed<Term> {
+    fn signed(&mut self) -> Parsed<Expression> {
         let start = self.here();
         let is_negative_number = self.sees("-") && self.ahead(1).kind == Kind::Number;
         if !is_negative_number && let Some(sign) = self.eat_any(&["-", "+"]) {
@@ -266,21 +294,24 @@ impl Parser {
                 self.expect("]")?;
                 self.call("ITEM", vec![term, index], &start)?
             } else if self.eat(".") {
-                Term::new(Form::Field(term, self.any_name()?), self.since(&start))?
+                Expression::new(
+                    ExpressionKind::Field(term, self.any_name()?),
+                    self.since(&start),
+                )?
             } else {
                 return Ok(term);
             };
         }
     }
 
-    fn primary(&mut self) -> Parsed<Term> {
+    fn primary(&mut self) -> Parsed<Expression> {
         let start = self.here();
         if self.sees("EXISTS (") {
             return Err(refusal::SUBQUERY.of("EXISTS", start));
         }
         self.refuse_subquery()?;
         if let Some(value) = self.literal()? {
-            Term::new(Form::Literal(value), self.since(&start))
+            Expression::new(ExpressionKind::Literal(value), self.since(&start))
         } else if self.eat("(") {
             let terms = self.list(Self::term)?;
             self.expect(")")?;
@@ -303,7 +334,7 @@ impl Parser {
         } else if let Some(name) = self.eat_any(&WITHOUT_PARENTHESES) {
             self.call(name, Vec::new(), &start)
         } else if self.sees_name() {
-            Term::new(Form::Path(self.path()?), self.since(&start))
+            Expression::new(ExpressionKind::Path(self.path()?), self.since(&start))
         } else if self.peek().kind == Kind::Word {
             Err(self
                 .expected("a value")
@@ -314,7 +345,7 @@ impl Parser {
     }
 
     /// `(later - earlier) DAY` is an interval. WEEK and QUARTER are not reserved, so there they are an alias.
-    fn as_interval(&mut self, term: Term, start: &Span) -> Parsed<Term> {
+    fn as_interval(&mut self, term: Expression, start: &Span) -> Parsed<Expression> {
         let before_unit = ["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"]
             .iter()
             .any(|unit| self.sees(unit));
@@ -346,7 +377,7 @@ impl Parser {
     }
 
     /// `CASE x WHEN a, b THEN` becomes `CASE WHEN x = a OR x = b THEN`.
-    fn case(&mut self, start: &Span) -> Parsed<Term> {
+    fn case(&mut self, start: &Span) -> Parsed<Expression> {
         let subject = (!self.sees("WHEN")).then(|| self.term()).transpose()?;
         let mut args = Vec::new();
         self.expect("WHEN")?;
@@ -375,7 +406,7 @@ impl Parser {
     }
 }
 
-fn period(term: &Term) -> Parsed<&[Term]> {
+fn period(term: &Expression) -> Parsed<&[Expression]> {
     let pair = term.call_of("ROW").filter(|parts| parts.len() == 2);
     pair.ok_or_else(|| {
         ConfigError::new("OVERLAPS needs a pair (start, end) on each side").at(term.span.clone())

@@ -12,11 +12,11 @@ pub struct Expanded {
     pub parameters: BTreeSet<String>,
     /// One for each byte of `text`.
     origins: Vec<Range<u32>>,
-    within: Within,
+    within: Quoting,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Within {
+enum Quoting {
     #[default]
     Code,
     Quotes(char),
@@ -31,7 +31,7 @@ pub fn expand(
     script: &str,
     parameter: &dyn Fn(&str) -> Option<String>,
 ) -> Result<Expanded, ConfigError> {
-    expand_from(Within::Code, script, parameter)
+    expand_from(Quoting::Code, script, parameter)
 }
 
 /// For plain text, which has no quotes or comments. Also returns the names that were used.
@@ -39,12 +39,12 @@ pub fn expand_text(
     text: &str,
     parameter: &dyn Fn(&str) -> Option<String>,
 ) -> Result<(String, Vec<String>), ConfigError> {
-    expand_from(Within::Text, text, parameter)
+    expand_from(Quoting::Text, text, parameter)
         .map(|out| (out.text, out.parameters.into_iter().collect()))
 }
 
 fn expand_from(
-    within: Within,
+    within: Quoting,
     script: &str,
     parameter: &dyn Fn(&str) -> Option<String>,
 ) -> Result<Expanded, ConfigError> {
@@ -56,7 +56,7 @@ fn expand_from(
     check_size(script.len())?;
     while let Some(next) = script[at..].chars().next() {
         let rest = &script[at..];
-        let in_comment = matches!(out.within, Within::LineComment | Within::BlockComment(_));
+        let in_comment = matches!(out.within, Quoting::LineComment | Quoting::BlockComment(_));
         if !in_comment && rest.starts_with("$${") {
             out.push("${", at..at + 3);
             at += 3;
@@ -132,7 +132,7 @@ impl Expanded {
         }
         let value = parameter(name).filter(|value| !value.is_empty() || default.is_none());
         let text = match (value, default, self.within) {
-            (Some(value), _, Within::Quotes(quote)) => {
+            (Some(value), _, Quoting::Quotes(quote)) => {
                 value.replace(quote, &format!("{quote}{quote}"))
             }
             (Some(value), ..) => value,
@@ -161,17 +161,17 @@ impl Expanded {
                 .resize(self.text.len(), origin.start as u32..origin.end as u32);
             let end = self.text.len();
             self.within = match (self.within, next) {
-                (Within::Code, '\'' | '`') => Within::Quotes(next),
-                (Within::Code, _) if starts_line_comment(&self.text, end.saturating_sub(2)) => {
-                    Within::LineComment
+                (Quoting::Code, '\'' | '`') => Quoting::Quotes(next),
+                (Quoting::Code, _) if starts_line_comment(&self.text, end.saturating_sub(2)) => {
+                    Quoting::LineComment
                 }
-                (Within::Code, _) if self.text.ends_with("/*") => Within::BlockComment(end),
-                (Within::Quotes(quote), _) if next == quote => Within::Code,
-                (Within::LineComment, '\n' | '\r') => Within::Code,
+                (Quoting::Code, _) if self.text.ends_with("/*") => Quoting::BlockComment(end),
+                (Quoting::Quotes(quote), _) if next == quote => Quoting::Code,
+                (Quoting::LineComment, '\n' | '\r') => Quoting::Code,
                 // `/*+` opens a hint, which is code.
-                (Within::BlockComment(start), '+') if end == start + 1 => Within::Code,
-                (Within::BlockComment(start), _) if self.text[start..].ends_with("*/") => {
-                    Within::Code
+                (Quoting::BlockComment(start), '+') if end == start + 1 => Quoting::Code,
+                (Quoting::BlockComment(start), _) if self.text[start..].ends_with("*/") => {
+                    Quoting::Code
                 }
                 (within, _) => within,
             };

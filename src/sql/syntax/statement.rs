@@ -5,7 +5,7 @@ use super::parameters::Expanded;
 use super::refusal;
 use super::same_key;
 use super::tokens::{Kind, tokenize};
-use super::tree::{Creation, Insert, Name, Statement};
+use super::tree::{CreateHeader, Insert, Name, Statement};
 use crate::settings::{ConfigError, Setting};
 use crate::sql::Script;
 
@@ -155,19 +155,19 @@ impl Parser {
 
     fn create(&mut self) -> Parsed<Statement> {
         let (object, temporary) = self.object()?;
-        let creation = Creation {
+        let header = CreateHeader {
             temporary,
             if_not_exists: self.eat("IF NOT EXISTS"),
             name: self.table_name()?,
         };
         if object == "TABLE" {
-            let definition = self.table_definition(&creation.name)?;
-            return Ok(Statement::CreateTable(creation, Box::new(definition)));
+            let definition = self.table_definition(&header.name)?;
+            return Ok(Statement::CreateTable(header, Box::new(definition)));
         }
         let columns = self.names()?;
         self.comment()?;
         self.expect("AS")?;
-        Ok(Statement::CreateView(creation, columns, self.query()?))
+        Ok(Statement::CreateView(header, columns, self.query()?))
     }
 
     fn drop(&mut self) -> Parsed<Statement> {

@@ -16,15 +16,15 @@ pub struct Name {
 
 #[derive(Debug)]
 pub enum Statement {
-    CreateTable(Creation, Box<TableDefinition>),
-    CreateView(Creation, Vec<Name>, Query),
+    CreateTable(CreateHeader, Box<TableDefinition>),
+    CreateView(CreateHeader, Vec<Name>, Query),
     Drop { name: Name, if_exists: bool },
     Insert(Insert),
     Select(Query),
 }
 
 #[derive(Debug)]
-pub struct Creation {
+pub struct CreateHeader {
     pub name: Name,
     pub temporary: bool,
     pub if_not_exists: bool,
@@ -50,7 +50,7 @@ pub struct TableDefinition {
 #[derive(Clone, Debug)]
 pub enum ColumnDefinition {
     Stored { column: Column, is_virtual: bool },
-    Computed(Name, Term),
+    Computed(Name, Expression),
 }
 
 impl ColumnDefinition {
@@ -123,7 +123,7 @@ pub struct Select {
     pub items: Vec<Item>,
     pub from: Operand,
     pub joins: Vec<Join>,
-    pub filter: Option<Term>,
+    pub filter: Option<Expression>,
     pub span: Span,
 }
 
@@ -137,7 +137,7 @@ pub struct Hint {
 pub enum Item {
     /// `*`, or `path.*` of a table or a ROW.
     All(Vec<Name>),
-    One(Term, Option<Name>),
+    One(Expression, Option<Name>),
 }
 
 #[derive(Debug)]
@@ -159,46 +159,45 @@ pub enum Rows {
     Named {
         name: Name,
         options: Vec<Setting>,
-        as_of: Option<Term>,
+        as_of: Option<Expression>,
     },
     Query(Query),
-    Unnest(Term),
+    Unnest(Expression),
 }
 
 #[derive(Debug)]
 pub struct Join {
     pub operand: Operand,
     pub outer: bool,
-    pub on: Option<Term>,
+    pub on: Option<Expression>,
     pub using: Vec<Name>,
 }
 
-/// An expression.
 #[derive(Clone, Debug)]
-pub struct Term {
-    pub form: Arc<Form>,
+pub struct Expression {
+    pub form: Arc<ExpressionKind>,
     pub span: Span,
     depth: usize,
 }
 
 #[derive(Debug)]
-pub enum Form {
+pub enum ExpressionKind {
     Literal(Expr),
     /// A column, perhaps after its table and before fields of a ROW.
     Path(Vec<Name>),
     /// In the spelling of [`crate::expr::call`].
-    Call(String, Vec<Term>),
-    Cast(Term, Type, Conversion),
-    Field(Term, Name),
+    Call(String, Vec<Expression>),
+    Cast(Expression, Type, Conversion),
+    Field(Expression, Name),
 }
 
-impl Term {
-    pub fn new(form: Form, span: Span) -> Result<Self, ConfigError> {
+impl Expression {
+    pub fn new(form: ExpressionKind, span: Span) -> Result<Self, ConfigError> {
         let depth = 1 + match &form {
-            Form::Literal(_) => 0,
-            Form::Path(names) => names.len(),
-            Form::Call(_, args) => args.iter().map(|arg| arg.depth).max().unwrap_or(0),
-            Form::Cast(inner, ..) | Form::Field(inner, _) => inner.depth,
+            ExpressionKind::Literal(_) => 0,
+            ExpressionKind::Path(names) => names.len(),
+            ExpressionKind::Call(_, args) => args.iter().map(|arg| arg.depth).max().unwrap_or(0),
+            ExpressionKind::Cast(inner, ..) | ExpressionKind::Field(inner, _) => inner.depth,
         };
         if depth > limits::EXPRESSION_DEPTH {
             let message = format!(
@@ -219,7 +218,7 @@ impl Term {
     /// The arguments, if this is a call of `name`.
     pub fn call_of(&self, name: &str) -> Option<&[Self]> {
         match &*self.form {
-            Form::Call(called, args) if called == name => Some(args),
+            ExpressionKind::Call(called, args) if called == name => Some(args),
             _ => None,
         }
     }

@@ -336,10 +336,7 @@ fn outside_quotes(text: &str) -> impl Iterator<Item = (usize, i32)> {
 }
 
 /// Splits at each `separator` that is outside quotes and brackets, and trims the parts.
-fn split_outside_quotes<'a>(
-    text: &'a str,
-    separator: &str,
-) -> impl Iterator<Item = &'a str> {
+fn split_outside_quotes<'a>(text: &'a str, separator: &str) -> impl Iterator<Item = &'a str> {
     let mut rest = Some(text);
     std::iter::from_fn(move || {
         let text = rest?;
