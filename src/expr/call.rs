@@ -52,10 +52,8 @@ impl Call {
 
     /// Casts every argument to their [`widest_type`].
     pub fn widen(self) -> Result<(Self, Type), ConfigError> {
-        let (all, widest) = (
-            0..self.args.len(),
-            widest_type(self.args.iter().map(|arg| &arg.ty)),
-        );
+        let all = 0..self.args.len();
+        let widest = widest_type(self.args.iter().map(|arg| &arg.ty));
         self.cast_each(all, widest)
     }
 

@@ -118,7 +118,8 @@ impl<'a> Positions<'a> {
 
     /// The value's number if it is known already.
     pub fn add(&mut self, value: Cell, arena: &Arena) -> Option<usize> {
-        let (next, hash) = (self.known.len(), |value| hash(value, &self.hasher, arena));
+        let next = self.known.len();
+        let hash = |value| hash(value, &self.hasher, arena);
         let entry = self.known.entry(
             hash(value),
             |(known, _)| same(*known, value, self.ty, arena),

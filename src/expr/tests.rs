@@ -16,7 +16,8 @@ fn must(name: &str, args: Vec<Expr>) -> Expr {
 }
 
 fn answer(expr: &Expr, row: &[Cell]) -> Result<String, RecordError> {
-    let (mut arena, mut out) = (Arena::default(), Vec::new());
+    let mut arena = Arena::default();
+    let mut out = Vec::new();
     write_as_text(
         expr.eval(row, &mut arena)?,
         &expr.ty,
@@ -39,10 +40,8 @@ fn awkward_values() -> Vec<Expr> {
         )
     };
     let nines = 10_i128.pow(38) - 1;
-    let (first, last) = (
-        Timestamp::new(-719_162, 0),
-        Timestamp::new(2_932_896, 86_399_999_999_999),
-    );
+    let first = Timestamp::new(-719_162, 0);
+    let last = Timestamp::new(2_932_896, 86_399_999_999_999);
     let texts = [
         "",
         " ",
@@ -161,7 +160,8 @@ fn assert_sound(expr: Result<Expr, ConfigError>, name: &str) {
 
 #[test]
 fn any_call_is_refused_or_fails_or_gives_a_value_of_its_type() {
-    let (values, mut random) = (awkward_values(), fastrand::Rng::with_seed(1));
+    let values = awkward_values();
+    let mut random = fastrand::Rng::with_seed(1);
     let rounds = std::env::var("PROPTEST_CASES").map_or(1000, |cases| cases.parse().unwrap());
     for (name, arity) in functions::signatures() {
         // Most calls are one argument away from the last that was accepted, since few random ones are.
@@ -287,7 +287,8 @@ fn constants_are_folded_but_not_the_clock_nor_one_that_fails() {
 
 #[test]
 fn a_value_past_the_size_limit_is_an_error() {
-    let (text, huge) = (Expr::text("ab"), integer(i32::MAX.into(), Type::Int));
+    let text = Expr::text("ab");
+    let huge = integer(i32::MAX.into(), Type::Int);
     let long = must("REPEAT", vec![text.clone(), integer(10_000, Type::Int)]);
     for expr in [
         must("REPEAT", vec![text.clone(), huge.clone()]),

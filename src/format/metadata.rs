@@ -52,12 +52,10 @@ fn headers(_: &Partition, record: &Record<'_>, arena: &mut Arena) -> Cell {
         .collect();
     let list = arena.add_nulls(last.len() * 2);
     for (index, (name, value)) in last.into_iter().enumerate() {
-        let (name, value) = (
-            arena.add_text(name),
-            value
-                .as_ref()
-                .map_or(Cell::Null, |bytes| arena.add_bytes(bytes)),
-        );
+        let name = arena.add_text(name);
+        let value = value
+            .as_ref()
+            .map_or(Cell::Null, |bytes| arena.add_bytes(bytes));
         arena.set(list, index * 2, name);
         arena.set(list, index * 2 + 1, value);
     }

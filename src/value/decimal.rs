@@ -59,10 +59,8 @@ impl Decimal {
 
     /// Converts to another type, rounding half away from zero.
     pub fn rescale(self, precision: u8, scale: u8) -> Result<Self, RecordError> {
-        let (unscaled, factor) = (
-            self.unscaled,
-            POWERS[usize::from(scale.abs_diff(self.scale))],
-        );
+        let unscaled = self.unscaled;
+        let factor = POWERS[usize::from(scale.abs_diff(self.scale))];
         let rescaled = if scale >= self.scale {
             unscaled
                 .checked_mul(factor)

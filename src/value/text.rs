@@ -20,7 +20,8 @@ pub fn write_integer(value: i64, out: &mut Vec<u8>) {
 /// As Java 17 prints a float or double: `1.0`, `0.001`, `1.0E7`, `NaN`, `Infinity`.
 pub fn write_float<F: ryu::Float + Into<f64>>(value: F, out: &mut Vec<u8>) {
     let mut buffer = ryu::Buffer::new();
-    let (shortest, wide) = (buffer.format(value), value.into());
+    let shortest = buffer.format(value);
+    let wide = value.into();
     if wide == 0.0 || wide.is_nan() || (1e-3..1e7).contains(&wide.abs()) {
         return out.extend_from_slice(shortest.as_bytes());
     }
@@ -44,10 +45,8 @@ pub fn write_float<F: ryu::Float + Into<f64>>(value: F, out: &mut Vec<u8>) {
     };
     let (mantissa, exponent) = unsigned.split_once('e').unwrap_or((unsigned, "0"));
     let significant = mantissa.trim_start_matches(['0', '.']);
-    let (point, first) = (
-        mantissa.find('.').unwrap_or(mantissa.len()) as i64,
-        (mantissa.len() - significant.len()) as i64,
-    );
+    let point = mantissa.find('.').unwrap_or(mantissa.len()) as i64;
+    let first = (mantissa.len() - significant.len()) as i64;
     let mut digits = significant
         .trim_end_matches(['0', '.'])
         .bytes()

@@ -117,13 +117,13 @@ pub fn date_of(day: i32) -> NaiveDate {
 #[inline(always)]
 pub fn calendar_parts(day: i32) -> (u32, u32, u32) {
     let quarters = day.wrapping_add(719_468).cast_unsigned().wrapping_mul(4) | 3;
-    let (century, in_century) = (quarters / 146_097, (quarters % 146_097) | 3);
-    let (year, day_of_year) = (century * 100 + in_century / 1461, in_century % 1461 / 4);
+    let century = quarters / 146_097;
+    let in_century = (quarters % 146_097) | 3;
+    let year = century * 100 + in_century / 1461;
+    let day_of_year = in_century % 1461 / 4;
     // From March on, every five months have 153 days.
-    let (month, day) = (
-        (5 * day_of_year + 461) / 153,
-        (5 * day_of_year + 461) % 153 / 5 + 1,
-    );
+    let month = (5 * day_of_year + 461) / 153;
+    let day = (5 * day_of_year + 461) % 153 / 5 + 1;
     if day_of_year < 306 {
         (year, month, day)
     } else {
@@ -269,7 +269,8 @@ impl Cursor<'_> {
 
     #[inline(always)]
     fn loose_time(&mut self) -> Option<(u32, u32, u32)> {
-        let (hour, minute) = (self.one_or_two_digits()?, self.part_after(b":.")?);
+        let hour = self.one_or_two_digits()?;
+        let minute = self.part_after(b":.")?;
         let second = if self.skip(b":.") {
             Some(self.one_or_two_digits()?)
         } else {
@@ -286,7 +287,8 @@ impl Cursor<'_> {
     /// Digits past the ninth are dropped: Db2 has twelve.
     #[inline(always)]
     fn fraction(&mut self) -> u32 {
-        let (mut value, mut digits) = (0, 0);
+        let mut value = 0;
+        let mut digits = 0;
         while let Some(digit) = self.digit() {
             if digits < 9 {
                 (value, digits) = (value * 10 + digit, digits + 1);

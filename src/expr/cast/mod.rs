@@ -32,7 +32,8 @@ pub fn convert(
     conversion: Conversion,
     context: &Context,
 ) -> Result<Expr, ConfigError> {
-    let (from, to) = (value.ty.clone(), to.clone());
+    let from = value.ty.clone();
+    let to = to.clone();
     let caster = Caster {
         zone: context.zone,
         fits_length: matches!(conversion, Conversion::Cast | Conversion::TryCast),

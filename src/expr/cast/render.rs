@@ -61,7 +61,8 @@ pub fn write_as_text(cell: Cell, ty: &Type, zone: Zone, arena: &Arena, out: &mut
 }
 
 fn write_interval(value: i64, ty: &Type, out: &mut Vec<u8>) {
-    let (sign, size) = (if value < 0 { '-' } else { '+' }, value.unsigned_abs());
+    let sign = if value < 0 { '-' } else { '+' };
+    let size = value.unsigned_abs();
     if *ty == Type::IntervalMonths {
         write!(out, "{sign}{}-{:02}", size / 12, size % 12).expect("a Vec takes any bytes");
     } else {

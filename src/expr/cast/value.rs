@@ -69,7 +69,8 @@ impl Caster {
             _ if !self.fits_length => Ok(cell),
             (Cell::Text(span), Type::Varchar(length)) if span.len() <= *length as usize => Ok(cell),
             (Cell::Text(span), Type::Char(length) | Type::Varchar(length)) => {
-                let (text, length) = (arena.text(span), *length as usize);
+                let text = arena.text(span);
+                let length = *length as usize;
                 match text.char_indices().nth(length) {
                     Some((end, _)) => Ok(Cell::Text(span.part(0..end))),
                     None if matches!(to, Type::Varchar(_)) => Ok(cell),

@@ -30,7 +30,8 @@ pub const FUNCTIONS: &[Definition] = &[
 ];
 
 fn binary(call: Call, operator: Operator) -> ExprResult {
-    let (left, right) = (call.ty(0), call.ty(1));
+    let left = call.ty(0);
+    let right = call.ty(1);
     let Some(common) = common_type([left, right]).filter(|ty| ty.is_numeric() || *ty == Type::Null)
     else {
         return time_arithmetic::operator(call, operator);

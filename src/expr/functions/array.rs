@@ -64,7 +64,8 @@ pub fn gather(
     mut pick: impl FnMut(usize, &Arena) -> Option<Cell>,
 ) -> CellResult {
     arena.make_room(most * size_of::<Cell>())?;
-    let (list, mut length) = (arena.add_nulls(most), 0);
+    let list = arena.add_nulls(most);
+    let mut length = 0;
     for index in 0..most {
         if let Some(cell) = pick(index, arena) {
             arena.set(list, length, cell);
@@ -278,7 +279,8 @@ fn subtract(call: Call, shared: bool) -> ExprResult {
     let (call, ty) = call.widen()?;
     let element = element_type(&call)?;
     call.returns(ty, move |arena, (array, other): (List, List)| {
-        let (mut others, mut seen) = (Positions::new(&element), Positions::new(&element));
+        let mut others = Positions::new(&element);
+        let mut seen = Positions::new(&element);
         for item in arena.list(other.0) {
             others.add(*item, arena);
         }

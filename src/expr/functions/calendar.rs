@@ -116,7 +116,8 @@ fn extract(name: &str, call: Call) -> ExprResult {
 /// FLOOR and CEIL of a time.
 pub fn round(mut call: Call, up: bool) -> ExprResult {
     let (kind, size) = unit(&call.keyword(1)?)?;
-    let (ty, zone) = (call.ty(0).clone(), call.context.zone);
+    let ty = call.ty(0).clone();
+    let zone = call.context.zone;
     on_wall_clock(call)?.returns(ty.clone(), move |_, time: Cell| {
         let rounded = match (&kind, moment(time)) {
             (Type::IntervalMonths, time) => {

@@ -151,7 +151,9 @@ fn is_in(mut call: Call) -> ExprResult {
     }
     let (mut call, ty) = aligned(call)?;
     // Constants are sorted now and searched by halves, since generated lists run to thousands.
-    let (mut home, mut sorted, mut has_null) = (Arena::default(), Vec::new(), false);
+    let mut home = Arena::default();
+    let mut sorted = Vec::new();
+    let mut has_null = false;
     for choice in call
         .args
         .extract_if(1.., |choice| choice.constant().is_some() && !ty.is_nested())
@@ -195,7 +197,8 @@ fn null_if(call: Call) -> ExprResult {
     let pair = (0..2)
         .map(|index| Expr::column(index, call.ty(index).clone()))
         .collect();
-    let (equal, ty) = (resolve("=", pair, &call.context)?, call.ty(0).clone());
+    let equal = resolve("=", pair, &call.context)?;
+    let ty = call.ty(0).clone();
     call.returns(ty, move |arena, (value, other): (Cell, Option<Cell>)| {
         Ok(
             if equal.holds(&[value, other.unwrap_or_default()], arena)? {

@@ -29,7 +29,8 @@ pub const FUNCTIONS: &[Definition] = &[
 /// Of several entries with one key, the last one's value stays.
 pub fn build_map(entries: Vec<[Cell; 2]>, key_type: &Type, arena: &mut Arena) -> CellResult {
     arena.make_room(size_of_val(entries.as_slice()))?;
-    let (mut keys, mut kept) = (Positions::new(key_type), Vec::with_capacity(entries.len()));
+    let mut keys = Positions::new(key_type);
+    let mut kept = Vec::with_capacity(entries.len());
     for entry in entries {
         match keys.add(entry[0], arena) {
             Some(earlier) => kept[earlier] = entry,

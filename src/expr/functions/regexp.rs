@@ -81,7 +81,8 @@ fn replace(call: Call) -> ExprResult {
         move |arena, (text, pattern, new): (Text, Text, Text)| {
             compiled.with(pattern, arena, |regex, arena| {
                 arena.build_text(|arena, out| {
-                    let (text, mut kept) = (arena.text(text.0), 0);
+                    let text = arena.text(text.0);
+                    let mut kept = 0;
                     for found in regex.matches(text) {
                         let found = found?;
                         out.extend_from_slice(&text.as_bytes()[kept..found.start]);
@@ -97,7 +98,8 @@ fn replace(call: Call) -> ExprResult {
 
 /// As Java's `split` does, into at most `limit` parts: an empty match at the start does not count.
 fn split<'a>(text: &'a str, separator: &Regex, limit: usize) -> Result<Vec<&'a str>, RecordError> {
-    let (mut parts, mut start) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
     for found in separator
         .matches(text)
         .filter(|found| *found != Ok(0..0))
@@ -115,7 +117,8 @@ fn text_to_map(call: Call) -> ExprResult {
     let call = call
         .or_default(1, Expr::text(","))
         .or_default(2, Expr::text("="));
-    let (between_pairs, within_pair) = (call.compile(1, Regex::new)?, call.compile(2, Regex::new)?);
+    let between_pairs = call.compile(1, Regex::new)?;
+    let within_pair = call.compile(2, Regex::new)?;
     let ty = Type::Map(Type::STRING.into(), Type::STRING.into());
     call.returns(
         ty,

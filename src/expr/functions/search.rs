@@ -63,7 +63,8 @@ fn instr(call: Call) -> ExprResult {
     call.returns(
         Type::Int,
         |arena, (text, wanted, from, occurrence): (Text, Text, i64, i64)| {
-            let (text, wanted) = (arena.text(text.0), arena.text(wanted.0));
+            let text = arena.text(text.0);
+            let wanted = arena.text(wanted.0);
             let skipped = usize::try_from(occurrence.saturating_sub(1))
                 .map_err(|_| RecordError::new("the occurrence must be 1 or more"))?;
             let starts = |at: &usize| text.get(*at..).is_some_and(|rest| rest.starts_with(wanted));
@@ -114,10 +115,8 @@ fn split_index(mut call: Call) -> ExprResult {
     call.returns(
         Type::STRING,
         |arena, (text, separator, index): (Text, Text, i64)| {
-            let (whole, index) = (
-                arena.text(text.0),
-                usize::try_from(index).unwrap_or(usize::MAX),
-            );
+            let whole = arena.text(text.0);
+            let index = usize::try_from(index).unwrap_or(usize::MAX);
             let part = match arena.text(separator.0) {
                 _ if whole.is_empty() => None,
                 "" => whole.split(char::is_whitespace).nth(index),
@@ -139,7 +138,8 @@ fn split(call: Call) -> ExprResult {
                 (whole, separator) => whole.split(separator).count(),
             };
             arena.make_room(count * size_of::<Cell>())?;
-            let (parts, mut start) = (arena.add_nulls(count), 0);
+            let parts = arena.add_nulls(count);
+            let mut start = 0;
             for index in 0..count {
                 let rest = &arena.text(text.0)[start..];
                 let length = if separator.0.is_empty() {

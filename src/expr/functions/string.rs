@@ -248,7 +248,8 @@ fn overlay(call: Call) -> ExprResult {
             return Ok(Cell::Text(text.0));
         }
         written(arena, |arena, out| {
-            let (old, before) = (arena.text(text.0).encode_utf16(), start as usize - 1);
+            let old = arena.text(text.0).encode_utf16();
+            let before = start as usize - 1;
             // Flink drops the rest of the text when nothing is replaced.
             let after = old.clone().skip(if count > 0 {
                 before + count as usize

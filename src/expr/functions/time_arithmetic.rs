@@ -54,7 +54,8 @@ pub fn operator(mut call: Call, operator: Operator) -> ExprResult {
     {
         call.args.swap(0, 1);
     }
-    let (left, right) = (call.ty(0).clone(), call.ty(1).clone());
+    let left = call.ty(0).clone();
+    let right = call.ty(1).clone();
     match operator {
         Add | Subtract if is_temporal(&left) && is_interval(&right) => {
             call.returns(left, move |_, (time, amount): (Cell, Cell)| {
@@ -116,10 +117,8 @@ pub fn moment(cell: Cell) -> Timestamp {
 
 /// The 31st becomes the last day of a shorter month.
 pub fn add_months(day: i32, months: i64) -> Result<i32, RecordError> {
-    let (date, count) = (
-        date_of(day),
-        Months::new(months.unsigned_abs().try_into().unwrap_or(u32::MAX)),
-    );
+    let date = date_of(day);
+    let count = Months::new(months.unsigned_abs().try_into().unwrap_or(u32::MAX));
     let moved = if months < 0 {
         date.checked_sub_months(count)
     } else {
@@ -199,7 +198,8 @@ fn interval_between(mut call: Call) -> ExprResult {
 }
 
 fn distance(from: Cell, to: Cell, interval: &Type) -> Result<i64, RecordError> {
-    let (from, to) = (moment(from), moment(to));
+    let from = moment(from);
+    let to = moment(to);
     if *interval == Type::IntervalMonths {
         months_between(from, to)
     } else {
@@ -210,7 +210,8 @@ fn distance(from: Cell, to: Cell, interval: &Type) -> Result<i64, RecordError> {
 /// Flink's count: the whole months between the dates, less one if they match and the time of day is earlier.
 fn months_between(from: Timestamp, to: Timestamp) -> Result<i64, RecordError> {
     let month = |day| i64::from(date_of(day).year()) * 12 + i64::from(date_of(day).month());
-    let (first, last) = (from.day().min(to.day()), from.day().max(to.day()));
+    let first = from.day().min(to.day());
+    let last = from.day().max(to.day());
     let apart = month(last) - month(first);
     let whole = apart - i64::from(add_months(first, apart)? > last);
     let months = if to.day() < from.day() { -whole } else { whole };

@@ -64,7 +64,8 @@ fn read_instant(
 
 fn date_format(mut call: Call) -> ExprResult {
     if call.ty(0).is_text() {
-        let (usual, compiled) = (usual_pattern()?, call.compile(1, legacy)?);
+        let usual = usual_pattern()?;
+        let compiled = call.compile(1, legacy)?;
         return call.returns(Type::STRING, move |arena, (text, pattern): (Text, Text)| {
             let Some(time) = read_instant(&usual, arena.text(text.0), Zone::UTC)? else {
                 return Ok(Cell::Null);
@@ -96,7 +97,8 @@ fn date_format(mut call: Call) -> ExprResult {
 
 fn from_unix_time(call: Call) -> ExprResult {
     let call = call.or_default(1, Expr::text(USUAL_PATTERN));
-    let (compiled, zone) = (call.compile(1, legacy)?, call.context.zone);
+    let compiled = call.compile(1, legacy)?;
+    let zone = call.context.zone;
     call.returns(Type::STRING, move |arena, (seconds, pattern): (i64, Text)| {
         let instant = Timestamp { seconds, nanos: 0 }.checked().map_err(|error| {
             let seconds = redact::value(seconds);
@@ -248,11 +250,9 @@ fn zone(name: &str) -> Result<Zone, RecordError> {
 }
 
 fn convert_zone(call: Call) -> ExprResult {
-    let (usual, sources, targets) = (
-        usual_pattern()?,
-        call.compile(1, zone)?,
-        call.compile(2, zone)?,
-    );
+    let usual = usual_pattern()?;
+    let sources = call.compile(1, zone)?;
+    let targets = call.compile(2, zone)?;
     call.returns(
         Type::STRING,
         move |arena, (text, from, to): (Text, Text, Text)| {

@@ -61,7 +61,9 @@ impl DatePattern {
         if pattern.len() > 1000 {
             return Err(wrong("is longer than the limit of 1000 bytes"));
         }
-        let (mut items, mut open, mut in_quotes) = (Vec::new(), Vec::new(), false);
+        let mut items = Vec::new();
+        let mut open = Vec::new();
+        let mut in_quotes = false;
         let mut chars = pattern.chars().peekable();
         while let Some(next) = chars.next() {
             match next {

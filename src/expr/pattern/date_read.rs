@@ -37,11 +37,9 @@ impl DatePattern {
         if read.items(&self.items, legacy).is_none() || !(legacy || read.rest.is_empty()) {
             return Ok(None);
         }
-        let (year, month, day) = (
-            read.year.unwrap_or(1970) as i32,
-            read.month.unwrap_or(1),
-            read.day.unwrap_or(1),
-        );
+        let year = read.year.unwrap_or(1970) as i32;
+        let month = read.month.unwrap_or(1);
+        let day = read.day.unwrap_or(1);
         let date = match read.day_of_year {
             Some(ordinal) => NaiveDate::from_yo_opt(year, ordinal),
             None => NaiveDate::from_ymd_opt(year, month, day),

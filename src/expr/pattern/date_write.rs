@@ -10,7 +10,8 @@ impl DatePattern {
     /// Writes `instant` as a clock in `zone` shows it.
     pub fn write(&self, instant: Timestamp, zone: Zone, out: &mut Vec<u8>) {
         let wall_clock = zone.wall_clock(instant);
-        let (date, nanos) = (date_of(wall_clock.day()), wall_clock.nanos_of_day());
+        let date = date_of(wall_clock.day());
+        let nanos = wall_clock.nanos_of_day();
         for item in &self.items {
             match *item {
                 Item::Literal(ref text) => out.extend_from_slice(text.as_bytes()),
@@ -33,10 +34,8 @@ impl DatePattern {
         out: &mut Vec<u8>,
     ) {
         let modern = self.syntax == PatternSyntax::Modern;
-        let (second, fraction) = (
-            (nanos / NANOS_PER_SECOND) as u32,
-            (nanos % NANOS_PER_SECOND) as u32,
-        );
+        let second = (nanos / NANOS_PER_SECOND) as u32;
+        let fraction = (nanos % NANOS_PER_SECOND) as u32;
         let hour = second / 3600;
         let weekday = || date.weekday().num_days_from_sunday();
         // A week belongs to the year of its Saturday.

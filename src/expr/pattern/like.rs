@@ -93,7 +93,8 @@ impl Like {
 
     /// `operators` mean what they do in a regular expression.
     fn regex(tokens: &[Token], operators: &str) -> Result<Self, RecordError> {
-        let (mut regex, mut in_class) = (String::new(), false);
+        let mut regex = String::new();
+        let mut in_class = false;
         for token in tokens {
             match *token {
                 Token::Plain('%') if !in_class => regex.push_str("(?s:.*)"),

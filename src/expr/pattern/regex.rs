@@ -39,7 +39,8 @@ pub struct Regex {
 
 impl Regex {
     pub fn new(java: &str) -> Result<Self, RecordError> {
-        let (quick, exact) = (translate(java, r"\z"), translate(java, END_OF_LAST_LINE));
+        let quick = translate(java, r"\z");
+        let exact = translate(java, END_OF_LAST_LINE);
         let backtracking = fancy_regex::Regex::new(&exact.out).map_err(|error| {
             RecordError::new(format!(
                 "{} is not a regular expression: {}",
@@ -97,7 +98,8 @@ impl Regex {
 
     /// As in Java, an empty match may follow another match directly.
     pub fn matches(&self, text: &str) -> impl Iterator<Item = Result<Range<usize>, RecordError>> {
-        let (linear, mut next) = (self.linear_for(text), Some(0));
+        let linear = self.linear_for(text);
+        let mut next = Some(0);
         std::iter::from_fn(move || {
             let from = next.take()?;
             let found = match linear {

@@ -150,10 +150,8 @@ fn decimal(base64: &str, scale: i32, ty: &Type, arena: &mut Arena) -> Result<Cel
 }
 
 fn with_point(unscaled: ethnum::I256, scale: i32) -> Result<String, RecordError> {
-    let (sign, digits) = (
-        if unscaled < 0 { "-" } else { "" },
-        unscaled.unsigned_abs().to_string(),
-    );
+    let sign = if unscaled < 0 { "-" } else { "" };
+    let digits = unscaled.unsigned_abs().to_string();
     let places = scale.unsigned_abs() as usize;
     match scale {
         -1000..=0 => Ok(format!("{sign}{digits}{}", "0".repeat(places))),

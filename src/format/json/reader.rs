@@ -104,7 +104,8 @@ impl JsonReader {
         rows: &mut Rows,
         arena: &mut Arena,
     ) -> Result<(), RecordError> {
-        let (text, before) = (Self::text(payload)?, rows.len());
+        let text = Self::text(payload)?;
+        let before = rows.len();
         if self.read_object(text, rows.push(tag, &[]), arena).is_ok() {
             return Ok(());
         }
@@ -144,7 +145,9 @@ impl JsonReader {
         arena: &mut Arena,
         cells: &mut [Cell],
     ) -> Result<(), RecordError> {
-        let (mut start, mut next, mut other_case) = (*json, 0, false);
+        let mut start = *json;
+        let mut next = 0;
+        let mut other_case = false;
         json.items(
             #[inline(always)]
             |json| {
@@ -335,13 +338,12 @@ impl JsonReader {
                 self.value(element, json, arena, &mut items[index])
             })?,
             (Nesting::Map(key_type, value_shape), false) => {
-                let (hasher, mut keys) = (
-                    foldhash::fast::RandomState::default(),
-                    HashTable::<(u64, usize)>::new(),
-                );
+                let hasher = foldhash::fast::RandomState::default();
+                let mut keys = HashTable::<(u64, usize)>::new();
                 json.items(|json| {
                     let name = json.name()?;
-                    let (key, mut value) = (read::from_text(&name, key_type, arena)?, Cell::Null);
+                    let key = read::from_text(&name, key_type, arena)?;
+                    let mut value = Cell::Null;
                     self.value(value_shape, json, arena, &mut value)?;
                     let hash = hasher.hash_one(&name);
                     // Of two entries with one key, the later wins.

@@ -58,7 +58,9 @@ pub fn pick_with<'a, const N: usize>(
     names: [&str; N],
     mut value: impl FnMut(usize, &mut Scanner<'a>) -> Result<&'a str, RecordError>,
 ) -> Result<[&'a str; N], RecordError> {
-    let (mut json, mut picked, mut next) = (object(text)?, [""; N], 0);
+    let mut json = object(text)?;
+    let mut picked = [""; N];
+    let mut next = 0;
     json.items(
         #[inline(always)]
         |json| {

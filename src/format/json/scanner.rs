@@ -150,7 +150,8 @@ impl<'a> Scanner<'a> {
             )));
         }
         // A copy stays in registers.
-        let (mut inner, has_names) = (*self, self.peek() == b'{');
+        let mut inner = *self;
+        let has_names = self.peek() == b'{';
         inner.items(
             #[inline(always)]
             |inner| {

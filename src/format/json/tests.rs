@@ -39,7 +39,9 @@ fn fields() -> Vec<Field> {
 }
 
 fn read_and_write(payload: &[u8]) -> Result<String, RecordError> {
-    let (fields, mut arena, mut out) = (fields(), Arena::default(), Vec::new());
+    let fields = fields();
+    let mut arena = Arena::default();
+    let mut out = Vec::new();
     let mut rows = Rows::with_capacity(fields.len(), 1);
     let read = JsonReader::new(&fields, Leniency::default()).read(
         payload,

@@ -65,7 +65,8 @@ impl Planner {
         let operand = &join.operand;
         let retry_on_miss = hints.retry_for([name, operand.name().unwrap_or(name)]);
         let (table, filters, values) = looked_up(right, name)?;
-        let (outer, span) = (join.outer, operand.span.clone());
+        let outer = join.outer;
+        let span = operand.span.clone();
         let lookup = Lookup {
             table,
             keys: Vec::new(),
@@ -122,7 +123,8 @@ impl Planner {
         conditions: Vec<Condition>,
         first: usize,
     ) -> Result<(), ConfigError> {
-        let (start, cells) = (arm.width(), lookup.table.table.columns.len());
+        let start = arm.width();
+        let cells = lookup.table.table.columns.len();
         if lookup.outer {
             let others = conditions
                 .into_iter()

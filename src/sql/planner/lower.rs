@@ -170,7 +170,8 @@ impl Lowering {
             cells: vec![0; arm.width()],
             types: Vec::new(),
         };
-        let (mut source, mut steps) = (0, Vec::new());
+        let mut source = 0;
+        let mut steps = Vec::new();
         for stage in arm.stages {
             let start = stage.positions.start;
             match stage.action {
@@ -212,7 +213,8 @@ impl Lowering {
                         .map(|(_, key)| row.span(key))
                         .collect();
                     let condition = join.condition.map(|condition| row.span(condition));
-                    let (outer, retry_on_miss) = (join.outer, join.retry_on_miss);
+                    let outer = join.outer;
+                    let retry_on_miss = join.retry_on_miss;
                     steps.push(Step::Join(Join {
                         lookup,
                         keys,

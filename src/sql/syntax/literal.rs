@@ -41,7 +41,8 @@ impl Parser {
     pub fn literal(&mut self) -> Parsed<Option<Expr>> {
         let start = self.here();
         let second = self.ahead(1);
-        let (before_text, before_number) = (second.kind == Kind::Text, second.kind == Kind::Number);
+        let before_text = second.kind == Kind::Text;
+        let before_number = second.kind == Kind::Number;
         let before_signed_text =
             (second.is("-") || second.is("+")) && self.ahead(2).kind == Kind::Text;
         let value = if self.peek().kind == Kind::Text {
@@ -130,7 +131,8 @@ impl Parser {
     }
 
     fn interval_units(&mut self) -> Parsed<(Type, &'static [Unit])> {
-        let (first, start) = (self.interval_unit()?, self.here());
+        let first = self.interval_unit()?;
+        let start = self.here();
         let last = if self.eat("TO") {
             self.interval_unit()?
         } else {

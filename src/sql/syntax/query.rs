@@ -76,7 +76,8 @@ impl Parser {
     fn select(&mut self) -> Parsed<Select> {
         let span = self.here();
         if self.eat("TABLE") {
-            let (items, from) = (vec![Item::All(Vec::new())], self.operand()?);
+            let items = vec![Item::All(Vec::new())];
+            let from = self.operand()?;
             return Ok(Select {
                 hints: Vec::new(),
                 items,
@@ -193,7 +194,8 @@ impl Parser {
         } else if self.sees("(") {
             Rows::Query(self.subquery()?)
         } else {
-            let (name, options) = (self.table_name()?, self.table_hints()?);
+            let name = self.table_name()?;
+            let options = self.table_hints()?;
             let as_of = self
                 .eat("FOR SYSTEM_TIME AS OF")
                 .then(|| self.term())

@@ -161,7 +161,8 @@ impl<'a> Reader<'a> {
 
     fn quoted(&mut self, quote: char) -> Result<(), ConfigError> {
         let rest = self.rest();
-        let (mut text, mut len) = (String::new(), 1);
+        let mut text = String::new();
+        let mut len = 1;
         loop {
             let part = rest[len..]
                 .split_once(quote)

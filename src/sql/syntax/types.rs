@@ -92,7 +92,8 @@ impl Parser {
     }
 
     fn decimal(&mut self) -> Parsed<Type> {
-        let (mut precision, mut scale) = (10, 0);
+        let mut precision = 10;
+        let mut scale = 0;
         if self.eat("(") {
             precision = self.whole_number("a precision", 1..=MAX_PRECISION.into())?;
             if self.eat(",") {

@@ -106,7 +106,8 @@ fn slice<'a>(array: &'a str, start: i64, end: Option<i64>, mut visit: impl FnMut
             index
         }
     };
-    let (wanted, mut index) = (absolute(start)..end.map_or(i64::MAX, absolute), 0);
+    let wanted = absolute(start)..end.map_or(i64::MAX, absolute);
+    let mut index = 0;
     children(array, |_, value| {
         if wanted.contains(&index) {
             visit(value);
@@ -319,7 +320,9 @@ fn bracketed(inside: &str) -> Option<Step> {
 
 /// The positions that are not within quotes, each with the number of brackets that are open before it.
 fn outside_quotes(text: &str) -> impl Iterator<Item = (usize, i32)> {
-    let (mut quote, mut escaped, mut depth) = (None, false, 0);
+    let mut quote = None;
+    let mut escaped = false;
+    let mut depth = 0;
     text.char_indices().filter_map(move |(at, next)| {
         let found = quote.is_none().then_some((at, depth));
         match (quote, next) {
