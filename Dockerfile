@@ -16,6 +16,8 @@ RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates
     && rm -rf /var/lib/apt/lists/* && useradd --uid 10001 --create-home enrichd
 COPY --from=driver /opt/ibm/clidriver /opt/ibm/clidriver
 COPY --from=driver /opt/ibm/ibm_db.libs /opt/ibm/ibm_db.libs
+# With a Db2 Connect licence, the driver writes to these two folders when it connects.
+RUN chown -R enrichd /opt/ibm/clidriver/license /opt/ibm/clidriver/cfgcache
 COPY --from=build /enrichd /usr/local/bin/enrichd
 ENV IBM_DB_HOME=/opt/ibm/clidriver ENRICHD_HTTP_LISTEN=0.0.0.0:9464
 USER 10001

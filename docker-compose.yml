@@ -97,6 +97,8 @@ services:
     # IBM's image needs this.
     privileged: true
     hostname: db2
+    ulimits:
+      nofile: { soft: 65536, hard: 65536 }
     environment:
       LICENSE: ${DB2_LICENSE:-}
       DB2INST1_PASSWORD: ${DB2_PASSWORD:?set it in .env}
@@ -111,7 +113,8 @@ services:
       - ./config/samples:/samples:ro
     healthcheck:
       # The instance answers, and then restarts, during its set-up. Only the last seeded row shows that it is ready.
-      test: su - db2inst1 -c 'db2 connect to DT_TEST && db2 "SELECT ID FROM FLINK_DIM WHERE ID = 3"' >/dev/null
+      # `db2` keeps its connection by parent process. Without the `exit`, bash would exec the query under another parent.
+      test: su - db2inst1 -c 'db2 connect to DT_TEST && db2 "SELECT ID FROM FLINK_DIM WHERE ID = 3"; exit' >/dev/null
       interval: 20s
       timeout: 30s
       start_period: 10m
@@ -122,6 +125,11 @@ services:
     <<: *logging
     profiles: [oceanbase]
     image: oceanbase/oceanbase-ce:4.3.5-lts
+    # The image's entry script ignores SIGTERM when it is the first process.
+    init: true
+    ulimits:
+      # Its deployer refuses to start with fewer than 20,000, and Docker 29 gives 1,024.
+      nofile: { soft: 65536, hard: 65536 }
     environment:
       MODE: mini
       OB_SERVER_IP: 127.0.0.1
@@ -143,7 +151,6 @@ services:
       timeout: 15s
       start_period: 6m
     restart: on-failure:2
-    stop_grace_period: 1m
 
 volumes:
   kafka:

@@ -93,6 +93,33 @@ def test_each_profile_has_a_group_of_its_own():
     assert len({compose(profile)["enrichd"]["environment"]["GROUP"] for profile in PROFILES}) == len(PROFILES)
 
 
+def test_oceanbases_deployer_gets_the_open_files_that_it_needs():
+    assert compose("oceanbase")["oceanbase"]["ulimits"]["nofile"]["soft"] >= 20_000
+
+
+def test_db2s_seed_and_health_check_query_under_the_parent_that_connected(tmp_path):
+    """The stand-in for `db2` keeps a connection for each parent process, as IBM's command line processor does."""
+    stand_ins = {
+        "su": 'bash -c "$4"; exit',
+        "db2": """case $* in
+            connect*) touch "connected-$PPID" ;;
+            -tsf*) test -e "connected-$PPID" && touch seeded ;;
+            *) test -e "connected-$PPID" && test -e seeded ;;
+            esac""",
+    }
+    for name, script in stand_ins.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+
+    def succeeds(*command):
+        return subprocess.run(command, cwd=tmp_path, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}).returncode == 0
+
+    _, health_check = compose("stdout")["db2"]["healthcheck"]["test"]
+    assert not succeeds("sh", "-c", health_check)
+    assert succeeds(ROOT / "deploy/compose/seed-db2.sh")
+    assert succeeds("sh", "-c", health_check)
+
+
 def test_only_the_user_accepts_ibms_licence():
     assert compose("stdout")["db2"]["environment"]["LICENSE"] == ""
     assert compose("stdout", DB2_LICENSE="accept")["db2"]["environment"]["LICENSE"] == "accept"
