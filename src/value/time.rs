@@ -344,7 +344,7 @@ fn unknown_time() -> RecordError {
 fn no_such_day(month: u32, day: u32) -> RecordError {
     RecordError::new(match chrono::Month::try_from(month as u8) {
         Ok(month) => format!(
-            "the month {} has no day {}",
+            "{} has no day {}",
             redact::value(month.name()),
             redact::value(day)
         ),

@@ -129,7 +129,8 @@ impl Appender {
         if path.metadata().is_ok_and(is_open) {
             return Ok(false);
         }
-        self.file = open_to_append(path)?;
+        self.file = open_to_append(path)
+            .map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
         tracing::info!(file = %path.display(), "the dead-letter file was moved or removed, and is opened anew");
         Ok(true)
     }
