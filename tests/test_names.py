@@ -4,7 +4,9 @@ import pytest
 
 from support.kafka_job import KafkaJob
 
-SOURCE = "'connector' = 'kafka', 'topic' = 't', 'properties.bootstrap.servers' = '127.0.0.1:1', 'properties.group.id' = 'g'"
+SOURCE = (
+    "'connector' = 'kafka', 'topic' = 't', 'properties.bootstrap.servers' = '127.0.0.1:1', 'properties.group.id' = 'g'"
+)
 JSON = f"{SOURCE}, 'format' = 'json'"
 
 
@@ -41,7 +43,9 @@ def test_reset_takes_back_a_key_in_another_case(enrichd):
 
 @pytest.mark.parametrize("change", ["SET 'TABLE.LOCAL-TIME-ZONE' = 'UTC'", "RESET 'table.local-time-zone'", "RESET"])
 def test_no_spelling_changes_the_zone_of_an_earlier_query(enrichd, change):
-    script = f"SET 'table.local-time-zone' = 'Asia/Tokyo'; CREATE TABLE t (n INT) WITH ({JSON}); SELECT n FROM t; {change};"
+    script = (
+        f"SET 'table.local-time-zone' = 'Asia/Tokyo'; CREATE TABLE t (n INT) WITH ({JSON}); SELECT n FROM t; {change};"
+    )
     assert "a job has one time zone" in enrichd.run("check", enrichd.job(script), expect=2).stderr
 
 

@@ -67,3 +67,15 @@ impl Drop for Stall {
 pub fn stalls() -> BTreeMap<String, String> {
     STALLS.lock().unwrap().values().cloned().collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reason_reaches_the_pages_without_its_values() {
+        let mut stall = Stall::new("sink cards");
+        stall.because(&redact::server_text("Lock wait timeout on '4111-A'"));
+        assert_eq!(stalls()["sink cards"], "Lock wait timeout on '9999-A'");
+    }
+}

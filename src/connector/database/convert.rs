@@ -189,7 +189,7 @@ mod tests {
         let written =
             cell.and_then(|cell| Style::default().write(cell, &field.ty, &arena, &mut out));
         written.map_or_else(
-            |error| error.to_string(),
+            |error| error.with_values(),
             |()| String::from_utf8(out).unwrap(),
         )
     }
