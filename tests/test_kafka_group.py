@@ -204,3 +204,17 @@ def test_a_closed_or_full_stdout_commits_nothing(enrichd, kafka, stdout):
     assert daemon.wait().returncode != 0
     wait_until(lambda: not kafka.members(job.group), "it to leave the group")
     assert job.committed() == {0: 0}
+
+
+def test_a_static_member_that_restarts_after_a_crash_waits_for_its_old_session_to_end(enrichd, kafka):
+    job = KafkaJob(enrichd, kafka)
+    options = {"properties.group.protocol": "consumer", "properties.group.instance.id": "only"}
+    crashed = job.start(options)
+    crashed.wait_for_log("assigned")
+    restarted = job.start(options)
+    restarted.wait_for_log("another member has this `properties.group.instance.id`")
+    crashed.kill()
+    job.produce(numbered(10))
+    restarted.wait_for_rows(10)
+    restarted.stop()
+    assert job.is_caught_up()

@@ -173,6 +173,7 @@ def test_an_offset_that_retention_has_overtaken_stops_the_daemon_with_the_lost_r
     failed = job.drain(expect=1)
     assert f"{job.topic}[0]: offsets 0 to 1 were deleted" in failed.stderr
     assert f"{job.topic}[1]: offsets 1 to 1 were deleted" in failed.stderr
+    assert "\\n" not in failed.stderr
     assert job.committed() == {0: 0, 1: 1}
 
 

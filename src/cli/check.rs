@@ -34,8 +34,9 @@ pub fn check(args: Args) -> Result<(), Exit> {
         }
     };
     let runtime = runtime::runtime()?;
+    let identity = job.identity()?;
     for group in &job.groups {
-        report("Kafka".to_owned(), group.verify())?;
+        report("Kafka".to_owned(), group.verify(&identity))?;
     }
     for (planned, lookup) in job.plan.lookups.iter().zip(&lookups) {
         report(

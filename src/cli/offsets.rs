@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::exit::{Exit, clean};
 use super::{JobArgs, OutputArgs, print};
-use crate::connector::kafka::{GroupOffsets, PartitionOffsets, Position};
+use crate::connector::kafka::{GroupOffsets, JobIdentity, PartitionOffsets, Position};
 use crate::error::ServiceError;
 use crate::settings::ConfigError;
 use crate::value::{Partition, Zone, time};
@@ -21,6 +21,9 @@ pub struct Args {
     /// milliseconds since 1970), or [TOPIC:]PARTITION:OFFSET. Of several, a later one wins
     #[arg(long, value_name = "WHERE", value_delimiter = ',')]
     to: Vec<String>,
+    /// Make this job the owner of the stopped group, which belongs to a different job
+    #[arg(long)]
+    take_over: bool,
 }
 
 enum Target {
@@ -34,6 +37,7 @@ enum Target {
 
 struct View {
     group: GroupOffsets,
+    other_owner: Option<JobIdentity>,
     partition_offsets: BTreeMap<Partition, PartitionOffsets>,
     moves: BTreeMap<Partition, i64>,
 }
@@ -45,11 +49,20 @@ pub fn offsets(args: Args) -> Result<(), Exit> {
             .ok_or_else(|| ConfigError::new(format!("--to cannot be `{text}`")).help(FORMS))
     };
     let targets: Vec<_> = args.to.iter().map(parse).collect::<Result<_, _>>()?;
+    let identity = job.identity()?;
     let mut views = Vec::new();
     for group in &job.groups {
         group.id()?;
-        let group = group.offsets()?;
+        let group = group.offsets(&identity)?;
+        let other_owner = group.other_owner()?;
+        if let Some(owner) = &other_owner
+            && !targets.is_empty()
+            && !args.take_over
+        {
+            return Err(group.refusal(owner).into());
+        }
         views.push(View {
+            other_owner,
             partition_offsets: group.partition_offsets()?,
             moves: BTreeMap::new(),
             group,
@@ -60,8 +73,22 @@ pub fn offsets(args: Args) -> Result<(), Exit> {
         .iter()
         .try_for_each(|target| target.plan_moves(&mut views))?;
     for view in &mut views {
+        if args.take_over {
+            view.group.take_over()?;
+        }
         view.group.move_to(&view.moves)?;
         print(&view.table())?;
+        if let Some(owner) = &view.other_owner {
+            let relation = if args.take_over {
+                "was taken over from"
+            } else {
+                "belongs to"
+            };
+            print(&format!(
+                "The group {relation} a different job ({}).\n",
+                clean(&owner.to_string())
+            ))?;
+        }
     }
     Ok(())
 }

@@ -52,10 +52,11 @@ pub fn run(args: Args) -> Result<(), Exit> {
 }
 
 pub fn group_readers(job: &mut Job, until_end: bool) -> Result<Vec<Box<dyn Source>>, Exit> {
+    let identity = job.identity()?;
     Ok(job
         .groups
         .drain(..)
-        .map(|group| group.into_source(until_end, &job.environment))
+        .map(|group| group.into_source(identity.clone(), until_end, &job.environment))
         .collect::<Result<_, _>>()?)
 }
 

@@ -8,6 +8,11 @@ use std::time::Duration;
 use crate::settings::{ConfigError, FromOption, Kind, Opt, OptionSet, Options, Origin, Setting};
 use crate::value::Zone;
 
+const NAME: Opt = Opt::new(
+    "pipeline.name",
+    Kind::Text,
+    "Names the job as the owner of its consumer group, and tells apart jobs that only print. In a pipeline file, `name`.",
+);
 pub const OUTPUT_FORMAT: Opt = Opt::new(
     "output.format",
     Kind::Choice(&["table", "json"]),
@@ -108,6 +113,7 @@ const FIXED: &[Opt] = &[
 pub const OPTIONS: OptionSet = OptionSet {
     options: &[
         &[
+            NAME,
             OUTPUT_FORMAT,
             DEAD_LETTER_TOPIC,
             DEAD_LETTER_FILE,
@@ -145,6 +151,7 @@ pub const OPTIONS: OptionSet = OptionSet {
 
 #[derive(Clone, Debug)]
 pub struct Daemon {
+    pub name: Option<String>,
     pub prints_json: bool,
     pub dead_letter_file: Option<PathBuf>,
     pub dead_letter_topic: Option<String>,
@@ -191,6 +198,7 @@ impl Daemon {
                 .help("start more copies"));
         }
         let daemon = Self {
+            name: options.maybe(&NAME)?,
             prints_json: options.get::<String>(&OUTPUT_FORMAT)? == "json",
             dead_letter_file: options
                 .maybe::<String>(&DEAD_LETTER_FILE)?

@@ -4,6 +4,7 @@ mod changes;
 pub mod connectors;
 pub mod daemon;
 mod describe;
+mod identity;
 mod pipeline_file;
 mod reference;
 
@@ -134,8 +135,10 @@ impl Job {
                 .collect::<Vec<_>>(),
             daemon.workers,
         )?;
-        if let (Some(topic), Some(group)) = (&daemon.dead_letter_topic, groups.first()) {
-            group.check_dead_letter_topic(topic)?;
+        if let Some(topic) = &daemon.dead_letter_topic {
+            for group in &groups {
+                group.check_dead_letter_topic(topic)?;
+            }
         }
         let environment = Environment {
             zone: daemon.zone,

@@ -205,14 +205,14 @@ impl Reader<'_> {
         let mut settings = Vec::new();
         for mut setting in self.settings("pipeline", block)? {
             match setting.key.as_str() {
+                "name" => setting.key = "pipeline.name".into(),
                 "parallelism" => setting.key = "parallelism.default".into(),
                 "local-time-zone" => setting.key = "table.local-time-zone".into(),
                 "schema.change.behavior" if !setting.value.eq_ignore_ascii_case("lenient") => {
                     return Err((setting.error("`schema.change.behavior` can only be lenient"))
                         .help("added and renamed columns are followed, and drops and truncates are never applied"));
                 }
-                "name"
-                | "schema.change.behavior"
+                "schema.change.behavior"
                 | "schema.operator.uid"
                 | "schema-operator.rpc-timeout" => {
                     self.no_effect.push(format!("pipeline.{}", setting.key));

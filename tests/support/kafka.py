@@ -11,6 +11,15 @@ def payload(value):
     return value if value is None or isinstance(value, str | bytes) else json.dumps(value, ensure_ascii=False)
 
 
+def json_metadata(offset):
+    """The Python client reads on past the end of an offset's metadata, so whatever follows the object is cut off."""
+    try:
+        text = offset.metadata or ""
+    except UnicodeDecodeError as error:
+        text = error.object.decode(errors="replace")
+    return text[: json.JSONDecoder().raw_decode(text)[1]] if text.startswith("{") else ""
+
+
 class Kafka:
     """Jobs use `bootstrap`, which a cut breaks. This class and its `admin` go around that, by `client_config`."""
 
@@ -22,7 +31,7 @@ class Kafka:
             "reconnect.backoff.max.ms": 500,
         }
         self.admin = AdminClient(self.client_config)
-        self._producer = Producer({**self.client_config, "enable.idempotence": True, "message.max.bytes": 100_000_000})
+        self._producer = self._new_producer()
         self._topics, self._onlookers = [], {}
 
     def topic(self, partitions=1, name=None, config=None):
@@ -32,6 +41,16 @@ class Kafka:
         self._topics.append(name)
         wait_until(lambda: len(self.partitions(name)) == partitions, f"topic {name}")
         return name
+
+    def delete_topic(self, name):
+        self.admin.delete_topics([name])[name].result(60)
+        self._topics.remove(name)
+        wait_until(lambda: name not in self.admin.list_topics(timeout=60).topics, f"the end of topic {name}")
+        # The producer would go on with the old topic's partitions and sequence numbers.
+        self._producer = self._new_producer()
+
+    def _new_producer(self):
+        return Producer({**self.client_config, "enable.idempotence": True, "message.max.bytes": 100_000_000})
 
     def group(self):
         return fresh_name("group")
@@ -93,16 +112,23 @@ class Kafka:
         consumer.close()
         return ends
 
-    def committed(self, group, topic):
-        """{partition: offset}, for the partitions that have one."""
+    def _stored(self, group, topic):
         # The admin client may wait for a minute after the broker has been restarted.
         if group not in self._onlookers:
             self._onlookers[group] = Consumer({**self.client_config, "group.id": group, "enable.auto.commit": False})
         answer = self._onlookers[group].committed([TopicPartition(topic, p) for p in self.partitions(topic)], 60)
-        return {at.partition: at.offset for at in answer if at.offset >= 0}
+        return [at for at in answer if at.offset >= 0]
 
-    def commit(self, group, topic, offsets):
-        request = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, *at) for at in offsets.items()])
+    def committed(self, group, topic):
+        """{partition: offset}, for the partitions that have one."""
+        return {at.partition: at.offset for at in self._stored(group, topic)}
+
+    def offset_metadata(self, group, topic):
+        """{partition: JSON text}, for the partitions that have an offset. It is empty where there is no JSON."""
+        return {at.partition: json_metadata(at) for at in self._stored(group, topic)}
+
+    def commit(self, group, topic, offsets, metadata=""):
+        request = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, *at, metadata) for at in offsets.items()])
         self.admin.alter_consumer_group_offsets([request])[group].result(60)
 
     def members(self, group):

@@ -1,6 +1,7 @@
 //! What `enrichd check` says of a consumer group.
 
 use super::group::Group;
+use super::identity::JobIdentity;
 use super::options::GROUP_ID;
 use super::subscription::Subscription;
 use crate::error::ServiceError;
@@ -45,8 +46,8 @@ impl Group {
         lines
     }
 
-    /// For `check --connect`: finds the topics and the group's offsets, and changes nothing.
-    pub fn verify(&self) -> Result<Vec<String>, ServiceError> {
+    /// For `check --connect`: finds the topics, the group's offsets and their owner, and changes nothing.
+    pub fn verify(&self, job: &JobIdentity) -> Result<Vec<String>, ServiceError> {
         let cluster = self.connect()?;
         let partitions = cluster.retry_a_few_times(|timeout| self.partitions(&cluster, timeout))?;
         let mut lines = Vec::new();
@@ -57,18 +58,19 @@ impl Group {
                 .count();
             lines.push(format!("`{table}`: {count} partition(s) in {topics}"));
         }
-        if let Ok(id) = &self.id {
-            lines.push(
-                match cluster
-                    .retry_a_few_times(|timeout| cluster.committed(&partitions, timeout))?
-                    .len()
-                {
-                    0 => format!("group `{id}` has no offsets, so `scan.startup.mode` applies"),
-                    count => format!(
-                        "group `{id}` has offsets for {count} partition(s), and resumes there"
-                    ),
-                },
-            );
+        let Ok(id) = &self.id else {
+            return Ok(lines);
+        };
+        self.check_start(job, &cluster)?;
+        let committed = cluster.retry_a_few_times(|timeout| cluster.committed(timeout))?;
+        let count = committed.offsets_of(&partitions).len();
+        lines.push(if count == 0 {
+            format!("group `{id}` has no offsets, so `scan.startup.mode` applies")
+        } else {
+            format!("group `{id}` has offsets for {count} partition(s), and resumes there")
+        });
+        if count > 0 && committed.owners(|topic| self.reads(topic)).is_empty() {
+            lines.push("they name no job, so this one will adopt them".to_owned());
         }
         Ok(lines)
     }

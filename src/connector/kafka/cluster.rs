@@ -11,9 +11,11 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::metadata::MetadataTopic;
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
+use super::committed::Committed;
+use super::identity::TopicIds;
 use super::listener::{Listener, Rebalance};
-use super::native;
-use super::partitions::{Offsets, Partitions, list_at, list_of, offsets_in};
+use super::native::{self, admin};
+use super::partitions::{Offsets, Partitions, TopicNames, list_at, offsets_in, topics_of};
 use super::subscription::Position;
 use crate::error::ServiceError;
 use crate::value::Partition;
@@ -23,7 +25,7 @@ pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Cluster {
     pub consumer: Arc<BaseConsumer<Listener>>,
-    has_group: bool,
+    group: Option<String>,
 }
 
 impl Cluster {
@@ -36,7 +38,7 @@ impl Cluster {
         consumer.set_nonempty_callback(move || owner.unpark());
         Ok(Self {
             consumer: Arc::new(consumer),
-            has_group: config.get("group.id").is_some(),
+            group: config.get("group.id").map(str::to_owned),
         })
     }
 
@@ -84,21 +86,64 @@ impl Cluster {
         Ok(metadata.topics().iter().flat_map(listed).collect())
     }
 
-    /// The group's offsets, for those of `partitions` that have one.
-    pub fn committed(
+    pub fn id(&self) -> Option<String> {
+        self.consumer.client().fetch_cluster_id(Duration::ZERO)
+    }
+
+    /// Those of `partitions` that have a leader. A question about any other fails, and takes the whole request with it.
+    pub fn with_leader(
         &self,
         partitions: &Partitions,
         timeout: Duration,
-    ) -> Result<Offsets, ServiceError> {
-        if partitions.is_empty() {
-            return Ok(Offsets::new());
+    ) -> Result<Partitions, ServiceError> {
+        let mut led = Partitions::new();
+        for topic in topics_of(partitions) {
+            let metadata = self.consumer.fetch_metadata(Some(&topic), timeout);
+            let metadata =
+                metadata.map_err(|error| self.listener().explain("find the leaders", &error))?;
+            let listed = metadata.topics().iter().flat_map(MetadataTopic::partitions);
+            for partition in listed.filter(|partition| partition.leader() >= 0) {
+                led.insert(Partition {
+                    topic: Arc::clone(&topic),
+                    number: partition.id(),
+                });
+            }
         }
-        let answer = self
-            .consumer
-            .committed_offsets(list_at(partitions, Offset::Invalid), timeout);
-        answer
-            .and_then(|list| offsets_in(&list))
-            .map_err(|error| self.listener().explain("read the offsets", &error))
+        Ok(&led & partitions)
+    }
+
+    pub fn topic_ids(
+        &self,
+        topics: &TopicNames,
+        timeout: Duration,
+    ) -> Result<TopicIds, ServiceError> {
+        let answer = admin::topic_ids(&self.consumer, topics, timeout).wait();
+        answer.map_err(|error| self.listener().explain("describe the topics", &error))
+    }
+
+    /// The group's offsets, in whatever topic.
+    pub fn committed(&self, timeout: Duration) -> Result<Committed, ServiceError> {
+        let Some(group) = &self.group else {
+            return Ok(Committed::default());
+        };
+        let answer = admin::group_offsets(&self.consumer, group, timeout).wait();
+        answer.map_err(|error| self.listener().explain("read the offsets", &error))
+    }
+
+    pub fn group_exists(&self, timeout: Duration) -> Result<bool, ServiceError> {
+        let Some(group) = &self.group else {
+            return Ok(false);
+        };
+        let answer = admin::group_exists(&self.consumer, group, timeout).wait();
+        answer.map_err(|error| self.listener().explain("describe the group", &error))
+    }
+
+    /// Under KIP-848 a static member cannot join until the session of the last one with its id has ended.
+    pub fn instance_id_is_taken(&self) -> bool {
+        matches!(
+            self.consumer.client().fatal_error(),
+            Some((Code::UnreleasedInstanceId, _))
+        )
     }
 
     /// The offset at `position` in each of `partitions`. A specific position leaves out those that it does not name.
@@ -140,11 +185,24 @@ impl Cluster {
     /// Commits without being a member, which the broker allows while the group has none. False if it has.
     pub fn commit_from_outside(
         &self,
-        offsets: &Offsets,
+        offsets: &Committed,
+        give_up: impl Fn() -> bool,
+    ) -> Result<bool, ServiceError> {
+        for request in offsets.requests() {
+            if !self.commit_and_wait(&request, &give_up)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn commit_and_wait(
+        &self,
+        request: &TopicPartitionList,
         give_up: impl Fn() -> bool,
     ) -> Result<bool, ServiceError> {
         let explain = |error| self.listener().explain("commit the offsets", &error);
-        native::start_commit(self.consumer.client(), &list_of(offsets)).map_err(explain)?;
+        native::start_commit(self.consumer.client(), request).map_err(explain)?;
         while !give_up() {
             self.serve()?;
             match self.listener().commits.lock().unwrap().pop_front() {
@@ -170,7 +228,7 @@ impl Cluster {
     /// Leaves the group, if that can be done by `deadline`.
     pub fn close(&self, deadline: Instant) {
         let started = Instant::now();
-        if self.has_group && self.consumer.close_queue().is_ok() {
+        if self.group.is_some() && self.consumer.close_queue().is_ok() {
             while !self.consumer.closed() && Instant::now() < deadline {
                 let _ = self.serve();
                 let rebalance = self.listener().rebalances.lock().unwrap().pop_front();
@@ -195,19 +253,21 @@ impl Drop for Cluster {
     /// Dropping a consumer that has not closed waits for the brokers, with no deadline. So another thread does that.
     fn drop(&mut self) {
         self.close(Instant::now() + Duration::from_millis(500));
-        if self.has_group && !self.consumer.closed() {
-            let rest = Self {
-                consumer: Arc::clone(&self.consumer),
-                has_group: true,
-            };
-            thread::spawn(move || {
-                rest.close(Instant::now() + Duration::from_secs(3600));
-                // After a fatal error it never closes.
-                if !rest.consumer.closed() {
-                    std::mem::forget(rest);
-                }
-            });
+        if self.group.is_none() || self.consumer.closed() {
+            return;
         }
+        let mut rest = Self {
+            consumer: Arc::clone(&self.consumer),
+            group: self.group.clone(),
+        };
+        thread::spawn(move || {
+            rest.close(Instant::now() + Duration::from_secs(3600));
+            // After a fatal error it never closes, and is only destroyed. That may block too, so it happens here.
+            rest.group = None;
+            while Arc::strong_count(&rest.consumer) > 1 {
+                thread::sleep(POLL_INTERVAL);
+            }
+        });
     }
 }
 

@@ -35,7 +35,7 @@ impl Broker {
             .set("delivery.report.only.error", "true")
             .set("queue.buffering.max.messages", "0")
             .create()?;
-        native::skip_mock_join_delay(owner.client());
+        native::prepare_mock(owner.client());
         let address = {
             let mock = owner
                 .client()

@@ -222,6 +222,15 @@ impl Group {
             .find(|subscription| subscription.topics.contains(topic))
     }
 
+    pub(super) fn reads(&self, topic: &str) -> bool {
+        self.subscription_to(topic).is_some()
+    }
+
+    /// Where to go on after offsets are lost, if the job accepts that.
+    pub(super) fn reset(&self) -> Option<&Position> {
+        self.policy.reset.as_ref()?.as_ref()
+    }
+
     pub fn id(&self) -> Result<&str, ConfigError> {
         self.id.as_deref().map_err(ConfigError::clone)
     }
@@ -338,7 +347,7 @@ impl Group {
         let all = cluster.all_partitions(timeout)?;
         Ok(all
             .into_iter()
-            .filter(|partition| self.subscription_to(&partition.topic).is_some())
+            .filter(|partition| self.reads(&partition.topic))
             .collect())
     }
 

@@ -103,8 +103,11 @@ pub fn classify(code: Code, reason: &str) -> ServiceError {
         | Code::InvalidSessionTimeout
         | Code::UnsupportedAssignor
         | Code::UnsupportedVersion
+        | Code::OffsetMetadataTooLarge
+        | Code::InvalidCommitOffsetSize
         | Code::InvalidTopic => true,
-        Code::Fatal | Code::FencedInstanceId | Code::UnreleasedInstanceId => {
+        // `Code::Fatal` is left out: it only announces the error that the client then reports with its own code.
+        Code::FencedInstanceId => {
             return ServiceError::Fatal(reason.to_owned());
         }
         _ => false,

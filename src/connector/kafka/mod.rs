@@ -2,8 +2,10 @@
 
 mod check;
 mod cluster;
+mod committed;
 pub mod demo;
 mod group;
+mod identity;
 mod listener;
 mod native;
 mod offsets;
@@ -17,6 +19,7 @@ mod subscription;
 mod tests;
 
 pub use group::{Group, configure_groups};
+pub use identity::JobIdentity;
 pub use offsets::{GroupOffsets, PartitionOffsets};
 pub use options::{SOURCE_NAMES, SOURCE_OPTIONS};
 pub use sink::{SINK, UPSERT_SINK};

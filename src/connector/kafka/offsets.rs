@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::cluster::Cluster;
+use super::committed::{Committed, owned_by_another};
 use super::group::Group;
-use super::partitions::{Offsets, Partitions};
+use super::identity::{JobIdentity, TopicIds};
+use super::partitions::{Offsets, Partitions, topics_of};
 use super::subscription::Position;
 use crate::error::ServiceError;
 use crate::value::Partition;
@@ -32,16 +34,22 @@ pub struct GroupOffsets {
     group: Group,
     cluster: Cluster,
     partitions: Partitions,
+    topic_ids: TopicIds,
+    job: JobIdentity,
 }
 
 impl Group {
-    pub fn offsets(&self) -> Result<GroupOffsets, ServiceError> {
+    pub fn offsets(&self, job: &JobIdentity) -> Result<GroupOffsets, ServiceError> {
         let mut group = self.clone();
         group.policy.kip_848 = false;
         let cluster = group.connect()?;
         let partitions =
             cluster.retry_a_few_times(|timeout| group.partitions(&cluster, timeout))?;
+        let topic_ids = cluster
+            .retry_a_few_times(|timeout| cluster.topic_ids(&topics_of(&partitions), timeout))?;
         Ok(GroupOffsets {
+            topic_ids,
+            job: job.clone(),
             group,
             cluster,
             partitions,
@@ -54,10 +62,28 @@ impl GroupOffsets {
         self.group.name()
     }
 
+    fn committed(&self) -> Result<Committed, ServiceError> {
+        self.cluster
+            .retry_a_few_times(|timeout| self.cluster.committed(timeout))
+    }
+
+    /// The different job that owns the group, if there is one.
+    pub fn other_owner(&self) -> Result<Option<JobIdentity>, ServiceError> {
+        Ok(self
+            .committed()?
+            .other_owner(&self.job, |topic| self.group.reads(topic))
+            .cloned())
+    }
+
+    pub fn refusal(&self, owner: &JobIdentity) -> ServiceError {
+        owned_by_another(self.name(), owner, &self.job)
+    }
+
+    /// An offset that counts in an earlier topic of the same name is left out.
     pub fn partition_offsets(&self) -> Result<BTreeMap<Partition, PartitionOffsets>, ServiceError> {
-        let committed = self
-            .cluster
-            .retry_a_few_times(|timeout| self.cluster.committed(&self.partitions, timeout))?;
+        let mut committed = self.committed()?;
+        committed.remove_stale(&self.topic_ids);
+        let committed = committed.offsets_of(&self.partitions);
         let earliest = self.at(&Position::Earliest)?;
         let latest = self.at(&Position::Latest)?;
         let offsets_of = |partition: &Partition| {
@@ -80,18 +106,28 @@ impl GroupOffsets {
         })
     }
 
-    /// The broker refuses this while the group has members.
+    /// Makes this job the owner of all the group's offsets, and moves none.
+    pub fn take_over(&self) -> Result<(), ServiceError> {
+        let mut committed = self.committed()?;
+        committed.transfer_to(&self.job);
+        self.commit(&committed)
+    }
+
     pub fn move_to(&self, offsets: &Offsets) -> Result<(), ServiceError> {
+        self.commit(&Committed::by(&self.job, offsets, &self.topic_ids))
+    }
+
+    /// The broker refuses this while the group has members.
+    fn commit(&self, offsets: &Committed) -> Result<(), ServiceError> {
         let deadline = Instant::now() + COMMIT_TIMEOUT;
-        if offsets.is_empty()
-            || self
-                .cluster
-                .commit_from_outside(offsets, || Instant::now() > deadline)?
+        if self
+            .cluster
+            .commit_from_outside(offsets, || Instant::now() > deadline)?
         {
             return Ok(());
         }
         Err(ServiceError::Fatal(format!(
-            "group `{}` is running, so its offsets were not moved; stop every copy first, and after a crash wait for \
+            "group `{}` is running, so its offsets were not changed; stop every copy first, and after a crash wait for \
              the session timeout",
             self.name()
         )))

@@ -1,6 +1,7 @@
 //! Sets of partitions and their offsets, to and from librdkafka's lists.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
@@ -9,6 +10,14 @@ use crate::value::Partition;
 
 pub type Partitions = BTreeSet<Partition>;
 pub type Offsets = BTreeMap<Partition, i64>;
+pub type TopicNames = BTreeSet<Arc<str>>;
+
+pub fn topics_of<'a>(partitions: impl IntoIterator<Item = &'a Partition>) -> TopicNames {
+    partitions
+        .into_iter()
+        .map(|partition| Arc::clone(&partition.topic))
+        .collect()
+}
 
 pub fn list_of(offsets: &Offsets) -> TopicPartitionList {
     list(

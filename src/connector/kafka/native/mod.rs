@@ -1,6 +1,7 @@
 //! The few calls into librdkafka that the `rdkafka` crate lacks, or makes too slowly.
 #![allow(unsafe_code)]
 
+pub mod admin;
 mod records;
 
 use std::ptr;
@@ -46,13 +47,15 @@ pub fn start_commit(
     }
 }
 
-/// Lets the first member of a group start at once, on the mock broker that `client` owns.
-pub fn skip_mock_join_delay(client: &Client<impl ClientContext>) {
+/// Lets the first member of a group start at once, and admin requests find a controller, on the mock broker that
+/// `client` owns.
+pub fn prepare_mock(client: &Client<impl ClientContext>) {
     // SAFETY: the client is alive, and so is its mock cluster if it has one.
     unsafe {
         let cluster = c::rd_kafka_handle_mock_cluster(client.native_ptr());
         if !cluster.is_null() {
             c::rd_kafka_mock_group_initial_rebalance_delay_ms(cluster, 0);
+            c::rd_kafka_mock_set_controller_id(cluster, 1);
         }
     }
 }

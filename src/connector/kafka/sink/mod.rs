@@ -183,6 +183,10 @@ impl Sink for TopicSink {
         })
     }
 
+    fn destination(&self) -> Option<String> {
+        Some(format!("topic {}", self.topic))
+    }
+
     fn changes(&self) -> Changes {
         self.changes
     }

@@ -25,11 +25,14 @@ const WINDOW_BYTES: usize = 990_000;
 const RECORD_OVERHEAD: usize = 32;
 /// How long an acknowledgement may take before that counts as an outage.
 const ACK_TIMEOUT: Duration = Duration::from_secs(5);
+const RECOUNT_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct TopicWriter {
     sink: TopicSink,
     producer: BaseProducer<Listener>,
     pub partitions: usize,
+    /// When `partitions` was counted. None after a failed write, since the topic may have been created again.
+    counted_at: Option<Instant>,
     round_robin: usize,
     /// Shrinks to fit a topic with a lower limit.
     window_bytes: usize,
@@ -71,6 +74,7 @@ impl TopicWriter {
             sink,
             producer,
             partitions: 0,
+            counted_at: Some(Instant::now()),
             round_robin: 0,
             window_bytes: WINDOW_BYTES,
             retry,
@@ -99,6 +103,19 @@ impl TopicWriter {
             timeout,
         )?
         .len())
+    }
+
+    /// Only round-robin picks partitions itself. Without an answer it keeps the old count, and the write shows the cause.
+    fn recount_partitions(&mut self) {
+        let is_fresh = self
+            .counted_at
+            .is_some_and(|at| at.elapsed() < RECOUNT_INTERVAL);
+        if self.sink.partitioner == Partitioner::RoundRobin && !is_fresh {
+            self.partitions = self
+                .count_partitions(ACK_TIMEOUT)
+                .unwrap_or(self.partitions);
+            self.counted_at = Some(Instant::now());
+        }
     }
 
     fn serve(&self) -> Result<(), ServiceError> {
@@ -313,11 +330,15 @@ impl Writer for TopicWriter {
             for (index, chunk) in chunks.iter().enumerate() {
                 rows.extend(chunk.rows().map(|row| Outgoing { chunk: index, row }));
             }
+            self.recount_partitions();
             let mut refusals = Vec::new();
             match self.deliver(&rows, chunks, &mut refusals) {
                 Ok(()) => Ok(Outcome::Durable(refusals)),
                 Err(Interruption::NotHeld) => Ok(Outcome::RolledBack(Vec::new())),
-                Err(Interruption::Failed(error)) => Err(error),
+                Err(Interruption::Failed(error)) => {
+                    self.counted_at = None;
+                    Err(error)
+                }
             }
         })
     }

@@ -1,7 +1,5 @@
 //! Where each partition starts and ends: found once, before the group is joined.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::config::GroupSource;
@@ -16,6 +14,8 @@ pub struct Bounds {
     pub partitions: Partitions,
     /// What `scan.startup.mode` chose, if the group had no offsets.
     pub starts: Offsets,
+    /// The group has run before and has lost its offsets, so it starts at the earliest.
+    pub offsets_were_deleted: bool,
     /// For the partitions of bounded tables.
     ends: Offsets,
     /// Every table is bounded, so the run ends by itself.
@@ -26,11 +26,14 @@ impl Bounds {
     pub fn find(
         source: &GroupSource,
         cluster: &Cluster,
+        partitions: Partitions,
         timeout: Duration,
     ) -> Result<Self, ServiceError> {
         let group = &source.group;
-        let partitions = group.partitions(cluster, timeout)?;
-        let is_new = cluster.committed(&partitions, timeout)?.is_empty();
+        let is_new = cluster
+            .committed(timeout)?
+            .offsets_of(&partitions)
+            .is_empty();
         let is_finite =
             source.until_end || group.subscriptions.iter().all(|table| table.end.is_some());
         let mut bounds = Self {
@@ -51,9 +54,16 @@ impl Bounds {
                 )));
             }
             if is_new {
-                let start = group
+                let mut start = group
                     .start_of(table)
                     .ok_or_else(|| no_offsets(group.name(), table))?;
+                if matches!(start, Position::Latest | Position::Specific(_))
+                    && !own.is_empty()
+                    && offsets_were_deleted(cluster, timeout)?
+                {
+                    bounds.offsets_were_deleted = true;
+                    start = Position::Earliest;
+                }
                 if let Position::Specific(_) = start {
                     bounds.starts.extend(at(&Position::Earliest)?);
                 }
@@ -79,11 +89,30 @@ impl Bounds {
         })
     }
 
-    pub fn topics(&self) -> BTreeSet<Arc<str>> {
-        self.partitions
-            .iter()
-            .map(|partition| Arc::clone(&partition.topic))
-            .collect()
+    /// Where `partitions` start if the group has no offset for them.
+    pub fn starts_of(
+        &self,
+        cluster: &Cluster,
+        partitions: &Partitions,
+        timeout: Duration,
+    ) -> Result<Offsets, ServiceError> {
+        let is_new = |partition: &&Partition| !self.starts.contains_key(partition);
+        let new: Partitions = partitions.iter().filter(is_new).cloned().collect();
+        let mut starts = cluster.offsets_at(
+            &cluster.with_leader(&new, timeout)?,
+            &Position::Earliest,
+            timeout,
+        )?;
+        for partition in partitions {
+            // A partition without a leader must not hold up the others. If its log starts later, the fetch says so.
+            let start = self.starts.get(partition).copied().unwrap_or(0);
+            starts.entry(partition.clone()).or_insert(start);
+        }
+        Ok(starts)
+    }
+
+    pub fn ends_in(&self, topic: &str) -> bool {
+        self.ends.keys().any(|partition| *partition.topic == *topic)
     }
 
     /// None is no end. A partition that appeared later is not read by a bounded table.
@@ -106,11 +135,20 @@ impl Bounds {
             .filter(|partition| !own.contains_key(partition))
             .cloned()
             .collect();
-        let committed = cluster.committed(&others, timeout)?;
+        if others.is_empty() {
+            return Ok(true);
+        }
+        let committed = cluster.committed(timeout)?.offsets_of(&others);
         Ok(others.iter().all(|partition| {
             committed.get(partition).copied().unwrap_or(0) >= self.ends[partition]
         }))
     }
+}
+
+/// Kafka deletes a topic's offsets with the topic, and keeps their group for some minutes more.
+fn offsets_were_deleted(cluster: &Cluster, timeout: Duration) -> Result<bool, ServiceError> {
+    // In this order, since another copy creates a new group by its first commit.
+    Ok(cluster.group_exists(timeout)? && cluster.committed(timeout)?.0.is_empty())
 }
 
 fn no_offsets(group: &str, table: &Subscription) -> ServiceError {

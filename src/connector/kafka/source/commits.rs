@@ -1,23 +1,41 @@
-//! Commits what the ledger allows, one request at a time, and never waits for the answer.
+//! Commits what the ledger allows, one commit at a time, and never waits for the answer.
+//!
+//! A commit names its topic, and would be taken for a new topic of that name too. So each one first asks for the ids.
 
 use std::time::{Duration, Instant, SystemTime};
 
 use rdkafka::consumer::Consumer;
 
 use crate::connector::kafka::cluster::{Cluster, POLL_INTERVAL};
+use crate::connector::kafka::committed::Committed;
 use crate::connector::kafka::group::Policy;
-use crate::connector::kafka::native;
-use crate::connector::kafka::partitions::{Offsets, list_of};
+use crate::connector::kafka::identity::{JobIdentity, TopicIds};
+use crate::connector::kafka::native::{
+    self,
+    admin::{self, AdminRequest},
+};
+use crate::connector::kafka::partitions::{Offsets, topics_of};
 use crate::error::ServiceError;
 use crate::telemetry::{self, Counter, Gauge};
 use crate::value::Partition;
+
+const TOPIC_IDS_TIMEOUT: Duration = Duration::from_secs(3);
+
+enum State {
+    Idle,
+    /// The records before these offsets were fetched before the request was sent, so its answer vouches for them.
+    AskingForTopicIds(AdminRequest<TopicIds>, Offsets),
+    Committing {
+        requests: usize,
+    },
+}
 
 pub struct Commits {
     interval: Duration,
     /// Offsets that have not moved are committed this often, to learn whether the membership still stands.
     idle_interval: Duration,
     confirmed: Offsets,
-    is_waiting: bool,
+    state: State,
     last_attempt: Instant,
     last_success: Instant,
     /// Why the last commit failed, if it did.
@@ -34,7 +52,7 @@ impl Commits {
             interval: policy.commit_interval.max(POLL_INTERVAL),
             idle_interval: policy.session_timeout / 4,
             confirmed: Offsets::new(),
-            is_waiting: false,
+            state: State::Idle,
             last_attempt: Instant::now(),
             last_success: Instant::now(),
             last_error: None,
@@ -53,7 +71,7 @@ impl Commits {
         }
     }
 
-    /// Notes the group's offset for a partition that has just been assigned.
+    /// Notes the group's offset for a partition that has just been assigned. None has it committed at once.
     pub fn found(&mut self, partition: &Partition, offset: Option<i64>) {
         match offset {
             Some(offset) => self.confirmed.insert(partition.clone(), offset),
@@ -72,36 +90,111 @@ impl Commits {
         self.last_success.elapsed()
     }
 
-    /// Takes the answer that has come, and starts the next commit if it is due or `urgent`.
+    /// Takes the answers that have come, and asks for the topics' ids if a commit is due or `urgent`. Returns the ids
+    /// once they are there: the caller compares them with those that it knows, and then calls [`Self::send`].
     pub fn turn(
         &mut self,
         cluster: &Cluster,
         urgent: bool,
         offsets: impl FnOnce() -> Offsets,
-    ) -> Result<(), ServiceError> {
-        let answer = cluster.listener().commits.lock().unwrap().pop_front();
-        if let Some(answer) = answer {
-            self.is_waiting = false;
+    ) -> Result<Option<TopicIds>, ServiceError> {
+        while let State::Committing { requests } = &mut self.state {
+            let Some(answer) = cluster.listener().commits.lock().unwrap().pop_front() else {
+                return Ok(None);
+            };
+            *requests -= 1;
+            if *requests == 0 {
+                self.state = State::Idle;
+            }
             self.note(answer.map_err(|error| cluster.listener().explain("commit", &error)))?;
         }
+        if matches!(self.state, State::Idle) && self.is_due(urgent) {
+            self.begin(cluster, offsets());
+        }
+        let State::AskingForTopicIds(request, _) = &self.state else {
+            return Ok(None);
+        };
+        // This answer wakes no one, so a caller who is waiting for the commit waits here.
+        let wait = if urgent {
+            POLL_INTERVAL
+        } else {
+            Duration::ZERO
+        };
+        match request.poll(wait) {
+            None => Ok(None),
+            Some(Ok(topic_ids)) => Ok(Some(topic_ids)),
+            Some(Err(error)) => {
+                self.state = State::Idle;
+                self.note(Err(cluster
+                    .listener()
+                    .explain("describe the topics", &error)))?;
+                Ok(None)
+            }
+        }
+    }
+
+    fn is_due(&self, urgent: bool) -> bool {
         let pause = match (urgent, &self.last_error) {
             (true, None) => Duration::ZERO,
             (true, Some(_)) => POLL_INTERVAL,
             (false, _) => self.interval.min(self.idle_interval),
         };
-        if self.is_waiting || self.last_attempt.elapsed() < pause {
-            return Ok(());
-        }
+        self.last_attempt.elapsed() >= pause
+    }
+
+    fn begin(&mut self, cluster: &Cluster, mut offsets: Offsets) {
         self.last_attempt = Instant::now();
-        let mut offsets = offsets();
         if self.last_success.elapsed() < self.idle_interval {
             offsets.retain(|partition, offset| self.confirmed.get(partition) != Some(offset));
         }
         if !offsets.is_empty() {
-            let started = native::start_commit(cluster.consumer.client(), &list_of(&offsets));
-            started.map_err(|error| ServiceError::Fatal(error.to_string()))?;
-            self.is_waiting = true;
+            let request = admin::topic_ids(
+                &cluster.consumer,
+                &topics_of(offsets.keys()),
+                TOPIC_IDS_TIMEOUT,
+            );
+            self.state = State::AskingForTopicIds(request, offsets);
         }
+    }
+
+    /// Commits the offsets that `topic_ids` were asked for, except in topics that are gone and in partitions that have
+    /// been given up since. `committable` is what the ledger allows now.
+    pub fn send(
+        &mut self,
+        cluster: &Cluster,
+        job: &JobIdentity,
+        topic_ids: &TopicIds,
+        committable: &Offsets,
+    ) -> Result<(), ServiceError> {
+        let State::AskingForTopicIds(_, mut offsets) =
+            std::mem::replace(&mut self.state, State::Idle)
+        else {
+            return Ok(());
+        };
+        offsets.retain(|partition, offset| {
+            committable.get(partition).is_some_and(|now| now >= offset)
+        });
+        let Some(topic) = offsets
+            .keys()
+            .next()
+            .map(|partition| partition.topic.clone())
+        else {
+            return Ok(());
+        };
+        offsets.retain(|partition, _| topic_ids.contains_key(&partition.topic));
+        if offsets.is_empty() {
+            return self.note(Err(ServiceError::Outage(format!(
+                "cannot commit: topic `{topic}` does not exist"
+            ))));
+        }
+        let requests = Committed::by(job, &offsets, topic_ids).requests();
+        for request in &requests {
+            native::start_commit(cluster.consumer.client(), request)
+                .map_err(|error| ServiceError::Fatal(error.to_string()))?;
+        }
+        self.state = State::Committing {
+            requests: requests.len(),
+        };
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::connector::kafka::group::Group;
+use crate::connector::kafka::identity::JobIdentity;
 use crate::error::Retry;
 
 pub const COMPONENT: &str = "kafka";
@@ -10,6 +11,7 @@ pub const COMPONENT: &str = "kafka";
 #[derive(Clone)]
 pub struct GroupSource {
     pub group: Group,
+    pub job: JobIdentity,
     pub until_end: bool,
     /// Headers cost allocations, so they are read only for a column or a dead letter.
     pub keeps_headers: bool,

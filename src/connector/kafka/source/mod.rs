@@ -7,19 +7,42 @@ mod config;
 mod monitor;
 mod poller;
 mod rebalance;
+mod reset;
+mod start;
 
 use std::sync::Arc;
 
 use self::config::{COMPONENT, GroupSource};
+use super::cluster::Cluster;
 use super::group::Group;
+use super::identity::JobIdentity;
 use crate::error::ServiceError;
 use crate::plan::Environment;
 use crate::settings::ConfigError;
 use crate::source::{Intake, Routes, Source};
 
 impl Group {
+    /// Tests all that would end a run of `job` at its start, and changes nothing.
+    pub(super) fn check_start(
+        &self,
+        job: &JobIdentity,
+        cluster: &Cluster,
+    ) -> Result<(), ServiceError> {
+        let source = GroupSource {
+            group: self.clone(),
+            job: job.clone(),
+            until_end: false,
+            keeps_headers: false,
+            outage_timeout: None,
+        };
+        cluster
+            .retry_a_few_times(|timeout| source.check_start(cluster, timeout))
+            .map(drop)
+    }
+
     pub fn into_source(
         self,
+        job: JobIdentity,
         until_end: bool,
         environment: &Environment,
     ) -> Result<Box<dyn Source>, ConfigError> {
@@ -28,6 +51,7 @@ impl Group {
             || self.subscriptions.iter().any(|table| table.reads_headers);
         Ok(Box::new(GroupSource {
             group: self,
+            job,
             until_end,
             keeps_headers,
             outage_timeout: environment.outage_timeout,
@@ -47,20 +71,28 @@ impl Source for GroupSource {
         })
     }
 
+    fn verify(&self) -> Result<(), ServiceError> {
+        let cluster = self.group.connect().map_err(name_component)?;
+        let checked = cluster.retry_a_few_times(|timeout| self.check_start(&cluster, timeout));
+        checked.map(drop).map_err(name_component)
+    }
+
     fn run(self: Box<Self>, intake: Intake) -> Result<(), ServiceError> {
         let control = Arc::clone(intake.control());
         let outcome = poller::Poller::connect(*self, intake).and_then(poller::Poller::run);
-        let named = |cause: String| match cause.strip_prefix(COMPONENT) {
-            Some(_) => cause,
-            None => format!("{COMPONENT}: {cause}"),
-        };
         outcome
             .inspect_err(|_| control.stop())
-            .map_err(|error| match error {
-                ServiceError::Misconfigured(cause) => ServiceError::Misconfigured(named(cause)),
-                ServiceError::Outage(cause) | ServiceError::Fatal(cause) => {
-                    ServiceError::Fatal(named(cause))
-                }
+            .map_err(|error| match name_component(error) {
+                ServiceError::Outage(cause) => ServiceError::Fatal(cause),
+                error => error,
             })
+    }
+}
+
+fn name_component(error: ServiceError) -> ServiceError {
+    if error.to_string().starts_with(COMPONENT) {
+        error
+    } else {
+        error.within(COMPONENT)
     }
 }

@@ -1,26 +1,25 @@
 //! Asks the brokers each second where the partitions end. That gives the lag, also while nothing is fetched, and shows
-//! an outage, which librdkafka waits out in silence. It also finds new topics for a pattern.
+//! an outage, which librdkafka waits out in silence. It also finds new topics for a pattern, and a different job in the group.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::config::GroupSource;
+use super::config::{COMPONENT, GroupSource};
 use crate::connector::kafka::cluster::Cluster;
-use crate::connector::kafka::partitions::{Offsets, Partitions};
+use crate::connector::kafka::partitions::{Offsets, Partitions, TopicNames};
 use crate::connector::kafka::subscription::{Position, Topics};
 use crate::error::ServiceError;
 use crate::source::Ledger;
-use crate::telemetry::{self, Gauge};
+use crate::telemetry::{self, Gauge, Stall};
 use crate::value::Partition;
 
 const INTERVAL: Duration = Duration::from_secs(1);
+const OWNER_INTERVAL: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(3);
-
-pub type TopicNames = BTreeSet<Arc<str>>;
 
 /// The thread ends when this is dropped.
 pub struct LagMonitor {
@@ -36,6 +35,9 @@ struct MonitorThread {
     discoveries: Sender<Result<TopicNames, ServiceError>>,
     away: Arc<AtomicBool>,
     last_discovery: Instant,
+    last_owner_check: Instant,
+    /// Set while some of the assigned partitions have no leader.
+    leaderless: Option<Stall>,
     lags: BTreeMap<Partition, Gauge>,
 }
 
@@ -55,6 +57,8 @@ impl LagMonitor {
             discoveries: found,
             away: Arc::clone(&away),
             last_discovery: Instant::now(),
+            last_owner_check: Instant::now(),
+            leaderless: None,
             lags: BTreeMap::new(),
         };
         let thread = thread::Builder::new()
@@ -96,7 +100,7 @@ impl MonitorThread {
             pause = INTERVAL;
             let answer = self.measure_lag().and_then(|()| self.discover());
             self.away.store(answer.is_err(), Ordering::Relaxed);
-            match answer {
+            match answer.and_then(|()| self.check_owner()) {
                 Ok(()) => attempts = retry.begin(),
                 // The run has ended meanwhile.
                 Err(_) if Arc::strong_count(&self.away) == 1 => return,
@@ -130,11 +134,10 @@ impl MonitorThread {
             );
         }
         if assigned.is_empty() {
+            self.leaderless = None;
             return self.ping();
         }
-        let ends = self
-            .cluster
-            .offsets_at(&assigned, &Position::Latest, TIMEOUT)?;
+        let ends = self.ends(&assigned)?;
         self.cluster.listener().forget_error();
         for (partition, offset) in durable(&self.ledger) {
             let Some(end) = ends.get(&partition) else {
@@ -154,6 +157,49 @@ impl MonitorThread {
             lag.set((end - offset).max(0) as f64);
         }
         Ok(())
+    }
+
+    /// Partitions without a leader are reported, and are an outage only if no other is left to read.
+    fn ends(&mut self, assigned: &Partitions) -> Result<Offsets, ServiceError> {
+        let ends_of = |partitions| {
+            self.cluster
+                .offsets_at(partitions, &Position::Latest, TIMEOUT)
+        };
+        if self.leaderless.is_none()
+            && let Ok(ends) = ends_of(assigned)
+        {
+            return Ok(ends);
+        }
+        let led = self.cluster.with_leader(assigned, TIMEOUT)?;
+        let Some(first) = assigned.difference(&led).next() else {
+            self.leaderless = None;
+            return ends_of(assigned);
+        };
+        let cause = format!(
+            "{} partition(s) have no leader or no longer exist, such as {first}",
+            assigned.len() - led.len()
+        );
+        if led.is_empty() {
+            self.leaderless = None;
+            return Err(ServiceError::Outage(cause));
+        }
+        self.leaderless
+            .get_or_insert_with(|| Stall::new(COMPONENT))
+            .because(&cause);
+        ends_of(&led)
+    }
+
+    /// Two jobs can both adopt a group that has members, each in its own partitions, and see no rebalance afterwards.
+    fn check_owner(&mut self) -> Result<(), ServiceError> {
+        if self.last_owner_check.elapsed() < OWNER_INTERVAL {
+            return Ok(());
+        }
+        self.last_owner_check = Instant::now();
+        match self.source.own_offsets(&self.cluster, TIMEOUT) {
+            // The commits report a coordinator that is away.
+            Ok(_) | Err(ServiceError::Outage(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     fn ping(&self) -> Result<(), ServiceError> {

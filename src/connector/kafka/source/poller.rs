@@ -11,10 +11,12 @@ use super::assignment::Assignment;
 use super::bounds::Bounds;
 use super::commits::Commits;
 use super::config::{COMPONENT, GroupSource};
-use super::monitor::{LagMonitor, TopicNames};
+use super::monitor::LagMonitor;
 use crate::connector::kafka::cluster::{Cluster, POLL_INTERVAL, timeout_of_attempt};
+use crate::connector::kafka::identity::TopicIds;
 use crate::connector::kafka::native::RecordQueue;
-use crate::connector::kafka::partitions::list_at;
+use crate::connector::kafka::partitions::{TopicNames, list_at, topics_of};
+use crate::connector::kafka::subscription::Position;
 use crate::error::ServiceError;
 use crate::source::{Control, Intake};
 use crate::telemetry::{self, Counter, Gauge, Stall};
@@ -28,11 +30,21 @@ pub struct Poller {
     pub(super) commits: Commits,
     pub(super) bounds: Bounds,
     pub(super) topics: TopicNames,
+    /// Of every topic that has been assigned in this run. The positions count in the topics with these ids.
+    pub(super) topic_ids: TopicIds,
     pub(super) membership: Membership,
     pub(super) monitor: Option<LagMonitor>,
+    /// Set while another member has this one's `group.instance.id`.
+    pub(super) instance_wait: Option<InstanceWait>,
     pub(super) rebalances: Counter,
     paused: GaugePart,
     to_end: Option<GaugePart>,
+}
+
+pub(super) struct InstanceWait {
+    pub since: Instant,
+    pub next_attempt: Instant,
+    pub stall: Stall,
 }
 
 pub(super) enum Membership {
@@ -74,6 +86,8 @@ impl Poller {
             commits: Commits::new(&source.group.policy),
             bounds: Bounds::default(),
             topics: TopicNames::new(),
+            topic_ids: TopicIds::new(),
+            instance_wait: None,
             membership: Membership::Outside,
             monitor: None,
             rebalances: telemetry::counter(
@@ -154,15 +168,14 @@ impl Poller {
     fn prepare(&mut self) -> Result<bool, ServiceError> {
         let _connecting = Stall::expected(COMPONENT, "connecting");
         let found = self.retry_until_stopped(|poller, timeout| {
-            Bounds::find(&poller.source, &poller.cluster, timeout)
+            poller.source.check_start(&poller.cluster, timeout)
         })?;
         let Some(bounds) = found else {
             return Ok(false);
         };
         self.cluster.listener().forget_error();
-        self.topics = bounds.topics();
+        self.topics = topics_of(&bounds.partitions);
         self.bounds = bounds;
-        self.claim_group()?;
         if self.bounds.is_finite {
             let gauge = telemetry::gauge(
                 "kafka_records_to_end",
@@ -177,6 +190,19 @@ impl Poller {
             let topics = &table.topics;
             match group.start_of(table) {
                 _ if self.topics.is_empty() => {}
+                Some(start @ (Position::Latest | Position::Specific(_)))
+                    if self.bounds.offsets_were_deleted =>
+                {
+                    tracing::warn!(
+                        group = %group.name(),
+                        "the group has run before and its offsets were deleted, so {topics} starts at the earliest offsets, not at {start}"
+                    )
+                }
+                Some(Position::Latest) if is_new => tracing::warn!(
+                    group = %group.name(),
+                    "the group has no offsets, so {topics} starts at the latest offsets, and earlier records are skipped; \
+                     if this job has run before, its offsets have expired: stop it, and run `enrichd offsets JOB --to TIME`"
+                ),
                 Some(start) if is_new => {
                     tracing::info!(group = %group.name(), "the group has no offsets, so {topics} starts at {start}")
                 }
@@ -189,26 +215,29 @@ impl Poller {
                 }
             }
         }
-        if !is_new {
-            return Ok(true);
-        }
-        // For all partitions at once: a second copy must find either no offsets, or every one. If the group has members
-        // already, each partition's start is committed by the copy that gets it.
-        let commit = |poller: &Self, _| {
-            poller
-                .cluster
-                .commit_from_outside(&poller.bounds.starts, || poller.is_stopping())
-        };
-        Ok(self.retry_until_stopped(commit)?.is_some())
+        Ok(true)
     }
 
     /// Serves the events, notices a lost membership, and keeps commits going.
     pub(super) fn turn(&mut self, commit_now: bool) -> Result<(), ServiceError> {
         self.control.note_turn();
-        let served = self.cluster.serve();
+        let mut served = self.cluster.serve();
+        if served.is_err() && self.cluster.instance_id_is_taken() {
+            served = self.wait_for_instance_id();
+        }
         self.notice_loss();
-        self.commits
-            .turn(&self.cluster, commit_now, || self.assignment.committable())?;
+        if let Some(topic_ids) = self
+            .commits
+            .turn(&self.cluster, commit_now, || self.assignment.committable())?
+        {
+            self.follow_topic_ids(&topic_ids)?;
+            self.commits.send(
+                &self.cluster,
+                &self.source.job,
+                &topic_ids,
+                &self.assignment.committable(),
+            )?;
+        }
         // A failure has been reported by then, and the last commit is still worth its try.
         if self.is_stopping() { Ok(()) } else { served }
     }

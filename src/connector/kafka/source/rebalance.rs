@@ -1,7 +1,6 @@
-//! How partitions come and go: joining, assignment, revocation, loss, and offsets that the log no longer has.
+//! How partitions come and go: joining, assignment, revocation and loss.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
@@ -11,48 +10,43 @@ use rdkafka::error::KafkaError;
 use super::commits::Commits;
 use super::config::COMPONENT;
 use super::monitor::LagMonitor;
-use super::poller::{Membership, Poller};
+use super::poller::{InstanceWait, Membership, Poller};
+use crate::connector::kafka::committed::Committed;
 use crate::connector::kafka::listener::Rebalance;
 use crate::connector::kafka::native::RecordQueue;
-use crate::connector::kafka::partitions::{Offsets, Partitions, list_at, list_of};
-use crate::connector::kafka::subscription::Position;
+use crate::connector::kafka::partitions::{Offsets, Partitions, list_at, list_of, topics_of};
 use crate::error::ServiceError;
 use crate::telemetry::Stall;
-use crate::value::Partition;
 
-const REVOKE_COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
+pub const REVOKE_COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
+const INSTANCE_RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 impl Poller {
-    /// Refuses a second consumer of this group in this process, which different addresses of one cluster would give.
-    pub(super) fn claim_group(&self) -> Result<(), ServiceError> {
-        static CLAIMED: Mutex<BTreeSet<(String, String)>> = Mutex::new(BTreeSet::new());
-        let name = self.source.group.name();
-        let cluster = self
-            .cluster
-            .consumer
-            .client()
-            .fetch_cluster_id(Duration::ZERO);
-        if cluster
-            .is_some_and(|cluster| !CLAIMED.lock().unwrap().insert((cluster, name.to_owned())))
-        {
-            return Err(ServiceError::Misconfigured(format!(
-                "two tables reach group `{name}` of one cluster by different addresses, and each would see only part \
-                 of the records; give them the same `properties.bootstrap.servers`"
-            )));
-        }
-        Ok(())
-    }
-
     pub(super) fn keep_subscribed(&mut self) -> Result<(), ServiceError> {
         if matches!(self.membership, Membership::Left) {
+            if self
+                .instance_wait
+                .as_ref()
+                .is_some_and(|wait| Instant::now() < wait.next_attempt)
+            {
+                return Ok(());
+            }
             self.replace_consumer()?;
         }
         let discovered = self.monitor.as_ref().map_or(Ok(None), LagMonitor::topics)?;
+        let had_no_topics = self.topics.is_empty();
         let changed = discovered
             .as_ref()
             .is_some_and(|topics| *topics != self.topics);
         if let Some(topics) = discovered {
             self.topics = topics;
+        }
+        let is_first_subscription = match self.membership {
+            Membership::Outside => true,
+            _ => changed && had_no_topics,
+        };
+        if is_first_subscription && !self.claim_group()? {
+            return Ok(());
         }
         let group = &self.source.group;
         match &mut self.membership {
@@ -94,8 +88,49 @@ impl Poller {
         Ok(())
     }
 
+    /// False if the run was stopped first.
+    fn claim_group(&mut self) -> Result<bool, ServiceError> {
+        // A copy that has been a member has stored the identity, and may be rejoining while a topic is away.
+        if self.topics.is_empty() || !self.topic_ids.is_empty() {
+            return Ok(true);
+        }
+        let _claiming = Stall::expected(COMPONENT, "connecting");
+        let claimed = self.retry_until_stopped(|poller, timeout| {
+            poller
+                .source
+                .claim_group(&poller.cluster, &poller.bounds, timeout, || {
+                    poller.is_stopping()
+                })
+        })?;
+        Ok(claimed.is_some())
+    }
+
+    /// librdkafka gives up when its instance id is taken, so each further attempt needs a new consumer.
+    pub(super) fn wait_for_instance_id(&mut self) -> Result<(), ServiceError> {
+        const CAUSE: &str = "another member has this `properties.group.instance.id`; a copy that has crashed keeps it \
+                             until its session times out";
+        if matches!(self.membership, Membership::Left) {
+            return Ok(());
+        }
+        self.leave();
+        let now = Instant::now();
+        let wait = self.instance_wait.get_or_insert_with(|| InstanceWait {
+            since: now,
+            next_attempt: now,
+            stall: Stall::new(COMPONENT),
+        });
+        wait.next_attempt = now + INSTANCE_RETRY_INTERVAL;
+        wait.stall.because(CAUSE);
+        match self.source.outage_timeout {
+            Some(limit) if wait.since.elapsed() >= limit => Err(ServiceError::Fatal(format!(
+                "cannot join within outage.timeout ({limit:?}): {CAUSE}"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// Drops every partition uncommitted, to join anew.
-    fn leave(&mut self) {
+    pub(super) fn leave(&mut self) {
         self.assignment.release_all();
         self.membership = Membership::Left;
     }
@@ -168,8 +203,7 @@ impl Poller {
     }
 
     fn assign(&mut self, partitions: &Partitions) -> Result<(), ServiceError> {
-        let found =
-            self.retry_until_stopped(|poller, timeout| poller.find_starts(partitions, timeout));
+        let found = self.find_starts(partitions);
         self.notice_loss();
         for partition in partitions {
             self.records.attach(partition);
@@ -185,20 +219,23 @@ impl Poller {
                 return found.and(answered.map_err(refused));
             }
         };
+        let as_own = Committed::by(&self.source.job, &starts, &self.topic_ids);
         for (partition, start) in &starts {
             self.assignment.assign(
                 partition,
                 *start,
                 self.bounds.end_of(&self.source, partition),
             );
-            self.commits
-                .found(partition, committed.get(partition).copied());
+            // An offset that is adopted gets this job's identity at once.
+            let is_stored = committed.0.get(partition) == as_own.0.get(partition);
+            self.commits.found(partition, is_stored.then_some(*start));
         }
         self.cluster
             .consumer
             .incremental_assign(&list_of(&starts))
             .map_err(refused)?;
         self.membership = Membership::Member;
+        self.instance_wait = None;
         if !partitions.is_empty() {
             self.rebalances.inc();
             tracing::info!(group = %self.source.group.name(), "assigned {}", named(partitions));
@@ -206,32 +243,30 @@ impl Poller {
         self.turn(true)
     }
 
-    /// The committed offsets, and where each partition starts.
+    /// The group's offsets, and where each partition starts. None if the run was stopped first.
     fn find_starts(
-        &self,
+        &mut self,
         partitions: &Partitions,
-        timeout: Duration,
-    ) -> Result<(Offsets, Offsets), ServiceError> {
-        let committed = self.cluster.committed(partitions, timeout)?;
-        let known = |partition| {
-            committed
-                .get(partition)
-                .or(self.bounds.starts.get(partition))
+    ) -> Result<Option<(Committed, Offsets)>, ServiceError> {
+        let topics = topics_of(partitions);
+        let ask = |poller: &Self, timeout| poller.cluster.topic_ids(&topics, timeout);
+        let Some(topic_ids) = self.retry_until_stopped(ask)? else {
+            return Ok(None);
         };
-        let new = partitions
-            .iter()
-            .filter(|partition| known(partition).is_none())
-            .cloned()
-            .collect();
-        let mut starts = self
-            .cluster
-            .offsets_at(&new, &Position::Earliest, timeout)?;
-        starts.extend(
-            partitions
+        self.follow_topic_ids(&topic_ids)?;
+        self.retry_until_stopped(|poller, timeout| {
+            let committed = poller
+                .source
+                .usable_offsets(&poller.cluster, &topic_ids, timeout)?;
+            let mut starts = committed.offsets_of(partitions);
+            let new = partitions
                 .iter()
-                .filter_map(|partition| Some((partition.clone(), *known(partition)?))),
-        );
-        Ok((committed, starts))
+                .filter(|partition| !starts.contains_key(partition))
+                .cloned()
+                .collect();
+            starts.extend(poller.bounds.starts_of(&poller.cluster, &new, timeout)?);
+            Ok((committed, starts))
+        })
     }
 
     fn revoke(&mut self, partitions: &Partitions) -> Result<(), ServiceError> {
@@ -274,73 +309,6 @@ impl Poller {
                 named(partitions)
             ),
         }
-        Ok(())
-    }
-
-    /// The next offset of `first`, and likely of others, is no longer in the log.
-    pub(super) fn reset(&mut self, first: &Partition, reason: &str) -> Result<(), ServiceError> {
-        let deadline = Instant::now() + self.source.group.revoke_timeout();
-        self.drain(deadline)?;
-        let positions = self.assignment.positions();
-        let assigned: Partitions = positions.keys().cloned().collect();
-        let ranges = self.retry_until_stopped(|poller, timeout| {
-            let at = |position| poller.cluster.offsets_at(&assigned, &position, timeout);
-            Ok((at(Position::Earliest)?, at(Position::Latest)?))
-        })?;
-        let Some((earliest, latest)) = ranges else {
-            return Ok(());
-        };
-        let mut losses = Vec::new();
-        for (partition, &next) in &positions {
-            let low = earliest[partition];
-            let high = latest[partition];
-            let loss = match next {
-                _ if next < low => {
-                    format!(
-                        "{partition}: offsets {next} to {} were deleted before they were read",
-                        low - 1
-                    )
-                }
-                _ if partition != first => continue,
-                _ if next > high => {
-                    format!(
-                        "{partition}: offset {next} is past the end, {high}; was the topic made anew?"
-                    )
-                }
-                _ => format!("{partition}: {reason}"),
-            };
-            losses.push((partition, loss));
-        }
-        let Some(Some(reset)) = self.source.group.policy.reset.clone() else {
-            let losses: Vec<_> = losses.into_iter().map(|(_, loss)| loss).collect();
-            return Err(ServiceError::Fatal(format!(
-                "{}\n  To accept that and go on, run `enrichd offsets --to earliest` or `--to PARTITION:OFFSET`, or set \
-                 `properties.auto.offset.reset`.",
-                losses.join("\n  ")
-            )));
-        };
-        for (partition, loss) in losses {
-            let start = if reset == Position::Earliest {
-                earliest[partition]
-            } else {
-                latest[partition]
-            };
-            tracing::warn!(
-                            topic = %partition.topic,
-            partition = partition.number,
-            "kafka: {loss}; going on at offset {start}, as properties.auto.offset.reset says"
-                        );
-            if self.assignment.len() > 0 {
-                self.assignment.assign(
-                    partition,
-                    start,
-                    self.bounds.end_of(&self.source, partition),
-                );
-            }
-        }
-        // librdkafka has stopped fetching the partition, and only a new assignment starts it again.
-        self.commit(Instant::now() + REVOKE_COMMIT_TIMEOUT, |_| Ok(()))?;
-        self.leave();
         Ok(())
     }
 }
