@@ -20,7 +20,12 @@ def assert_last_values(oceanbase, count):
 
 
 class Trap(Relay):
-    """Once the client has sent `trigger`, passes it on, and nothing more either way. It springs once."""
+    """Once the client has sent `trigger`, passes it on, and nothing more either way. It springs once.
+
+    With `holds_trigger`, the trigger waits too.
+    """
+
+    holds_trigger = False
 
     def __init__(self, port, trigger):
         self.trigger, self.sprung = trigger, False
@@ -35,6 +40,8 @@ class Trap(Relay):
                 if not self.sprung and self.trigger in data:
                     self.freeze()
                     self.sprung = True
+                    if self.holds_trigger:
+                        self._flowing.wait()
                 target.sendall(data)
             target.shutdown(socket.SHUT_RDWR)
         except OSError:
@@ -96,6 +103,27 @@ def test_a_frozen_copy_neither_holds_its_locks_nor_commits_late(trapped, oceanba
     job.send([{"id": 2, "n": 3}])
     frozen.wait_until(lambda: job.committed == 3)
     assert oceanbase.sql("SELECT id, n FROM t ORDER BY id") == [(1, 2), (2, 3)]
+
+
+def test_a_frozen_copy_sends_no_data_for_a_load_that_it_had_begun(trapped, oceanbase):
+    oceanbase.sql("CREATE TABLE t (id INT PRIMARY KEY, n INT)")
+    options = {"direct-load.enabled": "true", "buffer-flush.interval": "50ms"}
+    trap, job = trapped(b"never", options, source={"properties.session.timeout.ms": 3000})
+    job.send([{"id": 0, "n": 0}])
+    frozen = job.start()
+    frozen.wait_until(lambda: job.committed == 1)
+    trap.trigger, trap.holds_trigger = b"LOAD DATA", True
+    job.send([{"id": 1, "n": 1}])
+    frozen.wait_until(lambda: trap.sprung)
+    frozen.signal(signal.SIGSTOP)
+    job.options["url"] = oceanbase.url
+    job.drain([{"id": 1, "n": 2}])
+
+    trap.thaw()
+    frozen.signal(signal.SIGCONT)
+    job.send([{"id": 2, "n": 3}])
+    frozen.wait_until(lambda: job.committed == 4)
+    assert oceanbase.sql("SELECT id, n FROM t ORDER BY id") == [(0, 0), (1, 2), (2, 3)]
 
 
 def test_a_flush_too_slow_for_one_transaction_is_written_in_smaller_ones(enrichd, kafka, oceanbase, relay):

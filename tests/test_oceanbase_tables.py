@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
@@ -98,9 +99,9 @@ def test_text_keys_that_differ_in_any_way_stay_apart(enrichd, kafka, oceanbase):
     assert oceanbase.sql("SELECT k FROM t ORDER BY n") == [(key,) for key in keys]
 
 
-def test_a_key_under_a_loose_collation_is_pointed_out_and_keeps_its_order(enrichd, kafka, oceanbase):
+def test_a_collation_that_is_meant_merges_keys_in_their_order(enrichd, kafka, oceanbase):
     oceanbase.sql("CREATE TABLE t (k VARCHAR(9) COLLATE utf8mb4_general_ci PRIMARY KEY, n INT)")
-    job = SinkJob(enrichd, kafka, oceanbase, "k STRING, n INT", "k")
+    job = SinkJob(enrichd, kafka, oceanbase, "k STRING, n INT", "k", {"sink.key-comparison": "collation"})
     result = job.drain([{"k": f"{'aA'[n // 1500]}{n % 1500}", "n": n} for n in range(3000)])
     assert "utf8mb4_general_ci" in result.stderr
     assert oceanbase.sql("SELECT COUNT(*), MIN(n) FROM t") == [(1500, 1500)]
@@ -124,7 +125,7 @@ def test_columns_are_added_and_renamed_once_by_copies_that_start_together(enrich
             daemon.wait(expect=0)
 
     run_copies("id INT, name STRING, gone INT", "id", 0)
-    renames = {"renamed-columns": "name:title, id:no_"}
+    renames = {"renamed-columns": "name:title, id:no_, :age"}
     run_copies("age INT NOT NULL, no_ INT, title STRING", "no_", 4, renames)
     SinkJob(enrichd, kafka, oceanbase, "no_ INT, title STRING", "no_", renames).drain()
 
@@ -144,18 +145,92 @@ def test_columns_are_added_and_renamed_once_by_copies_that_start_together(enrich
         ("id INT PRIMARY KEY", None, {}, "dead-letter"),
         ("id INT PRIMARY KEY, w INT NOT NULL", "id", {}, "`w` is NOT NULL"),
         ("id INT PRIMARY KEY, v DECIMAL(10, 2), w INT", "id", {"renamed-columns": "w:v"}, "it has both"),
+        ("id INT PRIMARY KEY, w DECIMAL(10, 2)", "id", {}, "it has `w`, which the job does not write, and lacks `v`"),
+        ("id INT PRIMARY KEY, w INT, x INT", "id", {"renamed-columns": "w:"}, "it has `x`"),
+        ("id INT PRIMARY KEY", "id", {"sink.ddl": "none"}, "ADD COLUMN `v`"),
+        ("id INT PRIMARY KEY, CHECK (id > 0)", "id", {"direct-load.enabled": "true"}, "CHECK constraint"),
     ],
 )
 def test_a_table_that_does_not_fit_is_refused_and_left_alone(enrichd, kafka, oceanbase, table, key, options, said):
     oceanbase.sql(f"CREATE TABLE t ({table})")
     before = column_types(oceanbase)
     job = SinkJob(enrichd, kafka, oceanbase, "id INT, v DECIMAL(10, 2)", key, options)
+    assert said in job.check("--connect", expect=2)
     assert said in job.drain([{"id": 1}], expect=2).stderr
     assert column_types(oceanbase) == before and oceanbase.count("t") == 0
 
 
-def test_columns_that_the_job_does_not_write_keep_their_values(enrichd, kafka, oceanbase):
-    oceanbase.sql("CREATE TABLE t (n INT AUTO_INCREMENT PRIMARY KEY, ID BIGINT UNIQUE, v TEXT, note TEXT)")
+@pytest.mark.parametrize("meaning", [":v", "w:"])
+def test_a_column_is_added_beside_one_that_is_left_out_once_the_job_says_so(enrichd, kafka, oceanbase, meaning):
+    oceanbase.sql("CREATE TABLE t (id INT PRIMARY KEY, w INT)")
+    SinkJob(enrichd, kafka, oceanbase, "id INT, v INT", "id", {"renamed-columns": meaning}).drain([{"id": 1, "v": 2}])
+    assert oceanbase.rows("t") == [{"id": 1, "w": None, "v": 2}]
+
+
+def test_without_ddl_the_job_names_the_statement_and_runs_once_it_has_been_run(enrichd, kafka, oceanbase):
+    job = SinkJob(enrichd, kafka, oceanbase, "id INT", "id", {"sink.ddl": "none"})
+    error = job.drain([{"id": 1}], expect=2).stderr
+    assert oceanbase.sql("SHOW TABLES") == []
+    oceanbase.sql(re.search("CREATE TABLE .* utf8mb4", error)[0])
+    job.drain()
+    assert oceanbase.count("t") == 1
+
+
+def test_what_would_fail_after_the_ddl_is_found_before_it(enrichd, kafka, oceanbase, undo):
+    user = oceanbase.database
+    oceanbase.sql(f"CREATE USER {user} IDENTIFIED BY 'some-secret'")
+    undo.callback(oceanbase.sql, f"DROP USER {user}")
+    oceanbase.sql(f"GRANT CREATE, ALTER, SELECT, INSERT ON {oceanbase.database}.* TO {user}")
+    job = SinkJob(enrichd, kafka, oceanbase, "id INT, v INT", "id", {"username": user, "password": "some-secret"})
+    assert "UPDATE privilege" in job.check("--connect", expect=2)
+    assert "UPDATE privilege" in job.drain(expect=2).stderr
+    assert oceanbase.sql("SHOW TABLES") == []
+
+    oceanbase.sql(f"GRANT UPDATE ON {oceanbase.database}.* TO {user}")
+    job.drain([{"id": 1}])
+    job.columns += f", fine INT, {'long' * 40} INT"
+    assert "too long" in job.drain(expect=2).stderr
+    assert list(column_types(oceanbase)) == ["id", "v"]
+
+
+# column: (stored, declared, a value that is kept, how it reads back, values that the server would change)
+EXISTING = {
+    "y": ("YEAR", "INT", 2024, 2024, [24, 1900]),
+    "bits": ("BIT(8)", "INT", 255, b"\xff", [256, -1]),
+    "flag": ("BIT(1)", "BOOLEAN", True, b"\1", []),
+    "huge": ("BIGINT UNSIGNED", "DECIMAL(20, 0)", 2**64 - 1, 2**64 - 1, [2**64, -1]),
+    "choice": ("ENUM('a', 'It''s')", "STRING", "It's", "It's", ["A", "2", "a "]),
+    "several": ("SET('x', 'y')", "STRING", "x,y", "x,y", ["X", "3"]),
+    "fixed": ("BINARY(2)", "BYTES", "AAE=", b"\0\1", ["AQ=="]),
+    "scaled": ("FLOAT(12, 2)", "DECIMAL(12, 2)", "1234.5", 1234.5, ["1234567.89"]),
+    "numbers": ("ARRAY(INT)", "ARRAY<BIGINT>", [1, None], "[1,NULL]", [[2**40]]),
+    "words": ("ARRAY(ARRAY(VARCHAR(9)))", "ARRAY<ARRAY<STRING>>", [["it's"], []], """[["it's"],[]]""", []),
+    "money": ("JSON", "ARRAY<DECIMAL(30, 2)>", ["0.25"], "[0.25]", [["12345678901234567.89"]]),
+    "point": ("VECTOR(2)", "ARRAY<FLOAT>", [1.5, 2], "[1.5,2]", []),
+}
+
+
+@pytest.mark.parametrize(
+    ("direct", "names"),
+    [("false", EXISTING), ("true", EXISTING), ("true", ["y", "huge", "choice", "several", "fixed", "scaled"])],
+    ids=["statements", "direct load that gives way", "direct load"],
+)
+def test_an_existing_column_keeps_a_value_or_the_record_is_bad(enrichd, kafka, oceanbase, direct, names):
+    stored, declared = (", ".join(f"{name} {EXISTING[name][side]}" for name in names) for side in (0, 1))
+    oceanbase.sql(f"CREATE TABLE t (id INT PRIMARY KEY, {stored})")
+    job = SinkJob(enrichd, kafka, oceanbase, f"id INT, {declared}", "id", {"direct-load.enabled": direct})
+    bad = [{name: value} for name in names for value in EXISTING[name][4]]
+    records = [{name: EXISTING[name][2] for name in names}, *bad]
+    job.drain([{"id": key} | record for key, record in enumerate(records)], *job.with_dead_letters)
+    assert oceanbase.sql("SELECT * FROM t") == [(0, *(EXISTING[name][3] for name in names))]
+    assert len(job.dead_letters) == len(bad)
+
+
+@pytest.mark.parametrize("direct", ["false", "true"], ids=["statements", "direct load"])
+def test_columns_that_the_job_does_not_write_keep_their_values(enrichd, kafka, oceanbase, direct):
+    keys = "ID BIGINT PRIMARY KEY" if direct == "true" else "n INT AUTO_INCREMENT PRIMARY KEY, ID BIGINT UNIQUE"
+    oceanbase.sql(f"CREATE TABLE t ({keys}, v TEXT, note TEXT)")
     oceanbase.sql("INSERT INTO t (id, v, note) VALUES (1, 'old', 'mine')")
-    SinkJob(enrichd, kafka, oceanbase, "id INT, v STRING", "id").drain([{"id": 1, "v": "new"}, {"id": 2}])
+    job = SinkJob(enrichd, kafka, oceanbase, "id INT, v STRING", "id", {"direct-load.enabled": direct})
+    job.drain([{"id": 1, "v": "new"}, {"id": 2}])
     assert oceanbase.sql("SELECT id, v, note FROM t ORDER BY id") == [(1, "new", "mine"), (2, None, None)]

@@ -1,6 +1,7 @@
 """How the database sink buffers, upserts, groups and loads rows, and what it does with those that the server refuses."""
 
 import random
+import re
 import time
 
 import pytest
@@ -89,7 +90,7 @@ def test_a_lone_row_is_written_by_the_timer_or_by_sync_write(keyed, oceanbase, o
 
 
 @pytest.mark.parametrize(
-    ("bad", "said"), [({"v": "toolong"}, "toolong"), ({"n": 13}, "check constraint")], ids=["length", "check"]
+    ("bad", "said"), [({"v": "toolong"}, "is too long"), ({"n": 13}, "check constraint")], ids=["length", "check"]
 )
 def test_a_refused_row_stops_the_run_after_the_rows_before_it(keyed, oceanbase, bad, said):
     oceanbase.sql(CHECKED)
@@ -118,10 +119,32 @@ def test_refused_rows_become_dead_letters_whatever_the_sql_mode(keyed, oceanbase
     assert (oceanbase.count("t"), job.committed) == (2700, 3001)
 
 
+@pytest.mark.parametrize(
+    ("table", "trigger"),
+    [
+        ("(id VARCHAR(30) PRIMARY KEY, v TEXT, n INT, CHECK (n <> 13))", None),
+        ("(id VARCHAR(30) PRIMARY KEY, v VARCHAR(5), n INT)", None),
+        ("(id VARCHAR(30) PRIMARY KEY, v TEXT, n INT)", "SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'no Lovelace'"),
+    ],
+    ids=["check", "length", "trigger"],
+)
+def test_the_log_shows_only_the_shapes_of_a_refused_row(keyed, oceanbase, table, trigger):
+    oceanbase.sql(f"CREATE TABLE t {table}")
+    if trigger:
+        oceanbase.sql(f"CREATE TRIGGER guard BEFORE INSERT ON t FOR EACH ROW {trigger}")
+    job = keyed(columns="id STRING, v STRING, n INT")
+    log = job.drain([{"id": "4111-1111", "v": "Lovelace", "n": 13}], expect=3).stderr
+    log += job.drain([], *job.with_dead_letters).stderr
+    assert "4111-" not in log and "Lovelace" not in log
+    assert "9999-9999" in log or "Aaaaaaaa" in log
+    assert re.search("4111-1111|Lovelace", job.dead_letters[0]["error"])
+
+
 def test_plain_inserts_set_duplicates_aside(enrichd, kafka, oceanbase):
     oceanbase.sql(CHECKED)
     job = SinkJob(enrichd, kafka, oceanbase, "id INT, v STRING")
     job.drain(good([1, 2, 1, 3]), *job.with_dead_letters)
+    assert "Duplicate entry '1'" in job.dead_letters[0]["error"]
     assert [letter["offset"] for letter in job.dead_letters] == [2]
     assert stored_keys(oceanbase) == [1, 2, 3]
 

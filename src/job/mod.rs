@@ -126,7 +126,7 @@ impl Job {
         let sinks = sinks.collect::<Result<_, _>>()?;
 
         let read = || plan.sources.iter().zip(&sources);
-        let decoders = read()
+        let decoders: Vec<_> = read()
             .map(|(source, chosen)| RecordDecoder::configure(source, &chosen.options, daemon.zone))
             .collect::<Result<_, _>>()?;
         let groups = kafka::configure_groups(
@@ -140,6 +140,7 @@ impl Job {
                 group.check_dead_letter_topic(topic)?;
             }
         }
+        changes::mark_sinks(&mut plan, &decoders);
         let environment = Environment {
             zone: daemon.zone,
             outage_timeout: daemon.outage_timeout,

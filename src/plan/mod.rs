@@ -35,6 +35,8 @@ pub struct Table {
     /// The WITH clause, then any OPTIONS hint, still as text.
     pub options: Vec<Setting>,
     pub comment: Option<String>,
+    /// Whether a change stream writes to it.
+    pub takes_changes: bool,
     pub span: Span,
 }
 

@@ -1,14 +1,16 @@
 //! A login to a server, and a connection on which no wait is endless.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{Compression, Conn, DriverError, OptsBuilder, Row};
 
-use super::error::Error;
+use super::error::{ACCESS_DENIED, Error};
+use super::login::Logins;
 use super::url::{ORACLE_MODE, Url};
 use crate::error::ServiceError;
-use crate::settings::{ConfigError, Kind, Opt, Options};
+use crate::settings::{ConfigError, Kind, Opt, Options, Secret};
 
 pub const URL: Opt = Opt::new(
     "url",
@@ -28,6 +30,8 @@ const SESSION: &str = "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO',
 #[derive(Clone)]
 pub struct Server {
     pub url: Url,
+    password: Secret,
+    logins: Arc<Mutex<Logins>>,
 }
 
 impl Server {
@@ -42,8 +46,13 @@ impl Server {
         } else {
             Some(options.get(&USERNAME)?)
         };
-        url.password = options.maybe(&PASSWORD)?.or(url.password);
-        Ok(Self { url })
+        let in_url = Secret::fixed(url.password.take().unwrap_or_default());
+        let password = options.secret(&PASSWORD).unwrap_or(in_url);
+        Ok(Self {
+            url,
+            password,
+            logins: Arc::default(),
+        })
     }
 
     /// A line for `check`.
@@ -78,28 +87,59 @@ impl Server {
     /// Connects to the first host that answers. No database is selected, so statements name theirs.
     /// The session keeps the server's time zone.
     pub async fn connect(&self) -> Result<Connection, ServiceError> {
+        self.logins.lock().unwrap().begin()?;
         let mut causes = Vec::new();
         for (host, port) in &self.url.hosts {
-            match within(self.url.connect_timeout, self.log_in(host, *port))
-                .await
-                .map_err(ServiceError::from)
-            {
-                Err(ServiceError::Outage(cause)) => {
-                    causes.push(format!("cannot reach {host}:{port}: {cause}"))
+            match self.log_in(host, *port).await {
+                Ok(connection) => {
+                    self.logins
+                        .lock()
+                        .unwrap()
+                        .accepted(connection.is_oceanbase);
+                    return Ok(connection);
                 }
-                other => return other,
+                Err(error) if error.code == Some(ACCESS_DENIED) => {
+                    return Err(self.logins.lock().unwrap().refused(error.cause));
+                }
+                Err(error) if error.is_outage() => {
+                    causes.push(format!("cannot reach {host}:{port}: {error}"))
+                }
+                Err(error) => return Err(error.into()),
             }
         }
         Err(ServiceError::Outage(causes.join("; ")))
     }
 
+    /// A refused password is looked up again in its file.
     async fn log_in(&self, host: &str, port: u16) -> Result<Connection, Error> {
+        loop {
+            let password = self.password.value();
+            match within(
+                self.url.connect_timeout,
+                self.open_session(host, port, &password),
+            )
+            .await
+            {
+                Err(error)
+                    if error.code == Some(ACCESS_DENIED) && self.password.is_rotated(&password) => {
+                }
+                other => return other,
+            }
+        }
+    }
+
+    async fn open_session(
+        &self,
+        host: &str,
+        port: u16,
+        password: &str,
+    ) -> Result<Connection, Error> {
         let url = &self.url;
         let plain = OptsBuilder::default()
             .ip_or_hostname(host)
             .tcp_port(port)
             .user(url.user.clone())
-            .pass(url.password.clone())
+            .pass(Some(password))
             .prefer_socket(false)
             .tcp_keepalive(Some(Duration::from_secs(30)))
             .compression(url.compress.then(Compression::fast))

@@ -5,8 +5,14 @@ use std::io::ErrorKind;
 use mysql_async::{DriverError, IoError, ServerError};
 
 use crate::error::ServiceError;
+use crate::telemetry::redact;
 
+pub const ACCESS_DENIED: u16 = 1045;
 pub const DUPLICATE_KEY: u16 = 1062;
+pub const OVERFLOW: u16 = 1690;
+const BAD_DEFINITION: [u16; 11] = [
+    1059, 1063, 1071, 1074, 1102, 1103, 1117, 1118, 1166, 1167, 1170,
+];
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{cause}")]
@@ -24,8 +30,23 @@ impl Error {
         matches!(self.code, Some(1049 | 1146))
     }
 
+    /// DDL has a name or definition that the server does not take.
+    pub fn is_bad_definition(&self) -> bool {
+        self.code.is_some_and(|code| BAD_DEFINITION.contains(&code))
+    }
+
     pub fn is_outage(&self) -> bool {
         matches!(self.cause, ServiceError::Outage(_))
+    }
+
+    /// For a job in service, which waits out any error of the server's that is not known to be final.
+    pub fn in_service(self) -> ServiceError {
+        match (self.code, self.cause) {
+            (Some(code), ServiceError::Fatal(cause)) if !is_final(code) => {
+                ServiceError::Outage(cause)
+            }
+            (_, cause) => cause,
+        }
     }
 }
 
@@ -50,11 +71,8 @@ impl From<mysql_async::Error> for Error {
         use mysql_async::Error::{Driver, Io, Server};
         let cause = match error {
             Server(error) => {
-                let cause = class_of(error.code)(format!(
-                    "{} (error {})",
-                    error.message.trim(),
-                    error.code
-                ));
+                let cause =
+                    class_of(error.code)(format!("{} (error {})", mark_values(&error), error.code));
                 let refuses_a_row =
                     refuses_a_row(&error) && !matches!(cause, ServiceError::Outage(_));
                 return Self {
@@ -84,21 +102,62 @@ impl From<mysql_async::Error> for Error {
                 error @ (DriverError::ConnectionClosed
                 | DriverError::PacketOutOfOrder
                 | DriverError::UnexpectedPacket { .. }),
-            ) => ServiceError::Outage(error.to_string()),
+            ) => ServiceError::Outage(redact::server_text(error)),
             Driver(DriverError::NoClientSslFlagFromServer) => ServiceError::Misconfigured(
                 "the URL asks for TLS, which the server does not offer".into(),
             ),
-            other => ServiceError::Fatal(other.to_string()),
+            other => ServiceError::Fatal(redact::server_text(other)),
         };
         cause.into()
     }
+}
+
+/// The server's message, with whatever it may have taken from a row marked as a value.
+fn mark_values(error: &ServerError) -> String {
+    let message = error.message.trim();
+    // A trigger's SIGNAL is free text.
+    if error.code == 1644 || error.state.starts_with("45") {
+        return redact::value(message);
+    }
+    // "Table has no partition for value 7" and "… is out of range in '(7 + 1)'" end in values.
+    let values_follow = match error.code {
+        1526 => message.split_once(" value "),
+        OVERFLOW => message.split_once(" in "),
+        _ => None,
+    };
+    match values_follow {
+        Some((words, values)) => format!("{words}: {}", redact::value(values)),
+        None => redact::server_text(message),
+    }
+}
+
+/// The same statement will always fail: its syntax, size or form, a missing routine or definer, a read-only view.
+fn is_final(code: u16) -> bool {
+    matches!(
+        code,
+        1064 | 1136
+            | 1148
+            | 1149
+            | 1153
+            | 1235
+            | 1288
+            | 1298
+            | 1305
+            | 1356
+            | 1370
+            | 1442
+            | 1449
+            | 1471
+            | 3105
+            | 3948
+    )
 }
 
 fn refuses_a_row(error: &ServerError) -> bool {
     // SQL's own classes: a bad value, a broken constraint, a trigger's SIGNAL.
     ["22", "23", "45"].iter().any(|class| error.state.starts_with(class))
         // Outside them: a bad value, an overlong key or row, no partition, a CHECK, bad JSON.
-        || matches!(error.code, 1265 | 1300 | 1364 | 1366 | 1071 | 1118 | 1526 | 3819 | 3140..=3157)
+        || matches!(error.code, 1265 | 1300 | 1364 | 1366 | 1071 | 1118 | 1526 | 1644 | 3819 | 3140..=3157)
 }
 
 fn class_of(code: u16) -> fn(String) -> ServiceError {
@@ -107,8 +166,8 @@ fn class_of(code: u16) -> fn(String) -> ServiceError {
         1044 | 1045 | 1049 | 1054 | 1130 | 1142 | 1143 | 1146 | 1227 | 1251 | 1698 | 1820
         | 1862 | 3118 | 3159 => ServiceError::Misconfigured,
         // A name or definition that the server does not take.
-        1059 | 1060 | 1063 | 1071 | 1074 | 1102 | 1103 | 1117 | 1118 | 1166 | 1167 | 1170
-        | 1193 | 1231 => ServiceError::Misconfigured,
+        1060 | 1193 | 1231 => ServiceError::Misconfigured,
+        _ if BAD_DEFINITION.contains(&code) => ServiceError::Misconfigured,
         // MySQL's: full, shutting down, the network, locks, read-only after a failover, killed, timed out.
         1021
         | 1037..=1043
@@ -134,6 +193,7 @@ fn class_of(code: u16) -> fn(String) -> ServiceError {
         | 1969
         | 2002..=2013
         | 3024
+        | 3032
         | 4031 => ServiceError::Outage,
         // OceanBase's: a timeout, memory or disk, a moving leader or replica, a schema that is still spreading.
         4009
@@ -142,16 +202,33 @@ fn class_of(code: u16) -> fn(String) -> ServiceError {
         | 4019
         | 4023
         | 4030
+        | 4036
         | 4038
+        | 4039
         | 4119..=4124
         | 4138
         | 4184
         | 4225
         | 4264
+        | 4343
+        | 4346
         | 4392 => ServiceError::Outage,
-        4650..=4670 | 4688 | 4719..=4725 | 5065 | 5066 | 5150 | 5627 | 5833 => ServiceError::Outage,
+        4650..=4670
+        | 4688
+        | 4719..=4725
+        | 4746
+        | 4760
+        | 4767
+        | 5065
+        | 5066
+        | 5150
+        | 5268
+        | 5627
+        | 5833 => ServiceError::Outage,
         // Its transactions, and a server that is starting or stopping.
         4283 | 4383 | 6001..=6005 | 6201..=6299 | 8001..=8004 => ServiceError::Outage,
+        // OBProxy's own: it has no server for the tenant just now, or has lost one.
+        10_000..=10_999 => ServiceError::Outage,
         _ => ServiceError::Fatal,
     }
 }

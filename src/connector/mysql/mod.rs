@@ -2,6 +2,7 @@
 
 pub mod connection;
 pub mod error;
+mod login;
 pub mod lookup;
 pub mod quote;
 pub mod sink;

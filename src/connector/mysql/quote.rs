@@ -48,6 +48,63 @@ pub fn write_escaped(bytes: &[u8], out: &mut Vec<u8>) {
     }
 }
 
+/// Splits a list of the literals that the sink writes at its commas.
+pub fn literals(mut list: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let (literal, rest) = list.split_at(literal_length(list));
+        list = rest.get(1..).unwrap_or_default();
+        Some(literal).filter(|literal| !literal.is_empty())
+    })
+}
+
+#[inline]
+fn literal_length(list: &[u8]) -> usize {
+    let mut at = 0;
+    let mut is_in_call = false;
+    while let Some(&byte) = list.get(at) {
+        at += 1;
+        match byte {
+            b',' if !is_in_call => return at - 1,
+            b'(' | b')' => is_in_call = byte == b'(',
+            b'\'' => {
+                while let Some(found) = list
+                    .get(at..)
+                    .and_then(|rest| memchr::memchr2(b'\'', b'\\', rest))
+                {
+                    at += found + 1;
+                    if list[at - 1] == b'\'' {
+                        break;
+                    }
+                    at += 1;
+                }
+            }
+            _ => {}
+        }
+    }
+    list.len()
+}
+
+/// The bytes that [`write_text`] made this literal from.
+pub fn unescape(literal: &[u8]) -> Vec<u8> {
+    let [b'\'', inside @ .., b'\''] = literal else {
+        return literal.to_vec();
+    };
+    let mut bytes = Vec::with_capacity(inside.len());
+    let mut rest = inside.iter().copied();
+    while let Some(byte) = rest.next() {
+        bytes.push(match byte {
+            b'\\' => match rest.next() {
+                Some(b'0') => 0,
+                Some(b't') => b'\t',
+                Some(b'n') => b'\n',
+                escaped => escaped.unwrap_or(byte),
+            },
+            _ => byte,
+        });
+    }
+    bytes
+}
+
 /// Shown with its quotes, ready for a statement.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TableName {
@@ -100,6 +157,23 @@ mod tests {
     fn nothing_in_a_name_or_value_ends_its_quotes() {
         assert_eq!(name("a`; DROP"), "`a``; DROP`");
         assert_eq!(text("it's \\\0\n🙂"), r"'it\'s \\\0\n🙂'");
+    }
+
+    #[test]
+    fn a_list_of_literals_splits_into_what_was_written() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let awkward = b"a0,'\\()\0\n\t ";
+            let value: Vec<_> = (0..random.usize(..8))
+                .map(|_| awkward[random.usize(..awkward.len())])
+                .collect();
+            let mut list = b"NULL,CONVERT_TZ('a','b','c'),".to_vec();
+            write_text(&value, &mut list);
+            list.extend(b",x'00',-1.5");
+            let found: Vec<_> = literals(&list).collect();
+            assert_eq!(found.len(), 5);
+            assert_eq!(unescape(found[2]), value);
+        }
     }
 
     #[test]

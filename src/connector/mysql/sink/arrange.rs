@@ -6,7 +6,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
 use super::options::OnDuplicate;
-use super::table::{Key, Keys, Target};
+use super::table::{Key, Keys, Misfit, Target};
 use crate::sink::{Chunk, EncodedRow, Refusal};
 use crate::value::RecordError;
 
@@ -59,12 +59,17 @@ impl<'a> PendingRow<'a> {
         self.deletes == other.deletes && self.key.partition == other.key.partition
     }
 
-    pub fn refusal(&self, cause: impl std::fmt::Display) -> Refusal {
-        let values = String::from_utf8_lossy(&self.values()[..self.values().len().min(300)]);
-        let rest = if self.values().len() > 300 { "…" } else { "" };
-        let error = RecordError::new(format!(
-            "the server refused the row ({values}{rest}): {cause}"
-        ));
+    /// Fails for a value that the table, as it was last seen, would refuse or change.
+    #[inline]
+    pub fn check(&self, target: &Target) -> Result<(), Misfit> {
+        if self.deletes {
+            target.limits.check_key(self.key.values)
+        } else {
+            target.limits.check_row(self.body)
+        }
+    }
+
+    pub fn refusal(&self, error: RecordError) -> Refusal {
         Refusal {
             chunk: self.chunk,
             record: self.record,

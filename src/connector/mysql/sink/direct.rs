@@ -1,8 +1,11 @@
 //! OceanBase's bypass import, through LOAD DATA and its hints.
 //!
 //! Where the server cannot bypass, it falls back to a load that cuts text and keeps old rows, and reports no error.
-//! So [`probe`] rules that out at start.
+//! So [`check_table`] rules that out, at start and before each load.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -11,13 +14,13 @@ use mysql_async::prelude::Queryable;
 
 use super::arrange::{PendingRow, drop_superseded};
 use super::options::{DirectLoad, OnDuplicate};
-use super::table::{Keys, Target};
+use super::table::{Keys, StoredTable, Target};
 use super::transaction::WriteConnection;
 use crate::connector::mysql::connection::{Connection, within};
 use crate::connector::mysql::error::Error;
-use crate::connector::mysql::quote;
+use crate::connector::mysql::quote::{self, TableName};
 use crate::error::ServiceError;
-use crate::sink::{Chunk, Outcome, Refusal};
+use crate::sink::{Chunk, Refusal};
 use crate::telemetry::{self, Counter};
 
 /// Well under any server's packet limit.
@@ -37,6 +40,14 @@ pub struct Loader {
     loads: Counter,
 }
 
+pub enum Load {
+    Done,
+    /// Nothing was loaded because of some row. A load does not say which, so a transaction has to find it.
+    HasBadRow,
+    /// This copy no longer owns some row's partition, and has not sent the end of the data.
+    LeaseLost,
+}
+
 impl Loader {
     pub fn new(component: &str, settings: DirectLoad) -> Self {
         let loads = telemetry::counter(
@@ -52,12 +63,7 @@ impl Loader {
         }
     }
 
-    /// `None` if nothing was loaded because of some row. A load does not say which, so a transaction has to find it.
-    pub async fn load(
-        &mut self,
-        target: &Target,
-        chunks: &[Chunk],
-    ) -> Result<Option<Outcome>, ServiceError> {
+    pub async fn load(&mut self, target: &Target, chunks: &[Chunk]) -> Result<Load, ServiceError> {
         let settings = &self.settings;
         let (mut loading, mut heartbeat) = match self.idle.take() {
             Some(idle) => idle,
@@ -74,34 +80,40 @@ impl Loader {
         loading.set_time_zone(target).await?;
         let connection = &mut loading.connection;
         let refuses_duplicates = is_keyed && target.on_duplicate == OnDuplicate::Refuse;
-        let outcome = if refuses_duplicates && has_duplicates(connection, target, &rows).await? {
-            None
-        } else if !chunks.iter().all(Chunk::is_held) {
-            Some(Outcome::RolledBack(Vec::new()))
-        } else {
-            let loaded = tokio::select! {
-                loaded = run(connection, target, settings, &rows) => loaded,
-                lost = heartbeats(&mut heartbeat, settings.heartbeat_timeout) => return Err(lost),
-            };
-            match loaded {
-                Err(error) if error.refuses_a_row => None,
-                Ok(count) if refuses_duplicates && count < rows.len() as u64 => {
-                    return Err(ServiceError::Fatal(format!(
-                        "only {count} of {} rows were loaded: another writer took their keys meanwhile, or the \
-                         key's collation makes some of them equal; a restart makes dead letters of the whole batch",
-                        rows.len()
-                    )));
-                }
-                other => {
-                    other?;
-                    self.loads.inc();
-                    self.errors = 0;
-                    Some(Outcome::Durable(Vec::new()))
-                }
+        check_table(connection, &target.schema.name, &target.stored).await?;
+        if refuses_duplicates
+            && has_duplicates(connection, target, &rows)
+                .await
+                .map_err(Error::in_service)?
+        {
+            self.idle = Some((loading, heartbeat));
+            return Ok(Load::HasBadRow);
+        }
+        let is_sent = Arc::new(AtomicBool::new(false));
+        let loaded = tokio::select! {
+            biased;
+            () = lease_lost(chunks, &is_sent) => return Ok(Load::LeaseLost),
+            loaded = run(connection, target, settings, &rows, Arc::clone(&is_sent)) => loaded,
+            lost = heartbeats(&mut heartbeat, settings.heartbeat_timeout) => return Err(lost),
+        };
+        let load = match loaded {
+            Err(error) if error.refuses_a_row => Load::HasBadRow,
+            Err(error) => return Err(error.in_service()),
+            Ok(count) if refuses_duplicates && count < rows.len() as u64 => {
+                return Err(ServiceError::Fatal(format!(
+                    "only {count} of {} rows were loaded: another writer took their keys meanwhile; \
+                     a restart makes dead letters of the whole batch",
+                    rows.len()
+                )));
+            }
+            Ok(_) => {
+                self.loads.inc();
+                self.errors = 0;
+                Load::Done
             }
         };
         self.idle = Some((loading, heartbeat));
-        Ok(outcome)
+        Ok(load)
     }
 
     /// Holds what a transaction has found against `direct-load.max-error-rows`.
@@ -119,6 +131,20 @@ impl Loader {
             _ => Ok(()),
         }
     }
+}
+
+/// A load cannot be rolled back, but the server drops one whose data has no end. Polled before the load is, this looks
+/// at the leases ahead of every write, up to the last. It needs no wake-up of its own.
+async fn lease_lost(chunks: &[Chunk], is_sent: &AtomicBool) {
+    let is_lost = || !is_sent.load(Ordering::Relaxed) && !chunks.iter().all(Chunk::is_held);
+    std::future::poll_fn(|_| {
+        if is_lost() {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
+    })
+    .await
 }
 
 /// LOAD DATA LOCAL cannot stop at a duplicate: it drops it.
@@ -167,6 +193,7 @@ async fn run(
     target: &Target,
     settings: &DirectLoad,
     rows: &[PendingRow<'_>],
+    is_sent: Arc<AtomicBool>,
 ) -> Result<u64, Error> {
     let mut lines = Vec::with_capacity(rows.iter().map(|row| row.body.len() + 1).sum());
     for row in rows {
@@ -178,9 +205,13 @@ async fn run(
         .map(|piece| Ok(piece.to_vec().into()))
         .collect();
     drop(lines);
+    let end = stream::poll_fn(move |_| {
+        is_sent.store(true, Ordering::Relaxed);
+        Poll::Ready(None)
+    });
     connection
         .raw
-        .set_infile_handler(async { Ok(stream::iter(pieces).boxed()) });
+        .set_infile_handler(async { Ok(stream::iter(pieces).chain(end).boxed()) });
     let statement = format!(
         "LOAD DATA /*+ {} query_timeout({}) */ LOCAL INFILE 'enrichd' {}INTO TABLE {} {FORMAT} ({})",
         hint(target, settings),
@@ -190,7 +221,7 @@ async fn run(
         } else {
             "IGNORE "
         },
-        target.name,
+        target.schema.name,
         target.statements.columns,
     );
     within(settings.timeout, connection.raw.query_drop(statement)).await?;
@@ -207,18 +238,27 @@ async fn heartbeats(connection: &mut Connection, timeout: Duration) -> ServiceEr
     }
 }
 
+fn refusal(name: &TableName, why: &str) -> ServiceError {
+    ServiceError::Misconfigured(format!(
+        "{name} cannot be written by direct load: {why}; unset direct-load.enabled"
+    ))
+}
+
+pub fn check_server(connection: &Connection, name: &TableName) -> Result<(), ServiceError> {
+    if !connection.is_oceanbase {
+        return Err(refusal(name, "it takes OceanBase 4.3.2 or later"));
+    }
+    Ok(())
+}
+
 /// Makes sure, without changing anything, that loads into this table take the direct path.
-pub async fn probe(
+pub async fn check_table(
     connection: &mut Connection,
-    target: &Target,
-    settings: &DirectLoad,
+    name: &TableName,
+    stored: &StoredTable,
 ) -> Result<(), ServiceError> {
-    let name = &target.name;
-    let refuse = |why: &str| {
-        ServiceError::Misconfigured(format!(
-            "{name} cannot be written by direct load: {why}; unset direct-load.enabled"
-        ))
-    };
+    check_server(connection, name)?;
+    let refuse = |why: &str| refusal(name, why);
     let is_it = |schema: &str, table: &str| {
         let database = quote::text(&name.database);
         let name = quote::text(&name.table);
@@ -233,19 +273,13 @@ pub async fn probe(
     if let Some(obstacle) = connection.query::<String>(&obstacles).await?.first() {
         return Err(refuse(&format!("it has a {obstacle} constraint")));
     }
-    if target.has_generated_columns {
+    if stored.columns.iter().any(|column| column.is_generated) {
         return Err(refuse("it has a generated column"));
     }
-    let hint = hint(target, settings);
-    let columns = &target.statements.columns;
     let explain = format!(
-        "EXPLAIN EXTENDED INSERT /*+ {hint} enable_parallel_dml parallel(2) */ INTO {name} ({columns}) SELECT {columns} FROM {name}"
+        "EXPLAIN EXTENDED INSERT /*+ direct(true, 0, 'inc') enable_parallel_dml parallel(2) */ INTO {name} SELECT * FROM {name}"
     );
-    let plan = if connection.is_oceanbase {
-        connection.query::<String>(&explain).await?
-    } else {
-        Vec::new()
-    };
+    let plan = connection.query::<String>(&explain).await?;
     if !plan
         .iter()
         .any(|line| line.contains("Direct-mode") && line.contains("is enabled"))
@@ -254,9 +288,20 @@ pub async fn probe(
             "the server does not follow the hint for it, which takes OceanBase 4.3.2 or later",
         ));
     }
-    match run(connection, target, settings, &[]).await {
+    Ok(())
+}
+
+/// [`check_table`], and a load of no rows, which tests the privileges.
+pub async fn probe(
+    connection: &mut Connection,
+    target: &Target,
+    settings: &DirectLoad,
+) -> Result<(), ServiceError> {
+    let name = &target.schema.name;
+    check_table(connection, name, &target.stored).await?;
+    match run(connection, target, settings, &[], Arc::default()).await {
         Err(error) if !error.is_outage() => {
-            Err(refuse(&format!("a load of no rows failed: {error}")))
+            Err(refusal(name, &format!("a load of no rows failed: {error}")))
         }
         other => Ok(other.map(drop)?),
     }

@@ -13,8 +13,9 @@ const USAGE_BEFORE_4: &str = "SELECT TOTAL, MEM_LIMIT FROM oceanbase.GV$MEMSTORE
 pub struct Memstore {
     component: String,
     check: MemstoreCheck,
-    /// When there last was room.
+    /// When there last was room, or no way to tell.
     passed: Option<Instant>,
+    /// Whether the last check failed, which the log has then said.
     is_unreadable: bool,
 }
 
@@ -29,10 +30,8 @@ impl Memstore {
     }
 
     pub fn is_due(&self) -> bool {
-        !self.is_unreadable
-            && self
-                .passed
-                .is_none_or(|passed| passed.elapsed() >= self.check.interval)
+        self.passed
+            .is_none_or(|passed| passed.elapsed() >= self.check.interval)
     }
 
     /// The inner error is the outage of a full memstore, after which the connection is still good.
@@ -44,12 +43,14 @@ impl Memstore {
             Ok(used) if used > self.check.threshold => {
                 return Ok(Err(ServiceError::Outage(report(used, self.check))));
             }
-            Ok(_) => self.passed = Some(Instant::now()),
+            Ok(_) => self.is_unreadable = false,
+            Err(_) if self.is_unreadable => {}
             Err(why) => {
                 tracing::warn!(component = %self.component, "{why}");
                 self.is_unreadable = true;
             }
         }
+        self.passed = Some(Instant::now());
         Ok(Ok(()))
     }
 }

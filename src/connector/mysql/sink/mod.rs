@@ -18,6 +18,7 @@ use self::options::{OnDuplicate, Settings};
 use self::table::{Migration, RowEncoder, Schema, ServerInfo, Target};
 use self::writer::{TableWriter, Tables};
 use crate::connector::SinkConnector;
+use crate::connector::mysql::connection::Connection;
 use crate::error::ServiceError;
 use crate::plan::Table;
 use crate::settings::{ConfigError, Options};
@@ -50,8 +51,11 @@ pub const JDBC: SinkConnector = SinkConnector {
 fn configure(
     table: &Table,
     options: &Options,
-    settings: Settings,
+    mut settings: Settings,
 ) -> Result<Box<dyn Sink>, ConfigError> {
+    if table.takes_changes || table.columns.is_empty() {
+        settings.take_change_stream();
+    }
     // Only a pipeline file's sink has no columns.
     if table.columns.is_empty() {
         return Ok(Box::new(MirrorSink::configure(options, settings)?));
@@ -71,6 +75,49 @@ struct TableSink {
     schema: Schema,
     /// It depends on the stored table, which [`Sink::open`] finds.
     encoder: OnceLock<Arc<RowEncoder>>,
+}
+
+impl TableSink {
+    /// For a table that needs DDL: makes every check that can be made before it.
+    async fn rehearse(
+        &self,
+        connection: &mut Connection,
+        server_info: &ServerInfo,
+        migration: &Migration,
+    ) -> Result<(), ServiceError> {
+        if let Some(direct) = &self.settings.direct {
+            let mut connection = direct.server.connect().await?;
+            let name = &self.schema.name;
+            direct::check_server(&connection, name)?;
+            if !migration.creates_table {
+                direct::check_table(&mut connection, name, &migration.stored).await?;
+            }
+        }
+        migration
+            .rehearse(connection, server_info, &self.schema, &self.settings)
+            .await
+    }
+
+    /// For a table that needs no DDL.
+    async fn target(
+        &self,
+        connection: &mut Connection,
+        server_info: &ServerInfo,
+        migration: Migration,
+    ) -> Result<Target, ServiceError> {
+        let target = Target::open(
+            connection,
+            server_info,
+            &self.schema,
+            migration.stored,
+            &self.settings,
+        )
+        .await?;
+        if let Some(direct) = &self.settings.direct {
+            direct::probe(&mut direct.server.connect().await?, &target, direct).await?;
+        }
+        Ok(target)
+    }
 }
 
 impl Sink for TableSink {
@@ -137,26 +184,18 @@ impl Sink for TableSink {
                     .await?;
             let mut found = migration.notices.clone();
             if migration.statements.is_empty() {
-                let target = Target::new(
-                    &mut connection,
-                    &server_info,
-                    &self.schema,
-                    &migration.stored,
-                    &self.settings,
-                )
-                .await?;
-                if let Some(settings) = &self.settings.direct {
-                    direct::probe(&mut settings.server.connect().await?, &target, settings).await?;
-                }
+                let target = self
+                    .target(&mut connection, &server_info, migration)
+                    .await?;
                 found.push(format!("{} fits the job", self.schema.name));
                 found.extend(target.notices);
+            } else {
+                self.rehearse(&mut connection, &server_info, &migration)
+                    .await?;
+                for statement in &migration.statements {
+                    found.push(format!("at start it will run: {statement}"));
+                }
             }
-            found.extend(
-                migration
-                    .statements
-                    .iter()
-                    .map(|statement| format!("at start it will run: {statement}")),
-            );
             if let Some(check) = self.settings.memstore.filter(|_| server_info.is_oceanbase) {
                 found.push(memstore::describe(&mut connection, check).await?);
             }
@@ -193,21 +232,20 @@ impl Sink for TableSink {
         Box::pin(async {
             let mut connection = self.settings.server.connect().await?;
             let server_info = ServerInfo::of(&mut connection).await?;
-            let migration =
-                Migration::apply(&mut connection, &server_info, &self.schema, &self.settings)
+            let mut migration =
+                Migration::plan(&mut connection, &server_info, &self.schema, &self.settings)
                     .await?;
-            let target = Target::new(
-                &mut connection,
-                &server_info,
-                &self.schema,
-                &migration.stored,
-                &self.settings,
-            )
-            .await?;
-            if let Some(settings) = &self.settings.direct {
-                direct::probe(&mut settings.server.connect().await?, &target, settings).await?;
+            if !migration.statements.is_empty() {
+                self.rehearse(&mut connection, &server_info, &migration)
+                    .await?;
+                migration =
+                    Migration::apply(&mut connection, &server_info, &self.schema, &self.settings)
+                        .await?;
             }
-            for notice in migration.notices.iter().chain(&target.notices) {
+            let target = self
+                .target(&mut connection, &server_info, migration)
+                .await?;
+            for notice in &target.notices {
                 tracing::warn!(table = %self.schema.name, "{notice}");
             }
             self.encoder.get_or_init(|| Arc::clone(&target.encoder));

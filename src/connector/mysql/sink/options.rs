@@ -3,9 +3,10 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use super::table::{Rename, Schema};
+use super::table::{Additions, Rename, Schema};
 use crate::connector::mysql::connection::{PASSWORD, Server, URL, USERNAME};
 use crate::connector::mysql::quote::{TableName, unquote};
+use crate::error::ServiceError;
 use crate::plan::{Environment, Table};
 use crate::settings::{ConfigError, Kind, Opt, OptionSet, Options};
 use crate::sink::Buffering;
@@ -25,6 +26,7 @@ pub const RENAMED_COLUMNS: Opt = Opt::new(
     "renamed-columns",
     Kind::Text,
     "Columns to rename at start, keeping their data: `old:new, other:newer`. It may stay set afterwards. \
+     `:new` says that a column is an addition, and `old:` that one is left out on purpose. \
      In a pipeline it stands in for missing DDL, as `table.old:new`, `table.old:` for a drop, or `table.:new` for an addition.",
 );
 const CONNECTIONS: Opt = Opt::new(
@@ -33,6 +35,19 @@ const CONNECTIONS: Opt = Opt::new(
     "The most connections that share a large flush to a keyed table.",
 )
 .default("4");
+const DDL: Opt = Opt::new(
+    "sink.ddl",
+    Kind::Choice(&["auto", "none"]),
+    "`auto` creates the table, and adds and renames columns. `none` runs no DDL, and stops with the statement that is needed.",
+)
+.default("auto");
+const KEY_COMPARISON: Opt = Opt::new(
+    "sink.key-comparison",
+    Kind::Choice(&["exact", "collation"]),
+    "Where the table takes different keys for equal, as `a` and `A`: `exact` makes the later record bad, and `collation` \
+     lets it update the row. A change stream always follows the collation.",
+)
+.default("exact");
 const COMMON: &[Opt] = &[
     URL,
     USERNAME,
@@ -40,6 +55,8 @@ const COMMON: &[Opt] = &[
     SCHEMA_NAME,
     TABLE_NAME,
     RENAMED_COLUMNS,
+    DDL,
+    KEY_COMPARISON,
     CONNECTIONS,
 ];
 
@@ -252,6 +269,10 @@ pub struct Settings {
     pub by_partition: bool,
     pub direct: Option<DirectLoad>,
     pub has_dead_letters: bool,
+    pub runs_ddl: bool,
+    /// Keys that differ in any byte are different keys, whatever the table's collation says.
+    pub has_exact_keys: bool,
+    pub is_change_stream: bool,
     /// No transaction is committed later than this after its start.
     pub transaction_limit: Duration,
     /// For `check`.
@@ -370,6 +391,9 @@ impl Settings {
             by_partition: false,
             direct: None,
             has_dead_letters: environment.has_dead_letters,
+            runs_ddl: options.get::<String>(&DDL)? == "auto",
+            has_exact_keys: options.get::<String>(&KEY_COMPARISON)? == "exact",
+            is_change_stream: false,
             transaction_limit: environment.session_timeout * 2 / 3,
             remarks: Vec::new(),
         })
@@ -478,6 +502,21 @@ impl Settings {
         Ok(())
     }
 
+    /// The source's own table has already decided which keys are equal, and an update may change a key's letter case.
+    pub fn take_change_stream(&mut self) {
+        self.is_change_stream = true;
+        self.has_exact_keys = false;
+    }
+
+    pub fn permit_ddl(&self, statement: &str) -> Result<(), ServiceError> {
+        if !self.runs_ddl {
+            return Err(ServiceError::Misconfigured(format!(
+                "`sink.ddl` is none, and the job needs this statement to be run: {statement}"
+            )));
+        }
+        Ok(())
+    }
+
     pub fn on_duplicate(&self) -> OnDuplicate {
         match &self.direct {
             Some(direct) => direct.on_duplicate,
@@ -505,12 +544,13 @@ pub fn schema(table: &Table, options: &Options, server: &Server) -> Result<Schem
             .error(&URL, "the URL names no database")
             .help("end it with /database, or set `schema-name`")
     })?;
-    let renames = Rename::parse_list(
-        &options
-            .maybe::<String>(&RENAMED_COLUMNS)?
-            .unwrap_or_default(),
-        &table.columns,
-    )
-    .map_err(|cause| options.error(&RENAMED_COLUMNS, format!("`renamed-columns`: {cause}")))?;
-    Schema::new(name, table, renames)
+    let renamed = options
+        .maybe::<String>(&RENAMED_COLUMNS)?
+        .unwrap_or_default();
+    let invalid = |cause| options.error(&RENAMED_COLUMNS, format!("`renamed-columns`: {cause}"));
+    let renames = Rename::parse_list(&renamed, &table.columns).map_err(invalid)?;
+    Ok(Schema {
+        additions: Additions::parse(&renamed).map_err(invalid)?,
+        ..Schema::new(name, table, renames)?
+    })
 }

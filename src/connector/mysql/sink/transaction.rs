@@ -5,12 +5,14 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::arrange::PendingRow;
-use super::table::Target;
+use super::table::{Keys, Target};
 use crate::connector::mysql::connection::{Connection, Server};
-use crate::connector::mysql::error::{DUPLICATE_KEY, Error};
+use crate::connector::mysql::error::{DUPLICATE_KEY, Error, OVERFLOW};
 use crate::connector::mysql::quote;
 use crate::error::ServiceError;
 use crate::sink::Refusal;
+use crate::telemetry::redact;
+use crate::value::RecordError;
 
 /// No statement here is large, so one that takes longer is waiting for a lock.
 const STATEMENT_LIMIT: Duration = Duration::from_secs(10);
@@ -128,7 +130,7 @@ impl WriteConnection {
             match (self.connection.execute(&self.statement).await, sent) {
                 (Err(error), [row]) if error.refuses_a_row => {
                     refused.duplicates += usize::from(error.code == Some(DUPLICATE_KEY));
-                    refused.rows.push(row.refusal(error));
+                    refused.rows.push(row.refusal(explain(&error, row, target)));
                 }
                 (Err(error), _) if error.refuses_a_row => {
                     parts.extend(sent.chunks(sent.len() / 2).rev())
@@ -138,6 +140,19 @@ impl WriteConnection {
         }
         Ok(())
     }
+}
+
+fn explain(error: &Error, row: &PendingRow<'_>, target: &Target) -> RecordError {
+    let key = redact::value(String::from_utf8_lossy(row.key.values));
+    let cause = error.cause.cause();
+    RecordError::refused(match target.keys {
+        Keys::None => format!("the server refused the row: {cause}"),
+        Keys::Guarded if error.code == Some(OVERFLOW) => format!(
+            "the key ({key}) would land on the row of a different key, which the table's collation takes for equal; \
+             give the key a binary collation, or set 'sink.key-comparison' = 'collation' if they are meant to be one"
+        ),
+        _ => format!("the server refused the row with the key ({key}): {cause}"),
+    })
 }
 
 pub fn check_deadline(deadline: Instant) -> Result<(), ServiceError> {

@@ -1,18 +1,22 @@
 //! A flush: every connection's rows are sent, and only then is any of them committed.
+//!
+//! Between the two, each table is compared with its description, so no row is durable or bad on the word of a stale one.
 
 use futures_util::future::{LocalBoxFuture, join_all, try_join_all};
 use tokio::time::Instant;
 
 use super::arrange::{self, ConnectionRows, PendingRow};
-use super::direct::Loader;
+use super::direct::{Load, Loader};
 use super::memstore::Memstore;
 use super::mirror::Targets;
 use super::options::Settings;
-use super::table::{ServerInfo, Target};
+use super::table::{Misfit, ServerInfo, Target};
 use super::transaction::{Refusals, WriteConnection, check_deadline};
+use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::Error;
+use crate::connector::mysql::quote::TableName;
 use crate::error::ServiceError;
-use crate::sink::{Chunk, Outcome, Writer};
+use crate::sink::{Chunk, Outcome, Refusal, Writer};
 
 pub enum Tables {
     One(Box<Target>),
@@ -21,6 +25,38 @@ pub enum Tables {
 }
 
 impl Tables {
+    /// The rows that do not fit their table as it was last seen.
+    fn misfits<'a>(&'a self, chunks: &'a [Chunk]) -> Vec<(&'a Target, PendingRow<'a>, Misfit)> {
+        let mut misfits = Vec::new();
+        for (index, chunk) in chunks.iter().enumerate() {
+            for row in chunk.rows() {
+                let (target, row) = match self {
+                    Self::One(target) => (&**target, row),
+                    Self::Many(targets) => targets.target_of(row),
+                };
+                let row = PendingRow::of(index, row);
+                if let Err(misfit) = row.check(target) {
+                    misfits.push((target, row, misfit));
+                }
+            }
+        }
+        misfits
+    }
+
+    /// Has the tables that were altered checked and described anew.
+    async fn refresh(
+        &mut self,
+        altered: &[TableName],
+        connection: &mut Connection,
+        settings: &Settings,
+    ) -> Result<(), ServiceError> {
+        match self {
+            Self::One(target) => target.refresh(connection, settings).await?,
+            Self::Many(targets) => targets.forget_tables(altered),
+        }
+        Ok(())
+    }
+
     fn rows_by_connection<'a>(
         &'a self,
         chunks: &'a [Chunk],
@@ -98,26 +134,103 @@ impl TableWriter {
                 return Err(full);
             }
         }
-        let outcome = match (&mut self.loader, &mut self.tables) {
-            (Some(loader), Tables::One(target)) => loader.load(target, chunks).await?,
-            (_, Tables::Many(targets)) => {
-                open_connections(&mut connections, 1, &self.settings).await?;
-                targets
-                    .prepare(chunks, &mut connections[0].connection, &self.settings)
-                    .await
-                    .map(|()| None)?
-            }
-            _ => None,
-        };
-        let outcome = match outcome {
-            Some(outcome) => {
-                self.max_rows = usize::MAX;
-                outcome
-            }
-            None => self.transact(&mut connections, chunks).await?,
+        open_connections(&mut connections, 1, &self.settings).await?;
+        let connection = &mut connections[0].connection;
+        if let Tables::Many(targets) = &mut self.tables {
+            targets.prepare(chunks, connection, &self.settings).await?;
+        }
+        let misfits = self.refuse_misfits(connection, chunks).await?;
+        let outcome = if !misfits.is_empty() {
+            Outcome::RolledBack(misfits)
+        } else if self.loader.is_some() {
+            self.load(&mut connections, chunks).await?
+        } else {
+            self.transact(&mut connections, chunks).await?
         };
         self.idle = connections;
         Ok(outcome)
+    }
+
+    /// The rows that do not fit their table as it is now.
+    async fn refuse_misfits(
+        &mut self,
+        connection: &mut Connection,
+        chunks: &[Chunk],
+    ) -> Result<Vec<Refusal>, ServiceError> {
+        loop {
+            let misfits = self.tables.misfits(chunks);
+            let targets = misfits.iter().map(|(target, ..)| *target);
+            let altered = altered(targets.collect(), connection)
+                .await
+                .map_err(Error::in_service)?;
+            if !altered.is_empty() {
+                self.tables
+                    .refresh(&altered, connection, &self.settings)
+                    .await?;
+                if let Tables::Many(targets) = &mut self.tables {
+                    targets.prepare(chunks, connection, &self.settings).await?;
+                }
+                continue;
+            }
+            let mut refusals = Vec::new();
+            for (target, row, Misfit { column, error }) in misfits {
+                // A pipeline's row is not at fault where its source could store it.
+                if let (Tables::Many(_), Some(statement)) = (&self.tables, target.widening(column))
+                {
+                    return Err(ServiceError::Misconfigured(format!(
+                        "table {}: {error}; the source's column is wider, so run: {statement}",
+                        target.schema.name
+                    )));
+                }
+                refusals.push(row.refusal(error));
+            }
+            if let Some(loader) = &mut self.loader {
+                loader.count_errors(&refusals, 0)?;
+            }
+            return Ok(refusals);
+        }
+    }
+
+    /// A load cannot be rolled back, so the table is looked at before it as well as after it.
+    async fn load(
+        &mut self,
+        connections: &mut Vec<WriteConnection>,
+        chunks: &[Chunk],
+    ) -> Result<Outcome, ServiceError> {
+        let connection = &mut connections[0].connection;
+        let (Some(loader), Tables::One(target)) = (&mut self.loader, &mut self.tables) else {
+            return self.transact(connections, chunks).await;
+        };
+        if !target
+            .is_current(connection)
+            .await
+            .map_err(Error::in_service)?
+        {
+            target.refresh(connection, &self.settings).await?;
+            return Ok(Outcome::RolledBack(Vec::new()));
+        }
+        if !target.suits_direct_load {
+            return self.transact(connections, chunks).await;
+        }
+        match loader.load(target, chunks).await? {
+            Load::HasBadRow => return self.transact(connections, chunks).await,
+            Load::LeaseLost => return Ok(Outcome::RolledBack(Vec::new())),
+            Load::Done => self.max_rows = usize::MAX,
+        }
+        if !target
+            .is_current(connection)
+            .await
+            .map_err(Error::in_service)?
+        {
+            target.refresh(connection, &self.settings).await?;
+            if !target.suits_direct_load || !self.tables.misfits(chunks).is_empty() {
+                return Err(ServiceError::Misconfigured(
+                    "the table was altered during a direct load, which may have changed its rows"
+                        .into(),
+                ));
+            }
+        }
+        Ok(Outcome::Durable(Vec::new()))
     }
 
     async fn transact(
@@ -154,25 +267,34 @@ impl TableWriter {
                         .send(target, rows, deadline, max_refusals, refused)
                         .await?;
                 }
-                Ok(())
+                // The open transaction keeps out any later DDL that would matter.
+                let targets = part.iter().map(|(target, _)| *target).collect();
+                altered(targets, &mut connection.connection).await
             },
         );
         let sent = join_all(sends)
             .await
             .into_iter()
-            .collect::<Result<(), Error>>();
+            .collect::<Result<Vec<_>, Error>>()
+            .map(|altered| altered.concat());
         // A statement may have named a column that is gone, or that is another one by now.
         if let Tables::Many(targets) = tables
             && !sent.as_ref().is_err_and(Error::is_outage)
             && !targets.are_current(&mut connections[0].connection).await?
         {
             targets.forget();
-            try_join_all(
-                connections[..count]
-                    .iter_mut()
-                    .map(|connection| connection.end(false)),
-            )
-            .await?;
+            end_all(&mut connections[..count], false).await?;
+            return Ok(Outcome::RolledBack(Vec::new()));
+        }
+
+        if let Ok(altered) = &sent
+            && !altered.is_empty()
+        {
+            end_all(&mut connections[..count], false).await?;
+            tables
+                .refresh(altered, &mut connections[0].connection, settings)
+                .await?;
+            self.is_repeat = false;
             return Ok(Outcome::RolledBack(Vec::new()));
         }
 
@@ -189,18 +311,13 @@ impl TableWriter {
         let ended = async {
             sent?;
             check_deadline(deadline)?;
-            try_join_all(
-                connections[..count]
-                    .iter_mut()
-                    .map(|connection| connection.end(commit)),
-            )
-            .await
+            end_all(&mut connections[..count], commit).await
         };
         match ended.await {
-            Ok(_) => self.is_repeat = false,
+            Ok(()) => self.is_repeat = false,
             // A search that ran out of time has still made the next one shorter.
             Err(error) if error.is_outage() && !refusals.is_empty() => connections.clear(),
-            Err(error) => return Err(error.into()),
+            Err(error) => return Err(error.in_service()),
         }
         if let Some(loader) = &mut self.loader {
             loader.count_errors(&refusals, duplicates)?;
@@ -211,6 +328,32 @@ impl TableWriter {
             Outcome::RolledBack(refusals)
         })
     }
+}
+
+/// The names of those tables that are no longer as described.
+async fn altered(
+    mut targets: Vec<&Target>,
+    connection: &mut Connection,
+) -> Result<Vec<TableName>, Error> {
+    targets.sort_by_key(|target| std::ptr::from_ref(*target));
+    targets.dedup_by_key(|target| std::ptr::from_ref(*target));
+    let mut names = Vec::new();
+    for target in targets {
+        if !target.is_current(connection).await? {
+            names.push(target.schema.name.clone());
+        }
+    }
+    Ok(names)
+}
+
+async fn end_all(connections: &mut [WriteConnection], commit: bool) -> Result<(), Error> {
+    try_join_all(
+        connections
+            .iter_mut()
+            .map(|connection| connection.end(commit)),
+    )
+    .await?;
+    Ok(())
 }
 
 async fn open_connections(

@@ -5,7 +5,7 @@ use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::{DUPLICATE_KEY, Error};
 use crate::connector::mysql::quote::{self, TableName};
 use crate::connector::mysql::sink::options::Settings;
-use crate::connector::mysql::sink::table::{Migration, Schema, ServerInfo};
+use crate::connector::mysql::sink::table::{Additions, Migration, Schema, ServerInfo};
 use crate::connector::mysql::sink::transaction::WriteConnection;
 use crate::error::ServiceError;
 use crate::plan::Column;
@@ -205,5 +205,6 @@ fn schema(name: &TableName) -> Schema {
         key: vec![0, 1],
         comment,
         renames: Vec::new(),
+        additions: Additions::Any,
     }
 }

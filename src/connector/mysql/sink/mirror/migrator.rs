@@ -9,7 +9,7 @@ use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::quote::{self, TableName};
 use crate::connector::mysql::sink::options::Settings;
 use crate::connector::mysql::sink::table::{
-    DDL_LIMIT, Migration, Schema, ServerInfo, StoredTable, Target, same_name,
+    Additions, DDL_LIMIT, Migration, Schema, ServerInfo, StoredTable, Target, same_name,
 };
 use crate::error::ServiceError;
 use crate::plan::{Column, ColumnChange};
@@ -128,12 +128,8 @@ impl<'a> TableMigrator<'a> {
         self.history().current_names(&names, stamp.time)
     }
 
-    /// Creates the table or adds to it, for a shape that was admitted. Also gives the shape under today's names.
-    pub async fn target(
-        &mut self,
-        shape: &Schema,
-        stamp: &Stamp,
-    ) -> Result<(Target, Schema, StoredTable), ServiceError> {
+    /// Creates the table or adds to it, for a shape that was admitted. The target's schema has today's names.
+    pub async fn target(&mut self, shape: &Schema, stamp: &Stamp) -> Result<Target, ServiceError> {
         let mut schema = shape.clone();
         for (column, name) in schema
             .columns
@@ -167,15 +163,7 @@ impl<'a> TableMigrator<'a> {
                 .record(connection, vec![Entry::new(Kind::TableExists, "", stamp)])
                 .await?;
         }
-        Ok((
-            Target::new(connection, server_info, &schema, &stored, settings).await?,
-            schema,
-            stored,
-        ))
-    }
-
-    pub fn server_info(&self) -> &ServerInfo {
-        &self.server_info
+        Target::open(connection, server_info, &schema, stored, settings).await
     }
 
     pub async fn alter(
@@ -232,6 +220,7 @@ impl<'a> TableMigrator<'a> {
                         key: Vec::new(),
                         comment: None,
                         renames: Vec::new(),
+                        additions: Additions::Any,
                     };
                     self.apply(entry).await?;
                     self.run(schema.add_statement(0, &self.server_info), "add")
@@ -321,6 +310,7 @@ impl<'a> TableMigrator<'a> {
     }
 
     async fn run(&mut self, statement: String, change: &str) -> Result<(), ServiceError> {
+        self.settings.permit_ddl(&statement)?;
         let usual = std::mem::replace(&mut self.connection.timeout, DDL_LIMIT);
         self.connection
             .execute(&statement)

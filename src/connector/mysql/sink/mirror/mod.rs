@@ -16,9 +16,9 @@ use self::migrator::TableMigrator;
 use self::targets::BoundSchemas;
 pub use self::targets::Targets;
 use super::options::{DIRECT_LOAD, RENAMED_COLUMNS, SCHEMA_NAME, Settings, TABLE_NAME};
-use super::table::{RowEncoder, Schema, ServerInfo, StoredTable};
+use super::table::{RowEncoder, Schema, ServerInfo};
 use super::writer::{TableWriter, Tables};
-use crate::connector::mysql::quote::{self, TableName, unquote};
+use crate::connector::mysql::quote::{TableName, unquote};
 use crate::error::ServiceError;
 use crate::plan::{ColumnChange, Destination, Table};
 use crate::settings::{ConfigError, Options};
@@ -90,10 +90,9 @@ impl MirrorSink {
             migrator.close().await?;
             return Ok(Placement::Held(explain(&gap, &stamp.source, &shape.name)));
         }
-        let (target, schema, stored) = migrator.target(&shape, stamp).await?;
-        let widenings = widenings(&schema, &stored, migrator.server_info());
+        let target = migrator.target(&shape, stamp).await?;
         migrator.close().await?;
-        let keyless = schema
+        let keyless = shape
             .key
             .is_empty()
             .then(|| "it has no key, so a replay after a crash can repeat rows".into());
@@ -106,7 +105,6 @@ impl MirrorSink {
         Ok(Placement::Ready(Box::new(Numbered {
             number,
             row: target.encoder,
-            widenings,
         })))
     }
 }
@@ -124,31 +122,6 @@ fn explain(gap: &Gap, source: &str, table: &TableName) -> String {
              only dropped, to {source}.{name}:"
         ),
     }
-}
-
-/// For each column, the statement that gives it the source's type, if it may refuse the source's values.
-fn widenings(
-    schema: &Schema,
-    stored: &StoredTable,
-    server_info: &ServerInfo,
-) -> Vec<Option<String>> {
-    let widening = |(column, ty): (&crate::plan::Column, String)| {
-        let stored = stored
-            .column(&column.name)
-            .filter(|stored| stored.kind.is_narrower_than(&column.ty))?;
-        let name = quote::name(&column.name);
-        let null = if stored.nullable { "" } else { " NOT NULL" };
-        Some(format!(
-            "ALTER TABLE {} MODIFY {name} {ty}{null}",
-            schema.name
-        ))
-    };
-    schema
-        .columns
-        .iter()
-        .zip(schema.column_types(server_info))
-        .map(widening)
-        .collect()
 }
 
 impl Sink for MirrorSink {
@@ -255,7 +228,6 @@ impl Follower for MirrorSink {
 struct Numbered {
     number: [u8; 4],
     row: Arc<RowEncoder>,
-    widenings: Vec<Option<String>>,
 }
 
 impl Encoder for Numbered {
@@ -266,8 +238,8 @@ impl Encoder for Numbered {
 }
 
 impl ShapeEncoder for Numbered {
-    fn remedy(&self, row: Row<'_>, arena: &Arena) -> Option<String> {
-        let statement = self.widenings[self.row.first_misfit(row.cells, arena)?].as_ref()?;
-        Some(format!("the source's column is wider, so run: {statement}"))
+    /// The writer finds the values that do not fit, and gives the remedy.
+    fn remedy(&self, _: Row<'_>, _: &Arena) -> Option<String> {
+        None
     }
 }

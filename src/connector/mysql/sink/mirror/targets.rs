@@ -7,6 +7,7 @@ use super::journal;
 use super::migrator::TableMigrator;
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::Error;
+use crate::connector::mysql::quote::TableName;
 use crate::connector::mysql::sink::arrange::{self, ConnectionRows, PendingRow};
 use crate::connector::mysql::sink::options::Settings;
 use crate::connector::mysql::sink::table::{Schema, Target};
@@ -29,7 +30,7 @@ pub struct Targets {
     shapes: BoundSchemas,
     /// Indexes into `targets`. The shards of a table share one, and so their rows share statements.
     by_shape: BTreeMap<u32, usize>,
-    targets: Vec<(Schema, Target)>,
+    targets: Vec<Target>,
     /// Of each database's journal, read before any of its targets was made.
     versions: BTreeMap<String, u64>,
 }
@@ -62,18 +63,26 @@ impl Targets {
                 );
             }
             let mut migrator = TableMigrator::open(&shape.name, settings).await?;
-            let (target, schema, _) = migrator.target(&shape, &stamp).await?;
+            let target = migrator.target(&shape, &stamp).await?;
             migrator.close().await?;
             let known = self
                 .targets
                 .iter()
-                .position(|(known, _)| is_alike(known, &schema));
+                .position(|known| is_alike(&known.schema, &target.schema));
             self.by_shape
                 .insert(number, known.unwrap_or(self.targets.len()));
-            self.targets
-                .extend(known.is_none().then_some((schema, target)));
+            match known {
+                Some(known) => self.targets[known] = target,
+                None => self.targets.push(target),
+            }
         }
         Ok(())
+    }
+
+    /// The row's table, and the row as that table's encoder wrote it.
+    pub fn target_of<'a>(&self, row: EncodedRow<'a>) -> (&Target, EncodedRow<'a>) {
+        let (number, row) = split(row);
+        (&self.targets[self.by_shape[&number]], row)
     }
 
     /// The rows of one table keep their order from shape to shape.
@@ -87,7 +96,7 @@ impl Targets {
         for (index, chunk) in chunks.iter().enumerate() {
             for (number, row) in chunk.rows().map(split) {
                 let target = self.by_shape[&number];
-                let name = &self.targets[target].1.name;
+                let name = &self.targets[target].schema.name;
                 let own = by_table.entry((&name.database, &name.table)).or_default();
                 if own.last().is_none_or(|run| runs[*run].0 != target) {
                     own.push(runs.len());
@@ -100,7 +109,7 @@ impl Targets {
             (0..max_connections).map(|_| Vec::new()).collect();
         for (table, own) in by_table.values().enumerate() {
             for run in own {
-                let target = &self.targets[runs[*run].0].1;
+                let target = &self.targets[runs[*run].0];
                 let rows = std::mem::take(&mut runs[*run].1);
                 let parts = arrange::split_by_connection(
                     rows,
@@ -125,6 +134,12 @@ impl Targets {
             }
         }
         Ok(true)
+    }
+
+    /// The next [`Self::prepare`] checks and describes these tables anew.
+    pub fn forget_tables(&mut self, names: &[TableName]) {
+        self.by_shape
+            .retain(|_, target| !names.contains(&self.targets[*target].schema.name));
     }
 
     pub fn forget(&mut self) {

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use super::column_type::ColumnType;
 use super::partitions::Partitions;
 use super::schema::MAX_FRACTION;
-use super::stored::{ColumnType, StoredColumn};
+use super::stored::StoredColumn;
 use super::{Schema, ServerInfo};
 use crate::connector::mysql::quote;
 use crate::connector::mysql::sink::options::Settings;
 use crate::error::ServiceError;
 use crate::sink::Encoder;
-use crate::value::decimal::POWERS;
+
 use crate::value::text::{
     Fraction, write_date, write_float, write_integer, write_time, write_timestamp,
 };
@@ -52,8 +53,6 @@ pub struct RowEncoder {
     max_row_bytes: usize,
     /// LOAD DATA knows no hexadecimal literals.
     raw_bytes: bool,
-    /// Off where the server's refusals are counted, in `direct-load.max-error-rows`.
-    refuses_early: bool,
 }
 
 struct Field {
@@ -139,19 +138,15 @@ impl RowEncoder {
             partitions,
             max_row_bytes,
             raw_bytes: settings.direct.is_some(),
-            refuses_early: settings
-                .direct
-                .as_ref()
-                .is_none_or(|direct| direct.max_error_rows.is_none()),
         })
     }
 
-    /// The first column whose value is too long or out of range.
-    pub fn first_misfit(&self, cells: &[Cell], arena: &Arena) -> Option<usize> {
-        self.fields
-            .iter()
-            .zip(cells)
-            .position(|(field, cell)| !cell.is_null() && field.check(*cell, arena).is_err())
+    /// The first column that would misread this encoder's literals, if the table now has these `columns`.
+    pub fn first_outdated<'a>(&self, columns: &[&'a StoredColumn]) -> Option<&'a StoredColumn> {
+        let mut pairs = self.fields.iter().zip(columns);
+        let outdated =
+            pairs.find(|(field, column)| !column.kind.reads_literals_for(field.stored.kind));
+        outdated.map(|(_, column)| *column)
     }
 
     #[inline]
@@ -180,9 +175,6 @@ impl RowEncoder {
         out: &mut Vec<u8>,
     ) -> Result<(), RecordError> {
         let kind = field.stored.kind;
-        if self.refuses_early || field.is_key {
-            field.check(cell, arena)?;
-        }
         // Compared with a bare number, a text key would be read as one.
         let number = |out: &mut Vec<u8>, write: &dyn Fn(&mut Vec<u8>)| match kind {
             ColumnType::Text(_) => quoted(out, write),
@@ -195,6 +187,7 @@ impl RowEncoder {
             _ => Fraction::AtLeast(0),
         };
         match cell {
+            Cell::Null if field.is_key => return Err(RecordError::new("it is part of the key")),
             Cell::Null => out.extend_from_slice(b"NULL"),
             Cell::Bool(value) => number(out, &|out| out.push(b'0' + u8::from(value))),
             Cell::Int(value) => number(out, &|out| write_integer(value, out)),
@@ -269,7 +262,7 @@ impl Encoder for Arc<RowEncoder> {
         }
         let bytes = (out.len() - key_end).max(key_end - start);
         if bytes > self.max_row_bytes {
-            return Err(RecordError::new(format!(
+            return Err(RecordError::too_large(format!(
                 "the row takes {bytes} bytes as SQL, too many for the server's max_allowed_packet"
             )));
         }
@@ -278,45 +271,6 @@ impl Encoder for Arc<RowEncoder> {
 }
 
 impl Field {
-    /// Finds most of what the server would refuse, which spares a search. It would also cut trailing spaces silently.
-    #[inline(always)]
-    fn check(&self, cell: Cell, arena: &Arena) -> Result<(), RecordError> {
-        let cause = match (cell, self.stored.kind) {
-            (Cell::Null, _) if self.is_key => {
-                return Err(RecordError::new("it is part of the key"));
-            }
-            (Cell::Null, _) if !self.stored.nullable && !self.stored.is_auto_increment => {
-                return Err(RecordError::new("the table's column is NOT NULL"));
-            }
-            (Cell::Int(value), ColumnType::Integer { min, max }) if value < min || value > max => {
-                "out of range"
-            }
-            (Cell::Decimal(value), ColumnType::Decimal { precision, scale }) => {
-                let digits =
-                    usize::from(precision.saturating_sub(scale)) + usize::from(value.scale());
-                match POWERS.get(digits) {
-                    Some(limit) if value.unscaled().abs() >= *limit => "out of range",
-                    _ => return Ok(()),
-                }
-            }
-            (Cell::Text(span), ColumnType::Text(Some(most)))
-                if span.len() > most && arena.text(span).chars().count() > most =>
-            {
-                "too long"
-            }
-            (Cell::Text(span) | Cell::Bytes(span), ColumnType::Bytes(Some(most)))
-                if span.len() > most =>
-            {
-                "too long"
-            }
-            _ => return Ok(()),
-        };
-        Err(RecordError::new(format!(
-            "it is {cause} for the table's {}",
-            self.stored.sql_type
-        )))
-    }
-
     fn write_float<F: ryu::Float + Into<f64>>(
         &self,
         value: F,

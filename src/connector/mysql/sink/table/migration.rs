@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use mysql_async::prelude::Queryable;
 
-use super::stored::{KeyPart, StoredTable, same_name};
-use super::{Rename, Schema, ServerInfo};
+use super::stored::{KeyPart, StoredColumn, StoredTable, same_name};
+use super::{Rename, Schema, ServerInfo, Target, grants};
 use crate::connector::mysql::connection::{Connection, within};
 use crate::connector::mysql::error::Error;
 use crate::connector::mysql::quote;
-use crate::connector::mysql::sink::options::Settings;
+use crate::connector::mysql::sink::options::{OnDuplicate, Settings};
 use crate::error::ServiceError;
 
 const UNKNOWN_DATABASE: u16 = 1049;
@@ -22,7 +22,9 @@ pub const DDL_LIMIT: Duration = Duration::from_secs(600);
 pub struct Migration {
     /// What is still to be run.
     pub statements: Vec<String>,
+    /// The table as the statements will leave it.
     pub stored: StoredTable,
+    pub creates_table: bool,
     pub notices: Vec<String>,
 }
 
@@ -54,13 +56,71 @@ impl Migration {
                     other => other.map(|()| Vec::new())?,
                 };
                 statements.push(schema.create_statement(server_info));
+                let mut stored = StoredTable::default();
+                for (column, ty) in schema.columns.iter().zip(schema.column_types(server_info)) {
+                    stored
+                        .columns
+                        .push(StoredColumn::planned(&column.name, &ty));
+                }
                 Ok(Self {
                     statements,
-                    ..Self::default()
+                    stored,
+                    creates_table: true,
+                    notices: Vec::new(),
                 })
             }
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// Finds, without running them, what would stop the statements or the writes after them.
+    pub async fn rehearse(
+        &self,
+        connection: &mut Connection,
+        server_info: &ServerInfo,
+        schema: &Schema,
+        settings: &Settings,
+    ) -> Result<(), ServiceError> {
+        settings.permit_ddl(&one_line(&self.statements.join("; ")))?;
+        Target::new(server_info, schema, self.stored.clone(), None, settings)?;
+        let mut privileges = vec![
+            if self.creates_table {
+                "CREATE"
+            } else {
+                "ALTER"
+            },
+            "INSERT",
+        ];
+        let upserts = !schema.key.is_empty() && settings.on_duplicate() != OnDuplicate::Refuse;
+        if upserts {
+            privileges.push("UPDATE");
+        }
+        // OceanBase wants it for an upsert, a load, and to describe a table that has no grant of its own.
+        if server_info.is_oceanbase && (upserts || self.creates_table || settings.direct.is_some())
+        {
+            privileges.push("SELECT");
+        }
+        if settings.direct.is_some() {
+            privileges.push("FILE");
+        }
+        grants::require(connection, &privileges, &schema.name).await?;
+        for statement in &self.statements {
+            // The server checks a prepared statement's names and sizes. Other errors may come from the statements before it not having run.
+            match connection
+                .execute(format!("PREPARE rehearsal FROM {}", quote::text(statement)))
+                .await
+            {
+                Err(error) if error.is_outage() => return Err(error.into()),
+                Err(error) if error.is_bad_definition() => {
+                    return Err(ServiceError::Misconfigured(format!(
+                        "{error}, from: {}",
+                        one_line(statement)
+                    )));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Runs one statement at a time and looks again, so that several copies can do the same at once.
@@ -79,7 +139,8 @@ impl Migration {
             if let Some((_, error)) = last.filter(|(last, _)| last == statement) {
                 return Err(error);
             }
-            let shown = statement.replace("\n ", "").replace('\n', " ");
+            let shown = one_line(statement);
+            settings.permit_ddl(&shown)?;
             let explain = |error| match error {
                 ServiceError::Outage(cause) => ServiceError::Outage(cause),
                 cause => ServiceError::Misconfigured(format!("{cause}, from: {shown}")),
@@ -114,9 +175,9 @@ impl Migration {
             ..Self::default()
         };
         migration.rename_columns(schema)?;
-        migration.add_columns(schema, server_info)?;
-        migration.check_other_columns(schema, settings)?;
+        let added = migration.add_columns(schema, server_info)?;
         migration.check_keys(schema, settings)?;
+        migration.check_other_columns(schema, &added)?;
         Ok(migration)
     }
 
@@ -128,7 +189,7 @@ impl Migration {
                         .push(Schema::rename_statement(&schema.name, old, new));
                     self.stored.rename(old, new);
                 }
-                (Some(_), Some(_)) if !writes(schema, old) => {
+                (Some(_), Some(_)) if !schema.has_column(old) => {
                     return Err(format!(
                         "`{old}` is to be renamed to `{new}`, and it has both; move the data into one and drop the other"
                     ));
@@ -139,14 +200,24 @@ impl Migration {
         Ok(())
     }
 
-    fn add_columns(&mut self, schema: &Schema, server_info: &ServerInfo) -> Result<(), String> {
+    /// Returns the names of those that are added.
+    fn add_columns<'a>(
+        &mut self,
+        schema: &'a Schema,
+        server_info: &ServerInfo,
+    ) -> Result<Vec<&'a str>, String> {
+        let mut added = Vec::new();
         for (index, column) in schema.columns.iter().enumerate() {
             let name = &column.name;
             let ty = &column.ty;
             match self.stored.column(name) {
-                None => self
-                    .statements
-                    .push(schema.add_statement(index, server_info)),
+                None => {
+                    self.statements
+                        .push(schema.add_statement(index, server_info));
+                    let ty = &schema.column_types(server_info)[index];
+                    self.stored.columns.push(StoredColumn::planned(name, ty));
+                    added.push(name.as_str());
+                }
                 Some(stored) if stored.is_generated => {
                     return Err(format!(
                         "its column `{name}` is generated; leave it out of the sink"
@@ -166,15 +237,15 @@ impl Migration {
                 Some(_) => {}
             }
         }
-        Ok(())
+        Ok(added)
     }
 
-    fn check_other_columns(&mut self, schema: &Schema, settings: &Settings) -> Result<(), String> {
+    fn check_other_columns(&mut self, schema: &Schema, added: &[&str]) -> Result<(), String> {
         for column in self
             .stored
             .columns
             .iter()
-            .filter(|column| !writes(schema, &column.name))
+            .filter(|column| !schema.has_column(&column.name))
         {
             let name = &column.name;
             if !(column.nullable
@@ -187,11 +258,17 @@ impl Migration {
                      if it has a new name, set `renamed-columns`"
                 ));
             }
-            if settings.direct.is_some() {
-                self.notices.push(format!(
-                    "the job does not write `{name}`, which a replaced row resets to its default"
+            let fills_itself = column.is_auto_increment || column.is_generated;
+            let doubtful = added
+                .iter()
+                .find(|new| !fills_itself && !schema.additions.allow(new, name));
+            if let Some(new) = doubtful {
+                return Err(format!(
+                    "it has `{name}`, which the job does not write, and lacks `{new}`; if that is a misspelling, correct it; \
+                     otherwise set `renamed-columns` to '{name}:{new}' to rename the column, or to ':{new}' to add one"
                 ));
-            } else if !self.statements.is_empty() {
+            }
+            if !self.statements.is_empty() {
                 self.notices.push(format!(
                     "the job does not write `{name}`, which stays as it is"
                 ));
@@ -203,7 +280,7 @@ impl Migration {
     fn check_keys(&self, schema: &Schema, settings: &Settings) -> Result<(), String> {
         // A counter that the job leaves alone is new in every row, so an index with it never clashes.
         let is_counter = |part: &KeyPart| {
-            !writes(schema, &part.column)
+            !schema.has_column(&part.column)
                 && self
                     .stored
                     .column(&part.column)
@@ -266,9 +343,6 @@ impl Migration {
     }
 }
 
-fn writes(schema: &Schema, name: &str) -> bool {
-    schema
-        .columns
-        .iter()
-        .any(|column| same_name(&column.name, name))
+fn one_line(statement: &str) -> String {
+    statement.replace("\n ", "").replace('\n', " ")
 }

@@ -7,7 +7,8 @@ use chrono::Datelike;
 use regex::Regex;
 
 use super::Schema;
-use super::stored::{ColumnType, StoredColumn, same_name};
+use super::column_type::ColumnType;
+use super::stored::{StoredColumn, same_name};
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::quote;
 use crate::error::ServiceError;

@@ -19,6 +19,43 @@ pub struct Schema {
     pub comment: Option<String>,
     /// Oldest first.
     pub renames: Vec<Rename>,
+    pub additions: Additions,
+}
+
+/// Which columns may be added while the table has others that the job leaves out. That is how a misspelt name looks.
+#[derive(Clone, Debug)]
+pub enum Additions {
+    /// A pipeline's history tells.
+    Any,
+    /// The job has said that these are new, or that those are left out.
+    Confirmed {
+        new: Vec<String>,
+        left_out: Vec<String>,
+    },
+}
+
+impl Additions {
+    /// From the `:new` and `old:` of `renamed-columns`.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let mut new = Vec::new();
+        let mut left_out = Vec::new();
+        for sides in Rename::split(text)? {
+            match sides {
+                ("", name) => new.push(quote::unquote(name)),
+                (name, "") => left_out.push(quote::unquote(name)),
+                _ => {}
+            }
+        }
+        Ok(Self::Confirmed { new, left_out })
+    }
+
+    pub fn allow(&self, added: &str, unwritten: &str) -> bool {
+        let lists = |names: &[String], name| names.iter().any(|listed| same_name(listed, name));
+        match self {
+            Self::Any => true,
+            Self::Confirmed { new, left_out } => lists(new, added) || lists(left_out, unwritten),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,7 +85,8 @@ impl Rename {
             old: quote::unquote(old),
             new: quote::unquote(new),
         };
-        let renames: Vec<_> = Self::split(text)?.into_iter().map(rename).collect();
+        let mut renames: Vec<_> = Self::split(text)?.into_iter().map(rename).collect();
+        renames.retain(|rename| !rename.old.is_empty() && !rename.new.is_empty());
         for (index, Self { new, .. }) in renames.iter().enumerate() {
             let is_given_up =
                 |among: &[Self]| among.iter().any(|rename| same_name(&rename.old, new));
@@ -90,16 +128,20 @@ impl Schema {
                 ConfigError::new(format!("column `{name}` {cause}")).at(column.span.clone())
             );
         }
-        let columns = table.columns.clone();
-        let key = table.primary_key.clone();
-        let comment = table.comment.clone();
         Ok(Self {
             name,
-            columns,
-            key,
-            comment,
+            columns: table.columns.clone(),
+            key: table.primary_key.clone(),
+            comment: table.comment.clone(),
             renames,
+            additions: Additions::Any,
         })
+    }
+
+    pub fn has_column(&self, name: &str) -> bool {
+        self.columns
+            .iter()
+            .any(|column| same_name(&column.name, name))
     }
 
     pub fn create_statement(&self, server_info: &ServerInfo) -> String {

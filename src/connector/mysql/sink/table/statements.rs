@@ -28,7 +28,13 @@ pub struct Template {
 }
 
 impl Statements {
-    pub fn new(schema: &Schema, on_duplicate: OnDuplicate, max_packet: usize) -> Self {
+    /// An upsert fails with an overflow where it meets a row that differs in the bytes of an `exact` column.
+    pub fn new(
+        schema: &Schema,
+        on_duplicate: OnDuplicate,
+        exact: &[usize],
+        max_packet: usize,
+    ) -> Self {
         let names: Vec<_> = schema
             .columns
             .iter()
@@ -47,6 +53,11 @@ impl Statements {
                 OnDuplicate::Ignore | OnDuplicate::Refuse => None,
             })
             .collect();
+        // An expression has no other way to raise an error.
+        for name in exact.iter().map(|&index| &names[index]) {
+            let differs = format!("CAST({name} AS BINARY)<>CAST(VALUES({name}) AS BINARY)");
+            assignments.push(format!("{name}=IF(~0+({differs}),{name},NULL)"));
+        }
         // INSERT IGNORE would also cut text and turn NULL into 0.
         if assignments.is_empty() && on_duplicate != OnDuplicate::Refuse {
             assignments.extend(

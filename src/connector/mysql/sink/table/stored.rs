@@ -1,23 +1,27 @@
 //! The table as the server has it.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use mysql_async::Row;
+use regex::Regex;
 
-use super::schema::MAX_FRACTION;
+use super::Schema;
+use super::column_type::ColumnType;
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::Error;
 use crate::connector::mysql::quote::TableName;
-use crate::value::Type;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StoredTable {
     pub columns: Vec<StoredColumn>,
     /// The primary key and the unique indexes, by name.
     pub unique: BTreeMap<String, Vec<KeyPart>>,
+    /// Read before the rest, so that any change which the rest has missed shows here.
+    definition: Option<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredColumn {
     pub name: String,
     /// The type in the server's words.
@@ -30,36 +34,12 @@ pub struct StoredColumn {
     pub is_generated: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KeyPart {
     /// Empty for an expression.
     pub column: String,
     /// Whether only the value's beginning is indexed.
     pub is_prefix: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ColumnType {
-    Integer {
-        min: i64,
-        max: i64,
-    },
-    Decimal {
-        precision: u8,
-        scale: u8,
-    },
-    Float,
-    Double,
-    Bit,
-    /// With the most characters that can fit, where that is a limit worth checking.
-    Text(Option<usize>),
-    Bytes(Option<usize>),
-    Json,
-    Date,
-    Time(u8),
-    DateTime(u8),
-    Timestamp(u8),
-    Other,
 }
 
 pub fn same_name(a: &str, b: &str) -> bool {
@@ -73,7 +53,17 @@ impl StoredTable {
                 .and_then(Result::ok)
                 .flatten()
         };
-        let mut stored = Self::default();
+        let definition = match read_definition(connection, name).await {
+            // MySQL shows it to no login that has privileges only on columns.
+            Err(Error {
+                code: Some(1142), ..
+            }) => None,
+            definition => definition?,
+        };
+        let mut stored = Self {
+            definition,
+            ..Self::default()
+        };
         for row in connection
             .query::<Row>(&format!("SHOW FULL COLUMNS FROM {name}"))
             .await?
@@ -82,7 +72,7 @@ impl StoredTable {
             stored.columns.push(StoredColumn {
                 name: text(&row, "Field").unwrap_or_default(),
                 kind: ColumnType::parse(&word("Type")),
-                sql_type: word("Type"),
+                sql_type: text(&row, "Type").unwrap_or_default(),
                 collation: text(&row, "Collation"),
                 nullable: word("Null") == "yes",
                 has_default: text(&row, "Default").is_some(),
@@ -109,10 +99,28 @@ impl StoredTable {
         Ok(stored)
     }
 
+    /// Whether the table is still as it was read. It costs one short statement.
+    pub async fn is_current(
+        &self,
+        connection: &mut Connection,
+        name: &TableName,
+    ) -> Result<bool, Error> {
+        match self.definition {
+            Some(_) => Ok(read_definition(connection, name).await? == self.definition),
+            None => Ok(Self::read(connection, name).await? == *self),
+        }
+    }
+
     pub fn column(&self, name: &str) -> Option<&StoredColumn> {
         self.columns
             .iter()
             .find(|column| same_name(&column.name, name))
+    }
+
+    /// Those that the schema writes, in its order.
+    pub fn columns_of(&self, schema: &Schema) -> Vec<&StoredColumn> {
+        let names = schema.columns.iter().map(|column| &column.name);
+        names.filter_map(|name| self.column(name)).collect()
     }
 
     pub fn rename(&mut self, old: &str, new: &str) {
@@ -129,170 +137,60 @@ impl StoredTable {
     }
 }
 
+/// The table's CREATE statement, without the counter that moves with its rows.
+async fn read_definition(
+    connection: &mut Connection,
+    name: &TableName,
+) -> Result<Option<String>, Error> {
+    static COUNTER: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r" AUTO_INCREMENT ?= ?\d+").expect("the pattern is fixed"));
+    let rows = connection
+        .query::<Row>(&format!("SHOW CREATE TABLE {name}"))
+        .await?;
+    let statement = rows
+        .first()
+        .and_then(|row| row.get_opt::<Vec<u8>, _>(1)?.ok());
+    Ok(statement.map(|statement| {
+        COUNTER
+            .replace_all(&String::from_utf8_lossy(&statement), "")
+            .into_owned()
+    }))
+}
+
 impl StoredColumn {
+    /// A column as DDL that has not run yet will make it.
+    pub fn planned(name: &str, sql_type: &str) -> Self {
+        let (sql_type, collation) = match sql_type.split_once(" COLLATE ") {
+            Some((sql_type, collation)) => (sql_type, Some(collation.to_owned())),
+            None => (sql_type, None),
+        };
+        Self {
+            name: name.to_owned(),
+            sql_type: sql_type.to_lowercase(),
+            kind: ColumnType::parse(sql_type),
+            collation,
+            nullable: true,
+            has_default: false,
+            is_auto_increment: false,
+            is_generated: false,
+        }
+    }
+
+    /// Whether the type is CHAR or BINARY, which fill a shorter value up.
+    pub fn is_padded(&self) -> bool {
+        self.sql_type.starts_with("char") || self.sql_type.starts_with("binary")
+    }
+
     /// Whether two values are equal to the server only if their bytes are.
     pub fn compares_exactly(&self) -> bool {
-        let is_padded = self.sql_type.starts_with("char") || self.sql_type.starts_with("binary");
         let is_exact = |collation: &str| {
             matches!(
                 collation,
                 "binary" | "utf8mb4_0900_bin" | "utf8mb4_nopad_bin"
             )
         };
-        !is_padded
+        !self.is_padded()
             && (!matches!(self.kind, ColumnType::Text(_))
                 || self.collation.as_deref().is_some_and(is_exact))
-    }
-}
-
-impl ColumnType {
-    /// From a type such as `decimal(10,2) unsigned`.
-    fn parse(sql_type: &str) -> Self {
-        let name = sql_type.split(['(', ' ']).next().unwrap_or_default();
-        let inside = sql_type.split(['(', ')']).nth(1).unwrap_or_default();
-        let mut sizes = inside
-            .split(',')
-            .map(|size| size.trim().parse::<usize>().ok());
-        let length = sizes.next().flatten();
-        let scale = sizes.next().flatten();
-        let small = |size: Option<usize>| size.unwrap_or(0) as u8;
-        let integer = |bits: u32| {
-            let max = i64::MAX >> (64 - bits);
-            match sql_type.contains("unsigned") {
-                true => Self::Integer {
-                    min: 0,
-                    max: max.saturating_mul(2).saturating_add(1),
-                },
-                false => Self::Integer { min: -max - 1, max },
-            }
-        };
-        match name {
-            "tinyint" => integer(8),
-            "smallint" => integer(16),
-            "mediumint" => integer(24),
-            "int" => integer(32),
-            "bigint" => integer(64),
-            "decimal" => Self::Decimal {
-                precision: small(length),
-                scale: small(scale),
-            },
-            // With a scale, these round.
-            "float" if scale.is_none() => Self::Float,
-            "double" if scale.is_none() => Self::Double,
-            "float" | "double" => Self::Decimal {
-                precision: small(length),
-                scale: small(scale),
-            },
-            "bit" if length == Some(1) => Self::Bit,
-            "char" | "varchar" => Self::Text(length),
-            "tinytext" => Self::Text(Some(0xff)),
-            "text" => Self::Text(Some(0xffff)),
-            "mediumtext" | "longtext" | "enum" | "set" => Self::Text(None),
-            "binary" | "varbinary" => Self::Bytes(length),
-            "tinyblob" | "blob" | "mediumblob" | "longblob" => Self::Bytes(None),
-            "json" => Self::Json,
-            "date" => Self::Date,
-            "time" => Self::Time(small(length)),
-            "datetime" => Self::DateTime(small(length)),
-            "timestamp" => Self::Timestamp(small(length)),
-            _ => Self::Other,
-        }
-    }
-
-    /// Whether it refuses some values of `ty` for their size.
-    pub fn is_narrower_than(self, ty: &Type) -> bool {
-        match (self, ty) {
-            (Self::Integer { min, max }, _) => ty
-                .integer_range()
-                .is_none_or(|all| *all.start() < min || *all.end() > max),
-            (
-                Self::Decimal { precision, scale },
-                Type::Decimal {
-                    precision: digits,
-                    scale: fraction,
-                },
-            ) => precision.saturating_sub(scale) < digits - fraction,
-            (Self::Text(Some(most)), Type::Char(length) | Type::Varchar(length))
-            | (Self::Bytes(Some(most)), Type::Binary(length) | Type::Varbinary(length)) => {
-                most < *length as usize
-            }
-            _ => false,
-        }
-    }
-
-    /// Whether each value of `ty` is either kept as it is or refused. The server rounds the others without a word.
-    pub fn keeps(self, ty: &Type) -> bool {
-        match (ty, self) {
-            (Type::Binary(_) | Type::Varbinary(_), kind) => matches!(kind, Self::Bytes(_)),
-            (_, Self::Text(_)) => true,
-            (Type::Char(_) | Type::Varchar(_), kind) => matches!(kind, Self::Bytes(_) | Self::Json),
-            (_, Self::Json) => ty.is_nested(),
-            (Type::Boolean, Self::Integer { .. } | Self::Decimal { .. } | Self::Bit) => true,
-            (_, Self::Integer { .. } | Self::Decimal { .. }) if ty.is_integer() => true,
-            (Type::Decimal { scale, .. }, Self::Integer { .. }) => *scale == 0,
-            (Type::Decimal { scale, .. }, Self::Decimal { scale: kept, .. }) => *scale <= kept,
-            (Type::Decimal { precision, .. }, Self::Double) => *precision <= 15,
-            (Type::TinyInt | Type::SmallInt | Type::Float, Self::Float | Self::Double) => true,
-            (Type::Int | Type::Double, Self::Double) => true,
-            (Type::Date, Self::Date | Self::DateTime(_)) => true,
-            (Type::Time(digits), Self::Time(kept))
-            | (
-                Type::Timestamp(digits) | Type::TimestampLtz(digits),
-                Self::DateTime(kept) | Self::Timestamp(kept),
-            ) => MAX_FRACTION.min(*digits) <= kept,
-            _ => false,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn integer_ranges_follow_width_and_sign() {
-        assert_eq!(
-            ColumnType::parse("tinyint(3) unsigned"),
-            ColumnType::Integer { min: 0, max: 255 }
-        );
-        assert_eq!(
-            ColumnType::parse("mediumint"),
-            ColumnType::Integer {
-                min: -8_388_608,
-                max: 8_388_607
-            }
-        );
-        assert_eq!(
-            ColumnType::parse("bigint(20) unsigned"),
-            ColumnType::Integer {
-                min: 0,
-                max: i64::MAX
-            }
-        );
-    }
-
-    #[test]
-    fn a_column_that_would_round_does_not_keep_its_type() {
-        let money = Type::Decimal {
-            precision: 10,
-            scale: 2,
-        };
-        assert!(ColumnType::parse("decimal(5,2)").keeps(&money));
-        assert!(ColumnType::parse("datetime(6)").keeps(&Type::Timestamp(9)));
-        for (sql_type, ty) in [
-            ("decimal(20,1)", money.clone()),
-            ("bigint", money),
-            ("datetime", Type::Timestamp(3)),
-            ("date", Type::Timestamp(0)),
-            ("float", Type::Double),
-            ("double(8,2)", Type::Double),
-            ("double", Type::BigInt),
-            ("int", Type::STRING),
-        ] {
-            assert!(
-                !ColumnType::parse(sql_type).keeps(&ty),
-                "{sql_type} for {ty}"
-            );
-        }
     }
 }

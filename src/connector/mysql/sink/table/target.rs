@@ -1,0 +1,234 @@
+//! A table that fits its schema, ready for rows.
+
+use std::sync::Arc;
+
+use super::column_type::ColumnType;
+use super::limits::Limits;
+use super::partitions::Partitions;
+use super::statements::Statements;
+use super::stored::StoredColumn;
+use super::{Migration, RowEncoder, Schema, ServerInfo, StoredTable};
+use crate::connector::mysql::connection::Connection;
+use crate::connector::mysql::error::Error;
+use crate::connector::mysql::quote;
+use crate::connector::mysql::sink::options::{OnDuplicate, Settings};
+use crate::error::ServiceError;
+
+/// All but the schema is a cache. Ask [`Target::is_current`] before a row is called durable or bad.
+pub struct Target {
+    pub schema: Schema,
+    pub stored: StoredTable,
+    server_info: ServerInfo,
+    pub encoder: Arc<RowEncoder>,
+    pub limits: Limits,
+    pub statements: Statements,
+    pub keys: Keys,
+    /// [`OnDuplicate::Refuse`] for a job without a key.
+    pub on_duplicate: OnDuplicate,
+    /// Whether a direct load gives the result that statements give.
+    pub suits_direct_load: bool,
+    pub notices: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keys {
+    None,
+    /// Two keys are one to the server only if their bytes are, so rows of different keys may change places.
+    Exact,
+    /// A collation decides, so all rows keep their order.
+    Collated,
+    /// The same, but a row is refused where it would land on one whose key has other bytes.
+    Guarded,
+}
+
+impl Target {
+    /// Also tests the privilege to write.
+    pub async fn open(
+        connection: &mut Connection,
+        server_info: &ServerInfo,
+        schema: &Schema,
+        stored: StoredTable,
+        settings: &Settings,
+    ) -> Result<Self, ServiceError> {
+        let mut partitions = None;
+        let mut ungrouped = None;
+        if settings.by_partition {
+            match Partitions::read(connection, schema, &stored.columns_of(schema)).await? {
+                Ok(known) => partitions = Some(known),
+                Err(why) => ungrouped = Some(format!("rows are written ungrouped, since {why}")),
+            }
+        }
+        let mut target = Self::new(server_info, schema, stored, partitions, settings)?;
+        target.notices.extend(ungrouped);
+        connection.execute(&target.statements.write_nothing).await?;
+        Ok(target)
+    }
+
+    pub(super) fn new(
+        server_info: &ServerInfo,
+        schema: &Schema,
+        stored: StoredTable,
+        partitions: Option<Partitions>,
+        settings: &Settings,
+    ) -> Result<Self, ServiceError> {
+        let columns = stored.columns_of(schema);
+        let on_duplicate = match schema.key.is_empty() {
+            true => OnDuplicate::Refuse,
+            false => settings.on_duplicate(),
+        };
+        let mut collated = schema.key.clone();
+        collated.retain(|&index| !columns[index].compares_exactly());
+        let keys = if schema.key.is_empty() {
+            Keys::None
+        } else if collated.is_empty() {
+            Keys::Exact
+        } else if settings.has_exact_keys && on_duplicate != OnDuplicate::Refuse {
+            Keys::Guarded
+        } else {
+            Keys::Collated
+        };
+        let mut notices = Vec::new();
+        if let Some(&index) = collated.first() {
+            notices.push(collation_notice(columns[index], keys, server_info));
+        }
+        let guarded = if keys == Keys::Guarded {
+            &collated[..]
+        } else {
+            &[]
+        };
+        let statements = Statements::new(schema, on_duplicate, guarded, server_info.max_packet);
+        let against_direct_load = against_direct_load(schema, &stored, keys, on_duplicate);
+        if let Some(why) = against_direct_load
+            .as_ref()
+            .filter(|_| settings.direct.is_some())
+        {
+            notices.push(format!(
+                "rows are written by statements, since a direct load would {why}"
+            ));
+        }
+        let encoder = RowEncoder::new(
+            schema,
+            &columns,
+            server_info,
+            partitions,
+            statements.max_row_bytes(),
+            settings,
+        )?;
+        Ok(Self {
+            schema: schema.clone(),
+            server_info: server_info.clone(),
+            encoder: Arc::new(encoder),
+            limits: Limits::new(schema, &columns, settings),
+            stored,
+            statements,
+            keys,
+            on_duplicate,
+            suits_direct_load: against_direct_load.is_none(),
+            notices,
+        })
+    }
+
+    pub async fn is_current(&self, connection: &mut Connection) -> Result<bool, Error> {
+        self.stored.is_current(connection, &self.schema.name).await
+    }
+
+    /// Holds a table that has changed to the checks of the start, and runs no DDL. The encoder stays, since its rows are on their way.
+    pub async fn refresh(
+        &mut self,
+        connection: &mut Connection,
+        settings: &Settings,
+    ) -> Result<(), ServiceError> {
+        let name = &self.schema.name;
+        let changed = |error: ServiceError| error.within("the table was altered while the job ran");
+        let migration = Migration::plan(connection, &self.server_info, &self.schema, settings)
+            .await
+            .map_err(changed)?;
+        if let Some(statement) = migration.statements.first() {
+            return Err(changed(ServiceError::Misconfigured(format!(
+                "{name} now needs: {statement}"
+            ))));
+        }
+        if let Some(column) = self
+            .encoder
+            .first_outdated(&migration.stored.columns_of(&self.schema))
+        {
+            return Err(changed(ServiceError::Misconfigured(format!(
+                "column `{}` of {name} is now {}, whose values are written differently; start the job again",
+                column.name, column.sql_type
+            ))));
+        }
+        tracing::info!(table = %name, "the table was altered, and still fits the job");
+        let fresh = Self::new(
+            &self.server_info,
+            &self.schema,
+            migration.stored,
+            None,
+            settings,
+        )?;
+        *self = Self {
+            encoder: Arc::clone(&self.encoder),
+            ..fresh
+        };
+        Ok(())
+    }
+
+    /// The statement that gives a column the schema's type, if it may refuse values of that type.
+    pub fn widening(&self, index: usize) -> Option<String> {
+        let column = &self.schema.columns[index];
+        let stored = self.stored.column(&column.name)?;
+        let statement = format!(
+            "ALTER TABLE {} MODIFY {} {}{}",
+            self.schema.name,
+            quote::name(&column.name),
+            self.schema.column_types(&self.server_info)[index],
+            if stored.nullable { "" } else { " NOT NULL" },
+        );
+        stored
+            .kind
+            .is_narrower_than(&column.ty)
+            .then_some(statement)
+    }
+}
+
+fn collation_notice(column: &StoredColumn, keys: Keys, server_info: &ServerInfo) -> String {
+    let consequence = match keys {
+        Keys::Guarded => {
+            "a record that would land on another key's row is bad (sink.key-comparison)"
+        }
+        _ => "the table's rule holds",
+    };
+    format!(
+        "key column `{}` is {} with the collation {}, under which keys that differ in letter case, accents, trailing \
+         spaces or emoji can be equal, and {consequence}; a VARCHAR with {} keeps them apart, and is written faster",
+        column.name,
+        column.sql_type,
+        column.collation.as_deref().unwrap_or("binary"),
+        server_info
+            .key_collation
+            .as_deref()
+            .unwrap_or("the binary character set"),
+    )
+}
+
+/// What a direct load would do wrong, if anything.
+fn against_direct_load(
+    schema: &Schema,
+    stored: &StoredTable,
+    keys: Keys,
+    on_duplicate: OnDuplicate,
+) -> Option<String> {
+    if keys == Keys::Guarded || (keys == Keys::Collated && on_duplicate == OnDuplicate::Refuse) {
+        return Some("merge keys that the collation takes for equal".into());
+    }
+    stored.columns.iter().find_map(|column| {
+        let name = &column.name;
+        if !schema.has_column(name) {
+            (on_duplicate == OnDuplicate::Overwrite)
+                .then(|| format!("reset `{name}`, which the job does not write"))
+        } else if matches!(column.kind, ColumnType::Bit(_) | ColumnType::Array { .. }) {
+            Some(format!("take the values of `{name}` for text"))
+        } else {
+            None
+        }
+    })
+}
