@@ -1,7 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use chrono::{Offset, TimeZone};
+use chrono::{Datelike, NaiveDate, NaiveDateTime, Offset, TimeZone};
 use chrono_tz::Tz;
 
 use super::Timestamp;
@@ -23,9 +23,19 @@ impl Zone {
         match self {
             Self::Fixed(seconds) => seconds,
             Self::Region(region) => region
-                .offset_from_utc_datetime(&instant.naive())
+                .offset_from_utc_datetime(&within_known_years(instant))
                 .fix()
                 .local_minus_utc(),
+        }
+    }
+
+    /// The short name at an instant, such as `EDT`.
+    pub fn abbreviation_at(self, instant: Timestamp) -> String {
+        match self {
+            Self::Fixed(_) => self.to_string(),
+            Self::Region(region) => region
+                .offset_from_utc_datetime(&within_known_years(instant))
+                .to_string(),
         }
     }
 
@@ -45,7 +55,7 @@ impl Zone {
         let offset = match self {
             Self::Fixed(seconds) => seconds,
             Self::Region(region) => match region
-                .offset_from_local_datetime(&wall_clock.naive())
+                .offset_from_local_datetime(&within_known_years(wall_clock))
                 .earliest()
             {
                 Some(offset) => offset.fix().local_minus_utc(),
@@ -54,6 +64,21 @@ impl Zone {
         };
         earlier(offset.into())
     }
+}
+
+/// chrono-tz lists changes of offset up to 2099, while a zone's last rules have no end. A later time is therefore moved
+/// back to a listed year in which the days from March on fall on the same weekdays.
+fn within_known_years(time: Timestamp) -> NaiveDateTime {
+    let time = time.naive();
+    if time.year() <= 2099 {
+        return time;
+    }
+    let march = |year| NaiveDate::from_ymd_opt(year, 3, 1).unwrap_or_default();
+    // These years have all seven patterns, and come after the last rule that names single years.
+    let mut distances = (2088..=2098).map(|year| march(time.year()) - march(year));
+    time - distances
+        .find(|distance| distance.num_days() % 7 == 0)
+        .unwrap_or_default()
 }
 
 impl FromStr for Zone {

@@ -1,6 +1,6 @@
 //! Writing a time by a date pattern.
 
-use chrono::{Datelike, Days, NaiveDate, TimeZone};
+use chrono::{Datelike, Days, NaiveDate};
 
 use super::date::{DatePattern, Item, MONTHS, PatternSyntax, WEEKDAYS};
 use crate::value::time::{NANOS_PER_SECOND, date_of, fraction_unit};
@@ -98,15 +98,8 @@ impl DatePattern {
     ) {
         let offset = zone.offset_at(instant);
         let (prefix, separator, zero_is_z) = match (letter, width, zone) {
-            (b'z', _, Zone::Region(region)) => {
-                return out.extend(
-                    region
-                        .offset_from_utc_datetime(&instant.naive())
-                        .to_string()
-                        .bytes(),
-                );
-            }
-            (b'V' | b'z', ..) => return out.extend(zone.to_string().bytes()),
+            (b'z', ..) => return out.extend(zone.abbreviation_at(instant).bytes()),
+            (b'V', ..) => return out.extend(zone.to_string().bytes()),
             (b'O', ..) => ("GMT", ":", false),
             (b'Z', 4, _) if self.syntax == PatternSyntax::Modern => ("GMT", ":", false),
             (b'Z', 5, _) if self.syntax == PatternSyntax::Modern => ("", ":", true),
