@@ -9,11 +9,11 @@ use crate::error::ServiceError;
 use crate::format::{JsonReader, Leniency, objects};
 use crate::lookup::{
     Comparison, Lookup, LookupError, Mode, Policy, Session, Table, TableInfo, TableRow, Visit,
-    policy,
+    exact_number, policy,
 };
 use crate::plan;
 use crate::settings::{Kind, Opt, OptionSet};
-use crate::value::{Arena, Cell, Field, RecordError, Rows};
+use crate::value::{Arena, Cell, Field, RecordError, Rows, Type, read};
 
 const PATH: Opt = Opt::new(
     "path",
@@ -147,22 +147,18 @@ impl Session for JsonLines {
         &self.info
     }
 
-    /// Broken JSON fails the whole scan, since it may be a file that is half written.
+    /// Broken JSON fails the whole scan, since it may be a file that is half written. So does a key that cannot be read,
+    /// since nobody can tell which records it should have matched.
     fn scan(&mut self, visit: &mut Visit) -> Result<(), LookupError> {
         let unreadable =
             |error| LookupError::Unreadable(format!("cannot read {}: {error}", self.name));
-        let [syntax, keys, columns] = [&[][..], &self.keys, &self.columns]
-            .map(|fields| JsonReader::new(fields, Leniency::default()));
-        let (mut key, mut cells) = (
-            vec![Cell::Null; self.keys.len()],
-            vec![Cell::Null; self.columns.len()],
-        );
-        let (mut lines, mut line, mut arena) = (
-            self.open().map_err(unreadable)?,
-            Vec::new(),
-            Arena::default(),
-        );
-        let (mut bad_keys, mut first_bad_key) = (0, None);
+        let keys = KeyReader::new(&self.keys);
+        let columns = JsonReader::new(&self.columns, Leniency::default());
+        let mut key = vec![Cell::Null; self.keys.len()];
+        let mut cells = vec![Cell::Null; self.columns.len()];
+        let mut lines = self.open().map_err(unreadable)?;
+        let mut line = Vec::new();
+        let mut arena = Arena::default();
         for number in 1_u64.. {
             line.clear();
             let length = io::Read::take(&mut lines, MAX_LINE_BYTES)
@@ -172,8 +168,8 @@ impl Session for JsonLines {
                 |error: RecordError| error.within(format_args!("{} line {number}", self.name));
             let broken = |error| {
                 LookupError::Unreadable(format!(
-                    "{}; each line must hold one JSON object",
-                    located(error)
+                    "{}; each line must hold one JSON object, with a key of the declared type",
+                    located(error).cause()
                 ))
             };
             match length as u64 {
@@ -189,19 +185,13 @@ impl Session for JsonLines {
             let mut visited: Result<(), ServiceError> = Ok(());
             let read = |object| {
                 arena.clear();
-                key.fill(Cell::Null);
                 cells.fill(Cell::Null);
-                if let Err(error) = keys.read_object(object, &mut key, &mut arena) {
-                    syntax.read_object(object, &mut [], &mut arena)?;
-                    bad_keys += 1;
-                    first_bad_key.get_or_insert_with(|| located(error));
-                } else if visited.is_ok() {
-                    let cells = columns
-                        .read_object(object, &mut cells, &mut arena)
-                        .map(|()| cells.as_slice());
+                keys.read(object, &mut key, &mut arena)?;
+                if visited.is_ok() {
+                    let read = columns.read_object(object, &mut cells, &mut arena);
                     visited = visit(TableRow {
                         key: &key,
-                        cells: cells.map_err(located),
+                        cells: read.map(|()| cells.as_slice()).map_err(located),
                         arena: &arena,
                     });
                 }
@@ -212,11 +202,6 @@ impl Session for JsonLines {
             }
             visited?;
         }
-        if let Some(error) = first_bad_key {
-            tracing::warn!(
-                "rows whose key cannot be read match nothing ({bad_keys} in all): {error}"
-            );
-        }
         Ok(())
     }
 
@@ -226,5 +211,54 @@ impl Session for JsonLines {
 
     fn try_fetch(&mut self) -> Result<(), LookupError> {
         self.scan(&mut |_| Ok(()))
+    }
+}
+
+/// Reads a line's key. A number that its declared type cannot hold exactly is NULL, since no key equals it.
+struct KeyReader<'a> {
+    fields: &'a [Field],
+    /// Reads the exact numbers as text.
+    json: JsonReader,
+}
+
+impl<'a> KeyReader<'a> {
+    fn new(fields: &'a [Field]) -> Self {
+        let mut as_text = fields.to_vec();
+        for field in as_text
+            .iter_mut()
+            .filter(|field| exact_scale(&field.ty).is_some())
+        {
+            field.ty = Type::STRING;
+        }
+        Self {
+            fields,
+            json: JsonReader::new(&as_text, Leniency::default()),
+        }
+    }
+
+    fn read(&self, object: &str, key: &mut [Cell], arena: &mut Arena) -> Result<(), RecordError> {
+        key.fill(Cell::Null);
+        self.json.read_object(object, key, arena)?;
+        for (cell, Field { name, ty }) in key.iter_mut().zip(self.fields) {
+            let (Cell::Text(range), Some(scale)) = (*cell, exact_scale(ty)) else {
+                continue;
+            };
+            let text = arena.text(range).to_owned();
+            let value = read::from_text(&text, ty, arena);
+            *cell = match exact_number(&text) {
+                Some(number) if number.scale() <= scale => value.unwrap_or(Cell::Null),
+                Some(_) => Cell::Null,
+                None => value.map_err(|error| error.in_column(name, ty, &text))?,
+            };
+        }
+        Ok(())
+    }
+}
+
+/// The digits after the point, if `ty` is an exact number.
+fn exact_scale(ty: &Type) -> Option<u8> {
+    match ty {
+        Type::Decimal { scale, .. } => Some(*scale),
+        _ => ty.is_integer().then_some(0),
     }
 }
