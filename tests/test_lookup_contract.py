@@ -139,3 +139,28 @@ def test_a_row_that_cannot_be_read_makes_only_its_own_records_bad(enrichd, backe
     [letter] = map(json.loads, letters.read_text().splitlines())
     assert (letter["offset"], letter["stage"]) == (1, "lookup")
     assert "column `V` INT cannot hold" in letter["error"] and str(2**40) in letter["error"]
+
+
+def test_a_looked_up_value_shows_in_the_log_only_as_its_shape(enrichd, backend):
+    script = job(backend.table({"K": "INT", "V": "VARCHAR(30)"}, [(1, "4111-1111-x")]), {"K": "INT"})
+    log = enrichd.try_job(script, [{"K": 1}], "--set", "log.values=false", expect=3).stderr
+    assert "9999-9999-a" in log and "4111-1111" not in log
+
+
+def test_a_files_key_is_never_rounded_and_one_that_cannot_be_read_is_refused(enrichd):
+    def script(*keys):
+        path = enrichd.file([{"K": key, "V": number} for number, key in enumerate(keys)])
+        return job(sql_options({"connector": "filesystem", "path": path}), {"K": "DECIMAL(5,0)"})
+
+    assert joined(enrichd, script(1.4, 2.0, 10**9), [{"K": 1}, {"K": 2}], "ALL") == [[], [1]]
+    assert "line 2: column `K`" in enrichd.try_job(script(1, "1,000"), [], expect=2).stderr
+
+
+def test_a_time_in_sqlite_is_a_key_only_as_the_text_that_it_is(enrichd):
+    with closing(sqlite3.connect(enrichd.folder / "db")) as connection, connection:
+        connection.execute("CREATE TABLE t (k TIMESTAMP, v INT)")
+        connection.execute("INSERT INTO t VALUES ('2020-07-30T10:08:22.000', 1)")
+    table = sql_options({"connector": "jdbc", "url": f"odbc:DRIVER={SQLITE_DRIVER};Database=db", "table-name": "t"})
+    assert "is text in the database" in enrichd.try_job(job(table, {"K": "TIMESTAMP"}), [], expect=2).stderr
+    for mode in MODES:
+        assert joined(enrichd, job(table, {"K": "STRING"}), [{"K": "2020-07-30T10:08:22.000"}], mode) == [[1]]

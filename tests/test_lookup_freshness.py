@@ -1,57 +1,14 @@
 """A running daemon, while its lookup table changes, vanishes or cannot be reached."""
 
-import re
 import signal
 import time
-import urllib.error
-import urllib.request
 
 import pytest
 
-from support.lookups import MODES, job, settings
+from support.lookups import MODES, Stream
 from support.services import sql_options
 
 ROWS = [(key, key * 10) for key in range(300)]
-
-
-class Stream:
-    """A daemon that joins K to V."""
-
-    def __init__(self, enrichd, kafka, table, options, hint=""):
-        self.kafka, self.topic, self.group, self.sent = kafka, kafka.topic(), kafka.group(), 0
-        script = enrichd.job(job(table, {"K": "INT"}, source=kafka.options(self.topic, self.group), hint=hint))
-        self.daemon = enrichd.start(
-            "run", script, "--format", "json", "--set", "http.listen=127.0.0.1:0", *settings(options)
-        )
-        self.address = self.daemon.wait_until(lambda: re.search(r"http://\S+/", self.daemon.stderr))[0]
-
-    def send(self, *keys):
-        self.kafka.produce(self.topic, [{"K": key} for key in keys])
-        self.sent += len(keys)
-
-    def values(self):
-        """Waits for a row for every key that was sent."""
-        return [row["V"] for row in self.daemon.wait_for_rows(self.sent)]
-
-    def ask(self, key):
-        self.send(key)
-        return self.values()[-1]
-
-    def page(self, path):
-        try:
-            return urllib.request.urlopen(self.address + path, timeout=60).read().decode()
-        except urllib.error.HTTPError as error:
-            return error.read().decode()
-
-    def metric(self, name):
-        found = re.search(rf'^enrichd_{name}{{table="side"}} (\S+)', self.page("metrics"), re.MULTILINE)
-        return float(found[1]) if found else 0
-
-    def wait_until(self, condition):
-        return self.daemon.wait_until(condition)
-
-    def wait_for_stall(self):
-        self.wait_until(lambda: "lookup side" in self.page("readyz"))
 
 
 @pytest.fixture
@@ -165,7 +122,7 @@ def test_all_sees_an_update_after_its_period(stream, db2, table):
 
 
 def test_all_keeps_its_rows_through_a_nightly_truncate_and_load(stream, db2, table):
-    running = stream("ALL")
+    running = stream("ALL", **{"settle-time": "1s"})
     assert running.ask(1) == 10
     db2.sql(f"DELETE FROM {table}")
     running.daemon.signal(signal.SIGHUP)
@@ -177,6 +134,29 @@ def test_all_keeps_its_rows_through_a_nightly_truncate_and_load(stream, db2, tab
     db2.sql(f"CREATE TABLE {table} (K INT, V INT)", f"INSERT INTO {table} VALUES (1, 11)")
     running.wait_until(lambda: running.metric("lookup_cache_rows") == 1)
     assert (running.ask(1), running.ask(2)) == (11, None)
+
+
+def test_all_keeps_its_rows_while_the_table_is_half_filled(stream, db2, table):
+    running = stream("ALL")
+    assert running.ask(299) == 2990
+    db2.sql(f"DELETE FROM {table} WHERE K >= 10")
+    running.daemon.signal(signal.SIGHUP)
+    running.daemon.wait_for_log("rows=10 rows_before=300")
+    db2.insert(table, [(key, -key) for key in range(10, 290)])
+    running.daemon.wait_for_log("rows=290 rows_before=300")
+    assert running.ask(299) == 2990
+    db2.insert(table, [(key, -key) for key in range(290, 300)])
+    running.wait_until(lambda: running.ask(299) == -299)
+
+
+def test_all_takes_a_smaller_table_that_stands_still_and_soon_looks_again(stream, db2, table):
+    running = stream("ALL", **{"settle-time": "500ms"})
+    assert running.ask(299) == 2990
+    db2.sql(f"DELETE FROM {table} WHERE K >= 10")
+    running.daemon.signal(signal.SIGHUP)
+    running.wait_until(lambda: running.ask(299) is None)
+    db2.insert(table, [(299, 1)])
+    running.wait_until(lambda: running.ask(299) == 1)
 
 
 def test_a_file_is_reloaded_unless_it_is_half_written_and_may_be_allowed_to_be_empty(enrichd, kafka):

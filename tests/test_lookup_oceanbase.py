@@ -36,6 +36,12 @@ def test_a_batch_gets_the_servers_own_answer_for_each_key_under_any_collation(
 
 TYPES = [
     ("TINYINT(1)", "BOOLEAN", "1", True),
+    ("TINYINT(1)", "BOOLEAN", "21", True),
+    ("DECIMAL(3,1)", "BOOLEAN", "-0.5", True),
+    ("BIT(16)", "BYTES", "258", "AQI="),
+    ("BIT(1)", "BYTES", "1", "AQ=="),
+    ("BIT(64)", "DECIMAL(20,0)", "18446744073709551615", 2**64 - 1),
+    ("YEAR", "DATE", "2024", "2024-01-01"),
     ("BIT(1)", "BOOLEAN", "b'0'", False),
     ("BIT(12)", "INT", "b'100000000001'", 2049),
     ("INT UNSIGNED", "BIGINT", "4294967295", 2**32 - 1),
@@ -76,3 +82,32 @@ def test_a_missing_table_or_a_wrong_password_ends_the_start(enrichd, oceanbase):
     script = job(options(oceanbase), {"K": "INT"})
     assert "error 1146" in enrichd.try_job(script, [], expect=2).stderr
     assert "error 1045" in enrichd.try_job(script, [], *settings({"password": "not-the-one"}), expect=2).stderr
+
+
+def test_a_timestamp_is_an_instant_in_any_session_zone_and_a_datetime_is_none(enrichd, oceanbase):
+    oceanbase.sql("CREATE TABLE t (k INT, v TIMESTAMP(6) NULL, w DATETIME)")
+    oceanbase.sql("INSERT INTO t (k, v) VALUES (1, '2024-01-02 03:04:05.000006'), (2, NULL)")
+    script = job(options(oceanbase), {"K": "INT"}, {"V": "TIMESTAMP_LTZ(6)"})
+    zone = settings({"url": f"{oceanbase.url}?sessionVariables=time_zone='%2B05:30'"})
+    for mode in MODES:
+        assert joined(enrichd, script, [{"K": 1}, {"K": 2}], mode, *zone) == [["2024-01-02 03:04:05.000006Z"], []]
+    refused = enrichd.try_job(job(options(oceanbase), {"K": "INT"}, {"W": "TIMESTAMP_LTZ(0)"}), [], expect=2)
+    assert "`W` is declared TIMESTAMP_LTZ(0), and is TIMESTAMP(0) in the database" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("stored", "declared", "rows", "keys"),
+    [
+        ("TINYINT(1)", "BOOLEAN", "(1, 1), (21, 2)", [True, False]),
+        ("BIT(1)", "BOOLEAN", "(1, 1)", [True, False]),
+        ("BIT(16)", "INT", "(258, 1), (2, 2)", [258, 65536 + 258]),
+        ("YEAR", "DATE", "(2024, 1)", ["2024-01-01", "2024-01-02"]),
+        ("YEAR", "INT", "(2024, 1)", [2024, 24]),
+    ],
+)
+def test_a_key_of_mysqls_own_types_matches_only_its_equal(enrichd, oceanbase, stored, declared, rows, keys):
+    oceanbase.sql(f"CREATE TABLE t (k {stored}, v INT)")
+    oceanbase.sql(f"INSERT INTO t VALUES {rows}")
+    script = job(options(oceanbase), {"K": declared})
+    for mode in ("NONE", "ALL"):
+        assert joined(enrichd, script, [{"K": key} for key in keys], mode) == [[1], []], mode

@@ -67,7 +67,8 @@ fn put_part(cell: Cell, comparison: &Comparison, arena: &Arena, out: &mut Vec<u8
         }
         (Cell::Text(span), Comparison::Number) => match exact_number(arena.text(span)) {
             Some(number) => put_cell(Cell::Decimal(number), arena, out),
-            None => return false,
+            // It equals no number, but is asked for all the same, since the column may have become text.
+            None => put_bytes(arena.text(span).as_bytes(), out),
         },
         (Cell::Text(_) | Cell::List(_), _) => {
             put_cell(cell, arena, out);
@@ -98,6 +99,8 @@ pub fn unpadded(bytes: &[u8]) -> &[u8] {
 
 /// The key of each row of a batch.
 pub struct Keys {
+    /// What the bytes were encoded for.
+    pub comparisons: Arc<[Comparison]>,
     width: usize,
     cells: Vec<Cell>,
     bytes: Vec<u8>,
@@ -110,15 +113,13 @@ impl Keys {
     pub fn of(
         rows: &Rows,
         parts: &[Expr],
-        comparisons: &[Comparison],
+        comparisons: &Arc<[Comparison]>,
         work: &mut BatchContext,
     ) -> Self {
         let width = parts.len();
         let mut cells = vec![Cell::Null; rows.len() * width];
-        let (mut bytes, mut bounds) = (
-            Vec::with_capacity(cells.len() * 8),
-            Vec::with_capacity(rows.len() + 1),
-        );
+        let mut bytes = Vec::with_capacity(cells.len() * 8);
+        let mut bounds = Vec::with_capacity(rows.len() + 1);
         let mut present = 0;
         bounds.push(0);
         for (index, row) in rows.iter().enumerate() {
@@ -135,6 +136,7 @@ impl Keys {
             bounds.push(bytes.len());
         }
         Self {
+            comparisons: comparisons.clone(),
             width,
             cells,
             bytes,

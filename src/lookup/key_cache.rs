@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use tokio::sync::SetOnce;
 
 use super::key::{self, Keys};
-use super::{LookupBackend, Mode, Policy, TableRow, packed};
+use super::{Comparison, LookupBackend, Mode, Policy, TableRow, packed};
 use crate::error::ServiceError;
 use crate::value::{Arena, RowKind, RowTag, Rows};
 
@@ -31,6 +31,8 @@ pub struct KeyCache {
 }
 
 struct Entries {
+    /// How the keys here are encoded. It follows the table.
+    comparisons: Arc<[Comparison]>,
     known: LruCache<Key, Entry, RandomState>,
     bytes: usize,
     /// The keys that have been asked for, each with its place in its query.
@@ -46,11 +48,29 @@ struct Entry {
 /// A query under way.
 struct PendingQuery {
     since: Instant,
-    answers: SetOnce<Result<Vec<Answer>, ServiceError>>,
+    reply: SetOnce<Result<Reply, ServiceError>>,
+}
+
+enum Reply {
+    /// An answer's age counts from when it was asked for.
+    Answers {
+        answers: Vec<Answer>,
+        asked: Instant,
+    },
+    /// The table now compares keys in this other way, so keys that were taken for one may differ.
+    ComparisonsChanged(Arc<[Comparison]>),
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Completion {
+    Done,
+    /// The keys must be encoded again, for the new [`KeyCache::comparisons`].
+    ComparisonsChanged,
 }
 
 /// The keys of one query.
 struct Request {
+    comparisons: Arc<[Comparison]>,
     query: Arc<PendingQuery>,
     places: HashMap<Key, usize>,
     keys: Rows,
@@ -58,10 +78,11 @@ struct Request {
 }
 
 impl KeyCache {
-    pub fn open(backend: LookupBackend) -> Arc<Self> {
+    pub fn open(backend: LookupBackend, comparisons: Arc<[Comparison]>) -> Arc<Self> {
         backend.pool.enter_service();
         let known = LruCache::unbounded_with_hasher(RandomState::default());
         let entries = Mutex::new(Entries {
+            comparisons,
             known,
             bytes: 0,
             in_flight: HashMap::default(),
@@ -73,6 +94,10 @@ impl KeyCache {
         })
     }
 
+    pub fn comparisons(&self) -> Arc<[Comparison]> {
+        self.entries.lock().unwrap().comparisons.clone()
+    }
+
     /// Looks up each key that has no matches in `answers` yet.
     pub async fn complete(
         self: &Arc<Self>,
@@ -80,42 +105,43 @@ impl KeyCache {
         keys: &Keys,
         arena: &Arena,
         trust_misses: bool,
-    ) -> Result<(), ServiceError> {
+    ) -> Result<Completion, ServiceError> {
         answers.resize(keys.iter().len(), None);
-        let (mut awaited, mut requests, mut sought) = (Vec::new(), Vec::<Request>::new(), 0);
+        let policy = &self.backend.policy;
+        let mut awaited = Vec::new();
+        let mut requests = Vec::<Request>::new();
+        let mut sought = 0;
         {
-            let (policy, mut entries) = (&self.backend.policy, self.entries.lock().unwrap());
+            let mut entries = self.entries.lock().unwrap();
+            if !Arc::ptr_eq(&entries.comparisons, &keys.comparisons) {
+                return Ok(Completion::ComparisonsChanged);
+            }
             let now = Instant::now();
             for (row, (key, answer)) in keys.iter().zip(answers.iter_mut()).enumerate() {
                 let (Some(key), None) = (key, &answer) else {
                     continue;
                 };
                 sought += 1;
-                if let Some(known) = entries
-                    .get(key, now, policy)
-                    .filter(|known| known.is_some() || trust_misses)
+                if let Some(known) = entries.get(key, now, policy)
+                    && (known.is_some() || trust_misses)
                 {
                     answer.clone_from(known);
-                    continue;
-                }
-                let young = entries
-                    .in_flight
-                    .get(key)
-                    .filter(|(query, _)| now - query.since <= policy.ttl)
-                    .cloned();
-                let (query, place) = young.unwrap_or_else(|| {
-                    let mut request = (requests.pop_if(|request| request.keys.len() < MAX_KEYS))
-                        .unwrap_or_else(|| Request::new(keys.cells(row).len(), now));
+                } else if let Some((query, place)) = entries.in_flight.get(key)
+                    && now - query.since <= policy.ttl
+                {
+                    awaited.push((row, query.clone(), *place));
+                } else {
+                    let unfilled = requests.pop_if(|request| request.keys.len() < MAX_KEYS);
+                    let mut request =
+                        unfilled.unwrap_or_else(|| Request::new(&keys.comparisons, now));
                     let key = Key::from(key);
-                    let seat = (
-                        request.query.clone(),
-                        request.add(key.clone(), keys, row, arena),
-                    );
-                    entries.in_flight.insert(key, seat.clone());
+                    let place = request.add(key.clone(), keys, row, arena);
+                    entries
+                        .in_flight
+                        .insert(key, (request.query.clone(), place));
+                    awaited.push((row, request.query.clone(), place));
                     requests.push(request);
-                    seat
-                });
-                awaited.push((row, query, place));
+                }
             }
         }
         let asked: usize = requests.iter().map(|request| request.keys.len()).sum();
@@ -126,73 +152,60 @@ impl KeyCache {
                 .spawn(self.clone().run_query(Arc::new(request)));
         }
         for (row, query, place) in awaited {
-            answers[row].clone_from(
-                &query
-                    .answers
-                    .wait()
-                    .await
-                    .as_ref()
-                    .map_err(ServiceError::clone)?[place],
-            );
+            match query.reply.wait().await {
+                Ok(Reply::Answers { answers: found, .. }) => answers[row].clone_from(&found[place]),
+                Ok(Reply::ComparisonsChanged(_)) => return Ok(Completion::ComparisonsChanged),
+                Err(error) => return Err(error.clone()),
+            }
         }
-        Ok(())
+        Ok(Completion::Done)
     }
 
-    /// Answers that are under way are not remembered either.
     pub fn clear(&self) {
         let mut entries = self.entries.lock().unwrap();
-        entries.known.clear();
-        entries.in_flight.clear();
-        entries.bytes = 0;
+        entries.clear();
         self.report(&entries);
     }
 
     async fn run_query(self: Arc<Self>, request: Arc<Request>) {
-        let outcome = self.backend.retry.run(|| self.query(request.clone())).await;
+        let policy = &self.backend.policy;
+        let reply = self.backend.retry.run(|| self.query(request.clone())).await;
         let mut entries = self.entries.lock().unwrap();
+        if let Ok(Reply::ComparisonsChanged(comparisons)) = &reply
+            && Arc::ptr_eq(&entries.comparisons, &request.comparisons)
+        {
+            entries.clear();
+            entries.comparisons = comparisons.clone();
+        }
         for (key, place) in &request.places {
             // A later query may have taken the key over, and its answer is the newer one.
-            if entries
-                .in_flight
-                .get(key)
-                .is_some_and(|(query, _)| Arc::ptr_eq(query, &request.query))
-            {
+            let pending = entries.in_flight.get(key);
+            if pending.is_some_and(|(query, _)| Arc::ptr_eq(query, &request.query)) {
                 entries.in_flight.remove(key);
-                if let (Ok((answers, asked)), Mode::Lru) = (&outcome, self.backend.policy.mode) {
-                    entries.insert(key, &answers[*place], *asked, &self.backend.policy);
+                if let (Ok(Reply::Answers { answers, asked }), Mode::Lru) = (&reply, policy.mode) {
+                    entries.insert(key, &answers[*place], *asked, policy);
                 }
             }
         }
         self.report(&entries);
         drop(entries);
-        let _ = request
-            .query
-            .answers
-            .set(outcome.map(|(answers, _)| answers));
+        let _ = request.query.reply.set(reply);
     }
 
-    /// The answers, and when they were asked for, which is where their age counts from.
-    async fn query(&self, request: Arc<Request>) -> Result<(Vec<Answer>, Instant), ServiceError> {
-        let LookupBackend {
-            pool,
-            policy,
-            comparisons,
-            metrics,
-            ..
-        } = &self.backend;
-        let (comparisons, metrics, limit) =
-            (comparisons.clone(), metrics.clone(), policy.max_memory);
-        let query = pool.run(move |session, heartbeat| {
+    async fn query(&self, request: Arc<Request>) -> Result<Reply, ServiceError> {
+        let metrics = self.backend.metrics.clone();
+        let limit = self.backend.policy.max_memory;
+        let query = self.backend.pool.run(move |session, heartbeat| {
             let asked = Instant::now();
-            let (mut gathered, mut key, mut size) =
-                (vec![Matches::default(); request.keys.len()], Vec::new(), 0);
-            session.fetch(&request.keys, &request.arena, &mut |found| {
+            let mut gathered = vec![Matches::default(); request.keys.len()];
+            let mut key = Vec::new();
+            let mut size = 0;
+            session.fetch(&request.keys, &request.arena, &mut |row| {
                 key.clear();
-                key::encode(found.key, &comparisons, found.arena, &mut key);
-                size += request
-                    .places
-                    .get(key.as_slice())
-                    .map_or(0, |place| gathered[*place].add(found));
+                key::encode(row.key, &request.comparisons, row.arena, &mut key);
+                if let Some(place) = request.places.get(key.as_slice()) {
+                    size += gathered[*place].add(row);
+                }
                 if size > limit {
                     return Err(ServiceError::Fatal(format!(
                         "one query's rows exceed lookup.cache.max-memory ({limit} bytes)"
@@ -201,13 +214,13 @@ impl KeyCache {
                 heartbeat.beat()
             })?;
             metrics.query_seconds.observe(asked.elapsed().as_secs_f64());
-            Ok((
-                gathered
-                    .into_iter()
-                    .map(|matches| matches.last.map(|_| matches.bytes.into()))
-                    .collect(),
-                asked,
-            ))
+            // Only now, after the fetch has confirmed them, are the session's comparisons known to be the table's.
+            let comparisons = session.info().comparisons.as_slice();
+            if comparisons != &*request.comparisons {
+                return Ok(Reply::ComparisonsChanged(comparisons.into()));
+            }
+            let answers = gathered.into_iter().map(Matches::into_answer).collect();
+            Ok(Reply::Answers { answers, asked })
         });
         query.await
     }
@@ -219,6 +232,13 @@ impl KeyCache {
 }
 
 impl Entries {
+    /// Answers that are under way are not remembered either.
+    fn clear(&mut self) {
+        self.known.clear();
+        self.in_flight.clear();
+        self.bytes = 0;
+    }
+
     #[inline]
     fn get(&mut self, key: &[u8], now: Instant, policy: &Policy) -> Option<&Answer> {
         let known = self.known.get_mut(key)?;
@@ -261,15 +281,16 @@ impl Entries {
 }
 
 impl Request {
-    fn new(width: usize, since: Instant) -> Self {
+    fn new(comparisons: &Arc<[Comparison]>, since: Instant) -> Self {
         let query = Arc::new(PendingQuery {
             since,
-            answers: SetOnce::new(),
+            reply: SetOnce::new(),
         });
         Self {
+            comparisons: comparisons.clone(),
             query,
             places: HashMap::default(),
-            keys: Rows::with_capacity(width, 0),
+            keys: Rows::with_capacity(comparisons.len(), 0),
             arena: Arena::default(),
         }
     }
@@ -285,9 +306,9 @@ impl Request {
             },
             &[],
         );
-        copy.iter_mut()
-            .zip(keys.cells(row))
-            .for_each(|(copy, cell)| *copy = self.arena.import(*cell, arena));
+        for (copy, cell) in copy.iter_mut().zip(keys.cells(row)) {
+            *copy = self.arena.import(*cell, arena);
+        }
         place
     }
 }
@@ -300,6 +321,10 @@ struct Matches {
 }
 
 impl Matches {
+    fn into_answer(self) -> Answer {
+        self.last.map(|_| self.bytes.into())
+    }
+
     /// Returns the bytes added.
     fn add(&mut self, found: TableRow) -> usize {
         let place = self.bytes.len();

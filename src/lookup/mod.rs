@@ -4,10 +4,12 @@ mod full_cache;
 mod join;
 mod key;
 mod key_cache;
+mod login;
 mod metrics;
 mod packed;
 pub mod policy;
 mod pool;
+mod refill;
 mod snapshot;
 mod table;
 #[cfg(test)]
@@ -21,7 +23,7 @@ pub use table::{LookupError, Session, Table, TableInfo, TableRow, Visit};
 
 use self::full_cache::FullCache;
 use self::key::Keys;
-use self::key_cache::KeyCache;
+use self::key_cache::{Completion, KeyCache};
 use self::metrics::Metrics;
 use self::pool::Pool;
 use crate::error::{Retry, ServiceError};
@@ -64,8 +66,9 @@ impl Lookup {
 
     /// Connects, waiting out an outage, and loads an ALL cache.
     pub async fn open(&self) -> Result<Arc<Cache>, ServiceError> {
-        let (pool, metrics) = (self.pool(), Arc::new(Metrics::new(&self.name)));
-        let component = format!("lookup {}", self.name);
+        let pool = self.pool();
+        let metrics = Arc::new(Metrics::new(&self.name));
+        let component = self.component();
         let retry = Retry::new(
             component.clone(),
             self.policy.max_retries,
@@ -78,32 +81,35 @@ impl Lookup {
         } = retry
             .run(|| self.inspect(&pool, self.policy.mode != Mode::All))
             .await?;
-        warnings
-            .iter()
-            .for_each(|warning| tracing::warn!("{component}: {warning}"));
-        let comparisons: Arc<[Comparison]> = comparisons.into();
+        for warning in warnings {
+            tracing::warn!(table = %self.name, "{warning}");
+        }
         let backend = LookupBackend {
+            name: self.name.clone(),
             component,
             pool,
             retry,
             policy: self.policy.clone(),
-            comparisons: comparisons.clone(),
+
             metrics: metrics.clone(),
         };
         let store = match self.policy.mode {
             Mode::All => Store::FullCache(FullCache::open(backend).await?),
-            Mode::Lru | Mode::None => Store::KeyCache(KeyCache::open(backend)),
+            Mode::Lru | Mode::None => Store::KeyCache(KeyCache::open(backend, comparisons.into())),
         };
         Ok(Arc::new(Cache {
             store,
-            comparisons,
             width: self.width,
             metrics,
         }))
     }
 
+    fn component(&self) -> String {
+        format!("lookup {}", self.name)
+    }
+
     fn pool(&self) -> Pool {
-        Pool::new(self.table.clone(), &self.policy)
+        Pool::new(self.component(), self.table.clone(), &self.policy)
     }
 
     async fn inspect(&self, pool: &Pool, try_fetch: bool) -> Result<TableInfo, ServiceError> {
@@ -114,29 +120,22 @@ impl Lookup {
             Ok(session.info().clone())
         });
         let info = inspection.await?;
-        let opaque = info
-            .comparisons
-            .iter()
-            .find_map(|comparison| match comparison {
-                Comparison::Opaque(reason) if self.policy.mode == Mode::All => Some(reason),
-                _ => None,
-            });
-        match opaque {
-            Some(reason) => Err(ServiceError::Misconfigured(format!(
-                "the ALL cache cannot match keys as the database does: {reason}. Set lookup.cache-type to LRU"
-            ))),
-            None => Ok(info),
+        if self.policy.mode == Mode::All {
+            full_cache::check_comparisons(&info.comparisons)?;
         }
+        Ok(info)
     }
 }
 
 /// Where a store gets its rows.
 struct LookupBackend {
+    name: String,
+    /// The name under which stalls and errors are reported.
     component: String,
     pool: Pool,
     retry: Retry,
     policy: Policy,
-    comparisons: Arc<[Comparison]>,
+
     metrics: Arc<Metrics>,
 }
 
@@ -148,7 +147,7 @@ enum Store {
 /// An open lookup, shared by all workers.
 pub struct Cache {
     store: Store,
-    comparisons: Arc<[Comparison]>,
+
     width: usize,
     metrics: Arc<Metrics>,
 }
@@ -163,7 +162,6 @@ impl Cache {
         rows: &Rows,
         work: &mut BatchContext,
     ) -> Result<Rows, ServiceError> {
-        let keys = Keys::of(rows, &join.keys, &self.comparisons, work);
         let mut pauses = join
             .retry_on_miss
             .iter()
@@ -171,21 +169,22 @@ impl Cache {
         let mut answers = Vec::new();
         loop {
             let snapshot;
+            let keys;
             let matches = match &self.store {
                 Store::FullCache(cache) => {
                     snapshot = cache.current().await?;
+                    keys = Keys::of(rows, &join.keys, &snapshot.comparisons, work);
                     self.metrics.hits.inc_by(keys.present() as u64);
                     snapshot.find_all(&keys)
                 }
-                Store::KeyCache(store) => {
-                    store
-                        .complete(
-                            &mut answers,
-                            &keys,
-                            &work.arena,
-                            join.retry_on_miss.is_none(),
-                        )
-                        .await?;
+                Store::KeyCache(cache) => {
+                    keys = Keys::of(rows, &join.keys, &cache.comparisons(), work);
+                    let trust_misses = join.retry_on_miss.is_none();
+                    let completion = cache.complete(&mut answers, &keys, &work.arena, trust_misses);
+                    if completion.await? == Completion::ComparisonsChanged {
+                        answers.clear();
+                        continue;
+                    }
                     answers
                         .iter()
                         .map(|answer| answer.as_deref().unwrap_or_default())
@@ -210,6 +209,14 @@ impl Cache {
                     ));
                 }
             }
+        }
+    }
+
+    /// Returns once a reload in the background has met an error that ends the run, such as a refused password.
+    pub async fn failed(&self) -> ServiceError {
+        match &self.store {
+            Store::FullCache(cache) => cache.failed().await,
+            Store::KeyCache(_) => std::future::pending().await,
         }
     }
 

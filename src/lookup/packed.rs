@@ -46,7 +46,7 @@ pub fn pack(cells: Result<&[Cell], RecordError>, arena: &Arena, out: &mut Vec<u8
             });
             cells.iter().for_each(|cell| put_cell(*cell, arena, out));
         }
-        Err(error) => put_run(UNREADABLE, error.to_string().as_bytes(), out),
+        Err(error) => put_run(UNREADABLE, error.cause().as_bytes(), out),
     }
 }
 

@@ -41,6 +41,11 @@ const ALLOW_EMPTY: Opt = Opt::new(
     "ALL: accept a reload that finds no rows where there were some. Otherwise it counts as failed.",
 )
 .default("false");
+const SETTLE_TIME: Opt = Opt::new(
+    "lookup.settle-time",
+    Kind::Duration,
+    "ALL: a table that has lost over a tenth of its rows is taken only once it has not grown for this long. By default 30s, or the period if that is shorter.",
+);
 const MAX_ROWS: Opt = Opt::new(
     "lookup.cache.max-rows",
     Kind::Integer,
@@ -116,6 +121,7 @@ pub const OPTIONS: &[Opt] = &[
     RELOAD_STRATEGY,
     MAX_STALENESS,
     ALLOW_EMPTY,
+    SETTLE_TIME,
     MAX_ROWS,
     TTL,
     MISS_TTL,
@@ -128,7 +134,13 @@ pub const OPTIONS: &[Opt] = &[
     MAX_RETRIES,
     TIMEOUT,
 ];
-const FOR_ALL: &[Opt] = &[PERIOD, RELOAD_STRATEGY, MAX_STALENESS, ALLOW_EMPTY];
+const FOR_ALL: &[Opt] = &[
+    PERIOD,
+    RELOAD_STRATEGY,
+    MAX_STALENESS,
+    ALLOW_EMPTY,
+    SETTLE_TIME,
+];
 const FOR_LRU: &[Opt] = &[
     MAX_ROWS,
     TTL,
@@ -152,6 +164,7 @@ pub struct Policy {
     pub period: Duration,
     pub max_staleness: Duration,
     pub allow_empty: bool,
+    pub settle_time: Duration,
     pub max_keys: usize,
     /// Zero under NONE.
     pub ttl: Duration,
@@ -235,6 +248,9 @@ impl Policy {
             period,
             max_staleness,
             allow_empty: options.get(&ALLOW_EMPTY)?,
+            settle_time: options
+                .maybe(&SETTLE_TIME)?
+                .unwrap_or(period.min(Duration::from_secs(30))),
             max_keys,
             ttl,
             miss_ttl: if options.get(&CACHE_MISSES)? {
@@ -262,6 +278,7 @@ impl Policy {
             period: NEVER,
             max_staleness: NEVER,
             allow_empty: true,
+            settle_time: Duration::ZERO,
             max_keys: 0,
             ttl: Duration::ZERO,
             miss_ttl: Duration::ZERO,

@@ -1,13 +1,13 @@
 //! Sessions on threads of their own, under a watchdog.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Semaphore, oneshot};
 
-use super::{Comparison, LookupError, Policy, Session, Table};
+use super::login::{Login, SharedLogin};
+use super::{LookupError, Policy, Session, Table};
 use crate::error::ServiceError;
 
 type Slot = Option<Box<dyn Session>>;
@@ -15,21 +15,14 @@ type Slot = Option<Box<dyn Session>>;
 type SessionThread = mpsc::Sender<Box<dyn FnOnce(&mut Slot) + Send>>;
 
 pub struct Pool {
+    component: String,
     table: Arc<dyn Table>,
     idle: Mutex<Vec<SessionThread>>,
     permits: Semaphore,
     timeout: Duration,
     in_service: AtomicBool,
-    login: Login,
-    /// As the first session found them. The caches' keys depend on them.
-    comparisons: OnceLock<Vec<Comparison>>,
+    login: SharedLogin,
 }
-
-/// An account's refusal, if there has been one. It is locked while connecting, so that a wrong password is sent only
-/// once, however many tables and connections share it: more could lock the account.
-type Login = Arc<tokio::sync::Mutex<Option<ServiceError>>>;
-
-static LOGINS: Mutex<BTreeMap<String, Login>> = Mutex::new(BTreeMap::new());
 
 /// How a long job tells the watchdog that it is getting on.
 pub struct Heartbeat(Arc<Mutex<Instant>>);
@@ -47,18 +40,15 @@ impl Heartbeat {
 }
 
 impl Pool {
-    pub fn new(table: Arc<dyn Table>, policy: &Policy) -> Self {
-        let login = table
-            .account()
-            .map(|account| LOGINS.lock().unwrap().entry(account).or_default().clone());
+    pub fn new(component: String, table: Arc<dyn Table>, policy: &Policy) -> Self {
         Self {
+            component,
+            login: Login::shared(table.account()),
             table,
             idle: Mutex::default(),
             permits: Semaphore::new(policy.connections),
             timeout: policy.timeout,
             in_service: AtomicBool::new(false),
-            login: login.unwrap_or_default(),
-            comparisons: OnceLock::new(),
         }
     }
 
@@ -77,35 +67,53 @@ impl Pool {
         work: impl FnOnce(&mut dyn Session, &Heartbeat) -> Result<T, LookupError> + Send + 'static,
     ) -> Result<T, ServiceError> {
         let _permit = self.permits.acquire().await;
-        let thread = self.thread().await?;
+        let thread = self.connected_thread().await?;
         let job = |slot: &mut Slot, heartbeat: &Heartbeat| {
-            work(slot.as_deref_mut().expect("a line is connected"), heartbeat)
+            work(
+                slot.as_deref_mut().expect("the thread is connected"),
+                heartbeat,
+            )
         };
-        let value = self.watch(&thread, job).await?;
+        let value = self
+            .watch(&thread, job)
+            .await
+            .map_err(|error| self.classify(error))?;
         self.idle.lock().unwrap().push(thread);
         Ok(value)
     }
 
-    async fn thread(&self) -> Result<SessionThread, ServiceError> {
+    async fn connected_thread(&self) -> Result<SessionThread, ServiceError> {
         let idle = || self.idle.lock().unwrap().pop();
         if let Some(thread) = idle() {
             return Ok(thread);
         }
-        let mut refusal = self.login.lock().await;
-        if let Some(settled) = refusal.clone().map(Err).or_else(|| idle().map(Ok)) {
-            return settled;
+        let mut login = self.login.lock().await;
+        if let Some(thread) = idle() {
+            return Ok(thread);
         }
-        let (thread, table) = (start_thread()?, self.table.clone());
-        let connect = move |slot: &mut Slot, _: &Heartbeat| match table.connect() {
-            Err(LookupError::Service(refused @ ServiceError::Misconfigured(_))) => Ok(Err(refused)),
-            session => Ok(Ok(slot.insert(session?).info().comparisons.clone())),
+        login.check()?;
+        let thread = start_thread()?;
+        let table = self.table.clone();
+        let connect = move |slot: &mut Slot, _: &Heartbeat| {
+            *slot = Some(table.connect()?);
+            Ok(())
         };
-        match self.watch(&thread, connect).await? {
-            Ok(found) if *self.comparisons.get_or_init(|| found.clone()) == found => Ok(thread),
-            Ok(_) => Err(ServiceError::Fatal(
-                "a key column has changed its type or collation; start the job again".into(),
-            )),
-            Err(refused) => Err(refusal.insert(refused).clone()),
+        let outcome = self.watch(&thread, connect).await;
+        login.record(&outcome, &self.component);
+        login.check()?;
+        outcome.map_err(|error| self.classify(error))?;
+        Ok(thread)
+    }
+
+    fn classify(&self, error: LookupError) -> ServiceError {
+        match error {
+            LookupError::Unreadable(cause) if !self.in_service.load(Ordering::Relaxed) => {
+                ServiceError::Misconfigured(cause)
+            }
+            LookupError::Unreadable(cause) | LookupError::LoginUnchecked(cause) => {
+                ServiceError::Outage(cause)
+            }
+            LookupError::Service(error) => error,
         }
     }
 
@@ -114,9 +122,10 @@ impl Pool {
         &self,
         thread: &SessionThread,
         job: impl FnOnce(&mut Slot, &Heartbeat) -> Result<T, LookupError> + Send + 'static,
-    ) -> Result<T, ServiceError> {
+    ) -> Result<T, LookupError> {
         let last_beat = Arc::new(Mutex::new(Instant::now()));
-        let (heartbeat, (reply, mut answer)) = (Heartbeat(last_beat.clone()), oneshot::channel());
+        let heartbeat = Heartbeat(last_beat.clone());
+        let (reply, mut answer) = oneshot::channel();
         let _ = thread.send(Box::new(move |slot| {
             drop(reply.send(job(slot, &heartbeat)))
         }));
@@ -124,27 +133,21 @@ impl Pool {
             self.timeout
                 .saturating_sub(last_beat.lock().unwrap().elapsed())
         };
-        let error = loop {
-            break match tokio::time::timeout(time_left(), &mut answer).await {
-                Ok(Ok(Ok(value))) => return Ok(value),
-                Ok(Ok(Err(LookupError::Unreadable(cause))))
-                    if self.in_service.load(Ordering::Relaxed) =>
-                {
-                    ServiceError::Outage(cause)
-                }
-                Ok(Ok(Err(LookupError::Unreadable(cause)))) => ServiceError::Misconfigured(cause),
-                Ok(Ok(Err(LookupError::Service(error)))) => error,
-                Ok(Err(_)) => ServiceError::Fatal("the connection's thread has ended".into()),
-                Err(_) if !time_left().is_zero() => continue,
-                Err(_) => ServiceError::Outage(format!(
-                    "no answer within lookup.timeout ({:?})",
-                    self.timeout
-                )),
-            };
+        let outcome = loop {
+            if let Ok(received) = tokio::time::timeout(time_left(), &mut answer).await {
+                let ended = ServiceError::Fatal("the connection's thread has ended".into());
+                break received.unwrap_or(Err(ended.into()));
+            }
+            if time_left().is_zero() {
+                let silence = format!("no answer within lookup.timeout ({:?})", self.timeout);
+                break Err(ServiceError::Outage(silence).into());
+            }
         };
-        // What broke this connection has most likely broken the idle ones too.
-        self.disconnect();
-        Err(error)
+        if outcome.is_err() {
+            // What broke this connection has most likely broken the idle ones too.
+            self.disconnect();
+        }
+        outcome
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::hash::{BuildHasher, Hasher};
 use std::hint::black_box;
+use std::sync::Arc;
 
 use foldhash::quality::RandomState;
 
@@ -14,24 +15,35 @@ const SLOTS_PER_ROW: usize = 2;
 const CACHE_LINE: usize = 64;
 
 pub struct Snapshot {
+    /// How the table compared its keys when it was loaded.
+    pub comparisons: Arc<[Comparison]>,
     bytes: Vec<u8>,
     slots: Vec<u64>,
     hasher: RandomState,
     rows: usize,
 }
 
-#[derive(Default)]
 pub struct Builder {
+    comparisons: Arc<[Comparison]>,
     bytes: Vec<u8>,
     places: Vec<usize>,
     key: Vec<u8>,
 }
 
 impl Builder {
+    pub fn new(comparisons: &[Comparison]) -> Self {
+        Self {
+            comparisons: comparisons.into(),
+            bytes: Vec::new(),
+            places: Vec::new(),
+            key: Vec::new(),
+        }
+    }
+
     /// Leaves out a row that no key can match.
-    pub fn add(&mut self, found: TableRow, comparisons: &[Comparison]) {
+    pub fn add(&mut self, found: TableRow) {
         self.key.clear();
-        if key::encode(found.key, comparisons, found.arena, &mut self.key) {
+        if key::encode(found.key, &self.comparisons, found.arena, &mut self.key) {
             self.places.push(self.bytes.len());
             packed::put_bytes(&self.key, &mut self.bytes);
             packed::pack(found.cells, found.arena, &mut self.bytes);
@@ -45,11 +57,15 @@ impl Builder {
 
     pub fn finish(self) -> Snapshot {
         let Self {
-            mut bytes, places, ..
+            comparisons,
+            mut bytes,
+            places,
+            ..
         } = self;
         bytes.shrink_to_fit();
         let slots = vec![0; places.len() * SLOTS_PER_ROW + 1];
         let mut snapshot = Snapshot {
+            comparisons,
             bytes,
             slots,
             hasher: RandomState::default(),

@@ -16,7 +16,9 @@ pub trait Table: Send + Sync {
     fn connect(&self) -> Result<Box<dyn Session>, LookupError>;
 }
 
-/// One connection. It is dropped after any error.
+/// One connection. It is dropped after any error, with the rows that it has visited.
+///
+/// A scan or fetch fails if [`Session::info`] no longer holds at its end, so that a new session looks at the table again.
 pub trait Session {
     fn info(&self) -> &TableInfo;
 
@@ -55,6 +57,8 @@ pub enum LookupError {
     /// The table cannot be read, as when it, a column or a privilege is missing.
     /// That is a configuration error at start, and an outage later on.
     Unreadable(String),
+    /// The server could not check the password. That may pass, but each try may count towards locking the account.
+    LoginUnchecked(String),
     Service(ServiceError),
 }
 

@@ -1,6 +1,9 @@
 """A small job around one lookup table, `side`."""
 
+import re
 import sysconfig
+import urllib.error
+import urllib.request
 
 MODES = ["NONE", "LRU", "ALL"]
 SQLITE_DRIVER = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/odbc/libsqlite3odbc.so"
@@ -38,3 +41,44 @@ def joined(enrichd, script, events, mode, *arguments):
     for row in rows:
         values.setdefault(row["n"], []).append(row["V"])
     return [values.get(n) and ([] if values[n] == [None] else sorted(values[n])) for n in range(len(events))]
+
+
+class Stream:
+    """A daemon that joins K to V."""
+
+    def __init__(self, enrichd, kafka, table, options, hint="", key="INT", value="INT", env=None):
+        self.kafka, self.topic, self.group, self.sent = kafka, kafka.topic(), kafka.group(), 0
+        source = kafka.options(self.topic, self.group)
+        script = enrichd.job(job(table, {"K": key}, {"V": value}, source=source, hint=hint))
+        self.daemon = enrichd.start(
+            "run", script, "--format", "json", "--set", "http.listen=127.0.0.1:0", *settings(options), env=env
+        )
+        self.address = self.daemon.wait_until(lambda: re.search(r"http://\S+/", self.daemon.stderr))[0]
+
+    def send(self, *keys):
+        self.kafka.produce(self.topic, [{"K": key} for key in keys])
+        self.sent += len(keys)
+
+    def values(self):
+        """Waits for a row for every key that was sent."""
+        return [row["V"] for row in self.daemon.wait_for_rows(self.sent)]
+
+    def ask(self, key):
+        self.send(key)
+        return self.values()[-1]
+
+    def page(self, path):
+        try:
+            return urllib.request.urlopen(self.address + path, timeout=60).read().decode()
+        except urllib.error.HTTPError as error:
+            return error.read().decode()
+
+    def metric(self, name):
+        found = re.search(rf'^enrichd_{name}{{table="side"}} (\S+)', self.page("metrics"), re.MULTILINE)
+        return float(found[1]) if found else 0
+
+    def wait_until(self, condition):
+        return self.daemon.wait_until(condition)
+
+    def wait_for_stall(self):
+        self.wait_until(lambda: "lookup side" in self.page("readyz"))

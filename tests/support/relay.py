@@ -13,12 +13,14 @@ class Relay:
     """Passes loopback connections on `port` to another port, and disturbs one client without touching the server.
 
     `delay` holds each of the client's sends for that many seconds, and `refusing` closes new connections.
+    `rewrite` is a function that changes what the server sends.
     `connections` counts those accepted, and `sent` is all that clients have sent. Kafka's clients
     learn the broker's own address and so go around a relay: use the `faults` fixture for them.
     """
 
     def __init__(self, target_port, delay=0.0):
         self.delay, self.refusing = delay, False
+        self.rewrite = None
         self.connections, self.sent = 0, bytearray()
         self._target = ("127.0.0.1", target_port)
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -75,6 +77,8 @@ class Relay:
                 if from_client:
                     self.sent += data
                     time.sleep(self.delay)
+                elif rewrite := self.rewrite:
+                    data = rewrite(data)
                 self._flowing.wait()
                 if source not in self._stranded:
                     target.sendall(data)

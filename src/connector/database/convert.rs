@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use super::{DatabaseType, Value};
-use crate::lookup::unpadded;
+use crate::lookup::{exact_number, unpadded};
 use crate::value::read::from_text;
-use crate::value::{Arena, Cell, Field, RecordError, Type, text};
+use crate::value::time::NANOS_PER_SECOND;
+use crate::value::{Arena, Cell, Decimal, Field, RecordError, Timestamp, Type, text};
 
 /// The error names the column and the value.
 #[inline]
@@ -21,8 +22,10 @@ pub fn read_column(
         }
         _ => value,
     };
-    read(value, db_type, &field.ty, arena)
-        .map_err(|error| error.in_column(&field.name, &field.ty, &shown(value)))
+    read(value, db_type, &field.ty, arena).map_err(|error| match value {
+        Value::TooLong(_) => error.within(format_args!("column `{}` cannot be read", field.name)),
+        _ => error.in_column(&field.name, &field.ty, &shown(value)),
+    })
 }
 
 #[inline]
@@ -50,7 +53,52 @@ pub fn read(
         (Value::Int(_) | Value::Float(_) | Value::Double(_), _) if ty.is_binary() => {
             Err(RecordError::new("it is a number"))
         }
+        // As in SQL, any number but 0 is true.
+        (_, Type::Boolean) if db_type.is_numeric() => {
+            let text = as_text(value, db_type)?;
+            match exact_number(&text) {
+                Some(number) => Ok(Cell::Bool(number.unscaled() != 0)),
+                None => from_text(&text, ty, arena),
+            }
+        }
+        (Value::Int(year), Type::Date | Type::Timestamp(_)) if db_type == DatabaseType::Year => {
+            match year {
+                0 => Err(RecordError::new(
+                    "it is the YEAR 0000, which is no date; declare the column INT",
+                )),
+                _ => from_text(&format!("{year:04}-01-01"), ty, arena),
+            }
+        }
+        (_, Type::TimestampLtz(_)) if db_type == DatabaseType::UnixTime => {
+            instant(&as_text(value, db_type)?)
+        }
         _ => from_text(&as_text(value, db_type)?, ty, arena),
+    }
+}
+
+fn instant(unix_time: &str) -> Result<Cell, RecordError> {
+    let nanos = Decimal::parse(unix_time, 27, 9)?.unscaled();
+    if nanos <= 0 {
+        return Err(RecordError::new(
+            "it is a zero date; zeroDateTimeBehavior=convertToNull in the URL reads it as NULL",
+        ));
+    }
+    let per_second = i128::from(NANOS_PER_SECOND);
+    Ok(Cell::Timestamp(Timestamp {
+        seconds: (nanos / per_second) as i64,
+        nanos: (nanos % per_second) as u32,
+    }))
+}
+
+/// False if no value of the column could be read, so that every match would make its record bad.
+pub fn is_readable(ty: &Type, db_type: DatabaseType) -> bool {
+    match db_type {
+        DatabaseType::Timestamp(_) => {
+            !(ty.is_numeric() || matches!(ty, Type::Boolean | Type::TimestampLtz(_)))
+        }
+        DatabaseType::Date => !matches!(ty, Type::Boolean | Type::Time(_) | Type::TimestampLtz(_)),
+        DatabaseType::Time(_) => ty.is_text() || ty.is_binary() || matches!(ty, Type::Time(_)),
+        _ => !(db_type.is_numeric() && matches!(ty, Type::TimestampLtz(_))),
     }
 }
 
@@ -58,6 +106,12 @@ pub fn read(
 pub fn as_text<'a>(value: Value<'a>, db_type: DatabaseType) -> Result<Cow<'a, str>, RecordError> {
     let mut written = Vec::new();
     match value {
+        Value::Bytes(bits) if matches!(db_type, DatabaseType::Bits(_)) => {
+            let number = bits
+                .iter()
+                .fold(0, |number, byte| number << 8 | u64::from(*byte));
+            return Ok(number.to_string().into());
+        }
         Value::Text(bytes) | Value::Bytes(bytes) => {
             let text = std::str::from_utf8(bytes)
                 .map_err(|_| RecordError::new("it is not UTF-8; declare the column BYTES"))?;
@@ -78,7 +132,7 @@ pub fn as_text<'a>(value: Value<'a>, db_type: DatabaseType) -> Result<Cow<'a, st
             });
         }
         Value::TooLong(limit) => {
-            return Err(RecordError::new(format!(
+            return Err(RecordError::too_large(format!(
                 "it is longer than lookup.max-value-size ({limit} bytes)"
             )));
         }
@@ -98,7 +152,7 @@ fn shown(value: Value) -> String {
             String::from_utf8_lossy(&bytes[..bytes.len().min(200)])
         ),
         Value::Bytes(bytes) => format!("x'{}'", hex::encode(&bytes[..bytes.len().min(100)])),
-        Value::TooLong(_) => "a value of the lookup table".to_owned(),
+
         number => as_text(number, DatabaseType::Other)
             .unwrap_or_default()
             .into_owned(),
@@ -117,12 +171,16 @@ pub fn narrowing(ty: &Type, db_type: DatabaseType) -> Option<&'static str> {
     };
     match (ty, db_type) {
         _ if ty.is_text() => None,
+        (_, DatabaseType::Bits(_)) if ty.is_binary() => None,
+        (_, DatabaseType::Bits(bits)) => narrowing(ty, DatabaseType::Integer { bits: bits + 1 }),
+        (Type::Date | Type::Timestamp(_), DatabaseType::Year) | (_, DatabaseType::UnixTime) => None,
+        (_, DatabaseType::Year) => narrowing(ty, DatabaseType::Integer { bits: 16 }),
         (_, DatabaseType::Text { .. } | DatabaseType::Bytes { .. } | DatabaseType::Other)
             if ty.is_binary() =>
         {
             None
         }
-        (Type::Boolean, DatabaseType::Boolean | DatabaseType::Integer { bits: ..=16 }) => None,
+        (Type::Boolean, _) if db_type == DatabaseType::Boolean || db_type.is_numeric() => None,
         (
             Type::Double,
             DatabaseType::Real | DatabaseType::Double | DatabaseType::Integer { bits: ..=32 },

@@ -35,21 +35,40 @@ pub trait Connection {
         db_type: DatabaseType,
     ) -> Result<Comparison, QueryError>;
 
+    /// Whether a column's collation can change while its type stays the same.
+    fn can_change_collation(&self) -> bool;
+
+    /// Returns the types of the result's columns as they are at this execution.
     fn query(
         &mut self,
         sql: &str,
         parameters: &[Parameter],
         visit: &mut VisitRow,
-    ) -> Result<(), QueryError>;
+    ) -> Result<Vec<DatabaseType>, QueryError>;
 }
 
 pub type VisitRow<'a> = dyn FnMut(&[Value]) -> Result<(), ServiceError> + 'a;
 
 #[derive(Debug)]
 pub enum QueryError {
-    /// The database cannot even compare one of the parameters, as with a character that its encoding lacks.
+    /// The database refuses a parameter's value, as Db2 does one that is too large for its column.
     Parameter(String),
+    /// Some text is too long, or has a character that an encoding lacks. It may be a parameter, or a value in a view.
+    Text(String),
     Other(LookupError),
+}
+
+impl QueryError {
+    /// Whether these parameters may be the cause.
+    pub fn may_blame(&self, parameters: &[Parameter]) -> bool {
+        // Plain ASCII has been checked against the column's length, and is in every encoding.
+        let is_unusual = |parameter: &Parameter| matches!(parameter, Parameter::Text(text) if !text.is_ascii() || text.contains('\0'));
+        match self {
+            Self::Parameter(_) => true,
+            Self::Text(_) => parameters.iter().any(is_unusual),
+            Self::Other(_) => false,
+        }
+    }
 }
 
 impl From<ServiceError> for QueryError {
@@ -61,16 +80,28 @@ impl From<ServiceError> for QueryError {
 impl From<QueryError> for LookupError {
     fn from(error: QueryError) -> Self {
         match error {
-            QueryError::Parameter(cause) => Self::Unreadable(cause),
+            QueryError::Parameter(cause) | QueryError::Text(cause) => Self::Unreadable(cause),
             QueryError::Other(error) => error,
         }
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Column {
     pub name: String,
     pub db_type: DatabaseType,
+    /// For a column that holds instants, the SQL that gives them as seconds since 1970.
+    pub unix_time: Option<String>,
+}
+
+impl Column {
+    /// The column in a select list.
+    pub fn selected(&self, syntax: &SqlSyntax) -> String {
+        match (&self.unix_time, self.db_type) {
+            (Some(sql), DatabaseType::UnixTime) => sql.clone(),
+            _ => syntax.quoted(&self.name),
+        }
+    }
 }
 
 /// A column's type in the database.
@@ -80,6 +111,8 @@ pub enum DatabaseType {
     Integer {
         bits: u8,
     },
+    /// MySQL's BIT: a number, or its bytes.
+    Bits(u8),
     Decimal {
         precision: u8,
         scale: u8,
@@ -96,9 +129,13 @@ pub enum DatabaseType {
     Bytes {
         length: Option<usize>,
     },
+    /// MySQL's YEAR: a number, or its first of January.
+    Year,
     Date,
     Time(u8),
     Timestamp(u8),
+    /// An instant that is selected as seconds since 1970, which no time zone makes ambiguous.
+    UnixTime,
     /// Read from its text, and never a key.
     Other,
 }
@@ -107,7 +144,13 @@ impl DatabaseType {
     pub fn is_numeric(self) -> bool {
         matches!(
             self,
-            Self::Integer { .. } | Self::Decimal { .. } | Self::Number | Self::Real | Self::Double
+            Self::Integer { .. }
+                | Self::Bits(_)
+                | Self::Year
+                | Self::Decimal { .. }
+                | Self::Number
+                | Self::Real
+                | Self::Double
         )
     }
 }
@@ -126,6 +169,9 @@ impl fmt::Display for DatabaseType {
             Self::Double => f.write_str("DOUBLE"),
             Self::Text { .. } => f.write_str("text"),
             Self::Bytes { .. } => f.write_str("binary"),
+            Self::Bits(count) => write!(f, "BIT({count})"),
+            Self::Year => f.write_str("YEAR"),
+            Self::UnixTime => f.write_str("TIMESTAMP"),
             Self::Date => f.write_str("DATE"),
             Self::Time(precision) => write!(f, "TIME({precision})"),
             Self::Timestamp(precision) => write!(f, "TIMESTAMP({precision})"),

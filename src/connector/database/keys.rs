@@ -1,6 +1,8 @@
 //! Keys on their way to the database and back. Neither way rounds: a value that the other side's type does not
 //! hold exactly matches nothing, which is the answer that the database's own `=` gives.
 
+use chrono::Datelike;
+
 use super::convert::{as_text, read};
 use super::{DatabaseType, Parameter, Value};
 use crate::lookup::{Comparison, exact_number, unpadded};
@@ -21,6 +23,9 @@ pub enum KeyRule {
 pub fn rule(ty: &Type, db_type: DatabaseType) -> KeyRule {
     let is_exact_number = ty.is_integer() || matches!(ty, Type::Decimal { .. });
     KeyRule::Fixed(match (ty, db_type) {
+        (Type::Date | Type::Timestamp(_), DatabaseType::Year) => Comparison::Exact,
+        (_, DatabaseType::Year) => return rule(ty, DatabaseType::Integer { bits: 16 }),
+        (_, DatabaseType::Bits(bits)) => return rule(ty, DatabaseType::Integer { bits: bits + 1 }),
         (_, DatabaseType::Text { .. }) if ty.is_text() => return KeyRule::AskDatabase,
         (_, DatabaseType::Bytes { .. }) if ty.is_binary() => return KeyRule::AskDatabase,
         (_, DatabaseType::Integer { .. } | DatabaseType::Decimal { .. } | DatabaseType::Number)
@@ -58,6 +63,11 @@ pub fn read_key(value: Value, db_type: DatabaseType, ty: &Type, arena: &mut Aren
         (Cell::Time(_), Type::Time(precision)) => {
             !has_digits_past(&text(), usize::from(*precision))
         }
+        // A stored 21 reads as TRUE, and yet does not equal it.
+        (Cell::Bool(true), _) => {
+            exact_number(&text()).is_none_or(|number| number == Decimal::new(1, 0))
+        }
+        (Cell::Text(_), _) if db_type.is_numeric() => exact_number(&text()).is_some(),
         (Cell::Date(_) | Cell::Timestamp(_), _) => !has_digits_past(&text(), 9),
         _ => true,
     };
@@ -125,6 +135,9 @@ pub fn any_parameter(db_type: DatabaseType) -> Parameter {
 
 fn moment(time: Timestamp, db_type: DatabaseType) -> Option<Parameter> {
     match db_type {
+        DatabaseType::Year if time.nanos_of_day() == 0 && time.naive().ordinal() == 1 => {
+            Some(Parameter::Int(time.naive().year().into()))
+        }
         DatabaseType::Date if time.nanos_of_day() == 0 => {
             Some(written(|out| text::write_date(time.day(), out)))
         }
@@ -169,6 +182,9 @@ fn number(value: Decimal, db_type: DatabaseType) -> Option<Parameter> {
         DatabaseType::Integer { bits } => whole()
             .filter(|value| matches!(value >> (bits - 1), 0 | -1))
             .map(Parameter::Int),
+        DatabaseType::Year => number(value, DatabaseType::Integer { bits: 16 }),
+        DatabaseType::Bits(bits @ ..=63) => number(value, DatabaseType::Integer { bits: bits + 1 }),
+        DatabaseType::Bits(_) if whole().is_some() => whole().map(Parameter::Int),
         DatabaseType::Decimal { scale, .. } if value.scale() > scale => None,
         DatabaseType::Decimal {
             precision: precision @ ..=MAX_PRECISION,

@@ -1,6 +1,7 @@
 //! A lookup table in a SQL database: the queries and conversions that every driver shares.
 
 mod convert;
+mod description;
 mod driver;
 mod keys;
 mod name;
@@ -27,7 +28,7 @@ use crate::value::Field;
 
 pub struct DatabaseTable {
     driver: Box<dyn Driver>,
-    declared: Arc<Projection>,
+    projection: Arc<Projection>,
 }
 
 /// The columns that the job needs, as it names and types them.
@@ -51,13 +52,13 @@ impl DatabaseTable {
             .help("declare it STRING, and take it apart with JSON_VALUE or JSON_QUERY")
             .at(column.span.clone()));
         }
-        let declared = Projection {
+        let projection = Projection {
             keys: lookup.fields(&lookup.keys),
             columns: lookup.fields(&lookup.columns),
         };
         Ok(Self {
             driver,
-            declared: Arc::new(declared),
+            projection: Arc::new(projection),
         })
     }
 }
@@ -68,10 +69,11 @@ impl Table for DatabaseTable {
         let names = |fields: &[Field]| {
             fields
                 .iter()
-                .map(|field| syntax.usual_name(&field.name))
+                .map(|field| syntax.quoted(&syntax.usual_name(&field.name)))
                 .collect::<Vec<_>>()
         };
-        let (keys, columns) = (names(&self.declared.keys), names(&self.declared.columns));
+        let keys = names(&self.projection.keys);
+        let columns = names(&self.projection.columns);
         let queries = Queries::new(&syntax, self.driver.table(), &keys, &columns);
         vec![
             self.driver.describe(),
@@ -90,7 +92,7 @@ impl Table for DatabaseTable {
     fn connect(&self) -> Result<Box<dyn Session>, LookupError> {
         Ok(Box::new(DatabaseSession::open(
             &*self.driver,
-            self.declared.clone(),
+            self.projection.clone(),
         )?))
     }
 }

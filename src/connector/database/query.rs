@@ -33,8 +33,8 @@ impl SqlSyntax {
 }
 
 pub struct Queries {
-    /// The keys, and then the other columns in use, each once and unquoted.
-    pub selected: Vec<String>,
+    /// The keys, and then the other columns in use, each once.
+    selected: Vec<String>,
     list: String,
     keys: Vec<String>,
     table: String,
@@ -42,6 +42,7 @@ pub struct Queries {
 }
 
 impl Queries {
+    /// The table, keys and columns are written as SQL.
     pub fn new(syntax: &SqlSyntax, table: String, keys: &[String], columns: &[String]) -> Self {
         let mut selected = Vec::new();
         for name in keys.iter().chain(columns) {
@@ -49,19 +50,19 @@ impl Queries {
                 selected.push(name.clone());
             }
         }
-        let quoted = |names: &[String]| {
-            names
-                .iter()
-                .map(|name| syntax.quoted(name))
-                .collect::<Vec<_>>()
-        };
+
         Self {
-            list: quoted(&selected).join(", "),
+            list: selected.join(", "),
             selected,
-            keys: quoted(keys),
+            keys: keys.to_vec(),
             table,
             suffix: syntax.suffix.clone(),
         }
+    }
+
+    /// Where a key or column is in a fetched row.
+    pub fn place(&self, column: &str) -> Option<usize> {
+        self.selected.iter().position(|selected| selected == column)
     }
 
     pub fn scan(&self) -> String {

@@ -1,21 +1,30 @@
-//! One connection to one table: finds its columns, sends the queries, and converts what comes back.
+//! One connection to one table: sends the queries, and converts what comes back.
+//!
+//! The table's description decides which keys are sent and how rows are read, so no answer counts until the description
+//! has been confirmed after it. That is mostly free, because a query's result tells its columns' types.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::convert::{as_text, narrowing, read_column};
-use super::keys::{self, KeyRule};
+use super::convert::{as_text, read_column};
+use super::description::Description;
+use super::keys;
 use super::query::{LIST_SIZES, Queries, UNION_SIZES};
 use super::{Column, Connection, DatabaseType, Driver, Parameter, Projection, QueryError, Value};
 use crate::error::ServiceError;
 use crate::lookup::{Comparison, LookupError, Session, TableInfo, TableRow, Visit};
-use crate::settings::nearest;
-use crate::value::{Arena, Cell, Field, RecordError, Rows};
+use crate::value::{Arena, Cell, RecordError, Rows};
 
 pub struct DatabaseSession {
     connection: Box<dyn Connection>,
+    description: Description,
+    info: TableInfo,
     queries: Queries,
     reader: RowReader,
-    info: TableInfo,
+    /// The types of the latest result of the statement of each size.
+    result_types: HashMap<usize, Vec<DatabaseType>>,
+    /// Whether an answer relies on the description in a way that no result's types have confirmed.
+    is_unconfirmed: bool,
 }
 
 /// A key that is sent, with its parameters.
@@ -25,186 +34,142 @@ struct BoundKey<'a> {
 }
 
 impl DatabaseSession {
-    pub fn open(driver: &dyn Driver, declared: Arc<Projection>) -> Result<Self, LookupError> {
+    pub fn open(driver: &dyn Driver, projection: Arc<Projection>) -> Result<Self, LookupError> {
         let mut connection = driver.connect()?;
-        let (table, present) = find_table(&mut *connection)?;
-        let find = |fields: &[Field]| {
-            fields
-                .iter()
-                .map(|field| find_column(field, &present, &table))
-                .collect::<Result<Vec<_>, _>>()
-        };
-        let (keys, columns) = (find(&declared.keys)?, find(&declared.columns)?);
+        let spellings = connection.spellings();
+        let description = Description::read(&mut *connection, spellings, &projection)?;
+        let comparisons = description.comparisons(&mut *connection, &projection)?;
         let syntax = connection.syntax();
-        let mut info = TableInfo {
-            facts: vec![format!("{table} has every column in use")],
-            ..TableInfo::default()
-        };
-        for (
-            Field { name, ty },
-            &Column {
-                name: ref found,
-                db_type,
-            },
-        ) in declared.keys.iter().zip(keys.iter().copied())
-        {
-            let difference =
-                format!("the key `{name}` is declared {ty}, and is {db_type} in the database");
-            info.comparisons.push(match keys::rule(ty, db_type) {
-                KeyRule::Fixed(comparison) => comparison,
-                KeyRule::AskDatabase => {
-                    connection.comparison(&table, &syntax.quoted(found), db_type)?
-                }
-                KeyRule::Unfit if db_type == DatabaseType::Other => {
-                    return Err(LookupError::Unreadable(format!(
-                        "{difference}; join to a view that casts it to text"
-                    )));
-                }
-                KeyRule::Unfit => {
-                    let way_out =
-                        "declare it as the database has it, and CAST the other side of the join";
-                    return Err(LookupError::Unreadable(format!("{difference}; {way_out}")));
-                }
-            });
-            if narrowing(ty, db_type).is_some() {
-                info.warnings.push(format!(
-                    "{difference}: a row whose key is not exactly such a value matches nothing"
-                ));
-            }
-        }
-        for (Field { name, ty }, Column { db_type, .. }) in
-            declared.columns.iter().zip(columns.iter().copied())
-        {
-            if let Some(effect) = narrowing(ty, *db_type)
-                .filter(|_| declared.keys.iter().all(|key| key.name != *name))
-            {
-                info.facts.push(format!(
-                    "`{name}` is declared {ty}, narrower than the database's column, which is {db_type}: {effect}"
-                ));
-            }
-        }
-        let names = |columns: &[&Column]| {
+        let select = |columns: &[Column]| -> Vec<String> {
             columns
                 .iter()
-                .map(|column| column.name.clone())
-                .collect::<Vec<_>>()
-        };
-        let queries = Queries::new(&syntax, table, &names(&keys), &names(&columns));
-        let places = |columns: &[&Column]| {
-            let place = |column: &Column| {
-                queries
-                    .selected
-                    .iter()
-                    .position(|name| *name == column.name)
-            };
-            columns
-                .iter()
-                .filter_map(|column| Some((place(column)?, column.db_type)))
+                .map(|column| column.selected(&syntax))
                 .collect()
         };
+        let keys = select(&description.keys);
+        let columns = select(&description.columns);
+        let queries = Queries::new(&syntax, description.table.clone(), &keys, &columns);
+        let places = |columns: &[Column]| {
+            let place =
+                |column: &Column| Some((queries.place(&column.selected(&syntax))?, column.db_type));
+            columns.iter().filter_map(place).collect()
+        };
+        let info = description.info(comparisons, &projection);
         let reader = RowReader {
-            key_places: places(&keys),
-            column_places: places(&columns),
+            key_places: places(&description.keys),
+            column_places: places(&description.columns),
             key: vec![Cell::Null; keys.len()],
             cells: vec![Cell::Null; columns.len()],
             arena: Arena::default(),
-            declared,
+            projection,
         };
         Ok(Self {
             connection,
+            description,
+            info,
             queries,
             reader,
-            info,
+            result_types: HashMap::new(),
+            is_unconfirmed: false,
         })
+    }
+
+    /// Fails if the table has been altered. The work is then done again by a new session, as after any outage.
+    fn confirm_description(&mut self) -> Result<(), LookupError> {
+        let altered =
+            || ServiceError::Outage("a column in use has changed its type or collation".into());
+        let connection = &mut *self.connection;
+        let projection = &self.reader.projection;
+        if std::mem::take(&mut self.is_unconfirmed) {
+            let table = vec![self.description.table.clone()];
+            if Description::read(connection, table, projection)? != self.description {
+                return Err(altered().into());
+            }
+        }
+        if connection.can_change_collation()
+            && self.description.comparisons(connection, projection)? != self.info.comparisons
+        {
+            return Err(altered().into());
+        }
+        Ok(())
     }
 
     fn uses_list(&self) -> bool {
         matches!(self.info.comparisons.as_slice(), [only] if !matches!(only, Comparison::Opaque(_)))
     }
 
-    /// One statement. If the database refuses a key's text, the halves are asked for apart, until that key is alone.
-    fn query_once(
+    fn statement_sizes(&self) -> &'static [usize] {
+        if self.uses_list() {
+            LIST_SIZES
+        } else {
+            UNION_SIZES
+        }
+    }
+
+    /// If the database refuses a key, the halves are asked for apart, until that key is alone and so a miss.
+    fn query_keys(
         &mut self,
-        asked: &[BoundKey],
-        size: usize,
+        keys: &[BoundKey],
         arena: &Arena,
         visit: &mut Visit,
     ) -> Result<(), LookupError> {
-        let uses_list = self.uses_list();
-        let Self {
-            connection,
-            queries,
-            reader,
-            info,
-        } = self;
-        let sql = if uses_list {
-            queries.by_list(size)
-        } else {
-            queries.by_union(size)
-        };
-        let filled = asked
-            .iter()
-            .chain(asked.last().into_iter().cycle())
-            .take(size);
-        let parameters: Vec<_> = filled
-            .flat_map(|key| key.parameters.iter().cloned())
-            .collect();
-        let mut any_row = false;
-        let outcome = connection.query(&sql, &parameters, &mut |row| {
-            any_row = true;
-            reader.read_key(row);
-            if !uses_list {
-                // The rest are the repeats that fill the statement up.
-                let Some(key) = asked.get(branch_of(row)?) else {
-                    return Ok(());
-                };
-                for ((cell, asked), comparison) in
-                    reader.key.iter_mut().zip(key.cells).zip(&info.comparisons)
-                {
-                    if let Comparison::Opaque(_) = comparison {
-                        *cell = reader.arena.import(*asked, arena);
-                    }
+        match self.query_once(keys, arena, visit) {
+            Err(error) if keys.iter().any(|key| error.may_blame(&key.parameters)) => {
+                if keys.len() == 1 {
+                    self.is_unconfirmed = true;
+                    // If the database refuses even a key that fits, this one was not to blame.
+                    return self.try_fetch();
                 }
-            }
-            visit(reader.read_columns(row))
-        });
-        // A plain ASCII key has been checked already, so then the error is about something else.
-        let is_suspect = |parameter: &Parameter| matches!(parameter, Parameter::Text(text) if !text.is_ascii() || text.contains('\0'));
-        match outcome {
-            Err(QueryError::Parameter(_)) if !any_row && parameters.iter().any(is_suspect) => {
-                match asked.len() {
-                    1 => Ok(()),
-                    count => asked
-                        .chunks(count.div_ceil(2))
-                        .try_for_each(|half| self.query_keys(half, arena, visit)),
-                }
+                let (first, second) = keys.split_at(keys.len() / 2);
+                self.query_keys(first, arena, visit)?;
+                self.query_keys(second, arena, visit)
             }
             outcome => Ok(outcome?),
         }
     }
 
-    fn query_keys(
+    /// One statement, of the least size that holds `keys`.
+    fn query_once(
         &mut self,
-        mut asked: &[BoundKey],
+        keys: &[BoundKey],
         arena: &Arena,
         visit: &mut Visit,
-    ) -> Result<(), LookupError> {
-        let sizes = if self.uses_list() {
-            LIST_SIZES
+    ) -> Result<(), QueryError> {
+        let uses_list = self.uses_list();
+        let mut sizes = self.statement_sizes().iter().copied();
+        let size = sizes.find(|size| *size >= keys.len()).unwrap_or(keys.len());
+        let sql = if uses_list {
+            self.queries.by_list(size)
         } else {
-            UNION_SIZES
+            self.queries.by_union(size)
         };
-        while !asked.is_empty() {
-            let size = sizes
-                .iter()
-                .copied()
-                .find(|size| *size >= asked.len())
-                .unwrap_or(sizes[sizes.len() - 1]);
-            let (now, later) = asked.split_at(size.min(asked.len()));
-            self.query_once(now, size, arena, visit)?;
-            asked = later;
+        let repeats = keys.last().into_iter().cycle();
+        let filled = keys.iter().chain(repeats).take(size);
+        let parameters: Vec<_> = filled.flat_map(|key| key.parameters.clone()).collect();
+        let reader = &mut self.reader;
+        let mut any_row = false;
+        let outcome = self.connection.query(&sql, &parameters, &mut |row| {
+            any_row = true;
+            reader.read_key(row);
+            if !uses_list {
+                // The rest are the repeats that fill the statement up.
+                let Some(key) = keys.get(branch_of(row)?) else {
+                    return Ok(());
+                };
+                reader.take_opaque_parts(key.cells, arena, &self.info.comparisons);
+            }
+            visit(reader.read_columns(row))
+        });
+        match outcome {
+            Ok(types) => {
+                self.is_unconfirmed |= self.result_types.get(&size) != Some(&types);
+                self.result_types.insert(size, types);
+                Ok(())
+            }
+            // Parameters are refused before the first row, so this error is about something else.
+            Err(error) if any_row => Err(QueryError::Other(error.into())),
+            Err(error) => Err(error),
         }
-        Ok(())
     }
 }
 
@@ -214,46 +179,47 @@ impl Session for DatabaseSession {
     }
 
     fn scan(&mut self, visit: &mut Visit) -> Result<(), LookupError> {
-        let Self {
-            connection,
-            queries,
-            reader,
-            ..
-        } = self;
-        Ok(connection.query(&queries.scan(), &[], &mut |row| {
-            reader.read_key(row);
-            visit(reader.read_columns(row))
-        })?)
+        let reader = &mut self.reader;
+        self.connection
+            .query(&self.queries.scan(), &[], &mut |row| {
+                reader.read_key(row);
+                visit(reader.read_columns(row))
+            })?;
+        self.is_unconfirmed = true;
+        self.confirm_description()
     }
 
     fn try_fetch(&mut self) -> Result<(), LookupError> {
-        let parameters = self
-            .reader
-            .key_places
-            .iter()
-            .map(|(_, db_type)| keys::any_parameter(*db_type))
-            .collect();
-        self.query_keys(
-            &[BoundKey {
-                cells: &[],
-                parameters,
-            }],
-            &Arena::default(),
-            &mut |_| Ok(()),
-        )
+        let columns = self.description.keys.iter();
+        let key = BoundKey {
+            cells: &[],
+            parameters: columns
+                .map(|column| keys::any_parameter(column.db_type))
+                .collect(),
+        };
+        Ok(self.query_once(&[key], &Arena::default(), &mut |_| Ok(()))?)
     }
 
     fn fetch(&mut self, keys: &Rows, arena: &Arena, visit: &mut Visit) -> Result<(), LookupError> {
-        let possible = keys.iter().filter_map(|key| {
-            let parts = key.cells.iter().zip(&self.reader.key_places);
+        let mut bound = Vec::with_capacity(keys.len());
+        for key in keys.iter() {
+            let parts = key.cells.iter().zip(&self.description.keys);
             let parameters =
-                parts.map(|(cell, (_, db_type))| keys::parameter(*cell, *db_type, arena));
-            Some(BoundKey {
-                cells: key.cells,
-                parameters: parameters.collect::<Option<_>>()?,
-            })
-        });
-        self.query_keys(&possible.collect::<Vec<_>>(), arena, visit)
+                parts.map(|(cell, column)| keys::parameter(*cell, column.db_type, arena));
+            match parameters.collect() {
+                Some(parameters) => bound.push(BoundKey {
+                    cells: key.cells,
+                    parameters,
+                }),
+                // The column cannot hold the key, unless it has been widened.
+                None => self.is_unconfirmed = true,
+            }
+        }
+        let sizes = self.statement_sizes();
+        for keys in bound.chunks(sizes[sizes.len() - 1]) {
+            self.query_keys(keys, arena, visit)?;
+        }
+        self.confirm_description()
     }
 }
 
@@ -266,55 +232,9 @@ fn branch_of(row: &[Value]) -> Result<usize, ServiceError> {
     number.ok_or_else(|| ServiceError::Fatal("the database's answer has an unexpected form".into()))
 }
 
-/// The first spelling that names a table, and that table's columns.
-fn find_table(connection: &mut dyn Connection) -> Result<(String, Vec<Column>), LookupError> {
-    let mut refusal = None;
-    for table in connection.spellings() {
-        match connection
-            .columns(&format!("SELECT * FROM {table} WHERE 1 = 0"))
-            .map_err(LookupError::from)
-        {
-            Ok(columns) => return Ok((table, columns)),
-            Err(LookupError::Unreadable(cause)) => {
-                refusal.get_or_insert(format!("cannot read {table}: {cause}"));
-            }
-            Err(other) => return Err(other),
-        }
-    }
-    Err(LookupError::Unreadable(refusal.unwrap_or_default()))
-}
-
-/// The column of that name, or else the only one that differs from it in letter case alone.
-fn find_column<'a>(
-    field: &Field,
-    columns: &'a [Column],
-    table: &str,
-) -> Result<&'a Column, LookupError> {
-    let alike: Vec<_> = columns
-        .iter()
-        .filter(|column| column.name.to_lowercase() == field.name.to_lowercase())
-        .collect();
-    match (
-        alike.iter().find(|column| column.name == field.name),
-        alike.as_slice(),
-    ) {
-        (Some(column), _) | (None, [column]) => Ok(column),
-        _ => {
-            let near = nearest(&field.name, columns.iter().map(|column| &column.name));
-            let hint = near
-                .map(|name| format!("; did you mean `{name}`?"))
-                .unwrap_or_default();
-            Err(LookupError::Unreadable(format!(
-                "{table} has no column `{}`{hint}",
-                field.name
-            )))
-        }
-    }
-}
-
 /// Converts fetched rows, one at a time.
 struct RowReader {
-    declared: Arc<Projection>,
+    projection: Arc<Projection>,
     /// Where each declared column is in a fetched row, and its type there.
     key_places: Vec<(usize, DatabaseType)>,
     column_places: Vec<(usize, DatabaseType)>,
@@ -327,34 +247,40 @@ impl RowReader {
     /// Starts on a row.
     fn read_key(&mut self, row: &[Value]) {
         self.arena.clear();
-        for ((cell, field), (place, db_type)) in self
-            .key
-            .iter_mut()
-            .zip(&self.declared.keys)
-            .zip(&self.key_places)
-        {
+        let parts = self.projection.keys.iter().zip(&self.key_places);
+        for (cell, (field, (place, db_type))) in self.key.iter_mut().zip(parts) {
             *cell = row.get(*place).map_or(Cell::Null, |value| {
                 keys::read_key(*value, *db_type, &field.ty, &mut self.arena)
             });
         }
     }
 
+    /// Where only the database can compare a part of the key, the row is reported under the part that was asked for.
+    fn take_opaque_parts(&mut self, asked: &[Cell], arena: &Arena, comparisons: &[Comparison]) {
+        for ((cell, asked), comparison) in self.key.iter_mut().zip(asked).zip(comparisons) {
+            if let Comparison::Opaque(_) = comparison {
+                *cell = self.arena.import(*asked, arena);
+            }
+        }
+    }
+
     fn read_columns(&mut self, row: &[Value]) -> TableRow<'_> {
-        let mut columns = self
-            .cells
-            .iter_mut()
-            .zip(&self.declared.columns)
-            .zip(&self.column_places);
-        let read = columns.try_for_each(|((cell, field), (place, db_type))| {
-            let value = row
-                .get(*place)
-                .ok_or_else(|| RecordError::new("the database left out a column"))?;
-            read_column(*value, *db_type, field, &mut self.arena).map(|read| *cell = read)
-        });
+        let read = self.read_cells(row);
         TableRow {
             key: &self.key,
             cells: read.map(|()| self.cells.as_slice()),
             arena: &self.arena,
         }
+    }
+
+    fn read_cells(&mut self, row: &[Value]) -> Result<(), RecordError> {
+        let columns = self.projection.columns.iter().zip(&self.column_places);
+        for (cell, (field, (place, db_type))) in self.cells.iter_mut().zip(columns) {
+            let value = row
+                .get(*place)
+                .ok_or_else(|| RecordError::new("the database left out a column"))?;
+            *cell = read_column(*value, *db_type, field, &mut self.arena)?;
+        }
+        Ok(())
     }
 }

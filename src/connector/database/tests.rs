@@ -42,6 +42,7 @@ impl Connection for FourBytes {
     fn columns(&mut self, _: &str) -> Result<Vec<Column>, QueryError> {
         Ok(vec![Column {
             name: "K".into(),
+            unix_time: None,
             db_type: DatabaseType::Text {
                 length: Some(4),
                 padded: false,
@@ -53,12 +54,16 @@ impl Connection for FourBytes {
         Ok(Comparison::Unpadded)
     }
 
+    fn can_change_collation(&self) -> bool {
+        false
+    }
+
     fn query(
         &mut self,
         _: &str,
         parameters: &[Parameter],
         visit: &mut VisitRow,
-    ) -> Result<(), QueryError> {
+    ) -> Result<Vec<DatabaseType>, QueryError> {
         let mut keys: Vec<_> = parameters
             .iter()
             .map(|key| {
@@ -71,11 +76,12 @@ impl Connection for FourBytes {
             .collect();
         keys.dedup();
         if keys.iter().any(|key| key.len() > 4 || *key == "view") {
-            return Err(QueryError::Parameter("SQLSTATE 22001".into()));
+            return Err(QueryError::Text("SQLSTATE 22001".into()));
         }
-        Ok(keys
-            .iter()
-            .try_for_each(|key| visit(&[Value::Text(key.as_bytes())]))?)
+        for key in keys {
+            visit(&[Value::Text(key.as_bytes())])?;
+        }
+        Ok(Vec::new())
     }
 }
 

@@ -35,7 +35,8 @@ pub struct MySql {
 impl MySql {
     /// `timeout` is the watchdog's.
     pub fn configure(options: &Options, timeout: Duration) -> Result<Self, ConfigError> {
-        let (server, name) = (Server::configure(options)?, TableName::read(options)?);
+        let server = Server::configure(options)?;
+        let name = TableName::read(options)?;
         let table = match (name.spelled(&syntax(), str::to_owned), &server.url.database) {
             (table, _) if name.has_schema() => table,
             (table, Some(database)) => format!("{}.{table}", quote::name(database)),
@@ -116,12 +117,10 @@ impl MySqlConnection {
         if let Some(known) = self.settings.weights.get() {
             return Ok(Some(known.clone()));
         }
-        let (mut weights, characters): (_, Vec<_>) = (
-            Vec::new(),
-            (0..=0xFFFF)
-                .map(|code| char::from_u32(code).unwrap_or('?'))
-                .collect(),
-        );
+        let mut weights = Vec::new();
+        let characters: Vec<_> = (0..=0xFFFF)
+            .map(|code| char::from_u32(code).unwrap_or('?'))
+            .collect();
         for piece in characters.chunks(8192) {
             // The last character keeps a blank from counting as padding.
             let text = hex::encode(piece.iter().chain(&['.']).collect::<String>());
@@ -171,6 +170,7 @@ impl Connection for MySqlConnection {
             let column = |column: &mysql_async::Column| Column {
                 name: column.name_str().into_owned(),
                 db_type: db_type(column),
+                unix_time: self.settings.unix_time(column),
             };
             let columns = result.columns_ref().iter().map(column).collect();
             result.drop_result().await.map(|()| columns)
@@ -204,12 +204,16 @@ impl Connection for MySqlConnection {
         })
     }
 
+    fn can_change_collation(&self) -> bool {
+        true
+    }
+
     fn query(
         &mut self,
         sql: &str,
         parameters: &[Parameter],
         visit: &mut VisitRow,
-    ) -> Result<(), QueryError> {
+    ) -> Result<Vec<DatabaseType>, QueryError> {
         let Self {
             connection,
             runtime,
@@ -226,11 +230,7 @@ impl Connection for MySqlConnection {
         runtime.block_on(async {
             let mut result =
                 within(settings.timeout, connection.raw.exec_iter(sql, parameters)).await?;
-            let columns: Vec<_> = result
-                .columns_ref()
-                .iter()
-                .map(|column| (db_type(column), column.column_type()))
-                .collect();
+            let columns: Vec<_> = result.columns_ref().iter().map(db_type).collect();
             let mut texts = vec![Vec::new(); columns.len()];
             while let Some(row) = within(settings.timeout, result.next()).await? {
                 let values = texts.iter_mut().zip(&columns).enumerate();
@@ -239,19 +239,31 @@ impl Connection for MySqlConnection {
                 });
                 visit(&values.collect::<Vec<_>>())?;
             }
-            Ok(())
+            Ok(columns)
         })
     }
 }
 
 impl MySql {
+    /// A TIMESTAMP is an instant, which the server would otherwise send as the session's wall clock.
+    fn unix_time(&self, column: &mysql_async::Column) -> Option<String> {
+        use ColumnType::{MYSQL_TYPE_TIMESTAMP, MYSQL_TYPE_TIMESTAMP2};
+        if !matches!(
+            column.column_type(),
+            MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIMESTAMP2
+        ) {
+            return None;
+        }
+        let seconds = format!("UNIX_TIMESTAMP({})", quote::name(&column.name_str()));
+        Some(if self.server.url.zero_dates_are_null {
+            format!("NULLIF({seconds}, 0)")
+        } else {
+            seconds
+        })
+    }
+
     /// `text` is where a date or time is written.
-    fn value<'a>(
-        &self,
-        raw: &'a Raw,
-        (db_type, ty): (DatabaseType, ColumnType),
-        text: &'a mut Vec<u8>,
-    ) -> Value<'a> {
+    fn value<'a>(&self, raw: &'a Raw, db_type: DatabaseType, text: &'a mut Vec<u8>) -> Value<'a> {
         text.clear();
         let micros = match *raw {
             Raw::NULL => return Value::Null,
@@ -261,16 +273,9 @@ impl MySql {
             Raw::Bytes(ref bytes) if bytes.len() > self.max_value_size => {
                 return Value::TooLong(self.max_value_size);
             }
-            Raw::Bytes(ref bits) if ty == ColumnType::MYSQL_TYPE_BIT => {
-                let _ = write!(
-                    text,
-                    "{}",
-                    bits.iter()
-                        .fold(0, |value, byte| value << 8 | u64::from(*byte))
-                );
-                0
-            }
-            Raw::Bytes(ref bytes) if matches!(db_type, DatabaseType::Bytes { .. }) => {
+            Raw::Bytes(ref bytes)
+                if matches!(db_type, DatabaseType::Bytes { .. } | DatabaseType::Bits(_)) =>
+            {
                 return Value::Bytes(bytes);
             }
             Raw::Bytes(ref bytes) => return Value::Text(bytes),
@@ -287,10 +292,8 @@ impl MySql {
                 micros
             }
             Raw::Time(is_negative, days, hours, minute, second, micros) => {
-                let (sign, hours) = (
-                    if is_negative { "-" } else { "" },
-                    u64::from(days) * 24 + u64::from(hours),
-                );
+                let sign = if is_negative { "-" } else { "" };
+                let hours = u64::from(days) * 24 + u64::from(hours);
                 let _ = write!(text, "{sign}{hours:02}:{minute:02}:{second:02}");
                 micros
             }
@@ -309,24 +312,23 @@ impl MySql {
 
 fn db_type(column: &mysql_async::Column) -> DatabaseType {
     use ColumnType::*;
-    let (is_unsigned, digits) = (
-        column.flags().contains(ColumnFlags::UNSIGNED_FLAG),
-        column.decimals(),
-    );
+    let is_unsigned = column.flags().contains(ColumnFlags::UNSIGNED_FLAG);
+    let digits = column.decimals();
     let integer = |bits: u8| DatabaseType::Integer {
         bits: bits + u8::from(is_unsigned),
     };
     match column.column_type() {
-        MYSQL_TYPE_BIT if column.column_length() == 1 => DatabaseType::Boolean,
+        MYSQL_TYPE_BIT => DatabaseType::Bits(column.column_length().clamp(1, 64) as u8),
+        MYSQL_TYPE_YEAR => DatabaseType::Year,
         MYSQL_TYPE_TINY => integer(8),
-        MYSQL_TYPE_SHORT | MYSQL_TYPE_YEAR => integer(16),
+        MYSQL_TYPE_SHORT => integer(16),
         MYSQL_TYPE_INT24 => integer(24),
         MYSQL_TYPE_LONG => integer(32),
         MYSQL_TYPE_LONGLONG if is_unsigned => DatabaseType::Decimal {
             precision: 20,
             scale: 0,
         },
-        MYSQL_TYPE_LONGLONG | MYSQL_TYPE_BIT => DatabaseType::Integer { bits: 64 },
+        MYSQL_TYPE_LONGLONG => DatabaseType::Integer { bits: 64 },
         MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
             // The length counts the point and the sign.
             let precision = column
@@ -359,7 +361,7 @@ impl From<error::Error> for QueryError {
         match (error.code, error.cause) {
             // Text that the column's character set lacks.
             (Some(1267 | 1270 | 1271 | 1300 | 1366 | 3854 | 3988), error) => {
-                Self::Parameter(error.to_string())
+                Self::Text(error.cause().to_owned())
             }
             (Some(_), ServiceError::Misconfigured(cause) | ServiceError::Fatal(cause)) => {
                 Self::Other(LookupError::Unreadable(cause))

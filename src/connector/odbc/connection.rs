@@ -1,13 +1,10 @@
-//! An open ODBC connection, with its prepared statements.
-
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+//! An open ODBC connection.
 
 use super::Odbc;
 use super::diagnostic::Diagnostic;
 use super::handle::{ConnectionHandle, TextInfo};
 use super::statement::Statement;
-use super::types::CType;
+use super::types::ColumnDescription;
 use crate::connector::database::{
     Column, Connection, DatabaseType, Driver, Parameter, QueryError, SqlSyntax, VisitRow,
 };
@@ -18,13 +15,7 @@ pub struct OdbcConnection {
     settings: Odbc,
     syntax: SqlSyntax,
     length_width: usize,
-    prepared: HashMap<String, Prepared>,
-}
-
-struct Prepared {
-    statement: Statement,
-    /// Each column's form and room, once the statement has run.
-    c_types: Vec<(CType, usize)>,
+    is_sqlite: bool,
 }
 
 impl OdbcConnection {
@@ -42,13 +33,29 @@ impl OdbcConnection {
                 ..settings.syntax()
             },
             settings: settings.clone(),
-            prepared: HashMap::new(),
+            is_sqlite: connection
+                .info(TextInfo::DriverName)?
+                .to_lowercase()
+                .contains("sqlite"),
             connection,
         })
     }
 
     fn is_db2(&self) -> bool {
         self.settings.address.is_db2
+    }
+
+    fn db_type(&self, column: &ColumnDescription) -> DatabaseType {
+        match column.db_type(self.is_db2()) {
+            // SQLite keeps and compares a time as the text that was written, in any of its many spellings.
+            DatabaseType::Time(_) | DatabaseType::Timestamp(_) if self.is_sqlite => {
+                DatabaseType::Text {
+                    length: None,
+                    padded: false,
+                }
+            }
+            db_type => db_type,
+        }
     }
 
     /// How many of `literals` the database tells apart under the column's collation, which a UNION takes over.
@@ -135,7 +142,8 @@ impl Connection for OdbcConnection {
         Ok(described
             .into_iter()
             .map(|column| Column {
-                db_type: column.db_type(self.is_db2()),
+                db_type: self.db_type(&column),
+                unix_time: None,
                 name: column.name,
             })
             .collect())
@@ -164,53 +172,41 @@ impl Connection for OdbcConnection {
         }
     }
 
+    /// Db2's collation belongs to the whole database.
+    fn can_change_collation(&self) -> bool {
+        !self.is_db2()
+    }
+
     fn query(
         &mut self,
         sql: &str,
         parameters: &[Parameter],
         visit: &mut VisitRow,
-    ) -> Result<(), QueryError> {
-        let (
-            Odbc {
-                fetch_size,
-                max_value_size,
-                ..
-            },
-            is_db2,
-        ) = (&self.settings, self.is_db2());
-        let Prepared { statement, c_types } = match self.prepared.entry(sql.to_owned()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(Prepared {
-                statement: Statement::prepare(&self.connection, sql)?,
-                c_types: Vec::new(),
-            }),
-        };
+    ) -> Result<Vec<DatabaseType>, QueryError> {
+        let Odbc {
+            fetch_size,
+            max_value_size,
+            ..
+        } = self.settings;
+        // A statement that was kept would go on describing its columns as they were before an ALTER TABLE.
+        let mut statement = Statement::prepare(&self.connection, sql)?;
         let cursor = statement.execute(parameters)?;
-        if c_types.is_empty() {
-            c_types.extend(
-                cursor
-                    .describe()?
-                    .iter()
-                    .map(|column| column.c_type(is_db2, *max_value_size)),
-            );
-        }
-        if is_db2 {
+        let columns = cursor.describe()?;
+        let buffers = columns
+            .iter()
+            .map(|column| column.c_type(self.is_db2(), max_value_size));
+        if self.is_db2() {
             // A key mostly has one row, and buffers take time to clear.
             let rows = if parameters.is_empty() {
-                *fetch_size
+                fetch_size
             } else {
-                (parameters.len() + 8).min(*fetch_size)
+                (parameters.len() + 8).min(fetch_size)
             };
-            cursor.fetch_blocks(c_types, rows, self.length_width, visit)
+            cursor.fetch_blocks(&buffers.collect::<Vec<_>>(), rows, self.length_width, visit)?;
         } else {
-            cursor.fetch_values(
-                &c_types
-                    .iter()
-                    .map(|(c_type, _)| *c_type)
-                    .collect::<Vec<_>>(),
-                *max_value_size,
-                visit,
-            )
+            let c_types: Vec<_> = buffers.map(|(c_type, _)| c_type).collect();
+            cursor.fetch_values(&c_types, max_value_size, visit)?;
         }
+        Ok(columns.iter().map(|column| self.db_type(column)).collect())
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use crate::connector::database::QueryError;
 use crate::error::ServiceError;
 use crate::lookup::LookupError;
+use crate::telemetry::redact;
 
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
@@ -29,7 +30,15 @@ impl Diagnostic {
         self.state == "IM002" || self.state == "IM003" || self.message.contains("Can't open lib")
     }
 
-    fn refuses_the_login(&self) -> bool {
+    /// SQL30082N with the reason 15, 21 or 26: the server's security service, such as LDAP, has failed or is out of
+    /// resources. Some servers answer a wrong password so too.
+    fn leaves_the_login_unchecked(&self) -> bool {
+        // The reason is the first quoted part, in every language.
+        let reason = self.message.split('"').nth(1);
+        self.code == -30082 && matches!(reason, Some("15" | "21" | "26"))
+    }
+
+    pub fn refuses_the_login(&self) -> bool {
         // Drivers other than IBM's may report a wrong password as a connection failure.
         let message = self.message.to_lowercase();
         let words = [
@@ -38,15 +47,29 @@ impl Diagnostic {
             "access denied for user",
             "login failed",
         ];
-        self.code == -30082
+        matches!(self.code, -30082 | -1403 | -1404)
             || self.state.starts_with("28")
             || words.iter().any(|words| message.contains(words))
     }
 
-    /// A certificate for another host, one that is not trusted, or no Db2 Connect licence.
+    /// A certificate for another host, one that is not trusted, no Db2 Connect licence, or no CONNECT privilege.
     fn refuses_this_client(&self) -> bool {
-        matches!(self.code, -20576 | -1598)
+        matches!(self.code, -20576 | -1598 | -30060 | -1060)
             || (self.code == -30081 && self.message.contains("\"414\""))
+    }
+
+    /// A parameter that is too large for its column or cannot be translated, as the server or IBM's driver finds it.
+    fn refuses_a_parameter(&self) -> bool {
+        matches!(
+            (self.code, self.state.as_str()),
+            (-302 | -330, _) | (-99999, "22001")
+        )
+    }
+
+    /// Errors about a connection, a login, a name or the driver quote no row or key, and their details are needed.
+    fn may_quote_values(&self) -> bool {
+        let classes = ["08", "28", "42", "IM", "01000"];
+        self.code != -30081 && !classes.iter().any(|class| self.state.starts_with(class))
     }
 
     fn is_outage(&self) -> bool {
@@ -66,6 +89,11 @@ impl fmt::Display for Diagnostic {
             .split(|c: char| c.is_whitespace() || c.is_control())
             .filter(|word| !word.is_empty());
         let message = message.collect::<Vec<_>>().join(" ");
+        let message = if self.may_quote_values() {
+            redact::server_text(message)
+        } else {
+            message
+        };
         if message.contains(&self.state) {
             f.write_str(&message)
         } else {
@@ -78,6 +106,9 @@ impl From<Diagnostic> for QueryError {
     fn from(diagnostic: Diagnostic) -> Self {
         let cause = diagnostic.to_string();
         match diagnostic.state.as_str() {
+            _ if diagnostic.leaves_the_login_unchecked() => {
+                Self::Other(LookupError::LoginUnchecked(cause))
+            }
             _ if diagnostic.refuses_the_login() => ServiceError::Misconfigured(format!(
                 "the login was refused, and is not tried again: {cause}"
             ))
@@ -86,8 +117,9 @@ impl From<Diagnostic> for QueryError {
             // No such database.
             _ if diagnostic.code == -30061 => Self::Other(LookupError::Unreadable(cause)),
             _ if diagnostic.is_outage() => ServiceError::Outage(cause).into(),
+            _ if diagnostic.refuses_a_parameter() => Self::Parameter(cause),
             // Text that is too long, or that the database's encoding lacks.
-            "22001" | "22021" | "22P05" => Self::Parameter(cause),
+            "22001" | "22021" | "22P05" => Self::Text(cause),
             // IBM's driver has no words for a state that it does not know.
             "42X05" => Self::Other(LookupError::Unreadable(format!(
                 "the table does not exist: {cause}"
@@ -127,7 +159,15 @@ mod tests {
                 "{code}"
             );
         }
-        for (code, state) in [(-30082, "08001"), (-1598, "42968"), (-20576, "08001")] {
+        for (code, state) in [
+            (-30082, "08001"),
+            (-1598, "42968"),
+            (-20576, "08001"),
+            (-30060, "08004"),
+            (-1060, "08004"),
+            (-1403, "08004"),
+            (-1404, "08004"),
+        ] {
             assert!(
                 matches!(
                     meaning(code, state),
@@ -151,5 +191,32 @@ mod tests {
             );
         }
         assert!(matches!(meaning(-302, "22001"), QueryError::Parameter(_)));
+        assert!(matches!(meaning(-302, "22003"), QueryError::Parameter(_)));
+        assert!(matches!(meaning(-433, "22001"), QueryError::Text(_)));
+    }
+
+    #[test]
+    fn only_a_failure_of_the_security_service_leaves_a_login_unchecked() {
+        for (reason, is_unchecked) in [
+            (15, true),
+            (21, true),
+            (26, true),
+            (1, false),
+            (19, false),
+            (24, false),
+        ] {
+            let diagnostic = Diagnostic {
+                state: "08001".into(),
+                code: -30082,
+                message: format!(
+                    r#"SQL30082N Security processing failed with reason "{reason}" ("X")."#
+                ),
+            };
+            assert_eq!(
+                diagnostic.leaves_the_login_unchecked(),
+                is_unchecked,
+                "{reason}"
+            );
+        }
     }
 }

@@ -21,7 +21,7 @@ use super::database::options::{FETCH_SIZE, PASSWORD, URL, USERNAME, max_value_si
 use super::database::{Connection, Driver, QueryError, SqlSyntax, TableName};
 use crate::error::ServiceError;
 use crate::lookup::LookupError;
-use crate::settings::{ConfigError, Kind, Opt, Options};
+use crate::settings::{ConfigError, Kind, Opt, Options, Secret};
 
 const DRIVER: Opt = Opt::new(
     "odbc.driver",
@@ -47,6 +47,7 @@ const HOW_TO_INSTALL: &str = "Install IBM's driver, as with `pip install --only-
 #[derive(Clone)]
 pub struct Odbc {
     address: Address,
+    password: Option<Secret>,
     driver: Option<String>,
     table: TableName,
     suffix: String,
@@ -103,6 +104,7 @@ impl Odbc {
         Ok(Self {
             receive_timeout: address.receive_timeout.unwrap_or(later),
             address,
+            password: options.secret(&PASSWORD),
             driver,
             table: TableName::read(options)?,
             suffix,
@@ -144,6 +146,23 @@ impl Odbc {
         };
         db2.map(|driver| Some(driver.description))
             .ok_or_else(missing)
+    }
+
+    /// The settings with the password that is now in use.
+    fn with_password(&self) -> Result<Self, ServiceError> {
+        let mut current = self.clone();
+        if let Some(password) = &self.password {
+            let set = current.address.set("PWD", &password.value());
+            set.map_err(|error| ServiceError::Misconfigured(error.message))?;
+        }
+        Ok(current)
+    }
+
+    fn is_password_rotated(&self) -> bool {
+        let sent = self.address.get("PWD").unwrap_or_default();
+        self.password
+            .as_ref()
+            .is_some_and(|password| password.is_rotated(sent))
     }
 
     fn open(&self, driver: Option<&str>) -> Result<OdbcConnection, Diagnostic> {
@@ -199,7 +218,15 @@ impl Driver for Odbc {
     }
 
     fn connect(&self) -> Result<Box<dyn Connection>, LookupError> {
-        match self.open(self.find_driver()?.as_deref()) {
+        let driver = self.find_driver()?;
+        let current = self.with_password()?;
+        let mut opened = current.open(driver.as_deref());
+        if opened.as_ref().is_err_and(Diagnostic::refuses_the_login)
+            && current.is_password_rotated()
+        {
+            opened = self.with_password()?.open(driver.as_deref());
+        }
+        match opened {
             Ok(connection) => Ok(Box::new(connection)),
             Err(diagnostic) if diagnostic.is_missing_driver() => {
                 let way_out = if self.address.is_db2 {
