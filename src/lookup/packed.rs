@@ -206,7 +206,8 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     #[inline(always)]
     fn number(&mut self) -> (u8, i64) {
-        let (head, rest) = (self.bytes[0], &self.bytes[1..]);
+        let head = self.bytes[0];
+        let rest = &self.bytes[1..];
         let length = usize::from(head & 15);
         let zigzag = word(rest) & MASKS[length];
         self.bytes = &rest[length..];

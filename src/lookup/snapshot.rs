@@ -129,7 +129,8 @@ impl Snapshot {
     fn index(&mut self, place: usize) {
         let (key, row) = packed::take_bytes(&self.bytes[place..]);
         let hash = self.hash(key);
-        let (slot, row) = (self.slot_of(key, hash), self.bytes.len() - row.len());
+        let slot = self.slot_of(key, hash);
+        let row = self.bytes.len() - row.len();
         if let Some(next) = self
             .entry(self.slots[slot])
             .map(|(_, next)| self.bytes.len() - next.len())

@@ -86,7 +86,8 @@ impl Session for FakeSession {
     }
 
     fn scan(&mut self, visit: &mut Visit) -> Result<(), LookupError> {
-        let (mut state, mut arena) = (self.0.state(), Arena::default());
+        let mut state = self.0.state();
+        let mut arena = Arena::default();
         for (key, value) in &state.rows {
             visit(TableRow {
                 key: &cells(key, &mut arena),
@@ -157,13 +158,11 @@ fn inner_join() -> Join {
 }
 
 fn batch(keys: &[Key], kind: RowKind) -> (Rows, BatchContext) {
-    let (mut rows, mut work) = (
-        Rows::with_capacity(2, 0),
-        BatchContext {
-            limit: 1 << 20,
-            ..BatchContext::default()
-        },
-    );
+    let mut rows = Rows::with_capacity(2, 0);
+    let mut work = BatchContext {
+        limit: 1 << 20,
+        ..BatchContext::default()
+    };
     for (record, key) in (0..).zip(keys) {
         rows.push(RowTag { record, kind }, &cells(key, &mut work.arena));
     }
@@ -203,7 +202,9 @@ fn any_key() -> impl Strategy<Value = Key> {
 }
 
 fn add_cell(seed: &(u8, i128, String), arena: &mut Arena) -> Cell {
-    let (kind, wide, text) = (seed.0, seed.1 >> (seed.0 / 2), &seed.2);
+    let kind = seed.0;
+    let wide = seed.1 >> (seed.0 / 2);
+    let text = &seed.2;
     match kind % 12 {
         0 => Cell::Null,
         1 => Cell::Bool(wide < 0),
@@ -232,7 +233,8 @@ proptest! {
 
     #[test]
     fn every_cell_comes_back_as_it_was_packed(seeds in prop::collection::vec(any::<(u8, i128, String)>(), 0..60)) {
-        let (mut arena, mut bytes) = (Arena::default(), Vec::new());
+        let mut arena = Arena::default();
+let mut bytes = Vec::new();
         let cells: Vec<_> = seeds.iter().map(|seed| add_cell(seed, &mut arena)).collect();
         packed::pack(Ok(&cells), &arena, &mut bytes);
         let mut read = vec![Cell::Null; cells.len()];

@@ -159,17 +159,16 @@ fn read_file(path: &Path) -> Result<Vec<Setting>, ConfigError> {
             // Only the first and last lines: those between quote the file, which may hold a password.
             let error = error.to_string();
             let mut lines = error.lines();
-            let (first, last) = (
-                lines.next().unwrap_or_default(),
-                lines.next_back().map(|last| format!(": {last}")),
-            );
+            let first = lines.next().unwrap_or_default();
+            let last = lines.next_back().map(|last| format!(": {last}"));
             ConfigError::new(format!(
                 "{}: {first}{}",
                 path.display(),
                 last.unwrap_or_default()
             ))
         })?;
-    let (origin, mut settings) = (Origin::File(path.display().to_string()), Vec::new());
+    let origin = Origin::File(path.display().to_string());
+    let mut settings = Vec::new();
     tree.into_iter()
         .try_for_each(|(key, value)| flatten(key, value, &origin, &mut settings))?;
     settings.sort_by(|a, b| a.key.cmp(&b.key));

@@ -35,7 +35,8 @@ impl Setting {
 
     /// The setting's key, if `name` is that key or its family. A family's member comes back under the family's `canonical` name.
     pub(super) fn key_as(&self, name: &str, canonical: &str) -> Option<String> {
-        let (key, name) = (environment_name(&self.key), environment_name(name));
+        let key = environment_name(&self.key);
+        let name = environment_name(name);
         let Some(prefix) = name.strip_suffix('*') else {
             return (key == name).then(|| canonical.to_owned());
         };

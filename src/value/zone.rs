@@ -105,7 +105,8 @@ impl fmt::Display for Zone {
         match *self {
             Self::UTC => f.write_str("UTC"),
             Self::Fixed(seconds) => {
-                let (sign, minutes) = (if seconds < 0 { '-' } else { '+' }, seconds.abs() / 60);
+                let sign = if seconds < 0 { '-' } else { '+' };
+                let minutes = seconds.abs() / 60;
                 write!(f, "GMT{sign}{:02}:{:02}", minutes / 60, minutes % 60)
             }
             Self::Region(region) => f.write_str(region.name()),

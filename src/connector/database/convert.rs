@@ -242,7 +242,9 @@ mod tests {
 
     /// The cell as JSON, or the error.
     fn json(text: &str, db_type: DatabaseType, ty: Type) -> String {
-        let (mut arena, mut out, field) = (Arena::default(), Vec::new(), Field::new("C", ty));
+        let mut arena = Arena::default();
+        let mut out = Vec::new();
+        let field = Field::new("C", ty);
         let cell = read_column(Value::Text(text.as_bytes()), db_type, &field, &mut arena);
         let written =
             cell.and_then(|cell| Style::default().write(cell, &field.ty, &arena, &mut out));
@@ -347,13 +349,11 @@ mod tests {
 
     #[test]
     fn a_narrower_declared_type_is_told_from_one_that_holds_every_value() {
-        let (int, money) = (
-            DatabaseType::Integer { bits: 32 },
-            DatabaseType::Decimal {
-                precision: 12,
-                scale: 2,
-            },
-        );
+        let int = DatabaseType::Integer { bits: 32 };
+        let money = DatabaseType::Decimal {
+            precision: 12,
+            scale: 2,
+        };
         for (ty, db_type) in [
             (Type::Int, int),
             (decimal(10, 0), int),

@@ -86,8 +86,9 @@ impl Connection for FourBytes {
 }
 
 fn found(asked: &[&str]) -> Result<Vec<String>, LookupError> {
-    let (mut keys, mut arena, mut found) =
-        (Rows::with_capacity(1, 0), Arena::default(), Vec::new());
+    let mut keys = Rows::with_capacity(1, 0);
+    let mut arena = Arena::default();
+    let mut found = Vec::new();
     for key in asked {
         keys.push(
             RowTag {

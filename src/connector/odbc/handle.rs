@@ -60,12 +60,13 @@ impl Handle {
     }
 
     fn record(&self, number: i16) -> Option<Diagnostic> {
-        let (mut state, mut code, mut message, mut length) = ([0; 6], 0, [0; 2048], 0);
-        let (state_at, message_at, room) = (
-            state.as_mut_ptr(),
-            message.as_mut_ptr(),
-            message.len() as i16,
-        );
+        let mut state = [0; 6];
+        let mut code = 0;
+        let mut message = [0; 2048];
+        let mut length = 0;
+        let state_at = state.as_mut_ptr();
+        let message_at = message.as_mut_ptr();
+        let room = message.len() as i16;
         // SAFETY: the handle is live, a state has five characters and a NUL, and the message's size is given.
         let outcome = unsafe {
             sys::SQLGetDiagRec(
@@ -144,12 +145,12 @@ impl ConnectionHandle {
     pub fn connect(&self, text: &str) -> Result<(), Diagnostic> {
         let length = i16::try_from(text.len()).unwrap_or(i16::MAX);
         // Some drivers read up to a NUL whatever the length, and some write the completed string whatever its room.
-        let (text, mut completed, mut completed_length) = (format!("{text}\0"), [0; 4096], 0);
-        let (raw, room, no_prompt) = (
-            self.0.raw.as_hdbc(),
-            completed.len() as i16,
-            DriverConnectOption::NoPrompt,
-        );
+        let text = format!("{text}\0");
+        let mut completed = [0; 4096];
+        let mut completed_length = 0;
+        let raw = self.0.raw.as_hdbc();
+        let room = completed.len() as i16;
+        let no_prompt = DriverConnectOption::NoPrompt;
         // SAFETY: the handle is live, and both buffers are at least as long as is said.
         self.0.check(unsafe {
             sys::SQLDriverConnect(
@@ -170,7 +171,8 @@ impl ConnectionHandle {
             TextInfo::Quote => InfoType::IdentifierQuoteChar,
             TextInfo::DriverName => InfoType::DriverName,
         };
-        let (mut text, mut length) = ([0; 256], 0);
+        let mut text = [0; 256];
+        let mut length = 0;
         // SAFETY: the handle is live, and the answer is text, for which the buffer's size is given.
         self.0.check(unsafe {
             sys::SQLGetInfo(

@@ -60,7 +60,8 @@ impl Statement {
     }
 
     pub fn prepare(connection: &ConnectionHandle, sql: &str) -> Result<Self, Diagnostic> {
-        let (statement, text) = (Self::new(connection)?, format!("{sql}\0"));
+        let statement = Self::new(connection)?;
+        let text = format!("{sql}\0");
         // SAFETY: the handle is live, and the text is as long as is said.
         statement
             .handle
@@ -71,7 +72,8 @@ impl Statement {
     /// How many bytes the driver writes for a length: it is asked for one that is known to be 1.
     pub fn length_width(&self) -> Result<usize, Diagnostic> {
         let mut answer = u64::MAX;
-        let (asked, place) = (StatementAttribute::RowArraySize, (&raw mut answer).cast());
+        let asked = StatementAttribute::RowArraySize;
+        let place = (&raw mut answer).cast();
         // SAFETY: the handle is live, and the answer has at most 8 bytes.
         self.handle
             .check(unsafe { sys::SQLGetStmtAttr(self.raw(), asked, place, 0, null_mut()) })?;
@@ -134,7 +136,9 @@ impl Statement {
                     bytes.len(),
                 ),
             };
-            let (raw, number, value) = (self.raw(), index as u16 + 1, value.cast_mut().cast());
+            let raw = self.raw();
+            let number = index as u16 + 1;
+            let value = value.cast_mut().cast();
             // SAFETY: the driver only reads an input. The cursor borrows the value and owns its length, and its drop
             // unbinds both.
             self.handle.check(unsafe {
@@ -182,14 +186,20 @@ impl Statement {
 
 impl Cursor<'_> {
     pub fn describe(&self) -> Result<Vec<ColumnDescription>, Diagnostic> {
-        let (raw, handle, mut count) = (self.statement.raw(), &self.statement.handle, 0);
+        let raw = self.statement.raw();
+        let handle = &self.statement.handle;
+        let mut count = 0;
         // SAFETY: the handle is live, and `count` can be written.
         handle.check(unsafe { sys::SQLNumResultCols(raw, &mut count) })?;
         let describe = |number| {
             const ROOM: i16 = 1024;
-            let (mut name, mut type_name, mut length) = ([0; ROOM as usize], [0; ROOM as usize], 0);
-            let (mut ty, mut size, mut digits, mut nulls) =
-                (SqlDataType(0), 0, 0, sys::Nullability::UNKNOWN);
+            let mut name = [0; ROOM as usize];
+            let mut type_name = [0; ROOM as usize];
+            let mut length = 0;
+            let mut ty = SqlDataType(0);
+            let mut size = 0;
+            let mut digits = 0;
+            let mut nulls = sys::Nullability::UNKNOWN;
             // SAFETY: the handle is live, each result has its own place, and the buffers' size is given.
             unsafe {
                 handle.check(sys::SQLDescribeCol(
@@ -233,7 +243,8 @@ impl Cursor<'_> {
         length_width: usize,
         visit: &mut VisitRow,
     ) -> Result<(), QueryError> {
-        let (statement, block) = (self.statement, &mut self.block);
+        let statement = self.statement;
+        let block = &mut self.block;
         // The slack is for the NUL, and shows a value that was cut before a character of several bytes as too long.
         let stride = |(c_type, room): (CType, usize)| c_type.fixed_size().unwrap_or(room + 8);
         let rows = rows
@@ -248,7 +259,8 @@ impl Cursor<'_> {
             .max(1);
         (block.statuses, block.fetched) = (vec![0; rows], vec![0]);
         block.columns.extend(columns.iter().map(|&column| {
-            let (c_type, stride) = (column.0, stride(column));
+            let c_type = column.0;
+            let stride = stride(column);
             Buffer {
                 c_type,
                 stride,
@@ -280,7 +292,8 @@ impl Cursor<'_> {
                 },
             ) in (1..).zip(&mut block.columns)
             {
-                let (values, lengths) = (values.as_mut_ptr().cast(), lengths.as_mut_ptr().cast());
+                let values = values.as_mut_ptr().cast();
+                let lengths = lengths.as_mut_ptr().cast();
                 statement.handle.check(sys::SQLBindCol(
                     statement.raw(),
                     number,
@@ -346,12 +359,15 @@ impl Cursor<'_> {
         limit: usize,
         bytes: &mut Vec<u8>,
     ) -> Result<bool, Diagnostic> {
-        let (nul, mut room) = (usize::from(c_type == CType::Text), 256);
+        let nul = usize::from(c_type == CType::Text);
+        let mut room = 256;
         bytes.clear();
         loop {
-            let (start, mut length) = (bytes.len(), 0);
+            let start = bytes.len();
+            let mut length = 0;
             bytes.resize(start + room + nul, 0);
-            let (raw, place) = (self.statement.raw(), bytes[start..].as_mut_ptr().cast());
+            let raw = self.statement.raw();
+            let place = bytes[start..].as_mut_ptr().cast();
             // SAFETY: the handle is live, and the buffer has the room that is said, which is more than a number needs.
             let outcome = unsafe {
                 sys::SQLGetData(

@@ -27,10 +27,8 @@ pub enum CType {
 impl ColumnDescription {
     /// Only Db2 is known to keep to the sizes that it describes, and to refuse a key beyond them.
     pub fn db_type(&self, is_db2: bool) -> DatabaseType {
-        let (length, digits) = (
-            Some(self.size).filter(|size| is_db2 && *size > 0),
-            self.digits.clamp(0, 255) as u8,
-        );
+        let length = Some(self.size).filter(|size| is_db2 && *size > 0);
+        let digits = self.digits.clamp(0, 255) as u8;
         let is_named = |start: &str| self.type_name.to_ascii_lowercase().starts_with(start);
         match self.code {
             // BIT, and IBM's BOOLEAN
