@@ -76,6 +76,7 @@ def test_an_offset_that_was_committed_for_the_old_topic_is_not_used_in_the_new_o
     failed = job.drain(expect=1)
     assert RECREATED in failed.stderr and failed.rows == []
     assert RECREATED in enrichd.run("check", job.script(), "--connect", expect=1).stdout
+    assert "of an earlier topic" in enrichd.run("offsets", job.script()).stdout
     enrichd.run("offsets", job.script(), "--to", "earliest")
     assert numbers(job.drain()) == list(range(100, 200))
 

@@ -203,12 +203,14 @@ impl View {
         for (partition, before) in &self.partition_offsets {
             let now = PartitionOffsets {
                 committed: self.moves.get(partition).copied().or(before.committed),
+                is_stale: before.is_stale && !self.moves.contains_key(partition),
                 ..*before
             };
             let remark = match now.committed {
                 _ if now.committed != before.committed => {
                     format!("was {}", shown(before.committed))
                 }
+                _ if now.is_stale => "of an earlier topic with this name".to_owned(),
                 Some(next) if next < now.earliest => {
                     format!("{} deleted before they were read", now.earliest - next)
                 }

@@ -17,6 +17,8 @@ const COMMIT_TIMEOUT: Duration = Duration::from_secs(15);
 #[derive(Clone, Copy, Debug)]
 pub struct PartitionOffsets {
     pub committed: Option<i64>,
+    /// The committed offset counts in an earlier topic of the same name.
+    pub is_stale: bool,
     pub earliest: i64,
     pub latest: i64,
 }
@@ -24,8 +26,12 @@ pub struct PartitionOffsets {
 impl PartitionOffsets {
     /// The offsets that are still there to read.
     pub fn lag(&self) -> Option<i64> {
-        self.committed
-            .map(|committed| (self.latest - committed.max(self.earliest)).max(0))
+        let next = if self.is_stale {
+            self.earliest
+        } else {
+            self.committed?
+        };
+        Some((self.latest - next.max(self.earliest)).max(0))
     }
 }
 
@@ -79,11 +85,10 @@ impl GroupOffsets {
         owned_by_another(self.name(), owner, &self.job)
     }
 
-    /// An offset that counts in an earlier topic of the same name is left out.
     pub fn partition_offsets(&self) -> Result<BTreeMap<Partition, PartitionOffsets>, ServiceError> {
-        let mut committed = self.committed()?;
-        committed.remove_stale(&self.topic_ids);
-        let committed = committed.offsets_of(&self.partitions);
+        let mut stored = self.committed()?;
+        let committed = stored.offsets_of(&self.partitions);
+        stored.remove_stale(&self.topic_ids);
         let earliest = self.at(&Position::Earliest)?;
         let latest = self.at(&Position::Latest)?;
         let offsets_of = |partition: &Partition| {
@@ -92,6 +97,7 @@ impl GroupOffsets {
                 partition.clone(),
                 PartitionOffsets {
                     committed,
+                    is_stale: committed.is_some() && !stored.0.contains_key(partition),
                     earliest: earliest[partition],
                     latest: latest[partition],
                 },
