@@ -179,3 +179,24 @@ pub fn write_base64(bytes: &[u8], out: &mut Vec<u8>) {
         .encode_slice(bytes, &mut out[start..])
         .expect("the room was just made");
 }
+
+/// Rewrites a JSON scalar. Flink reads a number with a fraction or an exponent as a double, so `1.50` comes
+/// out as `1.5`. A number that a double would change stays as it is written.
+pub fn write_scalar(json: &str, out: &mut Vec<u8>) {
+    match json.parse::<f64>() {
+        Ok(number) if json.contains(['.', 'e', 'E']) && is_exact(number, json) => {
+            write_float(number, out)
+        }
+        _ => out.extend_from_slice(json.as_bytes()),
+    }
+}
+
+/// Whether the double has the same significant digits as the text that it was read from.
+fn is_exact(number: f64, written: &str) -> bool {
+    fn digits(number: &str) -> impl Iterator<Item = u8> {
+        let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
+        let significant = mantissa.trim_matches(['-', '0', '.']);
+        significant.bytes().filter(u8::is_ascii_digit)
+    }
+    number.is_finite() && digits(ryu::Buffer::new().format_finite(number)).eq(digits(written))
+}

@@ -8,13 +8,11 @@ use super::Definition;
 use super::json_build::write_list;
 use crate::expr::Expr;
 use crate::expr::call::{Call, CellResult, Compiled, ExprResult, Param, Params, Text};
-use crate::expr::cast::quoted;
-use crate::expr::cast::written;
+use crate::expr::cast::{quoted, written};
 use crate::expr::pattern::json_path::{JsonPath, Unquoted, children, document};
 use crate::settings::ConfigError;
 use crate::telemetry::redact;
-use crate::value::json::write_string;
-use crate::value::text::write_float;
+use crate::value::json::{write_scalar, write_string};
 use crate::value::{Arena, Cell, RecordError, Type, read};
 
 pub const FUNCTIONS: &[Definition] = &[
@@ -199,27 +197,6 @@ fn as_text(json: Text, arena: &mut Arena) -> CellResult {
 fn unreadable(error: serde_json::Error) -> RecordError {
     let cause = redact::server_text(error);
     RecordError::new(format!("the JSON cannot be read: {cause}"))
-}
-
-/// Flink reads a number with a fraction or an exponent as a double, so `1.50` comes out as `1.5`.
-/// A number that a double would change stays as it is written.
-fn write_scalar(json: &str, out: &mut Vec<u8>) {
-    match json.parse::<f64>() {
-        Ok(number) if json.contains(['.', 'e', 'E']) && is_exact(number, json) => {
-            write_float(number, out)
-        }
-        _ => out.extend_from_slice(json.as_bytes()),
-    }
-}
-
-/// Whether the double has the same significant digits as the text that it was read from.
-fn is_exact(number: f64, written: &str) -> bool {
-    fn digits(number: &str) -> impl Iterator<Item = u8> {
-        let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
-        let significant = mantissa.trim_matches(['-', '0', '.']);
-        significant.bytes().filter(u8::is_ascii_digit)
-    }
-    number.is_finite() && digits(ryu::Buffer::new().format_finite(number)).eq(digits(written))
 }
 
 fn write_json(value: &Value, out: &mut Vec<u8>) -> Result<(), RecordError> {

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use super::scanner::Scanner;
-use crate::value::json::{Style, write_string};
-use crate::value::{Arena, Cell, RecordError, Type};
+use crate::value::RecordError;
+use crate::value::json::{write_scalar, write_string};
 
 /// Calls `each` with the text of every object in a payload: one object, an array of them, or a run of them.
 pub fn objects<'a>(
@@ -132,7 +132,7 @@ pub fn string(value: &str) -> Result<Option<Cow<'_, str>>, RecordError> {
         .transpose()
 }
 
-/// An object or array as Flink gives it to a STRING column: without blanks, and with its fractions printed as doubles.
+/// An object or array as Flink gives it to a STRING column: without blanks, and with its numbers rewritten.
 /// Its depth must have been checked, by going past it.
 pub fn write_compact(json: &mut Scanner<'_>, out: &mut Vec<u8>) -> Result<(), RecordError> {
     match json.peek() {
@@ -151,15 +151,7 @@ pub fn write_compact(json: &mut Scanner<'_>, out: &mut Vec<u8>) -> Result<(), Re
         b'"' => write_string(&json.string()?, out),
         _ => match json.value()? {
             "-0" => out.push(b'0'),
-            value if let (true, Ok(number)) = (value.contains(['.', 'e', 'E']), value.parse()) => {
-                Style::default().write(
-                    Cell::Double(number),
-                    &Type::Double,
-                    &Arena::default(),
-                    out,
-                )?
-            }
-            value => out.extend_from_slice(value.as_bytes()),
+            value => write_scalar(value, out),
         },
     }
     Ok(())

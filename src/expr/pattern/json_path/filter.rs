@@ -2,9 +2,11 @@
 
 use std::cmp::Ordering;
 
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 use super::{JsonPath, split_outside_quotes, unquote};
+use crate::value::Decimal;
+use crate::value::decimal::MAX_PRECISION;
 
 pub enum Filter {
     Any(Vec<Filter>),
@@ -82,10 +84,27 @@ impl Filter {
 }
 
 fn order(left: &Value, right: &Value) -> Option<Ordering> {
-    let number = |value: &Value| value.as_f64().or_else(|| value.as_str()?.parse().ok());
     match (left, right) {
         (Value::String(a), Value::String(b)) => Some(a.cmp(b)),
         _ if left == right => Some(Ordering::Equal),
-        _ => number(left)?.partial_cmp(&number(right)?),
+        _ => order_numbers(numeral(left)?, numeral(right)?),
     }
+}
+
+fn numeral(value: &Value) -> Option<&str> {
+    value.as_number().map(Number::as_str).or(value.as_str())
+}
+
+fn order_numbers(left: &str, right: &str) -> Option<Ordering> {
+    let rough = left
+        .parse::<f64>()
+        .ok()?
+        .partial_cmp(&right.parse().ok()?)?;
+    // Two long ids can be one double, so a tie is settled at the largest scale that holds both.
+    let exact = |scale| {
+        let decimal = |text| Decimal::parse(text, MAX_PRECISION, scale).ok();
+        Some(decimal(left)?.compare(decimal(right)?))
+    };
+    let tie_break = || (0..=MAX_PRECISION).rev().find_map(exact);
+    Some(rough.then_with(|| tie_break().unwrap_or(Ordering::Equal)))
 }
