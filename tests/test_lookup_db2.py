@@ -236,3 +236,14 @@ def test_another_drivers_collation_is_followed_in_a_batch_and_refused_for_all(en
 def test_a_key_that_db2_cannot_compare_fails_at_start(enrichd, db2):
     script = job(options(db2, db2.table("K CLOB(9), V INT")), {"K": "STRING"})
     assert "CLOB" in enrichd.try_job(script, [], expect=2).stderr
+
+
+def test_a_value_in_a_drivers_error_shows_in_the_log_only_as_its_shape(enrichd):
+    with closing(sqlite3.connect(enrichd.folder / "db")) as connection, connection:
+        connection.execute("CREATE TABLE t (k INT, path TEXT)")
+        connection.execute("INSERT INTO t VALUES (1, 'card-4111-1111')")
+        connection.execute("CREATE VIEW w AS SELECT k, json_extract('{}', path) AS v FROM t")
+    table = sql_options({"connector": "jdbc", "url": f"odbc:DRIVER={SQLITE_DRIVER};Database=db", "table-name": "w"})
+    arguments = [*settings({"lookup.cache-type": "ALL"}), "--set", "log.values=false"]
+    log = enrichd.try_job(job(table, KEY), EVENTS, *arguments, expect=2).stderr
+    assert "aaaa-9999-9999" in log and "4111-1111" not in log

@@ -41,7 +41,7 @@ def test_a_login_that_db2_cannot_check_is_tried_again_slowly(enrichd, kafka, db2
     assert running.ask(1) == 10
     wire.rewrite = replacing(SECCHKRM, SECCHKRM, bytes.fromhex("0005 11a4 0a"))  # The security service has failed.
     running.daemon.signal(signal.SIGHUP)
-    running.wait_until(lambda: "could not check the login" in running.page("readyz"))
+    running.wait_until(lambda: "is tried again slowly" in running.page("readyz"))
     wire.rewrite = None
     running.wait_until(lambda: "lookup side" not in running.page("readyz"))
     assert running.ask(1) == 10 and wire.connections <= 4

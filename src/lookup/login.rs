@@ -74,7 +74,7 @@ impl Login {
         };
         match PAUSES.get(failures - 1) {
             Some(pause) => {
-                let cause = format!("the server could not check the login: {cause}");
+                let cause = format!("the login failed, and is tried again slowly: {cause}");
                 Self::Paused {
                     failures,
                     until: Instant::now() + *pause,

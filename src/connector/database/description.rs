@@ -5,7 +5,7 @@ use super::keys::{self, KeyRule};
 use super::{Column, Connection, DatabaseType, Projection};
 use crate::lookup::{Comparison, LookupError, TableInfo};
 use crate::settings::nearest;
-use crate::value::{Field, Type};
+use crate::value::{Field, Type, name};
 
 #[derive(PartialEq, Eq)]
 pub struct Description {
@@ -137,24 +137,16 @@ fn find_column<'a>(
     columns: &'a [Column],
     table: &str,
 ) -> Result<&'a Column, LookupError> {
-    let alike: Vec<_> = columns
-        .iter()
-        .filter(|column| column.name.to_lowercase() == field.name.to_lowercase())
-        .collect();
-    match (
-        alike.iter().find(|column| column.name == field.name),
-        alike.as_slice(),
-    ) {
-        (Some(column), _) | (None, [column]) => Ok(column),
-        _ => {
-            let near = nearest(&field.name, columns.iter().map(|column| &column.name));
-            let hint = near
-                .map(|name| format!("; did you mean `{name}`?"))
-                .unwrap_or_default();
-            Err(LookupError::Unreadable(format!(
-                "{table} has no column `{}`{hint}",
-                field.name
-            )))
-        }
+    let names = || columns.iter().map(|column| column.name.as_str());
+    if let Some(index) = name::position(&field.name, names()) {
+        return Ok(&columns[index]);
     }
+    let near = nearest(&field.name, names());
+    let hint = near
+        .map(|name| format!("; did you mean `{name}`?"))
+        .unwrap_or_default();
+    Err(LookupError::Unreadable(format!(
+        "{table} has no column `{}`{hint}",
+        field.name
+    )))
 }

@@ -110,6 +110,11 @@ impl Server {
         Err(ServiceError::Outage(causes.join("; ")))
     }
 
+    /// How often the login has been refused since it last worked.
+    pub fn refusals(&self) -> usize {
+        self.logins.lock().unwrap().refusals()
+    }
+
     /// A refused password is looked up again in its file.
     async fn log_in(&self, host: &str, port: u16) -> Result<Connection, Error> {
         loop {

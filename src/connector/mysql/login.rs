@@ -34,6 +34,10 @@ impl Logins {
         Ok(())
     }
 
+    pub fn refusals(&self) -> usize {
+        self.refusals
+    }
+
     pub fn accepted(&mut self, is_oceanbase: bool) {
         *self = Self {
             has_reached_oceanbase: is_oceanbase,

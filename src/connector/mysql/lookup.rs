@@ -89,7 +89,13 @@ impl Driver for MySql {
             .build();
         let runtime = runtime
             .map_err(|error| ServiceError::Outage(format!("cannot start a connection: {error}")))?;
-        let mut connection = runtime.block_on(self.server.connect())?;
+        let refusals = self.server.refusals();
+        let mut connection = match runtime.block_on(self.server.connect()) {
+            Err(ServiceError::Outage(cause)) if self.server.refusals() > refusals => {
+                return Err(LookupError::LoginUnchecked(cause));
+            }
+            connected => connected?,
+        };
         connection.timeout = self.timeout;
         if connection.is_oceanbase {
             // The default of 10 seconds covers a whole scan, however well it gets on.
