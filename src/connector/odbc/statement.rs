@@ -53,8 +53,9 @@ struct Buffer {
 impl Statement {
     pub fn new(connection: &ConnectionHandle) -> Result<Self, Diagnostic> {
         // SAFETY: the statement keeps its connection alive.
+        let handle = unsafe { Handle::allocate(HandleType::Stmt, connection.0.raw) }?;
         Ok(Self {
-            handle: unsafe { Handle::allocate(HandleType::Stmt, connection.0.raw) }?,
+            handle,
             _connection: connection.clone(),
         })
     }
@@ -63,9 +64,8 @@ impl Statement {
         let statement = Self::new(connection)?;
         let text = format!("{sql}\0");
         // SAFETY: the handle is live, and the text is as long as is said.
-        statement
-            .handle
-            .check(unsafe { sys::SQLPrepare(statement.raw(), text.as_ptr(), sql.len() as i32) })?;
+        let outcome = unsafe { sys::SQLPrepare(statement.raw(), text.as_ptr(), sql.len() as i32) };
+        statement.handle.check(outcome)?;
         Ok(statement)
     }
 
@@ -75,8 +75,8 @@ impl Statement {
         let asked = StatementAttribute::RowArraySize;
         let place = (&raw mut answer).cast();
         // SAFETY: the handle is live, and the answer has at most 8 bytes.
-        self.handle
-            .check(unsafe { sys::SQLGetStmtAttr(self.raw(), asked, place, 0, null_mut()) })?;
+        let outcome = unsafe { sys::SQLGetStmtAttr(self.raw(), asked, place, 0, null_mut()) };
+        self.handle.check(outcome)?;
         match answer {
             1 => Ok(8),
             0xFFFF_FFFF_0000_0001 => Ok(4),
@@ -170,8 +170,8 @@ impl Statement {
     /// If the attribute takes a pointer, `value` stays valid until it is replaced.
     unsafe fn set(&self, attribute: StatementAttribute, value: Pointer) -> Result<(), Diagnostic> {
         // SAFETY: the handle is live, and the caller vouches for `value`.
-        self.handle
-            .check(unsafe { sys::SQLSetStmtAttr(self.raw(), attribute, value, 0) })
+        let outcome = unsafe { sys::SQLSetStmtAttr(self.raw(), attribute, value, 0) };
+        self.handle.check(outcome)
     }
 
     /// False at the end of the rows.
