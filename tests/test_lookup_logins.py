@@ -34,6 +34,25 @@ def logins(wire, password):
     return wire.sent.count(password.encode()) + wire.sent.count(password.encode("cp500"))
 
 
+def shows(running, error):
+    """Whether the daemon is not ready for this error, or has ended with it."""
+    try:
+        return error in running.page("readyz")
+    except OSError:
+        return error in running.daemon.wait(expect=2).stderr
+
+
+def test_a_password_that_db2_refuses_in_a_reload_shows_without_a_record(enrichd, kafka, db2, relay):
+    wire = relay(db2.port)
+    table = db2_table(db2, db2.table("K INT, V INT", [(1, 10)]), wire)
+    running = Stream(enrichd, kafka, table, {"lookup.cache-type": "ALL"})
+    assert running.ask(1) == 10
+    wire.rewrite = replacing(SECCHKRM, SECCHKRM, bytes.fromhex("0005 11a4 0f"))  # The password is wrong.
+    running.daemon.signal(signal.SIGHUP)
+    running.wait_until(lambda: shows(running, "the login was refused"))
+    assert wire.connections == 2
+
+
 def test_a_login_that_db2_cannot_check_is_tried_again_slowly(enrichd, kafka, db2, relay):
     wire = relay(db2.port)
     table = db2_table(db2, db2.table("K INT, V INT", [(1, 10)]), wire)
@@ -102,13 +121,7 @@ def test_a_reload_follows_a_rotated_password_and_shows_a_refused_one_at_once(enr
     running.daemon.signal(signal.SIGHUP)
     running.wait_until(lambda: running.ask(1) == 11)
 
-    def has_ended_or_is_not_ready():
-        try:
-            return "error 1045" in running.page("readyz")
-        except OSError:
-            return running.daemon.wait(expect=2)
-
     oceanbase.sql(f"ALTER USER {account} IDENTIFIED BY 'third-secret'")
     running.daemon.signal(signal.SIGHUP)
-    running.wait_until(has_ended_or_is_not_ready)
+    running.wait_until(lambda: shows(running, "error 1045"))
     assert "-secret" not in running.daemon.stderr
