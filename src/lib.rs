@@ -2,6 +2,7 @@
 
 pub mod cli;
 pub mod connector;
+pub mod delivery;
 pub mod error;
 pub mod expr;
 pub mod format;
@@ -10,6 +11,7 @@ pub mod job;
 pub mod lookup;
 pub mod plan;
 pub mod runtime;
+pub mod schema;
 pub mod settings;
 pub mod sink;
 pub mod source;

@@ -1,20 +1,26 @@
-//! The pipeline's shape, on a hand-built plan with connectors that misbehave on cue.
+//! The runtime on its real threads, with a hand-built plan and connectors that misbehave on cue.
 
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
+use enrichd::delivery::{
+    Batcher, Checkpoint, MemoryLimits, Partition, Record, Shutdown, TablesOfTopic,
+};
 use enrichd::error::ServiceError;
 use enrichd::expr::Expr;
 use enrichd::format::{RecordDecoder, SOURCE_OPTIONS};
 use enrichd::lookup::{
     self, Comparison, Lookup, LookupError, Mode, Policy, Session, TableInfo, TableRow, Visit,
 };
-use enrichd::plan::{self, Branch, Column, Join, Plan, Step, Table};
-use enrichd::runtime::{self, Halt, Pipeline};
+use enrichd::plan::{self, Branch, Join, Plan, Step, Table};
+use enrichd::runtime::{self, RunError, Runtime};
+use enrichd::schema::{Column, Destination, EventOrigin, TableSchema};
 use enrichd::settings::{OptionSet, Options, Origin, Setting};
-use enrichd::sink::{Buffering, Changes, Chunk, Encoder, Outcome, Refusal, Sink, Writer};
-use enrichd::source::{Control, Intake, Routes, Source};
-use enrichd::value::{Arena, Cell, Partition, Record, RecordError, Row, Rows, Type, Zone};
+use enrichd::sink::{
+    Binding, Buffering, Changes, Chunk, Encoder, Outcome, Output, Refusal, Sink, Writer,
+};
+use enrichd::source::Source;
+use enrichd::value::{Arena, Cell, RecordError, Row, Rows, Type, Zone};
 use futures_util::future::LocalBoxFuture;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -54,22 +60,26 @@ impl Events {
 struct Script(Vec<Vec<String>>, Events);
 
 impl Source for Script {
-    fn routes(&self) -> Routes {
+    fn name(&self) -> &str {
+        "script"
+    }
+
+    fn tables_of_topic(&self) -> TablesOfTopic {
         Arc::new(|_| vec![0])
     }
 
-    fn run(self: Box<Self>, mut intake: Intake) -> Result<(), ServiceError> {
+    fn run(self: Box<Self>, mut batcher: Batcher) -> Result<(), ServiceError> {
         let (Self(batches, events), mut offsets) = (*self, (0..).step_by(10));
-        let slot = intake.assign(
+        let slot = batcher.assign(
             Partition {
                 topic: "t".into(),
                 number: 0,
             },
-            0,
+            Checkpoint::at(0),
         );
         for batch in batches {
             for (payload, offset) in batch.iter().zip(&mut offsets) {
-                intake.push(
+                batcher.push(
                     slot,
                     &Record {
                         offset,
@@ -78,16 +88,16 @@ impl Source for Script {
                     },
                 );
             }
-            intake.dispatch();
+            batcher.dispatch();
             events.wait_for("asked 1");
         }
-        assert!(intake.drain(Instant::now() + PATIENCE));
-        intake
+        assert!(batcher.drain(Instant::now() + PATIENCE));
+        batcher
             .ledger()
             .lock()
             .unwrap()
             .committable()
-            .for_each(|(_, offset)| events.add(format!("commit {offset}")));
+            .for_each(|(_, checkpoint)| events.add(format!("commit {}", checkpoint.offset)));
         Ok(())
     }
 }
@@ -149,13 +159,9 @@ struct Recorder {
     events: Events,
 }
 
-impl Sink for Recorder {
+impl Output for Recorder {
     fn describe(&self) -> Vec<String> {
         Vec::new()
-    }
-
-    fn changes(&self) -> Changes {
-        Changes::Shown
     }
 
     fn buffering(&self) -> Buffering {
@@ -166,12 +172,23 @@ impl Sink for Recorder {
         }
     }
 
-    fn encoder(&self) -> Box<dyn Encoder> {
-        Box::new(self.clone())
-    }
-
     fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>> {
         Box::pin(async { Ok(Box::new(self.clone()) as Box<dyn Writer>) })
+    }
+}
+
+impl Sink for Recorder {
+    fn changes(&self) -> Changes {
+        Changes::Shown
+    }
+
+    fn bind<'a>(
+        &'a self,
+        _: &'a Destination,
+        _: &'a TableSchema,
+        _: Option<&'a EventOrigin>,
+    ) -> LocalBoxFuture<'a, Result<Binding, ServiceError>> {
+        Box::pin(async { Ok(Binding::Ready(Box::new(self.clone()))) })
     }
 }
 
@@ -231,7 +248,7 @@ fn table(name: &str, columns: &[&str]) -> Table {
 }
 
 /// Runs six changes in two batches into the sinks `joined` and `plain`. The fifth is a bad record.
-fn run(joined_refuses: &'static str) -> (Halt, Events) {
+fn run(joined_refuses: &'static str) -> (RunError, Events) {
     let events = Events::default();
     let join = Join {
         lookup: 0,
@@ -254,6 +271,7 @@ fn run(joined_refuses: &'static str) -> (Halt, Events) {
         sources: vec![plan::Source {
             table: table("changes", &["id"]),
             columns: vec![0],
+            discovery: None,
             branches,
         }],
         lookups: vec![plan::Lookup {
@@ -307,25 +325,22 @@ fn run(joined_refuses: &'static str) -> (Halt, Events) {
             events: events.clone(),
         }) as Box<dyn Sink>
     };
-    let pipeline = Pipeline {
-        readers: vec![Box::new(Script(batches, events.clone()))],
+    let job = Runtime {
+        sources: vec![Box::new(Script(batches, events.clone()))],
         decoders: vec![RecordDecoder::configure(&plan.sources[0], &options, Zone::UTC).unwrap()],
         lookups: vec![Lookup::new(&plan.lookups[0], tags, policy)],
         sinks: vec![sink("joined", joined_refuses), sink("plain", "")],
         plan,
         dead_letters: None,
         workers: 1,
+        memory: MemoryLimits::new(64 << 20, 1),
         outage_timeout: None,
         drops_null_rows: false,
     };
-    let control = Control::new(pipeline.budget(), PATIENCE);
-    (
-        runtime::runtime()
-            .unwrap()
-            .block_on(pipeline.run(control, Arc::default(), PATIENCE))
-            .unwrap_err(),
-        events,
-    )
+    let ended = runtime::executor()
+        .unwrap()
+        .block_on(job.run(Shutdown::new(PATIENCE), &Default::default()));
+    (ended.unwrap_err(), events)
 }
 
 #[test]
@@ -333,7 +348,7 @@ fn rows_keep_their_order_and_exactly_the_prefix_before_a_bad_record_is_committed
     let (halt, events) = run("");
     assert!(
         halt.to_string()
-            .starts_with("t[0] offset 40: column `id` INT cannot hold 4.5"),
+            .starts_with("t[0] offset 40: column `id` INT cannot hold 9.9"),
         "{halt}"
     );
     assert_eq!(events.starting("answered ")[0], "3");

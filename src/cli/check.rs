@@ -33,7 +33,7 @@ pub fn check(args: Args) -> Result<(), Exit> {
             Ok(())
         }
     };
-    let runtime = runtime::runtime()?;
+    let runtime = runtime::executor()?;
     let identity = job.identity()?;
     for group in &job.groups {
         report("Kafka".to_owned(), group.verify(&identity))?;
@@ -53,7 +53,7 @@ pub fn check(args: Args) -> Result<(), Exit> {
     if let Some(letters) = job.dead_letters(true) {
         report(
             "dead letters".to_owned(),
-            runtime.block_on(letters.sink.verify()),
+            runtime.block_on(letters.output.verify()),
         )?;
     }
     runtime.shutdown_background();

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 use crate::error::ServiceError;
-use crate::runtime::{BadRecord, Halt};
+use crate::runtime::{BadRecord, RunError};
 use crate::settings::ConfigError;
 use crate::telemetry::{PROGRESS, printable, redact, secrets};
 
@@ -21,7 +21,7 @@ pub enum Exit {
     #[error(transparent)]
     ConfigError(#[from] ConfigError),
     #[error(transparent)]
-    Halt(#[from] Halt),
+    RunError(#[from] RunError),
     /// In this input file of a trial.
     #[error("{0}")]
     BadLine(BadRecord, PathBuf),
@@ -29,7 +29,7 @@ pub enum Exit {
 
 impl From<ServiceError> for Exit {
     fn from(error: ServiceError) -> Self {
-        Self::Halt(error.into())
+        Self::RunError(error.into())
     }
 }
 
@@ -37,11 +37,10 @@ impl Exit {
     /// Says what went wrong, and returns the exit code.
     pub fn report(self) -> u8 {
         let (code, advice) = match &self {
-            Self::ConfigError(_) | Self::Halt(Halt::Failed(ServiceError::Misconfigured(_))) => {
-                (2, None)
-            }
-            Self::Halt(Halt::Failed(_)) => (1, None),
-            Self::Halt(Halt::BadRecord(bad)) => {
+            Self::ConfigError(_)
+            | Self::RunError(RunError::Service(ServiceError::Misconfigured(_))) => (2, None),
+            Self::RunError(RunError::Service(_)) => (1, None),
+            Self::RunError(RunError::BadRecord(bad)) => {
                 let way_out = "To set bad records aside and go on, set dead-letter.topic or dead-letter.file.";
                 let way_out = bad.limit.as_deref().unwrap_or(way_out);
                 let mut advice = format!("Earlier records are written and committed. {way_out}");

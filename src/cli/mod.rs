@@ -8,6 +8,7 @@ mod load;
 mod offsets;
 mod progress;
 mod run;
+mod signals;
 mod trial;
 
 use std::io::Write;
@@ -71,13 +72,15 @@ pub fn main() -> ! {
         Command::Options => print(&crate::job::option_reference()),
     };
     let code = outcome.map_or_else(Exit::report, |()| 0);
-    let _ = std::io::stdout().flush();
     exit::leave(code)
 }
 
 /// Writes a command's answer to stdout.
 fn print(text: &str) -> Result<(), Exit> {
-    let written = std::io::stdout().write_all(text.as_bytes());
+    let mut stdout = std::io::stdout();
+    let written = stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush());
     Ok(written.map_err(|error| {
         crate::error::ServiceError::Fatal(format!("cannot write to stdout: {error}"))
     })?)

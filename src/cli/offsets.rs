@@ -6,9 +6,10 @@ use std::fmt::Write;
 use super::exit::{Exit, clean};
 use super::{JobArgs, OutputArgs, print};
 use crate::connector::kafka::{GroupOffsets, JobIdentity, PartitionOffsets, Position};
+use crate::delivery::Partition;
 use crate::error::ServiceError;
 use crate::settings::ConfigError;
-use crate::value::{Partition, Zone, time};
+use crate::value::{Zone, time};
 
 const FORMS: &str = "give earliest, latest, a time such as '2024-05-01 08:00:00' or '2024-05-01T08:00:00Z', \
                      PARTITION:OFFSET or TOPIC:PARTITION:OFFSET";

@@ -1,20 +1,19 @@
-//! `enrichd run`, and the process around any pipeline: signals, HTTP and the progress line.
+//! `enrichd run`, and the process around any run: signals, HTTP and the progress line.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 
 use super::exit::Exit;
+use super::signals::Signals;
 use super::{JobArgs, OutputArgs, progress};
-use crate::error::ServiceError;
+use crate::delivery::{MemoryLimits, Shutdown};
 use crate::http;
 use crate::job::Job;
 use crate::lookup::Lookup;
-use crate::runtime::{self, Pipeline};
+use crate::runtime::{self, Runtime};
 use crate::sink::{DeadLetters, Sink};
-use crate::source::{Control, Source};
+use crate::source::Source;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,7 +29,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<(), Exit> {
     let (started, mut job) = (Instant::now(), args.job.load(&args.output)?);
     let (lookups, sinks, dead_letters) = (job.lookups()?, job.sinks()?, job.dead_letters(true));
-    let readers = group_readers(&mut job, args.until_end)?;
+    let sources = group_sources(&mut job, args.until_end)?;
     tracing::info!(
         "enrichd {} is starting, in the time zone {}",
         env!("CARGO_PKG_VERSION"),
@@ -40,8 +39,8 @@ pub fn run(args: Args) -> Result<(), Exit> {
         .for_each(|warning| tracing::warn!("{warning}"));
     execute(
         job,
-        Ends {
-            readers,
+        Connectors {
+            sources,
             lookups,
             sinks,
             dead_letters,
@@ -51,7 +50,7 @@ pub fn run(args: Args) -> Result<(), Exit> {
     Ok(())
 }
 
-pub fn group_readers(job: &mut Job, until_end: bool) -> Result<Vec<Box<dyn Source>>, Exit> {
+pub fn group_sources(job: &mut Job, until_end: bool) -> Result<Vec<Box<dyn Source>>, Exit> {
     let identity = job.identity()?;
     Ok(job
         .groups
@@ -61,87 +60,43 @@ pub fn group_readers(job: &mut Job, until_end: bool) -> Result<Vec<Box<dyn Sourc
 }
 
 /// What a command connects the job's plan to.
-pub struct Ends {
-    pub readers: Vec<Box<dyn Source>>,
+pub struct Connectors {
+    pub sources: Vec<Box<dyn Source>>,
     pub lookups: Vec<Lookup>,
     pub sinks: Vec<Box<dyn Sink>>,
     pub dead_letters: Option<DeadLetters>,
 }
 
-pub fn execute(
-    job: Job,
-    Ends {
-        readers,
-        lookups,
-        sinks,
-        dead_letters,
-    }: Ends,
-) -> Result<(), Exit> {
-    let Job {
-        plan,
-        decoders,
-        daemon,
-        ..
-    } = job;
-    let pipeline = Pipeline {
-        plan,
-        readers,
-        decoders,
-        lookups,
-        sinks,
-        dead_letters,
+pub fn execute(job: Job, connectors: Connectors) -> Result<(), Exit> {
+    let daemon = job.daemon;
+    let runtime = Runtime {
+        plan: job.plan,
+        decoders: job.decoders,
+        sources: connectors.sources,
+        lookups: connectors.lookups,
+        sinks: connectors.sinks,
+        dead_letters: connectors.dead_letters,
         workers: daemon.workers,
+        memory: MemoryLimits::new(daemon.buffer_bytes, daemon.workers),
         outage_timeout: daemon.outage_timeout,
         drops_null_rows: daemon.drops_null_rows,
     };
-    let (control, refresh) = (
-        Control::new(pipeline.budget(), daemon.shutdown_timeout),
-        Arc::new(Notify::new()),
-    );
-    let runtime = runtime::runtime()?;
-    let outcome = runtime.block_on(async {
+    let shutdown = Shutdown::new(daemon.shutdown_timeout);
+    let signals = Signals::listen(shutdown.clone())?;
+    let executor = runtime::executor()?;
+    let outcome = executor.block_on(async {
         if let Some(address) = daemon.http_listen {
-            http::start(address, Arc::clone(&control)).await?;
+            http::start(address, shutdown.clone()).await?;
         }
         tokio::spawn(progress::show());
+        let refresh = Notify::new();
         tokio::select! {
             biased;
-            error = obey_signals(&control, &refresh) => Err(error.into()),
-            ended = pipeline.run(Arc::clone(&control), Arc::clone(&refresh), daemon.shutdown_timeout) => Ok(ended?),
+            error = signals.obey(&refresh) => Err(error.into()),
+            ended = runtime.run(shutdown, &refresh) => Ok(ended?),
         }
     });
     // Dropping it would wait for any call that hangs in a driver.
-    runtime.shutdown_timeout(Duration::ZERO);
+    executor.shutdown_background();
     outcome
-}
-
-async fn obey_signals(control: &Control, refresh: &Notify) -> ServiceError {
-    let [Ok(mut terminate), Ok(mut interrupt), Ok(mut hang_up)] = [
-        SignalKind::terminate(),
-        SignalKind::interrupt(),
-        SignalKind::hangup(),
-    ]
-    .map(signal) else {
-        return ServiceError::Fatal("cannot listen for signals".into());
-    };
-    let mut stopping = false;
-    loop {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-            _ = hang_up.recv() => {
-                tracing::info!("reloading the lookup caches");
-                refresh.notify_one();
-                continue;
-            }
-        }
-        if std::mem::replace(&mut stopping, true) {
-            return ServiceError::Fatal(
-                "stopped at once by a second signal; what is not committed will be read again"
-                    .into(),
-            );
-        }
-        tracing::info!("stopping: flushing and committing");
-        control.stop();
-    }
 }

@@ -5,15 +5,15 @@ use std::time::Instant;
 
 use super::exit::Exit;
 use super::load::assignments;
-use super::run::{Ends, execute};
+use super::run::{Connectors, execute};
 use super::{JobArgs, OutputArgs, progress};
 use crate::connector::file::{Input, Inputs};
 use crate::connector::{console, file};
 use crate::job::Job;
-use crate::plan::find_name;
-use crate::runtime::Halt;
+use crate::runtime::RunError;
 use crate::settings::ConfigError;
 use crate::telemetry::redact;
+use crate::value::name;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,9 +37,9 @@ pub fn trial(args: Args) -> Result<(), Exit> {
     let mut files = vec![None; job.plan.lookups.len()];
     for (name, path) in assignments("--table NAME=FILE", &args.table)? {
         // A table that is declared and not joined needs no rows.
-        if find_name(
-            job.plan.unused.iter().map(|table| table.name.as_str()),
+        if name::position(
             &name,
+            job.plan.unused.iter().map(|table| table.name.as_str()),
         )
         .is_none()
         {
@@ -61,21 +61,21 @@ pub fn trial(args: Args) -> Result<(), Exit> {
         None => job.lookup(index),
     });
     let inputs = inputs(&job, &args.input)?;
-    let ends = Ends {
+    let connectors = Connectors {
         lookups: lookups.collect::<Result<_, _>>()?,
-        readers: vec![Box::new(Inputs(inputs.clone()))],
+        sources: vec![Box::new(Inputs(inputs.clone()))],
         sinks: job
             .plan
             .sinks
             .iter()
-            .map(|table| console::preview(table, &job.environment))
+            .map(|_| console::preview(&job.environment))
             .collect(),
         dead_letters: job.dead_letters(false),
     };
     // A trial may stand beside the daemon whose settings it shares.
     job.daemon.http_listen = None;
-    execute(job, ends).map_err(|exit| match exit {
-        Exit::Halt(Halt::BadRecord(bad))
+    execute(job, connectors).map_err(|exit| match exit {
+        Exit::RunError(RunError::BadRecord(bad))
             if let Some(input) = inputs
                 .iter()
                 .find(|input| *input.topic == *bad.partition.topic) =>
@@ -138,7 +138,7 @@ fn named<'a>(
     let unknown = || {
         ConfigError::new(format!("the job has no {role} table `{name}`")).suggest(name, &distinct)
     };
-    let exact = distinct[find_name(distinct.iter().copied(), name).ok_or_else(unknown)?];
+    let exact = distinct[name::position(name, distinct.iter().copied()).ok_or_else(unknown)?];
     Ok(tables
         .enumerate()
         .filter(|(_, table)| *table == exact)

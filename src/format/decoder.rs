@@ -1,21 +1,24 @@
-use super::JsonReader;
 use super::change::{ChangeReader, Producer};
+use super::decoded::Decoded;
+use super::json::JsonReader;
 use super::metadata::Metadata;
 use super::options::{FormatOptions, KEY, Layout, VALUE, refuse_foreign};
 use super::raw::Raw;
+use crate::delivery::{Partition, Record};
 use crate::expr::Context;
 use crate::plan;
+use crate::schema::Column;
 use crate::settings::{ConfigError, Options};
 use crate::telemetry::{self, Counter};
-use crate::value::{
-    Arena, Cell, Field, Partition, Record, RecordError, RowKind, RowTag, Rows, Zone,
-};
+use crate::value::{Arena, Cell, Field, RecordError, RowKind, RowTag, Zone};
 
 pub const MAX_PAYLOAD_BYTES: usize = 64 << 20;
 
-/// Turns a record into the rows of one source table.
+/// Turns the records of one of the plan's sources into rows and schema changes.
 #[derive(Debug)]
 pub struct RecordDecoder {
+    /// The cells of a declared row. None if the schemas come from the events.
+    width: Option<usize>,
     value: Reader,
     /// Only for columns that the payload does not hold: as in Flink, the payload's copy wins.
     key: Option<Reader>,
@@ -29,7 +32,7 @@ pub struct RecordDecoder {
 enum Reader {
     Json {
         reader: JsonReader,
-        ignore_errors: bool,
+        ignores_errors: bool,
     },
     Raw(Raw, Option<usize>),
     Changes(Box<ChangeReader>),
@@ -42,137 +45,155 @@ impl RecordDecoder {
         zone: Zone,
     ) -> Result<Self, ConfigError> {
         let table = &source.table;
-        let Layout { key, value } = Layout::configure(table, options, false)?;
+        let layout = Layout::configure(table, options, false)?;
         let position = |column: usize| source.columns.iter().position(|used| *used == column);
-        let reader = |fields: &[(Field, usize)], side: &FormatOptions| {
-            let format: String = options.get(&side.format)?;
-            if format == "raw" {
-                let raw = Raw::configure(fields, side, options)?;
-                let position = position(raw.column);
-                return Ok(Reader::Raw(raw, position));
-            }
-            let help = "Fields set to NULL under json.ignore-parse-errors";
-            let ignored = telemetry::counter("fields_ignored", help, &[("table", &table.name)]);
-            let placed = fields
-                .iter()
-                .map(|(field, column)| (field.clone(), position(*column)));
-            if let Some(changes) =
-                ChangeReader::configure(&format, placed.clone(), options, ignored.clone())?
-            {
-                return Ok(Reader::Changes(Box::new(changes)));
-            }
-            let leniency = side.leniency(options, ignored)?;
-            let ignore_errors = leniency.ignored_fields.is_some();
-            Ok::<_, ConfigError>(Reader::Json {
-                reader: JsonReader::placed(placed, leniency),
-                ignore_errors,
-            })
-        };
-        let key_is_read = key.iter().any(|(_, column)| {
-            position(*column).is_some() && value.iter().all(|(_, other)| other != column)
-        });
         refuse_foreign(options)?;
-        let (mut value, mut metadata) = (reader(&value, &VALUE)?, Vec::new());
+        let mut value = Reader::configure(source, &layout.value, &VALUE, options)?;
+        let is_in_payload = |column: usize| layout.value.iter().any(|(_, other)| *other == column);
+        let key_is_read = layout
+            .key
+            .iter()
+            .any(|(_, column)| position(*column).is_some() && !is_in_payload(*column));
+        let key = key_is_read
+            .then(|| Reader::configure(source, &layout.key, &KEY, options))
+            .transpose()?;
+
+        let mut metadata = Vec::new();
         for (index, column) in table.columns.iter().enumerate() {
             match (&column.metadata, &mut value) {
                 (Some(key), Reader::Changes(changes)) if key.starts_with("value.") => {
-                    changes.add_metadata(column, key, position(index), &Context { zone })?
+                    changes.add_metadata(column, key, position(index), &Context { zone })?;
                 }
-                (Some(key), _) => metadata.extend(position(index).zip(Some(Metadata::configure(
-                    column,
-                    key,
-                    &Context { zone },
-                )?))),
+                (Some(key), _) => {
+                    let configured = Metadata::configure(column, key, &Context { zone })?;
+                    metadata.extend(position(index).map(|position| (position, configured)));
+                }
                 (None, _) => {}
             }
         }
-        let used = source
-            .columns
-            .iter()
-            .map(|column| &table.columns[*column])
-            .enumerate();
         Ok(Self {
+            width: source.discovery.is_none().then_some(source.columns.len()),
             value,
-            key: key_is_read.then(|| reader(&key, &KEY)).transpose()?,
+            key,
             metadata,
-            not_null: used
-                .filter(|(_, column)| column.not_null)
-                .map(|(position, column)| (position, column.name.clone()))
-                .collect(),
+            not_null: not_null_columns(source.columns.iter().map(|column| &table.columns[*column])),
             empty_records: records_skipped(&table.name, "empty"),
             broken_records: records_skipped(&table.name, "broken"),
         })
     }
 
-    /// Whose change events it reads, if its rows can take earlier ones back.
-    pub fn producer(&self) -> Option<Producer> {
-        if let Reader::Changes(changes) = &self.value {
-            Some(changes.producer)
-        } else {
-            None
-        }
+    /// Whether its rows can take earlier ones back.
+    pub fn is_change_stream(&self) -> bool {
+        matches!(self.value, Reader::Changes(_))
     }
 
-    /// Adds the rows of the record at `index` in its batch, or none if there is a fault.
+    /// Whether the partition holds DDL among its rows. Canal's first does.
+    pub fn carries_ddl(&self, partition: &Partition) -> bool {
+        matches!(&self.value, Reader::Changes(changes) if changes.producer == Producer::Canal)
+            && partition.number == 0
+    }
+
+    /// A place for what so many records yield.
+    pub fn begin(&self, records: usize) -> Decoded {
+        self.width
+            .map_or_else(Decoded::default, |width| Decoded::declared(width, records))
+    }
+
+    /// Adds what the record at `index` in its batch yields, or nothing if there is an error.
     #[inline]
     pub fn decode(
         &self,
         partition: &Partition,
         record: &Record<'_>,
         index: u32,
-        rows: &mut Rows,
+        decoded: &mut Decoded,
         arena: &mut Arena,
     ) -> Result<(), RecordError> {
-        let (tag, first) = (
-            RowTag {
-                record: index,
-                kind: RowKind::Insert,
-            },
-            rows.len(),
-        );
-        match (payload_of(record)?, &self.value) {
-            (None, _) => {}
+        let earlier_rows = decoded.declared_rows().map_or(0, |rows| rows.len());
+        let earlier_changes = decoded.schema_changes.len();
+        let mut outcome = self.read_payload(record, index, decoded, arena);
+        if outcome.is_ok()
+            && let Some(rows) = decoded.declared_rows()
+        {
+            outcome = (earlier_rows..rows.len())
+                .try_for_each(|row| self.complete(partition, record, rows.cells_mut(row), arena));
+        }
+        if outcome.is_err() {
+            decoded.discard(index);
+            decoded.schema_changes.truncate(earlier_changes);
+        }
+        outcome
+    }
+
+    /// Reads only the record's schema changes. A bad record has none.
+    pub fn schema_changes(&self, record: &Record<'_>) -> Decoded {
+        let mut decoded = Decoded::default();
+        if let (Reader::Changes(changes), Some(payload)) = (&self.value, record.payload)
+            && changes.read_schema_changes(payload, &mut decoded).is_err()
+        {
+            decoded.schema_changes.clear();
+        }
+        decoded
+    }
+
+    #[inline]
+    fn read_payload(
+        &self,
+        record: &Record<'_>,
+        index: u32,
+        decoded: &mut Decoded,
+        arena: &mut Arena,
+    ) -> Result<(), RecordError> {
+        let tag = RowTag {
+            record: index,
+            kind: RowKind::Insert,
+        };
+        let (found, ignores_errors) = match (record.payload, &self.value) {
+            (None, _) => (Ok(0), false),
+            (Some(payload), _) if payload.len() > MAX_PAYLOAD_BYTES => {
+                return Err(RecordError::too_large(
+                    "it is larger than the limit of 64 MiB",
+                ));
+            }
             (Some(payload), Reader::Raw(raw, position)) => {
-                let (cell, cells) = (
-                    position.map(|_| raw.read(payload, arena)).transpose()?,
-                    rows.push(tag, &[]),
-                );
-                position
-                    .zip(cell)
-                    .into_iter()
-                    .for_each(|(position, cell)| cells[position] = cell);
+                let cells = decoded.rows_of(None, || 0).push(tag, &[]);
+                if let Some(position) = position {
+                    cells[*position] = raw.read(payload, arena)?;
+                }
+                (Ok(1), false)
             }
             (
                 Some(payload),
                 Reader::Json {
                     reader,
-                    ignore_errors,
+                    ignores_errors,
                 },
-            ) => match reader.read(payload, tag, rows, arena) {
-                Err(_) if *ignore_errors => {
-                    self.broken_records.inc();
-                    return Ok(());
-                }
-                read => read?,
-            },
-            (Some(payload), Reader::Changes(changes)) => {
-                match changes.read(payload, index, rows, arena) {
-                    Err(_) if changes.ignores_errors() => {
-                        self.broken_records.inc();
-                        return Ok(());
-                    }
-                    read => read?,
-                }
+            ) => {
+                let rows = decoded.rows_of(None, || 0);
+                let earlier = rows.len();
+                let read = reader.read(payload, tag, rows, arena);
+                (read.map(|()| rows.len() - earlier), *ignores_errors)
             }
+            (Some(payload), Reader::Changes(changes)) => (
+                changes.read(payload, record.key, index, decoded, arena),
+                changes.ignores_errors,
+            ),
+        };
+        match found {
+            Ok(0) => {
+                self.empty_records.inc();
+            }
+            Ok(_) => {}
+            Err(_) if ignores_errors && !arena.is_overfull() => {
+                decoded.discard(index);
+                self.broken_records.inc();
+            }
+            Err(error) => return Err(error),
         }
-        if rows.len() == first {
-            self.empty_records.inc();
-        }
-        (first..rows.len())
-            .try_for_each(|row| self.complete(partition, record, rows.cells_mut(row), arena))
-            .inspect_err(|_| rows.truncate(first))
+        Ok(())
     }
 
+    /// Fills the cells that do not come from the payload.
     #[inline]
     fn complete(
         &self,
@@ -184,9 +205,11 @@ impl RecordDecoder {
         if let (Some(reader), Some(key)) = (&self.key, record.key) {
             self.read_key(reader, key, cells, arena)
                 .map_err(|error| error.within("its key"))?;
+            arena.check_room(0)?;
         }
         for (position, metadata) in &self.metadata {
             cells[*position] = metadata.read(partition, record, arena)?;
+            arena.check_room(0)?;
         }
         require_values(&self.not_null, cells)
     }
@@ -203,11 +226,13 @@ impl RecordDecoder {
             Reader::Raw(_, None) | Reader::Changes(_) => {}
             Reader::Json {
                 reader,
-                ignore_errors,
+                ignores_errors,
             } => {
                 match JsonReader::text(key).and_then(|text| reader.read_object(text, cells, arena))
                 {
-                    Err(_) if *ignore_errors => _ = self.broken_records.inc(),
+                    Err(_) if *ignores_errors => {
+                        self.broken_records.inc();
+                    }
                     read => read?,
                 }
             }
@@ -216,23 +241,81 @@ impl RecordDecoder {
     }
 }
 
-#[inline]
-pub fn payload_of<'a>(record: &Record<'a>) -> Result<Option<&'a [u8]>, RecordError> {
-    match record.payload {
-        Some(payload) if payload.len() > MAX_PAYLOAD_BYTES => {
-            Err(RecordError::new("it is larger than the limit of 64 MiB"))
-        }
-        payload => Ok(payload),
+impl Reader {
+    /// For the key or the payload, which holds `fields`. Each has its column's index in the table.
+    fn configure(
+        source: &plan::Source,
+        fields: &[(Field, usize)],
+        side: &FormatOptions,
+        options: &Options,
+    ) -> Result<Self, ConfigError> {
+        let table = &source.table.name;
+        let format: String = options.get(&side.format)?;
+        let position = |column: usize| source.columns.iter().position(|used| *used == column);
+        let placed = fields
+            .iter()
+            .map(|(field, column)| (field.clone(), position(*column)));
+        let ignored_fields = || {
+            telemetry::counter(
+                "fields_ignored",
+                "Fields set to NULL under json.ignore-parse-errors",
+                &[("table", table)],
+            )
+        };
+        let other_table = || records_skipped(table, "other-table");
+        Ok(match (Producer::named(&format), &source.discovery) {
+            (Some(producer), Some(discovery)) => {
+                let filter = discovery.tables.clone();
+                Self::Changes(Box::new(ChangeReader::discovering(
+                    producer,
+                    filter,
+                    options,
+                    other_table(),
+                )?))
+            }
+            (None, Some(_)) => {
+                return Err(
+                    options.error(&side.format, "a pipeline reads canal-json or debezium-json")
+                );
+            }
+            (Some(producer), None) => Self::Changes(Box::new(ChangeReader::declared(
+                producer,
+                placed.collect(),
+                options,
+                ignored_fields(),
+                other_table(),
+            )?)),
+            (None, None) if format == "raw" => {
+                let raw = Raw::configure(fields, side, options)?;
+                let position = position(raw.column);
+                Self::Raw(raw, position)
+            }
+            (None, None) => {
+                let leniency = side.leniency(options, ignored_fields())?;
+                Self::Json {
+                    ignores_errors: leniency.ignored_fields.is_some(),
+                    reader: JsonReader::placed(placed, leniency),
+                }
+            }
+        })
     }
 }
 
-pub fn records_skipped(table: &str, reason: &str) -> Counter {
+fn records_skipped(table: &str, reason: &str) -> Counter {
     let help = "Records that were empty, broken and ignored, or of another table";
     telemetry::counter(
         "records_skipped",
         help,
         &[("table", table), ("reason", reason)],
     )
+}
+
+/// The position and name of each NOT NULL column.
+pub fn not_null_columns<'a>(columns: impl Iterator<Item = &'a Column>) -> Vec<(usize, String)> {
+    let not_null = columns.enumerate().filter(|(_, column)| column.not_null);
+    not_null
+        .map(|(position, column)| (position, column.name.clone()))
+        .collect()
 }
 
 /// Enforces NOT NULL on the named cells.

@@ -1,9 +1,10 @@
 //! METADATA columns that a Kafka record fills.
 
+use crate::delivery::{Partition, Record};
 use crate::expr::{self, Context, Conversion, Expr};
-use crate::plan::Column;
+use crate::schema::Column;
 use crate::settings::ConfigError;
-use crate::value::{Arena, Cell, Partition, Record, RecordError, Timestamp, Type};
+use crate::value::{Arena, Cell, RecordError, Timestamp, Type};
 
 type Read = fn(&Partition, &Record<'_>, &mut Arena) -> Cell;
 

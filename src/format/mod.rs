@@ -1,6 +1,7 @@
 //! Bytes to rows and back: a record's payload, key and metadata.
 
 mod change;
+mod decoded;
 mod decoder;
 mod encoder;
 mod json;
@@ -8,8 +9,8 @@ mod metadata;
 mod options;
 mod raw;
 
-pub use change::{Change, Producer, Shape, Statement};
-pub use decoder::{MAX_PAYLOAD_BYTES, RecordDecoder, records_skipped, require_values};
+pub use decoded::{Decoded, DiscoveredSchema, Run};
+pub use decoder::{MAX_PAYLOAD_BYTES, RecordDecoder, not_null_columns, require_values};
 pub use encoder::MessageEncoder;
 pub use json::scan::objects;
 pub use json::{JsonReader, JsonWriter, Leniency};

@@ -1,7 +1,6 @@
 //! Health, readiness, metrics and the status page. Nothing here changes anything.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -10,15 +9,17 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 
+use crate::delivery::Shutdown;
 use crate::error::ServiceError;
-use crate::source::Control;
 use crate::telemetry::{self, printable, secrets};
 
-/// Longer than any drain or commit, during which a source's loop stands still.
-const STUCK_AFTER: Duration = Duration::from_secs(180);
+/// A thread that is blocked for this long makes no progress, so the daemon is not ready.
+const NOT_READY_AFTER: Duration = Duration::from_secs(5);
+/// This is longer than any call that blocks a thread and has a timeout.
+const NOT_ALIVE_AFTER: Duration = Duration::from_secs(180);
 const POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; img-src data:";
 
-pub async fn start(address: SocketAddr, control: Arc<Control>) -> Result<(), ServiceError> {
+pub async fn start(address: SocketAddr, shutdown: Shutdown) -> Result<(), ServiceError> {
     let failure = |error| {
         ServiceError::Misconfigured(format!("http.listen: cannot listen on {address}: {error}"))
     };
@@ -41,7 +42,7 @@ pub async fn start(address: SocketAddr, control: Arc<Control>) -> Result<(), Ser
         .route("/metrics", get(metrics))
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
-        .with_state(control);
+        .with_state(shutdown);
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(())
 }
@@ -57,47 +58,39 @@ fn typed(content_type: &'static str, body: impl IntoResponse) -> impl IntoRespon
     )
 }
 
-async fn metrics(State(control): State<Arc<Control>>) -> impl IntoResponse {
+async fn metrics(State(shutdown): State<Shutdown>) -> impl IntoResponse {
     let ready = telemetry::gauge("ready", "1 while no component is stalled", &[]);
-    ready.set(f64::from(obstacles(&control).is_empty()));
+    ready.set(f64::from(obstacles(&shutdown).is_empty()));
     typed(
         "text/plain; version=0.0.4; charset=utf-8",
         telemetry::exposition(),
     )
 }
 
-async fn health(State(control): State<Arc<Control>>) -> impl IntoResponse {
-    let stuck = control
-        .since_last_turn()
-        .filter(|since| *since > STUCK_AFTER);
-    answer(
-        stuck
-            .map(|since| {
-                format!(
-                    "the consumer's loop has not turned for {} s\n",
-                    since.as_secs()
-                )
-            })
-            .unwrap_or_default(),
-    )
+async fn health() -> impl IntoResponse {
+    answer(lines(telemetry::blocked_for(NOT_ALIVE_AFTER)))
 }
 
-async fn readiness(State(control): State<Arc<Control>>) -> impl IntoResponse {
-    answer(obstacles(&control))
+async fn readiness(State(shutdown): State<Shutdown>) -> impl IntoResponse {
+    answer(obstacles(&shutdown))
 }
 
 /// A line for each reason not to be ready.
-fn obstacles(control: &Control) -> String {
-    let stopping = control
-        .deadline()
-        .map(|_| ("daemon".to_owned(), "it is stopping".to_owned()));
+fn obstacles(shutdown: &Shutdown) -> String {
+    let mut reasons = telemetry::stalls();
+    for (component, reason) in telemetry::blocked_for(NOT_READY_AFTER) {
+        reasons.entry(component).or_insert(reason);
+    }
+    if shutdown.is_requested() {
+        reasons.insert("daemon".to_owned(), "it is stopping".to_owned());
+    }
+    lines(reasons)
+}
+
+fn lines(reasons: impl IntoIterator<Item = (String, String)>) -> String {
     let line =
         |(component, reason)| printable(&secrets::mask(&format!("{component}: {reason}"))) + "\n";
-    telemetry::stalls()
-        .into_iter()
-        .chain(stopping)
-        .map(line)
-        .collect()
+    reasons.into_iter().map(line).collect()
 }
 
 fn answer(trouble: String) -> impl IntoResponse {

@@ -26,7 +26,7 @@ const KEY_FUNCTIONS: [&str; 12] = [
 pub fn mark_sinks(plan: &mut Plan, decoders: &[RecordDecoder]) {
     for (source, decoder) in plan.sources.iter().zip(decoders) {
         for branch in &source.branches {
-            plan.sinks[branch.sink].takes_changes |= decoder.producer().is_some();
+            plan.sinks[branch.sink].takes_changes |= decoder.is_change_stream();
         }
     }
 }
@@ -40,7 +40,7 @@ pub fn check(
         .sources
         .iter()
         .zip(decoders)
-        .filter(|(_, decoder)| decoder.producer().is_some())
+        .filter(|(_, decoder)| decoder.is_change_stream())
     {
         for branch in &source.branches {
             let table = &plan.sinks[branch.sink];

@@ -32,7 +32,7 @@ const DEAD_LETTER_TOPIC: Opt = Opt::new(
 const MAX_IN_A_ROW: Opt = Opt::new(
     "dead-letter.max-records",
     Kind::Integer,
-    "More bad records in a row than this stop the daemon.",
+    "More bad records in a row than this, in one partition, stop the daemon. A restart goes on counting.",
 )
 .default("10000");
 const MAX_DIRTY_ROWS: Opt = Opt::new(
@@ -51,6 +51,12 @@ const WORKERS: Opt = Opt::new(
     "Worker threads. Partitions are spread over them.",
 )
 .default("1");
+const BUFFERS: Opt = Opt::new(
+    "memory.buffers",
+    Kind::Size,
+    "The most that records and rows on their way may take, in the whole process. One record's rows may take half. Lookup caches come on top.",
+)
+.default("320mb");
 const ZONE: Opt = Opt::new(
     "table.local-time-zone",
     Kind::Text,
@@ -121,6 +127,7 @@ pub const OPTIONS: OptionSet = OptionSet {
             MAX_DIRTY_ROWS,
             HTTP_LISTEN,
             WORKERS,
+            BUFFERS,
             ZONE,
         ],
         &[
@@ -159,6 +166,7 @@ pub struct Daemon {
     pub max_dirty_rows: Option<i64>,
     pub http_listen: Option<SocketAddr>,
     pub workers: usize,
+    pub buffer_bytes: usize,
     pub zone: Zone,
     pub outage_timeout: Option<Duration>,
     pub shutdown_timeout: Duration,
@@ -197,6 +205,10 @@ impl Daemon {
                 .error(&WORKERS, "`parallelism.default` is past the limit of 256")
                 .help("start more copies"));
         }
+        let buffer_bytes: usize = options.get(&BUFFERS)?;
+        if buffer_bytes < 16 << 20 {
+            return Err(options.error(&BUFFERS, "`memory.buffers` must be at least 16mb"));
+        }
         let daemon = Self {
             name: options.maybe(&NAME)?,
             prints_json: options.get::<String>(&OUTPUT_FORMAT)? == "json",
@@ -208,6 +220,7 @@ impl Daemon {
             max_dirty_rows: options.maybe(&MAX_DIRTY_ROWS)?,
             http_listen: options.maybe(&HTTP_LISTEN)?,
             workers,
+            buffer_bytes,
             zone: match options
                 .maybe::<String>(&ZONE)?
                 .filter(|name| name != "default")

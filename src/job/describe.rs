@@ -3,8 +3,8 @@
 use super::Job;
 use super::connectors::Chosen;
 use crate::lookup::Lookup;
-use crate::plan::{Mirror, Step, Table};
-use crate::sink::Sink;
+use crate::plan::{Discovery, Step, Table};
+use crate::sink::{Guarantee, Sink};
 
 impl Job {
     /// Paragraphs, each a heading and its lines.
@@ -31,7 +31,7 @@ impl Job {
                     self.plan.sinks[branch.sink].name
                 ));
             }
-            let lines = self.plan.mirror.as_ref().map_or(lines, Mirror::describe);
+            let lines = source.discovery.as_ref().map_or(lines, describe_discovery);
             paragraphs.push(paragraph("source", &source.table, chosen, lines));
         }
         paragraphs.extend(
@@ -61,7 +61,7 @@ impl Job {
         }
         for ((table, chosen), sink) in self.plan.sinks.iter().zip(&self.sinks).zip(sinks) {
             let written = format!("writes {}", columns(table, 0..table.columns.len()));
-            let mut lines = Vec::from_iter(self.plan.mirror.is_none().then_some(written));
+            let mut lines = Vec::from_iter((!table.columns.is_empty()).then_some(written));
             lines.extend(
                 (!table.primary_key.is_empty())
                     .then(|| format!("key {}", columns(table, table.primary_key.iter().copied()))),
@@ -79,12 +79,13 @@ impl Job {
         paragraphs.push((
             "bad records".to_owned(),
             self.dead_letters(true)
-                .map_or_else(stop, |letters| letters.sink.describe()),
+                .map_or_else(stop, |letters| letters.output.describe()),
         ));
 
         let mut lines = vec![
             format!("time zone {}", self.daemon.zone),
             format!("workers {}", self.daemon.workers),
+            format!("buffers up to {} MiB", self.daemon.buffer_bytes >> 20),
         ];
         lines.extend(listed(
             "never connected",
@@ -126,6 +127,31 @@ impl Job {
             }
         }
     }
+}
+
+fn describe_discovery(discovery: &Discovery) -> Vec<String> {
+    let mut lines = vec![match &discovery.tables.included {
+        Some(tables) => format!("reads {tables}"),
+        None => "reads every table".to_owned(),
+    }];
+    lines.extend(
+        discovery
+            .tables
+            .excluded
+            .iter()
+            .map(|tables| format!("except {tables}")),
+    );
+    lines.extend(
+        discovery
+            .routes
+            .iter()
+            .map(|route| format!("{} → {}", route.from, route.to)),
+    );
+    lines.push(format!(
+        "a row waits up to {:?} for the DDL that it needs",
+        discovery.schema_change_timeout
+    ));
+    lines
 }
 
 fn paragraph<C>(

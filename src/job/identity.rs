@@ -2,15 +2,16 @@
 
 use super::Job;
 use crate::connector::kafka::JobIdentity;
-use crate::plan::{Destination, Mirror, Route, SourceTable, TablePattern};
+use crate::plan::Discovery;
+use crate::schema::{Destination, Route, SourceTable, TablePattern};
 use crate::settings::ConfigError;
 
 const ALL_TABLES: &str = r"\.*.\.*";
 
 impl Job {
     pub fn identity(&self) -> Result<JobIdentity, ConfigError> {
-        let mut keys = match &self.plan.mirror {
-            Some(mirror) => self.pipeline_destinations(mirror)?,
+        let mut keys = match self.discovery() {
+            Some(discovery) => self.pipeline_destinations(discovery)?,
             None => self
                 .sinks()?
                 .iter()
@@ -42,10 +43,8 @@ impl Job {
             .map(|sink| sink.name.clone())
             .collect();
         if let Some(tables) = self
-            .plan
-            .mirror
-            .as_ref()
-            .and_then(|mirror| mirror.tables.as_ref())
+            .discovery()
+            .and_then(|discovery| discovery.tables.included.as_ref())
         {
             sources = alternatives(tables);
         }
@@ -61,8 +60,15 @@ impl Job {
         Ok(JobIdentity::new(&label, std::slice::from_ref(&label)))
     }
 
+    fn discovery(&self) -> Option<&Discovery> {
+        self.plan
+            .sources
+            .iter()
+            .find_map(|source| source.discovery.as_ref())
+    }
+
     /// A pipeline's tables are known only from its events, so each pattern stands for its tables as if it were a name.
-    fn pipeline_destinations(&self, mirror: &Mirror) -> Result<Vec<String>, ConfigError> {
+    fn pipeline_destinations(&self, discovery: &Discovery) -> Result<Vec<String>, ConfigError> {
         let sink = &self.sinks[0];
         if !["oceanbase", "jdbc"].contains(&sink.name) {
             return Ok(Vec::new());
@@ -93,23 +99,18 @@ impl Job {
                 table.trim_matches('`')
             )
         };
-        Ok(pattern_destinations(mirror).into_iter().map(name).collect())
+        Ok(pattern_destinations(discovery)
+            .into_iter()
+            .map(name)
+            .collect())
     }
 }
 
-fn pattern_destinations(mirror: &Mirror) -> Vec<Destination> {
-    let through = |routes: Vec<Route>, pattern: &str| {
-        let unfiltered = Mirror {
-            tables: None,
-            excluded: None,
-            routes,
-            ..mirror.clone()
-        };
-        unfiltered.destinations(&as_table(pattern))
-    };
+fn pattern_destinations(discovery: &Discovery) -> Vec<Destination> {
+    let through = |routes: &[Route], pattern: &str| Destination::all_of(&as_table(pattern), routes);
     let mut destinations = Vec::new();
     let mut routed = Vec::new();
-    for route in &mirror.routes {
+    for route in &discovery.routes {
         // A pattern need not match its own text.
         let from = TablePattern::parse(ALL_TABLES).expect("it is fixed");
         let always = Route {
@@ -117,18 +118,18 @@ fn pattern_destinations(mirror: &Mirror) -> Vec<Destination> {
             ..route.clone()
         };
         for pattern in alternatives(&route.from) {
-            destinations.extend(through(vec![always.clone()], &pattern));
+            destinations.extend(through(std::slice::from_ref(&always), &pattern));
             routed.push(pattern);
         }
     }
-    let read = match &mirror.tables {
+    let read = match &discovery.tables.included {
         Some(tables) => alternatives(tables),
-        None if mirror.routes.is_empty() => vec![ALL_TABLES.to_owned()],
+        None if discovery.routes.is_empty() => vec![ALL_TABLES.to_owned()],
         // The routes may well cover every table.
         None => Vec::new(),
     };
     for pattern in read.iter().filter(|pattern| !routed.contains(pattern)) {
-        destinations.extend(through(mirror.routes.clone(), pattern));
+        destinations.extend(through(&discovery.routes, pattern));
     }
     destinations
 }

@@ -21,7 +21,7 @@ use crate::format::RecordDecoder;
 use crate::lookup::Lookup;
 use crate::plan::{Environment, Plan, Table};
 use crate::settings::{ConfigError, Layers, Opt, Origin, Setting};
-use crate::sink::{DeadLetters, Sink};
+use crate::sink::{DeadLetters, Output, Sink};
 use crate::sql::Script;
 
 pub struct Job {
@@ -204,16 +204,17 @@ impl Job {
             dead_letter_topic,
             ..
         } = &self.daemon;
-        let sink: Arc<dyn Sink> = match (dead_letter_file, dead_letter_topic, self.groups.first()) {
-            (None, Some(topic), Some(group)) if kafka => group.dead_letter_sink(topic).into(),
-            (file, ..) => Arc::new(LetterFile(file.clone())),
-        };
+        let output: Arc<dyn Output> =
+            match (dead_letter_file, dead_letter_topic, self.groups.first()) {
+                (None, Some(topic), Some(group)) if kafka => group.dead_letter_sink(topic).into(),
+                (file, ..) => Arc::new(LetterFile(file.clone())),
+            };
         let stop_at = self
             .daemon
             .max_dirty_rows
             .and_then(|rows| rows.try_into().ok());
         self.daemon.has_dead_letters().then_some(DeadLetters {
-            sink,
+            output,
             max_in_a_row: self.daemon.max_bad_in_a_row,
             stop_at,
             in_log: dead_letter_file.is_none() && dead_letter_topic.is_none(),

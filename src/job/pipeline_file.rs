@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::{Job, daemon};
-use crate::format::Producer;
-use crate::plan::{Branch, Mirror, Plan, Route, Source, Table, TablePattern};
+use crate::plan::{Branch, Discovery, Plan, Source, Table};
+use crate::schema::{Route, TableFilter, TablePattern};
 use crate::settings::{ConfigError, Kind, Layers, Opt, OptionSet, Options, Origin, Setting, Span};
 use crate::sql;
 use crate::telemetry::secrets;
@@ -21,7 +21,7 @@ const EXCLUDED: Opt = Opt::new(
     Kind::Text,
     "Tables to leave out, written in the same way.",
 );
-const PATIENCE: Opt = Opt::new(
+const SCHEMA_CHANGE_TIMEOUT: Opt = Opt::new(
     "schema-change.timeout",
     Kind::Duration,
     "How long a partition waits for the DDL that explains a vanished column, before the daemon stops.",
@@ -30,7 +30,7 @@ const PATIENCE: Opt = Opt::new(
 
 /// What a pipeline's source has besides the Kafka table's options.
 pub const OPTIONS: OptionSet = OptionSet {
-    options: &[&[TABLES, EXCLUDED, PATIENCE]],
+    options: &[&[TABLES, EXCLUDED, SCHEMA_CHANGE_TIMEOUT]],
     no_effect: &[],
 };
 
@@ -113,16 +113,19 @@ impl Job {
                 .transpose()
                 .map_err(|cause| options.error(opt, cause))
         };
-        let plan = Plan {
-            mirror: Some(Mirror {
-                tables: pattern(&TABLES)?,
+        let discovery = Discovery {
+            tables: TableFilter {
+                included: pattern(&TABLES)?,
                 excluded: pattern(&EXCLUDED)?,
-                routes,
-                patience: options.get(&PATIENCE)?,
-            }),
+            },
+            routes,
+            schema_change_timeout: options.get(&SCHEMA_CHANGE_TIMEOUT)?,
+        };
+        let plan = Plan {
             sources: vec![Source {
                 table: source,
                 columns: Vec::new(),
+                discovery: Some(discovery),
                 branches: vec![Branch {
                     steps: Vec::new(),
                     sink: 0,
@@ -133,7 +136,6 @@ impl Job {
             ..Plan::default()
         };
         let job = Self::new(settings, &reader.parameters, |_| Ok(plan))?;
-        Producer::of_pipeline(&job.sources[0].options)?;
         if !SINK_TYPES.contains(&job.sinks[0].name) {
             let mistake = ConfigError::new(format!(
                 "a pipeline cannot write to `{}`",

@@ -8,7 +8,8 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::expr::Expr;
-use crate::plan::{Column, Environment, Join, RetryOnMiss};
+use crate::plan::{Environment, Join, RetryOnMiss};
+use crate::schema::Column;
 use crate::settings::{OptionSet, Options, Origin, Setting};
 use crate::value::{Arena, Cell, Decimal, RowKind, RowTag, Timestamp, Type, Zone};
 
@@ -159,10 +160,7 @@ fn inner_join() -> Join {
 
 fn batch(keys: &[Key], kind: RowKind) -> (Rows, BatchContext) {
     let mut rows = Rows::with_capacity(2, 0);
-    let mut work = BatchContext {
-        limit: 1 << 20,
-        ..BatchContext::default()
-    };
+    let mut work = BatchContext::new(Arena::with_limit(0, 1 << 20));
     for (record, key) in (0..).zip(keys) {
         rows.push(RowTag { record, kind }, &cells(key, &mut work.arena));
     }
@@ -380,7 +378,7 @@ async fn a_join_that_fans_out_stops_at_the_batchs_limit() {
             .unwrap()
             .len()
             < 20_000
-            && work.overfull
+            && work.arena.is_overfull()
     );
 }
 

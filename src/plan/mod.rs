@@ -1,16 +1,16 @@
 //! A job as plain data: which tables it reads and writes, and the steps between them.
 
-mod mirror;
 mod provenance;
 
 use std::time::Duration;
 
-pub use mirror::{ColumnChange, Destination, Mirror, Route, SourceTable, TablePattern};
 pub use provenance::Unrepeatable;
 
 use crate::expr::Expr;
+use crate::schema::{Column, Route, TableFilter, TableSchema};
 use crate::settings::{Setting, Span};
-use crate::value::{Field, Type, Zone};
+use crate::value::name;
+use crate::value::{Field, Zone};
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
@@ -21,14 +21,13 @@ pub struct Plan {
     pub unused: Vec<Table>,
     /// Clauses and hints that were accepted and change nothing, for `check`.
     pub no_effect: Vec<String>,
-    /// Set for a pipeline file, whose one source and one sink have no columns.
-    pub mirror: Option<Mirror>,
 }
 
 /// A declared table. Its computed columns have become expressions, and are not listed.
 #[derive(Clone, Debug, Default)]
 pub struct Table {
     pub name: String,
+    /// Empty where the schemas come from a source's events.
     pub columns: Vec<Column>,
     /// Indexes into `columns`.
     pub primary_key: Vec<usize>,
@@ -41,50 +40,17 @@ pub struct Table {
 }
 
 impl Table {
-    /// The column of this name, or else the only one that has it in another letter case.
-    pub fn column_named(&self, name: &str) -> Option<usize> {
-        find_name(self.columns.iter().map(|column| column.name.as_str()), name)
-    }
-}
-
-/// The place of `name` among `names`, or else of the only one that differs from it just in letter case.
-pub fn find_name<'a>(names: impl Iterator<Item = &'a str> + Clone, name: &str) -> Option<usize> {
-    names.clone().position(|known| known == name).or_else(|| {
-        let mut alike = names
-            .enumerate()
-            .filter(|(_, known)| known.eq_ignore_ascii_case(name));
-        alike
-            .next()
-            .filter(|_| alike.next().is_none())
-            .map(|(index, _)| index)
-    })
-}
-
-#[derive(Clone, Debug)]
-pub struct Column {
-    pub name: String,
-    pub ty: Type,
-    pub not_null: bool,
-    /// The key of a METADATA column. A sink's VIRTUAL columns are not listed.
-    pub metadata: Option<String>,
-    pub comment: Option<String>,
-    pub span: Span,
-}
-
-impl Column {
-    pub fn new(name: impl Into<String>, ty: Type) -> Self {
-        Self {
-            name: name.into(),
-            ty,
-            not_null: false,
-            metadata: None,
-            comment: None,
-            span: Span::default(),
+    pub fn schema(&self) -> TableSchema {
+        TableSchema {
+            columns: self.columns.clone(),
+            primary_key: self.primary_key.clone(),
+            comment: self.comment.clone(),
         }
     }
 
-    pub fn field(&self) -> Field {
-        Field::new(&self.name, self.ty.clone())
+    /// The column of this name, or else the only one that has it in another letter case.
+    pub fn column_named(&self, name: &str) -> Option<usize> {
+        name::position(name, self.columns.iter().map(|column| column.name.as_str()))
     }
 }
 
@@ -93,7 +59,18 @@ pub struct Source {
     pub table: Table,
     /// The columns in use, as indexes into the table's. A decoded row has these cells, in this order.
     pub columns: Vec<usize>,
+    /// Set if the source has many tables, whose schemas come from its events.
+    pub discovery: Option<Discovery>,
     pub branches: Vec<Branch>,
+}
+
+/// Which tables a source takes from its events, and where they go.
+#[derive(Clone, Debug)]
+pub struct Discovery {
+    pub tables: TableFilter,
+    pub routes: Vec<Route>,
+    /// How long a partition waits for the DDL that explains its next row.
+    pub schema_change_timeout: Duration,
 }
 
 /// One way from a source to a sink. Its last step leaves exactly the sink's columns, in the sink's types.

@@ -1,337 +1,375 @@
-//! From a batch of records to a chunk for each sink: decode, steps, encode.
+//! From records to a chunk for each sink: decode, bind, follow each branch, encode.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::steps;
+use super::bad_records::RecordErrors;
+use super::binder::{Binder, Bound, BoundBranches, SchemaWait};
+use super::encode::{BoundSink, encode};
+use super::inbox::Part;
+use super::operators;
+use super::program::Program;
+use crate::delivery::Batch;
 use crate::error::ServiceError;
-use crate::format::{RecordDecoder, require_values};
-use crate::lookup::Cache;
-use crate::plan::{Branch, Plan, Step, Unrepeatable};
-use crate::sink::{Changes, Chunk, Encoder, Sink};
-use crate::source::Batch;
-use crate::telemetry::{self, Counter};
-use crate::value::{Arena, BatchContext, RecordError, Row, RowKind, Rows};
+use crate::format::Decoded;
+use crate::plan::Step;
+use crate::schema::SourceTable;
+use crate::sink::Chunk;
+use crate::value::{Arena, BatchContext, Row, Rows};
 
-/// What several records may grow to at any step. Past it they are done in parts.
-const BATCH_BYTES: usize = 16 << 20;
-/// What one record may grow to.
-const RECORD_BYTES: usize = 512 << 20;
-
-pub struct Transform {
-    inputs: Vec<Input>,
-    caches: Vec<Arc<Cache>>,
-    outputs: Vec<Output>,
+/// One worker's.
+pub struct Transform<'a> {
+    program: &'a Program,
+    binder: Binder<'a>,
     stops_at_bad_record: bool,
     drops_null_rows: bool,
-    filtered: Counter,
 }
 
-struct Input {
-    decoder: RecordDecoder,
-    width: usize,
-    branches: Vec<(Branch, Vec<Unrepeatable>)>,
-    records_in: Counter,
-}
-
-struct Output {
-    encoder: Box<dyn Encoder>,
-    names: Vec<String>,
-    not_null: Vec<(usize, String)>,
-    /// Empty unless the sink deletes by it.
-    key: Vec<usize>,
-    /// Of the last chunk, to size the next.
-    bytes_per_row: AtomicUsize,
+pub enum Attempt {
+    Done(Transformed),
+    /// The rows need more memory than they were given.
+    TooLarge,
 }
 
 pub struct Transformed {
-    pub batch: Arc<Batch>,
+    /// The first of the records that were asked for. Those after them are yet to be done.
     pub records: Range<u32>,
     /// One for each sink. Without dead letters they end before the first bad record.
     pub chunks: Vec<Chunk>,
-    pub bad: BTreeMap<u32, (&'static str, RecordError)>,
+    pub errors: RecordErrors,
+    /// Why the next record cannot be done now, if it cannot.
+    pub stop: Option<Stop>,
+    /// About the most memory that the rows took at once.
+    pub peak_bytes: usize,
 }
 
-impl Transform {
-    pub fn new(
-        plan: Plan,
-        decoders: Vec<RecordDecoder>,
-        caches: Vec<Arc<Cache>>,
-        sinks: &[Arc<dyn Sink>],
-        stops_at_bad_record: bool,
-        drops_null_rows: bool,
-    ) -> Self {
-        let inputs = plan
-            .sources
-            .iter()
-            .zip(decoders)
-            .map(|(source, decoder)| Input {
-                decoder,
-                width: source.columns.len(),
-                branches: source
-                    .branches
-                    .iter()
-                    .map(|branch| (branch.clone(), Unrepeatable::along(&plan, source, branch)))
-                    .collect(),
-                records_in: records_in(&source.table.name),
-            });
-        let outputs = plan.sinks.iter().zip(sinks).map(|(table, sink)| Output {
-            encoder: sink.encoder(),
-            names: table
-                .columns
-                .iter()
-                .map(|column| column.name.clone())
-                .collect(),
-            not_null: (table.columns.iter().enumerate())
-                .filter(|(_, column)| column.not_null)
-                .map(|(position, column)| (position, column.name.clone()))
-                .collect(),
-            key: if sink.changes() == Changes::Keyed {
-                table.primary_key.clone()
-            } else {
-                Vec::new()
-            },
-            bytes_per_row: AtomicUsize::new(0),
-        });
-        let filtered = telemetry::counter(
-            "rows_filtered",
-            "Rows that a condition or an inner join left out",
-            &[],
-        );
+pub enum Stop {
+    Wait(SchemaWait),
+    Fail(ServiceError),
+}
+
+/// The state of one attempt.
+struct Progress<'a> {
+    batch: &'a Arc<Batch>,
+    records: Range<u32>,
+    stop: Option<Stop>,
+    context: BatchContext,
+    filtered: usize,
+}
+
+/// The rows that have come through a branch.
+struct Arrival<'a> {
+    rows: Cow<'a, Rows>,
+    bound: BoundBranches,
+    branch: usize,
+}
+
+impl<'a> Transform<'a> {
+    pub fn new(program: &'a Program, stops_at_bad_record: bool, drops_null_rows: bool) -> Self {
         Self {
-            inputs: inputs.collect(),
-            caches,
-            outputs: outputs.collect(),
+            program,
+            binder: Binder::new(program),
             stops_at_bad_record,
             drops_null_rows,
-            filtered,
         }
     }
 
-    /// None if the records grow too large together.
-    pub async fn apply(
-        &self,
-        batch: &Arc<Batch>,
-        records: Range<u32>,
-    ) -> Result<Option<Transformed>, ServiceError> {
-        let limit = if records.len() == 1 {
-            RECORD_BYTES
-        } else {
-            BATCH_BYTES
+    /// The rows may take `limit` bytes.
+    pub async fn apply(&self, part: &Part, limit: usize) -> Result<Attempt, ServiceError> {
+        let Program { plan, .. } = self.program;
+        let batch = &part.batch;
+        let mut progress = Progress {
+            batch,
+            records: part.records.clone(),
+            stop: None,
+            context: BatchContext::new(Arena::with_limit(batch.size_of(&part.records), limit)),
+            filtered: 0,
         };
-        let mut work = BatchContext {
-            limit,
-            arena: Arena::with_capacity(batch.size()),
-            ..BatchContext::default()
-        };
-        let mut arrivals: Vec<Vec<Rows>> = vec![Vec::new(); self.outputs.len()];
-        let (mut read, mut filtered) = (Vec::new(), 0);
-        for (table, input) in self.inputs.iter().enumerate() {
-            let (decoded, count) = input.decode(table, batch, records.clone(), &mut work);
-            read.push(count);
-            for (branch, unrepeatable) in input.branches.iter().filter(|_| !decoded.is_empty()) {
-                arrivals[branch.sink].push(
-                    self.follow(branch, unrepeatable, &decoded, &mut work, &mut filtered)
-                        .await?,
-                );
+        let sources: Vec<Decoded> = (0..plan.sources.len())
+            .map(|source| self.decode(source, &mut progress))
+            .collect();
+        let mut arrivals: Vec<Vec<Arrival<'_>>> = plan.sinks.iter().map(|_| Vec::new()).collect();
+        for (source, decoded) in sources.iter().enumerate() {
+            if !progress.context.arena.is_overfull() {
+                self.route(source, decoded, &mut arrivals, &mut progress)
+                    .await?;
             }
         }
-        let chunks = self.encode(batch, &records, &arrivals, &mut work, &mut filtered);
-        if work.overfull && records.len() > 1 {
-            return Ok(None);
-        } else if work.overfull {
-            work.reject(
-                records.start,
-                "expression",
-                RecordError::new("its rows are larger than the limit of 512 MiB"),
-            );
+        let known_errors = progress.context.bad.len();
+        let mut chunks: Vec<Chunk> = (0..arrivals.len())
+            .map(|sink| self.encode(sink, &arrivals[sink], &mut progress))
+            .collect();
+        let Progress {
+            records,
+            stop,
+            mut context,
+            filtered,
+            ..
+        } = progress;
+        if context.arena.is_overfull() {
+            return Ok(Attempt::TooLarge);
         }
-        for (input, count) in self.inputs.iter().zip(read) {
-            input.records_in.inc_by(count);
+
+        let has_new_errors = context.bad.len() > known_errors;
+        context.bad.split_off(&records.end);
+        let first_bad = context
+            .bad
+            .keys()
+            .next()
+            .filter(|_| self.stops_at_bad_record);
+        let end = first_bad.map_or(records.end, |first| *first);
+        if has_new_errors || end < part.records.end {
+            for chunk in &mut chunks {
+                chunk.retain(|_, record| record < end && !context.is_bad(record));
+            }
         }
-        self.filtered.inc_by(filtered as u64);
-        Ok(Some(Transformed {
-            batch: Arc::clone(batch),
+        for (lease, run) in batch
+            .runs(records.clone())
+            .filter(|(lease, _)| lease.is_held())
+        {
+            for source in &lease.tables {
+                self.program.records_in[*source].inc_by(run.len() as u64);
+            }
+        }
+        self.program.rows_filtered.inc_by(filtered as u64);
+        Ok(Attempt::Done(Transformed {
             records,
             chunks,
-            bad: work.bad,
+            peak_bytes: context.arena.peak_bytes(),
+            errors: context.bad,
+            stop,
         }))
     }
 
-    async fn follow(
+    /// Applies the DDL of `table` that `part` holds, ahead of its turn. In its turn it then changes nothing.
+    pub async fn look_ahead(&self, table: &SourceTable, part: &Part) -> Result<(), ServiceError> {
+        let batch = &part.batch;
+        for record in part.records.clone() {
+            for &source in &batch.lease(record).tables {
+                let found = self.program.decoders[source].schema_changes(&batch.record(record));
+                for (change, time) in found
+                    .schema_changes
+                    .iter()
+                    .filter(|(change, _)| change.table == *table)
+                {
+                    self.binder
+                        .alter(source, change, *time, batch, record)
+                        .await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A record with a schema change ends the attempt, and is alone in it. So no change is applied before it is known
+    /// that the records in front of it do not stop the run.
+    fn decode(&self, source: usize, progress: &mut Progress<'_>) -> Decoded {
+        let Progress {
+            batch,
+            records,
+            context,
+            ..
+        } = progress;
+        let decoder = &self.program.decoders[source];
+        let mut decoded = decoder.begin(records.len());
+        let own = batch
+            .runs(records.clone())
+            .filter(|(lease, _)| lease.tables.contains(&source) && lease.is_held());
+        'records: for (lease, run) in own {
+            for index in run {
+                let record = batch.record(index);
+                if let Err(error) = decoder.decode(
+                    &lease.partition,
+                    &record,
+                    index,
+                    &mut decoded,
+                    &mut context.arena,
+                ) {
+                    context.reject(index, "decode", error);
+                }
+                if context.arena.check_room(decoded.size()).is_err() {
+                    break 'records;
+                }
+                if !decoded.schema_changes.is_empty() {
+                    records.end = index.max(records.start + 1);
+                    if index > records.start {
+                        decoded.schema_changes.clear();
+                        decoded.discard(index);
+                    }
+                    break 'records;
+                }
+            }
+        }
+        context.arena.count_outside(decoded.size());
+        decoded
+    }
+
+    /// Follows the source's schema changes, and takes each run of its rows through each branch.
+    async fn route<'r>(
         &self,
-        branch: &Branch,
-        unrepeatable: &[Unrepeatable],
-        decoded: &Rows,
-        work: &mut BatchContext,
-        filtered: &mut usize,
-    ) -> Result<Rows, ServiceError> {
-        let mut rows = None;
-        for (index, (step, unrepeatable)) in branch.steps.iter().zip(unrepeatable).enumerate() {
-            let input = rows.as_ref().unwrap_or(decoded);
-            let names = if index + 1 == branch.steps.len() {
-                &self.outputs[branch.sink].names[..]
+        source: usize,
+        decoded: &'r Decoded,
+        arrivals: &mut [Vec<Arrival<'r>>],
+        progress: &mut Progress<'_>,
+    ) -> Result<(), ServiceError> {
+        for (change, time) in &decoded.schema_changes {
+            self.binder
+                .follow(
+                    source,
+                    change,
+                    *time,
+                    progress.batch,
+                    progress.records.start,
+                )
+                .await?;
+        }
+        for run in decoded.runs.iter().filter(|run| !run.rows.is_empty()) {
+            let first = run.rows.get(0).tag.record;
+            let first_bad = progress.context.bad.keys().next();
+            if self.stops_at_bad_record && first_bad.is_some_and(|bad| *bad < first) {
+                break;
+            }
+            let stop = match self.binder.bind(source, run, progress.batch).await {
+                Ok(Bound::Ready(bound)) => {
+                    for (branch, planned) in self.program.plan.sources[source]
+                        .branches
+                        .iter()
+                        .enumerate()
+                    {
+                        let rows = self
+                            .follow_branch(source, branch, &run.rows, progress)
+                            .await?;
+                        arrivals[planned.sink].push(Arrival {
+                            rows,
+                            bound: bound.clone(),
+                            branch,
+                        });
+                    }
+                    continue;
+                }
+                Ok(Bound::Refused(error)) => {
+                    for row in run.rows.iter() {
+                        progress
+                            .context
+                            .reject(row.tag.record, "sink", error.clone());
+                    }
+                    continue;
+                }
+                Ok(Bound::Wait(wait)) => Stop::Wait(wait),
+                Err(error) => Stop::Fail(error),
+            };
+            progress.records.end = first;
+            progress.stop = Some(stop);
+            break;
+        }
+        Ok(())
+    }
+
+    async fn follow_branch<'r>(
+        &self,
+        source: usize,
+        branch: usize,
+        decoded: &'r Rows,
+        progress: &mut Progress<'_>,
+    ) -> Result<Cow<'r, Rows>, ServiceError> {
+        let Program { plan, caches, .. } = self.program;
+        let planned = &plan.sources[source].branches[branch];
+        let context = &mut progress.context;
+        let mut rows = Cow::Borrowed(decoded);
+        let mut own_bytes = 0;
+        for (index, step) in planned.steps.iter().enumerate() {
+            let unrepeatable = &self.program.unrepeatable[source][branch][index];
+            let is_last = index + 1 == planned.steps.len();
+            let sink_columns = if is_last {
+                &plan.sinks[planned.sink].columns[..]
             } else {
                 &[]
             };
             let output = match step {
-                Step::Filter(condition) => steps::filter(condition, unrepeatable, input, work),
-                Step::Project(values) => steps::project(values, names, unrepeatable, input, work),
-                Step::Unnest(unnest) => steps::unnest(unnest, unrepeatable, input, work),
-                Step::Join(join) => self.caches[join.lookup].join(join, input, work).await?,
+                Step::Filter(condition) => {
+                    operators::filter(condition, unrepeatable, &rows, context)
+                }
+                Step::Project(values) => {
+                    operators::project(values, sink_columns, unrepeatable, &rows, context)
+                }
+                Step::Unnest(unnest) => operators::unnest(unnest, unrepeatable, &rows, context),
+                Step::Join(join) => caches[join.lookup].join(join, &rows, context).await?,
             };
             if matches!(step, Step::Filter(_) | Step::Join(_)) {
-                *filtered += unmatched(input, &output, work);
+                progress.filtered +=
+                    count_good(&rows, context).saturating_sub(count_good(&output, context));
             }
-            rows = Some(output);
-        }
-        Ok(rows.unwrap_or_else(|| decoded.clone()))
-    }
-
-    fn encode(
-        &self,
-        batch: &Arc<Batch>,
-        records: &Range<u32>,
-        arrivals: &[Vec<Rows>],
-        work: &mut BatchContext,
-        filtered: &mut usize,
-    ) -> Vec<Chunk> {
-        let known_bad = work.bad.len();
-        let mut chunks = Vec::new();
-        for (output, arrivals) in self.outputs.iter().zip(arrivals) {
-            let rows: usize = arrivals.iter().map(Rows::len).sum();
-            let expected_bytes =
-                (output.bytes_per_row.load(Ordering::Relaxed) * rows).min(BATCH_BYTES);
-            let mut chunk = Chunk::new(
-                Arc::clone(batch),
-                records.clone(),
-                expected_bytes + expected_bytes / 8,
-            );
-            *filtered += match &arrivals[..] {
-                [only] => self.fill(&mut chunk, output, only.iter(), work),
-                several => {
-                    // An update may leave by one branch and arrive by another, and must leave first.
-                    let mut merged: Vec<_> = several.iter().flat_map(Rows::iter).collect();
-                    merged.sort_by_key(|row| (row.tag.record, !row.tag.kind.retracts()));
-                    self.fill(&mut chunk, output, merged.into_iter(), work)
-                }
-            };
-            output
-                .bytes_per_row
-                .store(chunk.bytes().len() / rows.max(1), Ordering::Relaxed);
-            chunks.push(chunk);
-        }
-        match work.bad.keys().next() {
-            _ if work.overfull => chunks.clear(),
-            Some(first) if self.stops_at_bad_record => chunks
-                .iter_mut()
-                .for_each(|chunk| chunk.retain(|_, record| record < *first)),
-            _ if work.bad.len() > known_bad => chunks
-                .iter_mut()
-                .for_each(|chunk| chunk.retain(|_, record| !work.is_bad(record))),
-            _ => {}
-        }
-        chunks
-    }
-
-    /// Returns how many rows were dropped for a NULL.
-    fn fill<'a>(
-        &self,
-        chunk: &mut Chunk,
-        output: &Output,
-        rows: impl Iterator<Item = Row<'a>>,
-        work: &mut BatchContext,
-    ) -> usize {
-        let (mut rows, mut dropped) = (rows.peekable(), 0);
-        while let Some(row) = rows.next() {
-            work.overfull |= chunk.bytes().len() > work.limit;
-            if work.overfull {
+            context.arena.count_outside(output.size());
+            context.arena.forget_outside(own_bytes);
+            own_bytes = output.size();
+            rows = Cow::Owned(output);
+            if context.arena.is_overfull() {
                 break;
             }
-            let replaces = |next: &Row<'_>| {
-                let same_key = work.arena.same_key(&output.key, row.cells, next.cells);
-                let is_written =
-                    !self.drops_null_rows || require_values(&output.not_null, next.cells).is_ok();
-                next.tag.record == row.tag.record
-                    && !next.tag.kind.retracts()
-                    && same_key
-                    && is_written
-            };
-            if work.is_bad(row.tag.record)
-                || (row.tag.kind == RowKind::UpdateBefore
-                    && !output.key.is_empty()
-                    && rows.peek().is_some_and(replaces))
-            {
-                continue;
-            }
-            let complete = if row.tag.kind.retracts() {
-                Ok(())
-            } else {
-                require_values(&output.not_null, row.cells)
-            };
-            if complete.is_err() && self.drops_null_rows {
-                dropped += 1;
-            } else if let Err(error) = complete.and_then(|()| {
-                chunk.push(row.tag, |out| output.encoder.encode(row, &work.arena, out))
-            }) {
-                work.reject(row.tag.record, "sink", error);
-            }
         }
-        dropped
+        Ok(rows)
     }
-}
 
-impl Input {
-    /// Also counts the records that were for this table.
-    fn decode(
-        &self,
-        table: usize,
-        batch: &Batch,
-        records: Range<u32>,
-        work: &mut BatchContext,
-    ) -> (Rows, u64) {
-        let (mut rows, mut count) = (Rows::with_capacity(self.width, records.len()), 0);
-        for (lease, run) in batch
-            .runs(records)
-            .filter(|(lease, _)| lease.tables.contains(&table) && lease.is_held())
-        {
-            count += run.len() as u64;
-            for index in run {
-                if let Err(error) = self.decoder.decode(
-                    &lease.partition,
-                    &batch.record(index),
-                    index,
-                    &mut rows,
-                    &mut work.arena,
-                ) {
-                    work.reject(index, "decode", error);
-                }
-            }
-        }
-        (rows, count)
-    }
-}
-
-pub fn records_in(table: &str) -> Counter {
-    telemetry::counter(
-        "records_in",
-        "Records that a source table has read",
-        &[("table", table)],
-    )
-}
-
-/// How many fewer rows of good records a step gave than it took.
-fn unmatched(input: &Rows, output: &Rows, work: &BatchContext) -> usize {
-    let good = |rows: &Rows| {
-        if work.bad.is_empty() {
-            rows.len()
+    fn encode(&self, sink: usize, arrivals: &[Arrival<'_>], progress: &mut Progress<'_>) -> Chunk {
+        let targets = || {
+            arrivals.iter().flat_map(|arrival| {
+                arrival.bound[arrival.branch]
+                    .iter()
+                    .map(|to| (&*arrival.rows, to))
+            })
+        };
+        let expected_bytes: usize = targets()
+            .map(|(rows, to)| rows.len() * to.bytes_per_row.get())
+            .sum();
+        let capacity = (expected_bytes + expected_bytes / 8).min(progress.context.arena.limit());
+        let mut chunk = Chunk::new(
+            Arc::clone(progress.batch),
+            progress.records.clone(),
+            capacity,
+        );
+        let context = &mut progress.context;
+        progress.filtered += if targets().count() == 1 {
+            encode(
+                targets().flat_map(rows_for),
+                self.drops_null_rows,
+                &mut chunk,
+                context,
+            )
         } else {
-            rows.iter()
-                .filter(|row| !work.is_bad(row.tag.record))
-                .count()
+            // An update may leave by one branch and arrive by another, and must leave first.
+            let retracts_first = self.program.branches_into(sink) > 1;
+            let mut merged: Vec<_> = targets().flat_map(rows_for).collect();
+            merged.sort_by_key(|(row, _)| {
+                (row.tag.record, retracts_first && !row.tag.kind.retracts())
+            });
+            encode(
+                merged.into_iter(),
+                self.drops_null_rows,
+                &mut chunk,
+                context,
+            )
+        };
+        context.arena.count_outside(chunk.size());
+        for (_, to) in targets() {
+            to.bytes_per_row
+                .set(chunk.bytes().len() / chunk.len().max(1));
         }
-    };
-    good(input).saturating_sub(good(output))
+        chunk
+    }
+}
+
+fn rows_for<'r>(
+    (rows, to): (&'r Rows, &'r BoundSink),
+) -> impl Iterator<Item = (Row<'r>, &'r BoundSink)> {
+    rows.iter().map(move |row| (row, to))
+}
+
+fn count_good(rows: &Rows, context: &BatchContext) -> usize {
+    if context.bad.is_empty() {
+        return rows.len();
+    }
+    rows.iter()
+        .filter(|row| !context.is_bad(row.tag.record))
+        .count()
 }

@@ -1,314 +1,258 @@
-//! One worker: transforms a few batches at a time, hands them to the sinks in order, and acknowledges what became durable.
+//! The worker loop: transforms a few parts at a time, and hands them to the sinks in their order.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use futures_util::{StreamExt, stream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesOrdered;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::mirror::Mirroring;
-use super::transform::{Transform, Transformed};
-use super::verdict::Verdict;
-use super::{BadRecord, Halt};
+use super::acknowledge::{Submitted, acknowledge};
+use super::bad_records::{BadRecords, RecordErrors};
+use super::inbox::{Inbox, Part};
+use super::outcome::{BadRecord, RunError, RunOutcome};
+use super::program::Program;
+use super::sink_task::SinkHandle;
+use super::transform::{Attempt, Stop, Transform, Transformed};
+use crate::delivery::{MemoryBudget, QueuedBatch, Reservation};
 use crate::error::ServiceError;
-use crate::sink::{Chunk, DeadLetters, Inlet, Receipt};
-use crate::source::{Batch, Control};
-use crate::telemetry::{self, Counter};
-use crate::value::{RecordError, RowKind, RowTag};
+use crate::value::RecordError;
 
-/// How many batches may wait for their lookups at once.
-const BATCHES_IN_PROGRESS: usize = 8;
-
-pub enum Work {
-    Script(Transform),
-    Mirror(Mirroring),
-}
+/// How many parts may wait for their lookups at once, if each gets [`MIN_PART_BYTES`].
+const MAX_PARTS_IN_PROGRESS: usize = 8;
+const MIN_PART_BYTES: usize = 2 << 20;
+/// Larger parts are no faster.
+const MAX_PART_BYTES: usize = 16 << 20;
 
 /// What all workers share.
-pub struct Workshop {
-    work: Work,
-    sinks: Vec<Inlet>,
-    dead_letters: Option<(Inlet, DeadLetters)>,
-    control: Arc<Control>,
-    verdict: Arc<Verdict>,
-    bad_records: Counter,
-    set_aside: AtomicU64,
+pub struct WorkerShared {
+    pub program: Program,
+    pub sinks: Vec<SinkHandle>,
+    pub bad_records: BadRecords,
+    pub budget: Arc<MemoryBudget>,
+    pub outcome: Arc<RunOutcome>,
+    /// Whether a row with NULL in a sink's NOT NULL column is filtered out. Otherwise its record is bad.
+    pub drops_null_rows: bool,
 }
 
-impl Workshop {
-    pub fn new(
-        work: Work,
-        sinks: Vec<Inlet>,
-        dead_letters: Option<(Inlet, DeadLetters)>,
-        control: Arc<Control>,
-        verdict: Arc<Verdict>,
-    ) -> Self {
-        let bad_records =
-            telemetry::counter("records_bad", "Records that became dead letters", &[]);
-        Self {
-            work,
-            sinks,
-            dead_letters,
-            control,
-            verdict,
-            bad_records,
-            set_aside: AtomicU64::new(0),
-        }
-    }
+/// Returns once the sources have ended or a record has stopped the run, and all that was submitted is acknowledged.
+pub async fn run_worker(shared: &WorkerShared, queue: UnboundedReceiver<QueuedBatch>) {
+    let (submitted, to_acknowledge) = unbounded_channel();
+    let transforming = async {
+        let inbox = Inbox::new(
+            queue,
+            Arc::clone(&shared.budget),
+            shared.outcome.shutdown.clone(),
+        );
+        Worker::new(shared, submitted).run(inbox).await;
+    };
+    tokio::join!(
+        transforming,
+        acknowledge(to_acknowledge, &shared.bad_records, &shared.outcome)
+    );
 }
 
-pub struct Worker {
-    shop: Arc<Workshop>,
-    /// Bytes of encoded rows that may be on their way to the sinks.
-    output_room: Arc<Semaphore>,
-    output_budget: usize,
-    bad_in_a_row: Cell<u64>,
-    halted: Cell<bool>,
+struct Worker<'a> {
+    shared: &'a WorkerShared,
+    transform: Transform<'a>,
+    submitted: UnboundedSender<Submitted>,
+    parts_in_progress: usize,
+    /// The memory for one part's rows.
+    part_bytes: usize,
+    /// How many records are likely to fit in `part_bytes`.
+    part_records: Cell<u32>,
 }
 
-/// Records whose rows the sinks have been given.
-struct Pending {
-    batch: Arc<Batch>,
-    records: Range<u32>,
-    bad: BTreeMap<u32, (&'static str, RecordError)>,
-    receipts: Vec<oneshot::Receiver<Receipt>>,
-    _room: Option<OwnedSemaphorePermit>,
-}
-
-impl Worker {
-    pub fn new(shop: Arc<Workshop>) -> Self {
-        let output_budget = (shop.control.budget() * 2).min(1 << 30);
-        let output_room = Arc::new(Semaphore::new(output_budget));
-        Self {
-            shop,
-            output_room,
-            output_budget,
-            bad_in_a_row: Cell::new(0),
-            halted: Cell::new(false),
-        }
-    }
-
-    pub async fn run(self, queue: mpsc::UnboundedReceiver<Batch>) -> Result<(), ServiceError> {
-        let (pending, mut settling) = mpsc::unbounded_channel();
-        let settle = async {
-            while let Some(pending) = settling.recv().await {
-                self.settle(pending).await;
-            }
+impl<'a> Worker<'a> {
+    fn new(shared: &'a WorkerShared, submitted: UnboundedSender<Submitted>) -> Self {
+        let work_bytes = shared.budget.limits().work;
+        let parts_in_progress = match shared.program.overlaps_parts() {
+            true => (work_bytes / MIN_PART_BYTES).clamp(1, MAX_PARTS_IN_PROGRESS),
+            false => 1,
         };
-        let feed = async {
-            match &self.shop.work {
-                Work::Script(transform) => self.feed(transform, queue, pending).await,
-                Work::Mirror(mirroring) => {
-                    let worker = &self;
-                    let hand_over = async move |done| {
-                        pending.send(worker.hand_over(done).await).is_ok() && !worker.halted.get()
-                    };
-                    let fed = mirroring.feed(queue, &self.shop.control, hand_over).await;
-                    fed.unwrap_or_else(|error| self.halt(error.into()));
+        Self {
+            transform: Transform::new(
+                &shared.program,
+                shared.bad_records.stop_the_run(),
+                shared.drops_null_rows,
+            ),
+            shared,
+            submitted,
+            parts_in_progress,
+            part_bytes: (work_bytes / parts_in_progress).min(MAX_PART_BYTES),
+            part_records: Cell::new(u32::MAX),
+        }
+    }
+
+    /// It reports an error while it still has the records, or a draining source could end the run as if all were well.
+    async fn run(&self, mut inbox: Inbox) {
+        let mut in_progress = FuturesOrdered::new();
+        let mut has_input = true;
+        while has_input || !in_progress.is_empty() {
+            let has_room = has_input && in_progress.len() < self.parts_in_progress;
+            tokio::select! {
+                biased;
+                () = self.submitted.closed() => return,
+                Some((part, attempt)) = in_progress.next() => {
+                    if let Err(error) = self.finish(&part, attempt, &mut inbox).await {
+                        return self.shared.outcome.fail(error);
+                    }
+                    // Lets earlier parts be acknowledged, even if the queue never runs dry.
+                    tokio::task::yield_now().await;
+                }
+                part = inbox.next(self.part_records.get()), if has_room => {
+                    has_input = part.is_some();
+                    in_progress.extend(part.map(|part| self.attempt(part)));
+                    if let Err(error) = self.look_ahead(&mut inbox).await {
+                        return self.shared.outcome.fail(error);
+                    }
                 }
             }
-        };
-        tokio::join!(feed, settle);
+        }
+    }
+
+    async fn attempt(&self, part: Part) -> (Part, Result<Attempt, ServiceError>) {
+        let attempt = self.transform.apply(&part, self.part_bytes).await;
+        (part, attempt)
+    }
+
+    async fn look_ahead(&self, inbox: &mut Inbox) -> Result<(), ServiceError> {
+        for (table, part) in inbox.take_unsearched() {
+            self.transform.look_ahead(&table, &part).await?;
+        }
         Ok(())
     }
 
-    async fn feed(
+    /// Submits all of `part`, given the first attempt at it, or leaves the rest with a partition that waits.
+    async fn finish(
         &self,
-        transform: &Transform,
-        queue: mpsc::UnboundedReceiver<Batch>,
-        pending: mpsc::UnboundedSender<Pending>,
-    ) {
-        let batches = stream::unfold(queue, async |mut queue| {
-            let mut batch = queue.recv().await?;
-            while !batch.is_full()
-                && let Ok(next) = queue.try_recv()
-            {
-                batch.absorb(next);
-            }
-            Some((Arc::new(batch), queue))
-        });
-        let transformed =
-            batches.map(async |batch| (transform.apply(&batch, 0..batch.len()).await, batch));
-        let mut transformed = std::pin::pin!(transformed.buffered(BATCHES_IN_PROGRESS));
-        while let Some((whole, batch)) = transformed.next().await {
-            let (mut next, mut start, mut part) = (whole, 0, batch.len());
-            while !self.halted.get() {
-                match next {
-                    Ok(Some(done)) => {
-                        start = done.records.end;
-                        let _ = pending.send(self.hand_over(done).await);
+        part: &Part,
+        first: Result<Attempt, ServiceError>,
+        inbox: &mut Inbox,
+    ) -> Result<(), RunError> {
+        let mut tried = part.clone();
+        let mut attempt = first?;
+        loop {
+            let done = match attempt {
+                Attempt::Done(done) => {
+                    self.adapt_part_size(&done);
+                    let reservation = self
+                        .shared
+                        .budget
+                        .reserve_output(output_bytes(part, &done))
+                        .await;
+                    Some((done, reservation))
+                }
+                Attempt::TooLarge if tried.records.len() == 1 => {
+                    Some(self.transform_large_record(&tried).await?)
+                }
+                Attempt::TooLarge => {
+                    self.part_records.set(tried.records.len() as u32 / 2);
+                    None
+                }
+            };
+            let mut start = tried.records.start;
+            if let Some((mut done, reservation)) = done {
+                start = done.records.end;
+                let stop = done.stop.take();
+                self.submit(part, done, reservation).await?;
+                match stop {
+                    Some(Stop::Fail(error)) => return Err(error.into()),
+                    Some(Stop::Wait(wait)) => {
+                        return Ok(inbox.hold(part.with_records(start..part.records.end), wait)?);
                     }
-                    Ok(None) => part = part.div_ceil(2),
-                    Err(error) => return self.halt(error.into()),
+                    None => {}
                 }
-                if start == batch.len() {
-                    break;
-                }
-                next = transform
-                    .apply(&batch, start..batch.len().min(start + part))
-                    .await;
             }
-            if self.halted.get() {
-                break;
+            if start == part.records.end {
+                return Ok(());
             }
-            // Lets earlier batches be acknowledged, even if the queue never runs dry.
+            tried.records = start
+                ..part
+                    .records
+                    .end
+                    .min(start.saturating_add(self.part_records.get()));
+            // The sinks' answers must be served meanwhile, and the heartbeat too.
             tokio::task::yield_now().await;
+            attempt = self.transform.apply(&tried, self.part_bytes).await?;
         }
     }
 
-    async fn hand_over(
+    /// Lets parts grow again once their rows leave most of the memory unused.
+    fn adapt_part_size(&self, done: &Transformed) {
+        let records = self.part_records.get();
+        if done.records.len() as u32 >= records && done.peak_bytes < self.part_bytes / 4 {
+            self.part_records.set(records.saturating_mul(2));
+        }
+    }
+
+    /// Gives one record more and more of the output stage's memory. Past the limit for a record, it is bad.
+    async fn transform_large_record(
         &self,
-        Transformed {
-            batch,
-            records,
-            chunks,
-            bad,
-        }: Transformed,
-    ) -> Pending {
-        let bytes = chunks
-            .iter()
-            .map(|chunk| chunk.bytes().len())
-            .sum::<usize>()
-            .min(self.output_budget);
-        let hurry =
-            (self.output_room.available_permits() < bytes).then(|| self.shop.control.hurry());
-        let room = Arc::clone(&self.output_room)
-            .acquire_many_owned(bytes as u32)
-            .await
-            .ok();
-        drop(hurry);
-        let filled = chunks
-            .into_iter()
-            .zip(&self.shop.sinks)
-            .filter(|(chunk, _)| !chunk.is_empty());
-        let receipts = filled.map(|(chunk, sink)| sink.submit(chunk)).collect();
-        if let (Some((record, (_, error))), None) = (bad.first_key_value(), &self.shop.dead_letters)
-        {
-            self.halt(Halt::BadRecord(BadRecord::new(
-                &batch,
-                *record,
-                error.clone(),
-                None,
-            )));
-        }
-        Pending {
-            batch,
-            records,
-            bad,
-            receipts,
-            _room: room,
+        record: &Part,
+    ) -> Result<(Transformed, Reservation), ServiceError> {
+        let budget = &self.shared.budget;
+        let most = budget.limits().record;
+        let mut limit = self.part_bytes.max(record.batch.size_of(&record.records));
+        loop {
+            limit = (limit * 4).min(most);
+            let mut reservation = budget.reserve_output(limit).await;
+            let done = match self.transform.apply(record, limit).await? {
+                Attempt::Done(done) => done,
+                Attempt::TooLarge if limit < most => continue,
+                Attempt::TooLarge => too_large(record, most),
+            };
+            reservation.shrink_to(output_bytes(record, &done).max(1));
+            return Ok((done, reservation));
         }
     }
 
-    async fn settle(
+    async fn submit(
         &self,
-        Pending {
-            batch,
-            mut records,
-            mut bad,
-            receipts,
-            _room,
-        }: Pending,
-    ) {
-        for receipt in receipts {
-            let Ok(refused) = receipt.await else {
-                self.halted.set(true);
-                return self.shop.verdict.stopped().await;
-            };
-            for (record, error) in refused {
-                bad.entry(record).or_insert(("sink", error));
+        part: &Part,
+        done: Transformed,
+        reservation: Reservation,
+    ) -> Result<(), RunError> {
+        let mut acks = Vec::new();
+        for (chunk, sink) in done.chunks.into_iter().zip(&self.shared.sinks) {
+            if !chunk.is_empty() {
+                acks.push(sink.submit(chunk).await);
             }
         }
-        let (mut letters, mut after_last_bad) = (
-            Chunk::new(Arc::clone(&batch), records.clone(), 0),
-            records.start,
-        );
-        for (&record, (stage, error)) in &bad {
-            let in_a_row = if record == after_last_bad {
-                self.bad_in_a_row.get() + 1
-            } else {
-                1
-            };
-            self.bad_in_a_row.set(in_a_row);
-            after_last_bad = record + 1;
-            match self.admit(in_a_row) {
-                Ok(format) => {
-                    let _ = letters.push(
-                        RowTag {
-                            record,
-                            kind: RowKind::Insert,
-                        },
-                        |out| {
-                            format.write(
-                                &batch.lease(record).partition,
-                                &batch.record(record),
-                                stage,
-                                error,
-                                out,
-                            );
-                            Ok(0)
-                        },
-                    );
-                }
-                Err(limit) => {
-                    self.halt(Halt::BadRecord(BadRecord::new(
-                        &batch,
-                        record,
-                        error.clone(),
-                        limit,
-                    )));
-                    records.end = record;
-                    break;
-                }
-            }
-        }
-        if after_last_bad < records.end {
-            self.bad_in_a_row.set(0);
-        }
-        match &self.shop.dead_letters {
-            Some((inlet, _)) if !letters.is_empty() => {
-                tracing::warn!("bad records are being set aside; each dead letter says why");
-                let (shop, count, receipt) =
-                    (Arc::clone(&self.shop), letters.len(), inlet.submit(letters));
-                tokio::task::spawn_local(async move {
-                    match receipt.await.as_deref() {
-                        Ok([]) => {
-                            shop.bad_records.inc_by(count as u64);
-                            batch.acknowledge(records);
-                        }
-                        Ok([(_, error), ..]) => shop.verdict.halt(
-                            ServiceError::Fatal(format!("a dead letter was refused: {error}"))
-                                .into(),
-                        ),
-                        Err(_) => shop.verdict.stopped().await,
-                    }
-                });
-            }
-            _ => batch.acknowledge(records),
-        }
+        // No later row may be written, so the worker stops now, and not once the earlier rows are durable.
+        let first_bad = done
+            .errors
+            .first_key_value()
+            .filter(|_| self.shared.bad_records.stop_the_run());
+        let stop = first_bad
+            .map(|(record, (_, error))| BadRecord::new(&part.batch, *record, error.clone(), None));
+        let _ = self.submitted.send(Submitted {
+            batch: Arc::clone(&part.batch),
+            records: done.records,
+            errors: done.errors,
+            acks,
+            reservation,
+        });
+        stop.map_or(Ok(()), |bad_record| Err(RunError::BadRecord(bad_record)))
     }
+}
 
-    /// Where one more bad record may go, or else the limit that it meets.
-    fn admit(&self, in_a_row: u64) -> Result<&DeadLetters, Option<String>> {
-        let (_, letters) = self.shop.dead_letters.as_ref().ok_or(None)?;
-        let in_all = self.shop.set_aside.fetch_add(1, Ordering::Relaxed) + 1;
-        match letters.stop_at {
-            Some(limit) if in_all >= limit => Err(Some(format!(
-                "That makes {in_all} bad records, and chunjun.dirty-data.max-rows is {limit}."
-            ))),
-            _ if in_a_row > letters.max_in_a_row => Err(Some(format!(
-                "That makes {in_a_row} bad records in a row, and dead-letter.max-records is {}.",
-                letters.max_in_a_row
-            ))),
-            _ => Ok(letters),
-        }
-    }
+/// What is kept until the rows are durable: they, and their records.
+fn output_bytes(part: &Part, done: &Transformed) -> usize {
+    let rows: usize = done.chunks.iter().map(|chunk| chunk.size()).sum();
+    rows + part.batch.size_of(&done.records)
+}
 
-    fn halt(&self, halt: Halt) {
-        self.halted.set(true);
-        self.shop.verdict.halt(halt);
+fn too_large(record: &Part, limit: usize) -> Transformed {
+    let error = RecordError::too_large(format!(
+        "its rows are larger than the limit of {} MiB, which follows from memory.buffers",
+        limit >> 20
+    ));
+    Transformed {
+        records: record.records.clone(),
+        chunks: Vec::new(),
+        errors: RecordErrors::from([(record.records.start, ("expression", error))]),
+        stop: None,
+        peak_bytes: limit,
     }
 }

@@ -1,7 +1,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::source::Batch;
+use crate::delivery::Batch;
 use crate::value::{RecordError, RowTag};
 
 /// The encoded rows that some records of one batch gave for one sink.
@@ -68,6 +68,16 @@ impl Chunk {
         self.rows.is_empty()
     }
 
+    /// The bytes that it takes.
+    pub fn size(&self) -> usize {
+        self.bytes.len() + size_of_val(self.rows.as_slice())
+    }
+
+    /// About the bytes of its records, which are kept until it is durable.
+    pub fn records_size(&self) -> usize {
+        self.batch.size_of(&self.records)
+    }
+
     /// All keys and bodies, one after another.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
@@ -102,6 +112,30 @@ impl Chunk {
                         .get(first)
                         .is_none_or(|row| row.tag.record >= records.end)
             })
+    }
+
+    /// Keeps at most `rows` rows, and returns the rest. A record's rows stay together, unless they alone are more.
+    pub fn split_off(&mut self, rows: usize) -> Self {
+        let record = self.rows[rows].tag.record;
+        let kept = match self.rows.partition_point(|row| row.tag.record < record) {
+            0 => rows,
+            whole_records => whole_records,
+        };
+        let shift = self.rows[kept].start;
+        let shifted = |row: Bounds| Bounds {
+            tag: row.tag,
+            start: row.start - shift,
+            key_end: row.key_end - shift,
+            end: row.end - shift,
+        };
+        let rest = Self {
+            batch: Arc::clone(&self.batch),
+            records: record..self.records.end,
+            bytes: self.bytes.split_off(shift as usize),
+            rows: self.rows.drain(kept..).map(shifted).collect(),
+        };
+        self.records.end = self.rows[kept - 1].tag.record + 1;
+        rest
     }
 
     /// Keeps the rows of the records for which `keep` is true.

@@ -6,14 +6,15 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value, json};
 
-use super::Sink;
+use super::Output;
+use crate::delivery::{Partition, Record};
 use crate::telemetry::redact;
-use crate::value::{Partition, Record, RecordError};
+use crate::value::RecordError;
 
 pub struct DeadLetters {
-    /// Takes each letter as a row's body, without its encoder.
-    pub sink: Arc<dyn Sink>,
-    /// How many in a row one worker may set aside.
+    /// Takes each letter as a row's body.
+    pub output: Arc<dyn Output>,
+    /// How many in a row one partition may set aside.
     pub max_in_a_row: u64,
     /// The run stops at this many in all.
     pub stop_at: Option<u64>,

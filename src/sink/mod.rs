@@ -1,31 +1,45 @@
-//! Where rows go. A connector gives an encoder and a writer; buffering and retries are written once, here.
+//! Where rows go. A connector gives encoders and a writer; the runtime buffers, retries and acknowledges.
 
 mod chunk;
 mod dead_letters;
-mod driver;
-mod follower;
 
 use std::time::Duration;
 
 pub use chunk::{Chunk, EncodedRow};
 pub use dead_letters::DeadLetters;
-pub use driver::{Driver, Inlet, Receipt};
-pub use follower::{Follower, Placement, ShapeEncoder, Stamp};
 use futures_util::future::LocalBoxFuture;
 
 use crate::error::ServiceError;
+use crate::schema::{ColumnChange, Destination, EventOrigin, TableSchema};
 use crate::value::{Arena, RecordError, Row};
 
-/// A configured sink. Nothing has been connected yet.
-pub trait Sink: Send + Sync {
+/// Takes encoded rows: a sink's, or dead letters. It is configured, and has connected to nothing yet.
+pub trait Output: Send + Sync {
     /// Lines for `check`, such as the DDL, and what the user should know.
     fn describe(&self) -> Vec<String>;
 
-    /// For `check --connect`: tests the service without changing anything, and returns what it found.
+    /// Finds all that [`Self::open`] would refuse, changes nothing, and returns lines for `check --connect`.
     fn verify(&self) -> LocalBoxFuture<'_, Result<Vec<String>, ServiceError>> {
         Box::pin(async { Ok(Vec::new()) })
     }
 
+    /// Must pass for every output before any is opened.
+    fn check_at_start(&self) -> LocalBoxFuture<'_, Result<(), ServiceError>> {
+        Box::pin(async { self.verify().await.map(drop) })
+    }
+
+    fn buffering(&self) -> Buffering;
+
+    /// Runs on the writer's own thread, once every part of the job is verified. It may run DDL.
+    /// It is called again after an outage.
+    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>>;
+}
+
+/// An output that encodes the rows of tables.
+///
+/// Workers call [`Self::bind`] and [`Self::alter`] after the sink has been opened, in the order of a partition's
+/// events. A call may be repeated, and other workers and copies may make the same one at the same time.
+pub trait Sink: Output {
     /// The table or topic that it writes, such as `table shop.orders`. None if it only prints, or has many.
     fn destination(&self) -> Option<String> {
         None
@@ -33,18 +47,43 @@ pub trait Sink: Send + Sync {
 
     fn changes(&self) -> Changes;
 
-    fn buffering(&self) -> Buffering;
-
-    /// Shared by all workers, and first used after [`Self::open`] has succeeded.
-    fn encoder(&self) -> Box<dyn Encoder>;
-
-    /// Stands in for the encoder in a pipeline file's job.
-    fn follower(&self) -> Option<&dyn Follower> {
-        None
+    fn guarantee(&self) -> Guarantee {
+        Guarantee::AtLeastOnce
     }
 
-    /// Runs on the sink's own thread, inside a tokio runtime. Called again after an outage.
-    fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>>;
+    /// Gets `to` ready for rows of `schema`. `origin` is the first such event's, or None for a declared schema.
+    fn bind<'a>(
+        &'a self,
+        to: &'a Destination,
+        schema: &'a TableSchema,
+        origin: Option<&'a EventOrigin>,
+    ) -> LocalBoxFuture<'a, Result<Binding, ServiceError>>;
+
+    /// Follows the source's statement `sql`. A sink that stores no schema has nothing to do.
+    fn alter<'a>(
+        &'a self,
+        _to: &'a Destination,
+        _changes: &'a [ColumnChange],
+        _sql: &'a str,
+        _origin: &'a EventOrigin,
+    ) -> LocalBoxFuture<'a, Result<(), ServiceError>> {
+        Box::pin(async { Ok(()) })
+    }
+}
+
+pub enum Binding {
+    Ready(Box<dyn Encoder>),
+    /// The rows wait for the source's DDL, and their partition with them. The text says what to do if none comes.
+    Wait(String),
+    /// No table can take the rows, so their records are bad.
+    Refused(RecordError),
+}
+
+/// How often a record's rows reach a sink, whatever fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guarantee {
+    AtLeastOnce,
+    ExactlyOnce,
 }
 
 /// What a sink does with rows that take earlier ones back.
@@ -62,24 +101,36 @@ pub enum Changes {
 pub struct Buffering {
     /// A flush starts once this many rows wait. It takes whole chunks, and all that are waiting.
     pub rows: usize,
-    /// …or once the oldest has waited this long.
+    /// A flush also starts once the oldest row has waited this long.
     pub interval: Option<Duration>,
     pub max_retries: u32,
 }
 
-pub trait Encoder: Send + Sync {
+/// Runs on a worker, after all of a record's branches, so that none of a bad record's rows is written.
+pub trait Encoder {
     /// Appends the row to `out`: its key, if the writer needs one, and then its body. Returns the key's length.
     fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, RecordError>;
 }
 
+/// Writes chunks on a thread of its own, so it may block.
+///
+/// Its duties:
+///
+/// - **Order.** The result is as if the rows had been written one by one, in their order.
+/// - **Durability.** [`Outcome::Durable`] means that the rows outlive a crash of this process or of the server.
+///   Their offsets are committed next.
+/// - **Duplicates.** After an error it is called again with the same rows, or with the first of them, though some may
+///   have been written. It reconnects by itself.
+/// - **Fencing.** It asks [`Chunk::is_held`] at the last moment at which it can still write nothing, and rolls back if
+///   the answer is no. Otherwise a former owner could leave an older value over a newer one.
+/// - **Errors.** One that blames a row is a [`Refusal`]. An outage is never one.
+/// - **Cancellation.** A write is never dropped half-way, but the process may end in the middle of one.
 pub trait Writer {
-    /// How many of these chunks, one at least, the next [`Self::write`] can take. The others follow.
-    fn portion(&self, chunks: &[Chunk]) -> usize {
-        chunks.len()
+    /// The most rows that the next write should get. A writer whose write was too slow lowers it.
+    fn max_rows(&self) -> usize {
+        usize::MAX
     }
 
-    /// Writes the chunks' rows in their order. After an outage it is called again with the same rows, and reconnects by itself.
-    /// Its thread is its own, so it may block.
     fn write<'a>(
         &'a mut self,
         chunks: &'a [Chunk],

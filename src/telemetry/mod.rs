@@ -1,5 +1,6 @@
 //! Metrics, stalls, logs and secrets: process-wide, so that each component can own its own.
 
+mod heartbeat;
 mod log;
 mod metrics;
 pub mod redact;
@@ -8,6 +9,7 @@ mod stalls;
 
 use std::sync::LazyLock;
 
+pub use heartbeat::{Heartbeat, blocked_for};
 use indicatif::ProgressBar;
 pub use log::{escape_controls, printable, start_log};
 pub use metrics::{

@@ -7,17 +7,58 @@ pub struct Arena {
     bytes: Vec<u8>,
     cells: Vec<Cell>,
     scratch: Vec<u8>,
+    /// The most that it and the rows that point into it may take.
+    limit: Option<usize>,
+    /// The bytes of finished rows and chunks that count against the limit.
+    outside_bytes: usize,
+    peak_bytes: usize,
 }
 
 impl Arena {
     /// The most that an expression may make of one value.
     pub const MAX_VALUE_BYTES: usize = 64 << 20;
 
-    pub fn with_capacity(text_bytes: usize) -> Self {
+    pub fn with_limit(text_capacity: usize, limit: usize) -> Self {
         Self {
-            text: String::with_capacity(text_bytes),
+            text: String::with_capacity(text_capacity),
+            limit: Some(limit),
             ..Self::default()
         }
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit.unwrap_or(usize::MAX)
+    }
+
+    /// Whatever makes rows or values grow asks this as it goes, with the bytes that it holds outside the arena.
+    /// After an error the arena is overfull for good: the result is incomplete, and the work is to be done in parts.
+    #[inline]
+    pub fn check_room(&mut self, growing_bytes: usize) -> Result<(), RecordError> {
+        self.peak_bytes = self
+            .peak_bytes
+            .max(self.size() + self.outside_bytes + growing_bytes);
+        if self.is_overfull() {
+            return Err(RecordError::too_large("its rows are too large"));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn is_overfull(&self) -> bool {
+        self.peak_bytes > self.limit()
+    }
+
+    pub fn peak_bytes(&self) -> usize {
+        self.peak_bytes
+    }
+
+    /// Counts rows that are finished and kept.
+    pub fn count_outside(&mut self, bytes: usize) {
+        self.outside_bytes += bytes;
+    }
+
+    pub fn forget_outside(&mut self, bytes: usize) {
+        self.outside_bytes -= bytes;
     }
 
     #[inline]

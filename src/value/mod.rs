@@ -8,7 +8,6 @@ mod error;
 pub mod json;
 pub mod name;
 pub mod read;
-mod record;
 mod rows;
 #[cfg(test)]
 pub mod tests;
@@ -22,7 +21,6 @@ pub use cell::{ArenaRange, Cell};
 pub use decimal::Decimal;
 pub use decimal_math::Rounding;
 pub use error::{RecordError, RecordErrorKind};
-pub use record::{Header, Partition, Record};
 pub use rows::{BatchContext, Row, RowKind, RowTag, Rows};
 pub use time::Timestamp;
 pub use types::{Field, Type};

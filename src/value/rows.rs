@@ -32,6 +32,9 @@ pub struct Row<'a> {
     pub cells: &'a [Cell],
 }
 
+/// Room for more is taken only as rows come, since a memory limit may stop them.
+const MAX_INITIAL_CELLS: usize = 1 << 16;
+
 /// Rows of one width in one flat buffer, in the order of their records.
 #[derive(Clone, Debug, Default)]
 pub struct Rows {
@@ -45,7 +48,7 @@ impl Rows {
         Self {
             width,
             tags: Vec::with_capacity(rows),
-            cells: Vec::with_capacity(width * rows),
+            cells: Vec::with_capacity((width * rows).min(MAX_INITIAL_CELLS)),
         }
     }
 
@@ -99,7 +102,7 @@ impl Rows {
         &mut self.cells[index * self.width..][..self.width]
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Row<'_>> + DoubleEndedIterator {
         (0..self.len()).map(|index| self.get(index))
     }
 
@@ -116,13 +119,16 @@ pub struct BatchContext {
     pub arena: Arena,
     /// The bad records by index, each with the stage that found it and its first fault.
     pub bad: BTreeMap<u32, (&'static str, RecordError)>,
-    /// Set by [`Self::is_overfull`]: the result is incomplete, and the batch is to be done again in parts.
-    pub overfull: bool,
-    /// How many bytes the rows of one step and the arena may take.
-    pub limit: usize,
 }
 
 impl BatchContext {
+    pub fn new(arena: Arena) -> Self {
+        Self {
+            arena,
+            bad: BTreeMap::new(),
+        }
+    }
+
     #[cold]
     pub fn reject(&mut self, record: u32, stage: &'static str, error: RecordError) {
         self.bad.entry(record).or_insert((stage, error));
@@ -136,7 +142,6 @@ impl BatchContext {
     /// A step asks this as it adds rows, and gives up once it is true. That bounds a join that fans out.
     #[inline]
     pub fn is_overfull(&mut self, output: &Rows) -> bool {
-        self.overfull |= output.size() + self.arena.size() > self.limit;
-        self.overfull
+        self.arena.check_room(output.size()).is_err()
     }
 }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::exit::Exit;
 use super::load::start_log;
-use super::run::{Ends, execute, group_readers};
+use super::run::{Connectors, execute, group_sources};
 use super::{OutputArgs, progress};
 use crate::connector::{file, kafka};
 use crate::job::Job;
@@ -21,7 +21,7 @@ pub fn demo(output: OutputArgs) -> Result<(), Exit> {
     output.apply(&mut layers);
     let mut job =
         Job::from_script(include_str!("job.sql"), &layers, &|_| None).inspect(start_log)?;
-    let ends = Ends {
+    let connectors = Connectors {
         lookups: job
             .plan
             .lookups
@@ -30,9 +30,9 @@ pub fn demo(output: OutputArgs) -> Result<(), Exit> {
             .collect(),
         sinks: job.sinks()?,
         dead_letters: job.dead_letters(true),
-        readers: group_readers(&mut job, true)?,
+        sources: group_sources(&mut job, true)?,
     };
-    execute(job, ends)?;
+    execute(job, connectors)?;
     progress::summarise(started);
     Ok(())
 }

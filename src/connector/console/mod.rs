@@ -2,20 +2,22 @@
 
 mod boxes;
 mod flink;
-mod follower;
+mod labelled;
 
 use std::io::{IsTerminal, Write};
 
 use boxes::Boxes;
 use flink::FlinkLines;
 use futures_util::future::LocalBoxFuture;
+use labelled::Labelled;
 
 use super::{Connector, SinkConnector};
 use crate::error::ServiceError;
 use crate::format::JsonWriter;
-use crate::plan::{Column, Environment, Table};
+use crate::plan::Environment;
+use crate::schema::{Column, Destination, EventOrigin, TableSchema};
 use crate::settings::{Kind, Opt, OptionSet};
-use crate::sink::{Buffering, Changes, Chunk, Encoder, Follower, Outcome, Sink, Writer};
+use crate::sink::{Binding, Buffering, Changes, Chunk, Encoder, Outcome, Output, Sink, Writer};
 use crate::telemetry::PROGRESS;
 use crate::value::json::Style;
 use crate::value::{Arena, Field, RecordError, Row, RowKind};
@@ -35,9 +37,8 @@ pub const STREAM: SinkConnector = Connector {
         options: &[&[PRINT]],
         no_effect: &["sink.parallelism", "number-of-rows", "rows-per-second"],
     },
-    configure: |table, options, environment| {
+    configure: |_, options, environment| {
         Ok(Box::new(Console::new(
-            table,
             if options.get(&PRINT)? {
                 Form::Boxes
             } else {
@@ -54,14 +55,14 @@ pub const FLINK_PRINT: SinkConnector = Connector {
         options: &[&[IDENTIFIER, STANDARD_ERROR]],
         no_effect: &["sink.parallelism"],
     },
-    configure: |table, options, environment| {
+    configure: |_, options, environment| {
         let prefix = options
             .maybe::<String>(&IDENTIFIER)?
             .map(|identifier| format!("{identifier}> "))
             .unwrap_or_default();
         Ok(Box::new(Console {
             to_stderr: options.get(&STANDARD_ERROR)?,
-            ..Console::new(table, Form::Flink(prefix), environment)
+            ..Console::new(Form::Flink(prefix), environment)
         }))
     },
 };
@@ -72,18 +73,15 @@ pub const BLACKHOLE: SinkConnector = Connector {
         options: &[],
         no_effect: &["sink.parallelism"],
     },
-    configure: |table, _, environment| {
-        Ok(Box::new(Console::new(table, Form::Nothing, environment)))
-    },
+    configure: |_, _, environment| Ok(Box::new(Console::new(Form::Nothing, environment))),
 };
 
-/// Prints a table's rows, whatever its own connector is.
-pub fn preview(table: &Table, environment: &Environment) -> Box<dyn Sink> {
-    Box::new(Console::new(table, Form::Boxes, environment))
+/// Prints any table's rows, whatever its own connector is.
+pub fn preview(environment: &Environment) -> Box<dyn Sink> {
+    Box::new(Console::new(Form::Boxes, environment))
 }
 
 struct Console {
-    fields: Vec<Field>,
     form: Form,
     to_stderr: bool,
 }
@@ -97,9 +95,8 @@ enum Form {
 }
 
 impl Console {
-    fn new(table: &Table, form: Form, environment: &Environment) -> Self {
+    fn new(form: Form, environment: &Environment) -> Self {
         Self {
-            fields: table.columns.iter().map(Column::field).collect(),
             form: if environment.prints_json && form != Form::Nothing {
                 Form::Json
             } else {
@@ -108,9 +105,24 @@ impl Console {
             to_stderr: false,
         }
     }
+
+    fn encoder(&self, fields: Vec<Field>) -> Box<dyn Encoder> {
+        match &self.form {
+            Form::Boxes => Box::new(Boxes::new(&fields)),
+            Form::Flink(prefix) => Box::new(FlinkLines {
+                prefix: prefix.clone(),
+                fields,
+            }),
+            Form::Json => Box::new(JsonLines(JsonWriter::new(
+                fields.into_iter().zip(0..),
+                Style::default(),
+            ))),
+            Form::Nothing => Box::new(Discard),
+        }
+    }
 }
 
-impl Sink for Console {
+impl Output for Console {
     fn describe(&self) -> Vec<String> {
         let stream = if self.to_stderr { "stderr" } else { "stdout" };
         vec![match self.form {
@@ -121,35 +133,12 @@ impl Sink for Console {
         }]
     }
 
-    fn changes(&self) -> Changes {
-        Changes::Shown
-    }
-
     fn buffering(&self) -> Buffering {
         Buffering {
             rows: 0,
             interval: None,
             max_retries: 0,
         }
-    }
-
-    fn encoder(&self) -> Box<dyn Encoder> {
-        match &self.form {
-            Form::Boxes => Box::new(Boxes::new(&self.fields)),
-            Form::Flink(prefix) => Box::new(FlinkLines {
-                prefix: prefix.clone(),
-                fields: self.fields.clone(),
-            }),
-            Form::Json => Box::new(JsonLines(JsonWriter::new(
-                self.fields.iter().cloned().zip(0..),
-                Style::default(),
-            ))),
-            Form::Nothing => Box::new(Discard),
-        }
-    }
-
-    fn follower(&self) -> Option<&dyn Follower> {
-        Some(self)
     }
 
     fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>> {
@@ -159,6 +148,29 @@ impl Sink for Console {
                 shares_terminal: self.to_stderr || std::io::stdout().is_terminal(),
             }) as Box<dyn Writer>)
         })
+    }
+}
+
+impl Sink for Console {
+    fn changes(&self) -> Changes {
+        Changes::Shown
+    }
+
+    fn bind<'a>(
+        &'a self,
+        to: &'a Destination,
+        schema: &'a TableSchema,
+        origin: Option<&'a EventOrigin>,
+    ) -> LocalBoxFuture<'a, Result<Binding, ServiceError>> {
+        let row = self.encoder(schema.columns.iter().map(Column::field).collect());
+        let table = format!("{}.{}", to.database, to.table);
+        let encoder = match (&self.form, origin) {
+            (Form::Nothing, _) | (_, None) => row,
+            (Form::Json, _) => Box::new(Labelled::member(row, &table)),
+            (Form::Boxes, _) => Box::new(Labelled::prefix(row, &table, "\n")),
+            (Form::Flink(_), _) => Box::new(Labelled::prefix(row, &table, "> ")),
+        };
+        Box::pin(async { Ok(Binding::Ready(encoder)) })
     }
 }
 

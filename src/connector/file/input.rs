@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
+use crate::delivery::{Batcher, Checkpoint, Partition, Record, TablesOfTopic};
 use crate::error::ServiceError;
 use crate::format::MAX_PAYLOAD_BYTES;
-use crate::source::{Intake, Routes, Source};
-use crate::value::{Partition, Record};
+use crate::source::Source;
 
 const TURN: Duration = Duration::from_millis(100);
 
@@ -28,7 +28,11 @@ pub struct Input {
 pub struct Inputs(pub Vec<Input>);
 
 impl Source for Inputs {
-    fn routes(&self) -> Routes {
+    fn name(&self) -> &str {
+        "input"
+    }
+
+    fn tables_of_topic(&self) -> TablesOfTopic {
         let inputs = self.0.clone();
         Arc::new(move |topic| {
             inputs
@@ -39,7 +43,7 @@ impl Source for Inputs {
         })
     }
 
-    fn run(self: Box<Self>, mut intake: Intake) -> Result<(), ServiceError> {
+    fn run(self: Box<Self>, mut batcher: Batcher) -> Result<(), ServiceError> {
         let read = self.0.iter().try_for_each(|input| {
             let failure = |error| {
                 ServiceError::Misconfigured(format!(
@@ -47,12 +51,12 @@ impl Source for Inputs {
                     input.path.display()
                 ))
             };
-            input.feed(&mut intake).map_err(failure)
+            input.feed(&mut batcher).map_err(failure)
         });
-        while !intake.drain(Instant::now() + TURN)
-            && intake
-                .control()
-                .deadline()
+        while !batcher.drain(Instant::now() + TURN)
+            && batcher
+                .shutdown()
+                .drain_deadline()
                 .is_none_or(|deadline| Instant::now() < deadline)
         {}
         read
@@ -60,7 +64,7 @@ impl Source for Inputs {
 }
 
 impl Input {
-    fn feed(&self, intake: &mut Intake) -> io::Result<()> {
+    fn feed(&self, batcher: &mut Batcher) -> io::Result<()> {
         let file: Box<dyn Read + Send> = if self.path.as_os_str() == "-" {
             Box::new(io::stdin())
         } else {
@@ -69,23 +73,26 @@ impl Input {
         // A read from a terminal or a pipe can block for good, and must not keep the run from stopping.
         let (sender, blocks) = sync_channel(1);
         let reader = std::thread::spawn(move || read_lines(file, &sender));
-        let slot = intake.assign(
+        let slot = batcher.assign(
             Partition {
                 topic: self.topic.as_str().into(),
                 number: 0,
             },
-            0,
+            Checkpoint::at(0),
         );
         let mut offset = 0;
-        while intake.control().deadline().is_none() {
-            match intake.has_room(TURN).then(|| blocks.recv_timeout(TURN)) {
+        while !batcher.shutdown().is_requested() {
+            match batcher
+                .wait_for_room(TURN)
+                .then(|| blocks.recv_timeout(TURN))
+            {
                 Some(Ok(block)) => {
                     let (timestamp, mut start) = (Some(chrono::Utc::now().timestamp_millis()), 0);
                     for end in memchr::memchr_iter(b'\n', &block) {
                         let line = &block[start..end];
                         let line = line.strip_suffix(b"\r").unwrap_or(line);
                         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-                        intake.push(
+                        batcher.push(
                             slot,
                             &Record {
                                 offset,
@@ -96,7 +103,7 @@ impl Input {
                         );
                         (offset, start) = (offset + 1, end + 1);
                     }
-                    intake.dispatch();
+                    batcher.dispatch();
                 }
                 Some(Err(RecvTimeoutError::Disconnected)) => {
                     return reader.join().unwrap_or(Ok(()));

@@ -9,8 +9,7 @@ use std::path::{Path, PathBuf};
 use futures_util::future::LocalBoxFuture;
 
 use crate::error::ServiceError;
-use crate::sink::{Buffering, Changes, Chunk, Encoder, Outcome, Sink, Writer};
-use crate::value::{Arena, RecordError, Row};
+use crate::sink::{Buffering, Chunk, Outcome, Output, Writer};
 
 /// How often one flush follows a file that keeps being rotated.
 const MAX_WRITES: usize = 10;
@@ -18,7 +17,7 @@ const MAX_WRITES: usize = 10;
 /// Appends to the file, or writes to stderr where there is none.
 pub struct LetterFile(pub Option<PathBuf>);
 
-impl Sink for LetterFile {
+impl Output for LetterFile {
     fn describe(&self) -> Vec<String> {
         vec![
             self.0
@@ -29,20 +28,12 @@ impl Sink for LetterFile {
         ]
     }
 
-    fn changes(&self) -> Changes {
-        Changes::Shown
-    }
-
     fn buffering(&self) -> Buffering {
         Buffering {
             rows: 0,
             interval: None,
             max_retries: 0,
         }
-    }
-
-    fn encoder(&self) -> Box<dyn Encoder> {
-        Box::new(Self(None))
     }
 
     fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>> {
@@ -59,12 +50,6 @@ impl Sink for LetterFile {
         let path = self.0.clone();
         let writer = file.map(|file| Box::new(Appender { file, path }) as Box<dyn Writer>);
         Box::pin(std::future::ready(writer.map_err(cannot_open)))
-    }
-}
-
-impl Encoder for LetterFile {
-    fn encode(&self, _: Row<'_>, _: &Arena, _: &mut Vec<u8>) -> Result<usize, RecordError> {
-        Err(RecordError::new("a dead-letter file takes no rows"))
     }
 }
 

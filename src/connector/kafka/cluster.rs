@@ -17,8 +17,8 @@ use super::listener::{Listener, Rebalance};
 use super::native::{self, admin};
 use super::partitions::{Offsets, Partitions, TopicNames, list_at, offsets_in, topics_of};
 use super::subscription::Position;
+use crate::delivery::Partition;
 use crate::error::ServiceError;
-use crate::value::Partition;
 
 /// How long a thread sleeps between looks at things that cannot wake it, such as a signal.
 pub const POLL_INTERVAL: Duration = Duration::from_millis(50);

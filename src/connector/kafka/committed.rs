@@ -7,8 +7,8 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::identity::{JobIdentity, OffsetMetadata, TopicId, TopicIds};
 use super::partitions::{Offsets, Partitions};
+use crate::delivery::Partition;
 use crate::error::ServiceError;
-use crate::value::Partition;
 
 /// The broker writes a commit as one batch, which must stay under its limit of 1 MB.
 const PARTITIONS_PER_COMMIT: usize = 1000;

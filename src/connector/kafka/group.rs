@@ -11,7 +11,7 @@ use super::subscription::{Position, Subscription, Topics, topic_name};
 use crate::error::ServiceError;
 use crate::plan::Table;
 use crate::settings::{ConfigError, Options};
-use crate::sink::Sink;
+use crate::sink::Output;
 
 const CONSUMER: Role = Role {
     defaults: &[
@@ -369,7 +369,7 @@ impl Group {
     }
 
     /// On the same cluster, with the same login. It takes rows with an empty key, whose body is the payload.
-    pub fn dead_letter_sink(&self, topic: &str) -> Box<dyn Sink> {
+    pub fn dead_letter_sink(&self, topic: &str) -> Box<dyn Output> {
         Box::new(TopicSink::for_dead_letters(topic, self.producer.clone()))
     }
 }

@@ -9,8 +9,8 @@ use super::group::Group;
 use super::identity::{JobIdentity, TopicIds};
 use super::partitions::{Offsets, Partitions, topics_of};
 use super::subscription::Position;
+use crate::delivery::Partition;
 use crate::error::ServiceError;
-use crate::value::Partition;
 
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(15);
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 
-use crate::value::Partition;
+use crate::delivery::Partition;
 
 pub type Partitions = BTreeSet<Partition>;
 pub type Offsets = BTreeMap<Partition, i64>;

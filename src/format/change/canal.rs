@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use super::event::{Action, Event, is_present, text};
-use crate::format::JsonReader;
+use crate::format::json::JsonReader;
 use crate::format::json::scan::{self, Recent};
 use crate::value::{Arena, RecordError, RowKind, RowTag, Rows};
 
@@ -71,12 +71,12 @@ pub fn parse(object: &str) -> Result<Event<'_>, RecordError> {
             Action::Nothing
         }
         "" => {
-            return Err(RecordError::new(
+            return Err(RecordError::malformed(
                 "it has no `type`, so it is not a Canal flat message",
             ));
         }
         _ => {
-            return Err(RecordError::new(
+            return Err(RecordError::malformed(
                 "its `type` is not INSERT, UPDATE, DELETE or a statement's",
             ));
         }
@@ -99,7 +99,7 @@ pub fn read_rows(
         _ => return Ok(()),
     };
     if !event.after.starts_with('[') {
-        return Err(RecordError::new(
+        return Err(RecordError::malformed(
             "its `data` is not an array of rows; Canal needs binlog_format=ROW",
         ));
     }
@@ -113,6 +113,7 @@ pub fn read_rows(
                     index
                 },
         );
+        arena.check_room(rows.size())?;
         reader.read_object(row, rows.push(tag(kind), &[]), arena)?;
         if kind == RowKind::UpdateBefore {
             rows.repeat_last(tag(RowKind::UpdateAfter));
@@ -124,7 +125,7 @@ pub fn read_rows(
         return Ok(());
     }
     let (updates, unpaired) = ((rows.len() - first) / 2, || {
-        RecordError::new("its `old` and `data` differ in length")
+        RecordError::malformed("its `old` and `data` differ in length")
     });
     let olds = each_row(event.before, |index, old| match old {
         _ if index >= updates => Err(unpaired()),

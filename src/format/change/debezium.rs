@@ -5,9 +5,10 @@ use std::cell::RefCell;
 use serde_json::Value;
 
 use super::event::{Action, Event, is_present, text};
-use crate::format::JsonReader;
 use crate::format::json::Encoding;
+use crate::format::json::JsonReader;
 use crate::format::json::scan::{self, Recent};
+use crate::telemetry::redact;
 use crate::value::{Arena, RecordError, RowKind, RowTag, Rows, Type};
 
 pub fn parse(object: &str) -> Result<Event<'_>, RecordError> {
@@ -42,11 +43,11 @@ pub fn parse(object: &str) -> Result<Event<'_>, RecordError> {
         "" if !sql.is_empty() => Action::Ddl,
         "" if matches!(status, r#""BEGIN""# | r#""END""#) => Action::Nothing,
         "" => {
-            return Err(RecordError::new(
+            return Err(RecordError::malformed(
                 "it has no `op`, so it is not a Debezium event; events that were flattened are read with the format json",
             ));
         }
-        _ => return Err(RecordError::new("its `op` is not c, r, u, d or t")),
+        _ => return Err(RecordError::malformed("its `op` is not c, r, u, d or t")),
     };
     Ok(Event {
         action,
@@ -74,10 +75,10 @@ pub fn read_rows(
         event.after
     } {
         row if is_present(row) => reader.read_object(row, rows.push(tag(kind), &[]), arena),
-        _ if kind.retracts() => Err(RecordError::new(
+        _ if kind.retracts() => Err(RecordError::malformed(
             "it has no `before`; the source must log whole rows (binlog_row_image=FULL, REPLICA IDENTITY FULL)",
         )),
-        _ => Err(RecordError::new("it has no `after`")),
+        _ => Err(RecordError::malformed("it has no `after`")),
     };
     match event.action {
         Action::Insert => add(RowKind::Insert),
@@ -89,14 +90,15 @@ pub fn read_rows(
 
 /// The schemas of the row's columns, out of the event's.
 pub fn columns(schema: &str) -> Result<Vec<Value>, RecordError> {
-    let schema: Value = serde_json::from_str(schema)
-        .map_err(|error| RecordError::new(format!("its schema: {error}")))?;
+    let schema: Value = serde_json::from_str(schema).map_err(|error| {
+        RecordError::malformed(format!("its schema: {}", redact::server_text(error)))
+    })?;
     let row = schema["fields"]
         .as_array()
         .and_then(|parts| parts.iter().find(|part| part["field"] == "after"));
     row.and_then(|row| row["fields"].as_array())
         .cloned()
-        .ok_or_else(|| RecordError::new("its schema has no `after`"))
+        .ok_or_else(|| RecordError::malformed("its schema has no `after`"))
 }
 
 /// The type that a column's schema names, and how its values are spelled.

@@ -1,9 +1,8 @@
 use std::borrow::Cow;
 
-use super::{canal, debezium};
-use crate::format::JsonReader;
 use crate::format::json::scan;
-use crate::value::{Arena, RecordError, RowKind, RowTag, Rows};
+use crate::schema::SourceTable;
+use crate::value::RecordError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Producer {
@@ -54,43 +53,6 @@ impl Producer {
             _ => None,
         }
     }
-
-    /// Calls `each` with every event of a payload, which nearly always has one.
-    #[inline]
-    pub fn events<'a>(
-        self,
-        payload: &'a [u8],
-        mut each: impl FnMut(Event<'a>) -> Result<(), RecordError>,
-    ) -> Result<(), RecordError> {
-        let parse = match self {
-            Self::Canal => canal::parse,
-            Self::Debezium => debezium::parse,
-        };
-        match JsonReader::text(payload)? {
-            "null" => Ok(()),
-            text => match parse(text) {
-                Ok(event) => each(event),
-                Err(_) => scan::objects(text, |object| each(parse(object)?)),
-            },
-        }
-    }
-
-    /// Adds the event's rows. An update gives the row before it, and then the row after it.
-    #[inline]
-    pub fn read_rows(
-        self,
-        event: &Event<'_>,
-        reader: &JsonReader,
-        record: u32,
-        rows: &mut Rows,
-        arena: &mut Arena,
-    ) -> Result<(), RecordError> {
-        let tag = |kind: RowKind| RowTag { record, kind };
-        match self {
-            Self::Canal => canal::read_rows(event, reader, tag, rows, arena),
-            Self::Debezium => debezium::read_rows(event, reader, tag, rows, arena),
-        }
-    }
 }
 
 impl Event<'_> {
@@ -101,6 +63,25 @@ impl Event<'_> {
                 scan::pick(self.source, ["db", "schema", "table", "ts_ms"])?;
         }
         Ok(self)
+    }
+
+    pub fn source_table(&self) -> Result<SourceTable, RecordError> {
+        Ok(SourceTable {
+            database: text(self.database)?.into(),
+            schema: text(self.namespace)?.into(),
+            name: text(self.table)?.into(),
+        })
+    }
+
+    /// When the source made the change, in milliseconds since 1970. It is 0 if the event does not say.
+    pub fn time(&self) -> i64 {
+        self.changed_at.parse().unwrap_or(0)
+    }
+
+    /// Where the producer sends its DDL, if that is a topic of its own. Debezium names it after the server.
+    pub fn ddl_topic(&self) -> Option<String> {
+        let [server] = scan::pick(self.source, ["name"]).ok()?;
+        Some(text(server).unwrap_or_default().into())
     }
 }
 

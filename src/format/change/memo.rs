@@ -1,5 +1,5 @@
 use std::hash::BuildHasher;
-use std::sync::{Arc, RwLock};
+use std::sync::RwLock;
 
 use hashbrown::HashTable;
 
@@ -25,10 +25,10 @@ struct Known<T> {
 struct Entry<T> {
     hash: u64,
     key: Vec<String>,
-    value: Arc<T>,
+    value: T,
 }
 
-impl<T> Memo<T> {
+impl<T: Clone> Memo<T> {
     pub fn new() -> Self {
         Self {
             hasher: Default::default(),
@@ -44,17 +44,16 @@ impl<T> Memo<T> {
         &self,
         key: &[&str],
         make: impl FnOnce() -> Result<T, RecordError>,
-    ) -> Result<Arc<T>, RecordError> {
-        let (hash, matches) = (self.hasher.hash_one(key), |entry: &Entry<T>| {
-            entry.key == key
-        });
+    ) -> Result<T, RecordError> {
+        let hash = self.hasher.hash_one(key);
+        let matches = |entry: &Entry<T>| entry.key == key;
         if let Some(entry) = self.known.read().unwrap().entries.find(hash, matches) {
-            return Ok(Arc::clone(&entry.value));
+            return Ok(entry.value.clone());
         }
         let entry = Entry {
             hash,
             key: key.iter().map(|part| (*part).to_owned()).collect(),
-            value: Arc::new(make()?),
+            value: make()?,
         };
         let mut known = self.known.write().unwrap();
         if known.key_bytes > KEY_BYTES {
@@ -64,13 +63,10 @@ impl<T> Memo<T> {
             };
         }
         known.key_bytes += key.iter().map(|part| part.len() + 256).sum::<usize>();
-        Ok(Arc::clone(
-            &known
-                .entries
-                .entry(hash, matches, |entry| entry.hash)
-                .or_insert(entry)
-                .get()
-                .value,
-        ))
+        let entry = known
+            .entries
+            .entry(hash, matches, |entry| entry.hash)
+            .or_insert(entry);
+        Ok(entry.get().value.clone())
     }
 }

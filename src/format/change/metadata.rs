@@ -2,8 +2,8 @@
 
 use super::event::{Event, Producer, is_present};
 use crate::expr::{self, Context, Conversion, Expr};
-use crate::format::{JsonReader, Leniency};
-use crate::plan::Column;
+use crate::format::json::{JsonReader, Leniency};
+use crate::schema::Column;
 use crate::settings::ConfigError;
 use crate::value::{Arena, Cell, Field, RecordError, Timestamp, Type};
 

@@ -3,15 +3,14 @@
 mod canal;
 mod columns;
 mod debezium;
+mod declared;
+mod discovered;
 mod event;
+mod layout;
 mod memo;
 mod metadata;
 pub(super) mod options;
 mod reader;
-mod statement;
-mod stream;
 
-pub use event::Producer;
+pub(super) use event::Producer;
 pub(super) use reader::ChangeReader;
-pub use statement::Statement;
-pub use stream::{Change, Shape};

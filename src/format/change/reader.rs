@@ -1,77 +1,87 @@
-use fancy_regex::Regex;
-
-use super::debezium::{self, Modes};
-use super::event::{Action, Event, Producer, is_present, text};
-use super::memo::Memo;
+use super::declared::DeclaredTable;
+use super::discovered::DiscoveredTables;
+use super::event::{Action, Event, Producer};
 use super::metadata::EventMetadata;
-use super::options::{CANAL, DATABASES, DEBEZIUM, DECIMALS, TABLES, TIMES};
+use super::options::{CANAL, DATABASES, DEBEZIUM, TABLES};
+use super::{canal, debezium};
 use crate::expr::Context;
-use crate::format::json::Encoding;
-use crate::format::{JsonReader, Leniency};
-use crate::plan::Column;
+use crate::format::decoded::Decoded;
+use crate::format::json::{JsonReader, Leniency, scan};
+use crate::schema::{Column, TableFilter};
 use crate::settings::{ConfigError, Opt, Options};
 use crate::telemetry::Counter;
-use crate::value::{Arena, Field, RecordError, Rows};
+use crate::value::{Arena, Field, RecordError, RowKind, RowTag};
 
-/// Reads change events into the rows of a table that a script declares.
+/// Reads change events into rows and schema changes.
 #[derive(Debug)]
 pub struct ChangeReader {
     pub producer: Producer,
-    fields: Vec<(Field, Option<usize>)>,
-    leniency: Leniency,
-    /// For events that do not state their types.
-    untyped: JsonReader,
-    /// Canal writes bytes as characters. Others that write its format use base64, and state no types.
-    from_canal: JsonReader,
-    by_schema: Memo<JsonReader>,
-    databases: Option<Regex>,
-    tables: Option<Regex>,
+    pub ignores_errors: bool,
+    tables: Tables,
     metadata: Vec<(usize, EventMetadata)>,
+    other_table_events: Counter,
+}
+
+#[derive(Debug)]
+enum Tables {
+    Declared(DeclaredTable),
+    Discovered(DiscoveredTables),
 }
 
 impl ChangeReader {
-    pub fn configure(
-        format: &str,
-        fields: impl Iterator<Item = (Field, Option<usize>)>,
+    /// For the table that a script declares. Each field fills the cell at its position.
+    pub fn declared(
+        producer: Producer,
+        fields: Vec<(Field, Option<usize>)>,
         options: &Options,
         ignored_fields: Counter,
-    ) -> Result<Option<Self>, ConfigError> {
-        let Some(producer) = Producer::named(format) else {
-            return Ok(None);
-        };
+        other_table_events: Counter,
+    ) -> Result<Self, ConfigError> {
         let [ignore_errors, ..] = if producer == Producer::Canal {
             CANAL
         } else {
             DEBEZIUM
         };
-        let ignored_fields = options
-            .get::<bool>(&ignore_errors)?
-            .then_some(ignored_fields);
+        let ignores_errors: bool = options.get(&ignore_errors)?;
         let leniency = Leniency {
             fail_on_missing_field: false,
-            ignored_fields,
+            ignored_fields: ignores_errors.then_some(ignored_fields),
         };
-        let modes = Modes {
-            decimals: options.maybe(&DECIMALS)?,
-            times: options.maybe(&TIMES)?,
-        };
-        let fields: Vec<_> = fields.collect();
-        let reader = || JsonReader::placed(fields.iter().cloned(), leniency.clone());
-        Ok(Some(Self {
-            untyped: reader().encoded(|_, ty| {
-                modes
-                    .encoding_for(ty)
-                    .filter(|_| producer == Producer::Debezium)
-            }),
-            from_canal: reader().encoded(|_, ty| ty.is_binary().then_some(Encoding::Latin1)),
-            by_schema: Memo::new(),
-            databases: whole_name(&DATABASES, options)?,
-            tables: whole_name(&TABLES, options)?,
-            metadata: Vec::new(),
+        Ok(Self {
             producer,
-            fields,
-            leniency,
-        }))
+            ignores_errors,
+            tables: Tables::Declared(DeclaredTable::configure(
+                producer, fields, leniency, options,
+            )?),
+            metadata: Vec::new(),
+            other_table_events,
+        })
+    }
+
+    /// For the tables of a pipeline. It refuses the options that only a declared table can follow.
+    pub fn discovering(
+        producer: Producer,
+        filter: TableFilter,
+        options: &Options,
+        other_table_events: Counter,
+    ) -> Result<Self, ConfigError> {
+        let is_on =
+            |opt: &&Opt| options.is_set(opt) && !matches!(options.get::<bool>(opt), Ok(false));
+        if let Some(opt) = [DATABASES, TABLES, CANAL[0], DEBEZIUM[0]]
+            .iter()
+            .find(is_on)
+        {
+            return Err(options.error(opt, format!("a pipeline does not take `{}`", opt.name)).help(
+                "choose tables with `tables`, and set bad records aside with dead-letter.topic or dead-letter.file",
+            ));
+        }
+        Ok(Self {
+            producer,
+            ignores_errors: false,
+            tables: Tables::Discovered(DiscoveredTables::new(producer, filter)),
+            metadata: Vec::new(),
+            other_table_events,
+        })
     }
 
     /// A column without a `position` is only checked.
@@ -82,113 +92,120 @@ impl ChangeReader {
         position: Option<usize>,
         context: &Context,
     ) -> Result<(), ConfigError> {
+        let metadata = EventMetadata::configure(self.producer, column, key, context)?;
         self.metadata
-            .extend(position.zip(Some(EventMetadata::configure(
-                self.producer,
-                column,
-                key,
-                context,
-            )?)));
+            .extend(position.map(|position| (position, metadata)));
         Ok(())
     }
 
-    pub fn ignores_errors(&self) -> bool {
-        self.leniency.ignored_fields.is_some()
-    }
-
-    /// Adds the rows of a payload, or none if there is a fault.
+    /// Adds what the payload's events yield, and returns how many told of a table. Nearly every payload has one event.
     #[inline]
     pub fn read(
         &self,
         payload: &[u8],
+        key: Option<&[u8]>,
         record: u32,
-        rows: &mut Rows,
+        decoded: &mut Decoded,
         arena: &mut Arena,
+    ) -> Result<usize, RecordError> {
+        let mut count = 0;
+        self.each_event(payload, |event| {
+            arena.check_room(decoded.size())?;
+            count += usize::from(event.action != Action::Nothing);
+            match event.action {
+                Action::Nothing => Ok(()),
+                Action::Ddl | Action::Truncate => self.read_statement(event, decoded),
+                _ => self.read_rows(event, key, record, decoded, arena),
+            }
+        })?;
+        Ok(count)
+    }
+
+    /// Adds only the payload's schema changes.
+    pub fn read_schema_changes(
+        &self,
+        payload: &[u8],
+        decoded: &mut Decoded,
     ) -> Result<(), RecordError> {
-        let first = rows.len();
-        (self
-            .producer
-            .events(payload, |event| self.read_event(event, record, rows, arena)))
-        .inspect_err(|_| rows.truncate(first))
+        self.each_event(payload, |event| match event.action {
+            Action::Ddl => self.read_statement(event, decoded),
+            _ => Ok(()),
+        })
     }
 
     #[inline]
-    fn read_event(
+    fn each_event<'a>(
         &self,
-        event: Event<'_>,
-        record: u32,
-        rows: &mut Rows,
-        arena: &mut Arena,
+        payload: &'a [u8],
+        mut each: impl FnMut(Event<'a>) -> Result<(), RecordError>,
     ) -> Result<(), RecordError> {
-        if !(fits(&self.databases, event.database)? && fits(&self.tables, event.table)?) {
-            return Ok(());
-        }
-        let (first, by_schema) = (rows.len(), &mut None);
-        let reader = match (event.action, self.producer) {
-            (Action::Nothing, _) => return Ok(()),
-            (Action::Ddl | Action::Truncate, _) => {
-                let Event {
-                    database, table, ..
-                } = event.with_source()?;
-                let (database, table) = (text(database)?, text(table)?);
-                tracing::warn!(
-                    "a script does not apply the source's DDL or TRUNCATE on `{database}`.`{table}`"
-                );
-                return Ok(());
-            }
-            _ if !is_present(event.types) => &self.untyped,
-            (_, Producer::Canal) => &self.from_canal,
-            (_, Producer::Debezium) => &**by_schema.insert(
-                self.by_schema
-                    .get(&[event.types], || self.reader_for(event.types))?,
-            ),
+        let parse = match self.producer {
+            Producer::Canal => canal::parse,
+            Producer::Debezium => debezium::parse,
         };
-        self.producer
-            .read_rows(&event, reader, record, rows, arena)?;
-        if !self.metadata.is_empty() {
-            let event = event.with_source()?;
-            for (position, metadata) in &self.metadata {
-                let cell = metadata.read(&event, arena)?;
-                (first..rows.len()).for_each(|row| rows.cells_mut(row)[*position] = cell);
+        match JsonReader::text(payload)? {
+            "null" => Ok(()),
+            text => match parse(text) {
+                Ok(event) => each(event),
+                Err(_) => scan::objects(text, |object| each(parse(object)?)),
+            },
+        }
+    }
+
+    fn read_statement(&self, event: Event<'_>, decoded: &mut Decoded) -> Result<(), RecordError> {
+        let event = event.with_source()?;
+        match &self.tables {
+            Tables::Declared(table) if table.takes(&event)? => {
+                let table = event.source_table()?;
+                tracing::warn!(%table, "a script does not apply the source's DDL or TRUNCATE");
+            }
+            Tables::Discovered(tables) if let Some(change) = tables.schema_change(&event)? => {
+                decoded.schema_changes.push((change, event.time()));
+            }
+            _ => {
+                self.other_table_events.inc();
             }
         }
         Ok(())
     }
 
-    fn reader_for(&self, schema: &str) -> Result<JsonReader, RecordError> {
-        let columns = debezium::columns(schema)?;
-        let named = |same: &dyn Fn(&str) -> bool| {
-            columns
-                .iter()
-                .find(|column| column["field"].as_str().is_some_and(same))
+    /// An update gives the row before it, and then the row after it.
+    #[inline]
+    fn read_rows(
+        &self,
+        mut event: Event<'_>,
+        key: Option<&[u8]>,
+        record: u32,
+        decoded: &mut Decoded,
+        arena: &mut Arena,
+    ) -> Result<(), RecordError> {
+        if !self.metadata.is_empty() || matches!(self.tables, Tables::Discovered(_)) {
+            event = event.with_source()?;
+        }
+        let layout = match &self.tables {
+            Tables::Declared(table) => table.layout(&event)?,
+            Tables::Discovered(tables) => tables.layout(&event, key)?,
         };
-        Ok(
-            JsonReader::placed(self.fields.iter().cloned(), self.leniency.clone()).encoded(
-                |name, ty| {
-                    let column = named(&|field| field == name)
-                        .or_else(|| named(&|field| field.eq_ignore_ascii_case(name)));
-                    debezium::encoding_for(ty, column?)
-                },
-            ),
-        )
+        let Some(layout) = layout else {
+            self.other_table_events.inc();
+            return Ok(());
+        };
+        let rows = decoded.rows_of(layout.discovered.as_ref(), || event.time());
+        let first = rows.len();
+        let tag = |kind: RowKind| RowTag { record, kind };
+        match self.producer {
+            Producer::Canal => canal::read_rows(&event, &layout.reader, tag, rows, arena)?,
+            Producer::Debezium => debezium::read_rows(&event, &layout.reader, tag, rows, arena)?,
+        }
+        for row in first..rows.len() {
+            layout.spell_labels(rows.cells_mut(row), arena);
+        }
+        for (position, metadata) in &self.metadata {
+            let cell = metadata.read(&event, arena)?;
+            for row in first..rows.len() {
+                rows.cells_mut(row)[*position] = cell;
+            }
+        }
+        Ok(())
     }
-}
-
-fn whole_name(opt: &Opt, options: &Options) -> Result<Option<Regex>, ConfigError> {
-    let pattern = options
-        .maybe::<String>(opt)?
-        .map(|pattern| Regex::new(&format!("^(?:{pattern})$")));
-    pattern
-        .transpose()
-        .map_err(|error| options.error(opt, format!("`{}` is not a pattern: {error}", opt.name)))
-}
-
-#[inline]
-fn fits(pattern: &Option<Regex>, name: &str) -> Result<bool, RecordError> {
-    let Some(pattern) = pattern else {
-        return Ok(true);
-    };
-    pattern
-        .is_match(&*text(name)?)
-        .map_err(|error| RecordError::new(error.to_string()))
 }

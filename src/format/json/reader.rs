@@ -112,6 +112,7 @@ impl JsonReader {
         // Nearly every payload is one good object. For the rest, splitting first also puts a syntax error before a value's.
         rows.truncate(before);
         scan::objects(text, |object| {
+            arena.check_room(rows.size())?;
             self.read_object(object, rows.push(tag, &[]), arena)
         })
         .inspect_err(|_| rows.truncate(before))
@@ -334,6 +335,7 @@ impl JsonReader {
             }
             (Nesting::Array(element), true) => json.items(|json| {
                 let index = items.len();
+                arena.check_room(size_of_val(&items[..]))?;
                 items.push(Cell::Null);
                 self.value(element, json, arena, &mut items[index])
             })?,
@@ -341,6 +343,7 @@ impl JsonReader {
                 let hasher = foldhash::fast::RandomState::default();
                 let mut keys = HashTable::<(u64, usize)>::new();
                 json.items(|json| {
+                    arena.check_room(2 * size_of_val(&items[..]))?;
                     let name = json.name()?;
                     let key = read::from_text(&name, key_type, arena)?;
                     let mut value = Cell::Null;

@@ -58,6 +58,7 @@ pub fn lower<'a>(
     let columns = |shared: &SharedRead| shared.columns.iter().copied().collect();
     for shared in &lowering.sources.0 {
         plan.sources.push(Source {
+            discovery: None,
             table: shared.table.to_table(),
             columns: columns(shared),
             branches: Vec::new(),

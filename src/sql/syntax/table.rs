@@ -3,7 +3,7 @@
 use super::cursor::{Parsed, Parser};
 use super::refusal;
 use super::tree::{ColumnDefinition, Feature, Like, Merge, Name, Schema, TableDefinition};
-use crate::plan::Column;
+use crate::schema::Column;
 use crate::settings::ConfigError;
 
 impl Parser {

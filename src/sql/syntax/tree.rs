@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::expr::{Conversion, Expr};
-use crate::plan::Column;
+use crate::schema::Column;
 use crate::settings::{ConfigError, Setting, Span};
 use crate::sql::limits;
 use crate::value::Type;

@@ -13,7 +13,7 @@ use rdkafka::error::{IsError, KafkaError, KafkaResult, RDKafkaErrorCode as Code}
 use crate::connector::kafka::committed::{Committed, CommittedOffset};
 use crate::connector::kafka::identity::{OffsetMetadata, TopicId, TopicIds};
 use crate::connector::kafka::listener::Listener;
-use crate::value::Partition;
+use crate::delivery::Partition;
 
 type SharedConsumer = Arc<BaseConsumer<Listener>>;
 

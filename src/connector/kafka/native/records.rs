@@ -8,7 +8,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{IsError, RDKafkaErrorCode};
 
 use crate::connector::kafka::listener::Listener;
-use crate::value::{Header, Partition, Record};
+use crate::delivery::{Header, Partition, Record};
 
 const MESSAGES_PER_CALL: usize = 500;
 /// About this much is taken at a time, so that large records overshoot the pipeline's budget by little.

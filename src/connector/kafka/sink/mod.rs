@@ -18,8 +18,9 @@ use super::subscription::topic_name;
 use crate::connector::SinkConnector;
 use crate::error::ServiceError;
 use crate::plan::{Environment, Table};
+use crate::schema::{Destination, EventOrigin, TableSchema};
 use crate::settings::{ConfigError, Options};
-use crate::sink::{Buffering, Changes, Encoder, Sink, Writer};
+use crate::sink::{Binding, Buffering, Changes, Output, Sink, Writer};
 
 pub const SINK: SinkConnector = SinkConnector {
     names: options::SOURCE_NAMES,
@@ -153,7 +154,7 @@ impl TopicSink {
     }
 }
 
-impl Sink for TopicSink {
+impl Output for TopicSink {
     fn describe(&self) -> Vec<String> {
         let placed = match self.partitioner {
             Partitioner::ByKey => "partitioned by key as Java does",
@@ -183,12 +184,9 @@ impl Sink for TopicSink {
         })
     }
 
-    fn destination(&self) -> Option<String> {
-        Some(format!("topic {}", self.topic))
-    }
-
-    fn changes(&self) -> Changes {
-        self.changes
+    /// Unlike [`Self::verify`], it lets the brokers create the topic.
+    fn check_at_start(&self) -> LocalBoxFuture<'_, Result<(), ServiceError>> {
+        Box::pin(async { self.open().await.map(drop) })
     }
 
     /// Rows gather by themselves while the writer waits for the broker.
@@ -200,11 +198,30 @@ impl Sink for TopicSink {
         }
     }
 
-    fn encoder(&self) -> Box<dyn Encoder> {
-        Box::new(self.encoder.clone().expect("dead letters come encoded"))
-    }
-
     fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>> {
         Box::pin(async { Ok(Box::new(TopicWriter::open(self.clone())?) as Box<dyn Writer>) })
+    }
+}
+
+impl Sink for TopicSink {
+    fn destination(&self) -> Option<String> {
+        Some(format!("topic {}", self.topic))
+    }
+
+    fn changes(&self) -> Changes {
+        self.changes
+    }
+
+    fn bind<'a>(
+        &'a self,
+        _: &'a Destination,
+        _: &'a TableSchema,
+        _: Option<&'a EventOrigin>,
+    ) -> LocalBoxFuture<'a, Result<Binding, ServiceError>> {
+        let encoder = self
+            .encoder
+            .clone()
+            .expect("only dead letters have none, and they are never bound");
+        Box::pin(async { Ok(Binding::Ready(Box::new(encoder))) })
     }
 }

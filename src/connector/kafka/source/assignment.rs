@@ -8,13 +8,12 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use crate::connector::kafka::listener::classify;
 use crate::connector::kafka::native::{Fetched, Message};
 use crate::connector::kafka::partitions::{Offsets, Partitions};
+use crate::delivery::{Batcher, Checkpoint, Header, Partition, Slot};
 use crate::error::ServiceError;
-use crate::source::{Intake, Slot};
 use crate::telemetry::{self, Gauge};
-use crate::value::{Header, Partition};
 
 pub struct Assignment {
-    pub intake: Intake,
+    pub batcher: Batcher,
     assigned: BTreeMap<Arc<str>, BTreeMap<i32, AssignedPartition>>,
     /// A buffer, if headers are read at all.
     headers: Option<Vec<Header>>,
@@ -40,14 +39,14 @@ pub struct FetchEvents {
 }
 
 impl Assignment {
-    pub fn new(intake: Intake, keeps_headers: bool) -> Self {
+    pub fn new(batcher: Batcher, keeps_headers: bool) -> Self {
         let count = telemetry::gauge(
             "kafka_assigned_partitions",
             "Partitions that this copy holds",
             &[],
         );
         Self {
-            intake,
+            batcher,
             assigned: BTreeMap::new(),
             headers: keeps_headers.then(Vec::new),
             count,
@@ -56,7 +55,9 @@ impl Assignment {
 
     pub fn assign(&mut self, partition: &Partition, start: i64, end: Option<i64>) {
         self.release(partition);
-        let slot = self.intake.assign(partition.clone(), start);
+        let slot = self
+            .batcher
+            .assign(partition.clone(), Checkpoint::at(start));
         let assigned = AssignedPartition {
             slot,
             end: end.unwrap_or(i64::MAX),
@@ -76,7 +77,7 @@ impl Assignment {
             .get_mut(&partition.topic)
             .and_then(|topic| topic.remove(&partition.number))
         {
-            self.intake.release(assigned.slot);
+            self.batcher.release(assigned.slot);
             self.count.dec();
         }
     }
@@ -97,7 +98,7 @@ impl Assignment {
             .filter(|assigned| assigned.paused != paused)
         {
             if let Some((partition, _)) = self
-                .intake
+                .batcher
                 .pause_wanted(assigned.slot)
                 .filter(|(_, wanted)| *wanted == paused)
             {
@@ -125,10 +126,10 @@ impl Assignment {
     }
 
     pub fn committable(&self) -> Offsets {
-        let ledger = self.intake.ledger().lock().unwrap();
+        let ledger = self.batcher.ledger().lock().unwrap();
         ledger
             .committable()
-            .map(|(partition, offset)| (partition.clone(), offset))
+            .map(|(partition, checkpoint)| (partition.clone(), checkpoint.offset))
             .collect()
     }
 
@@ -149,7 +150,7 @@ impl Assignment {
     }
 
     fn position(&self, assigned: &AssignedPartition) -> i64 {
-        self.intake.position(assigned.slot).unwrap_or_default()
+        self.batcher.position(assigned.slot).unwrap_or_default()
     }
 
     pub fn take(&mut self, fetched: &Fetched<'_>) -> Result<FetchEvents, ServiceError> {
@@ -173,11 +174,11 @@ impl Assignment {
                             let count = message.read_headers(buffer);
                             &buffer[..count]
                         });
-                        self.intake.push(assigned.slot, &message.record(headers));
+                        self.batcher.push(assigned.slot, &message.record(headers));
                     }
                     // What lies between the last record and the end is gaps and markers, and must be committed too.
                     None | Some(Code::PartitionEOF) => {
-                        self.intake
+                        self.batcher
                             .skip_to(assigned.slot, message.offset().min(assigned.end));
                         if message.offset() >= assigned.end
                             && !std::mem::replace(&mut assigned.passed_end, true)

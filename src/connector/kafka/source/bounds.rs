@@ -6,8 +6,8 @@ use super::config::GroupSource;
 use crate::connector::kafka::cluster::Cluster;
 use crate::connector::kafka::partitions::{Offsets, Partitions};
 use crate::connector::kafka::subscription::{Position, Subscription};
+use crate::delivery::Partition;
 use crate::error::ServiceError;
-use crate::value::Partition;
 
 #[derive(Default)]
 pub struct Bounds {

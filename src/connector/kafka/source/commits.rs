@@ -15,9 +15,9 @@ use crate::connector::kafka::native::{
     admin::{self, AdminRequest},
 };
 use crate::connector::kafka::partitions::{Offsets, topics_of};
+use crate::delivery::Partition;
 use crate::error::ServiceError;
 use crate::telemetry::{self, Counter, Gauge};
-use crate::value::Partition;
 
 const TOPIC_IDS_TIMEOUT: Duration = Duration::from_secs(3);
 

@@ -16,10 +16,11 @@ use self::config::{COMPONENT, GroupSource};
 use super::cluster::Cluster;
 use super::group::Group;
 use super::identity::JobIdentity;
+use crate::delivery::{Batcher, TablesOfTopic};
 use crate::error::ServiceError;
 use crate::plan::Environment;
 use crate::settings::ConfigError;
-use crate::source::{Intake, Routes, Source};
+use crate::source::Source;
 
 impl Group {
     /// Tests all that would end a run of `job` at its start, and changes nothing.
@@ -60,7 +61,11 @@ impl Group {
 }
 
 impl Source for GroupSource {
-    fn routes(&self) -> Routes {
+    fn name(&self) -> &str {
+        COMPONENT
+    }
+
+    fn tables_of_topic(&self) -> TablesOfTopic {
         let tables = self.group.subscriptions.clone();
         Arc::new(move |topic| {
             tables
@@ -77,11 +82,11 @@ impl Source for GroupSource {
         checked.map(drop).map_err(name_component)
     }
 
-    fn run(self: Box<Self>, intake: Intake) -> Result<(), ServiceError> {
-        let control = Arc::clone(intake.control());
-        let outcome = poller::Poller::connect(*self, intake).and_then(poller::Poller::run);
+    fn run(self: Box<Self>, batcher: Batcher) -> Result<(), ServiceError> {
+        let shutdown = batcher.shutdown().clone();
+        let outcome = poller::Poller::connect(*self, batcher).and_then(poller::Poller::run);
         outcome
-            .inspect_err(|_| control.stop())
+            .inspect_err(|_| shutdown.request())
             .map_err(|error| match name_component(error) {
                 ServiceError::Outage(cause) => ServiceError::Fatal(cause),
                 error => error,

@@ -12,10 +12,9 @@ use super::config::{COMPONENT, GroupSource};
 use crate::connector::kafka::cluster::Cluster;
 use crate::connector::kafka::partitions::{Offsets, Partitions, TopicNames};
 use crate::connector::kafka::subscription::{Position, Topics};
+use crate::delivery::{Ledger, Partition};
 use crate::error::ServiceError;
-use crate::source::Ledger;
 use crate::telemetry::{self, Gauge, Stall};
-use crate::value::Partition;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const OWNER_INTERVAL: Duration = Duration::from_secs(5);
@@ -120,7 +119,7 @@ impl MonitorThread {
                 .lock()
                 .unwrap()
                 .committable()
-                .map(|(partition, offset)| (partition.clone(), offset))
+                .map(|(partition, checkpoint)| (partition.clone(), checkpoint.offset))
                 .collect()
         };
         let assigned: Partitions = durable(&self.ledger).into_keys().collect();

@@ -17,15 +17,15 @@ use crate::connector::kafka::identity::TopicIds;
 use crate::connector::kafka::native::RecordQueue;
 use crate::connector::kafka::partitions::{TopicNames, list_at, topics_of};
 use crate::connector::kafka::subscription::Position;
+use crate::delivery::{Batcher, Shutdown};
 use crate::error::ServiceError;
-use crate::source::{Control, Intake};
 use crate::telemetry::{self, Counter, Gauge, Stall};
 
 pub struct Poller {
     pub(super) source: GroupSource,
     pub(super) records: RecordQueue,
     pub(super) cluster: Arc<Cluster>,
-    pub(super) control: Arc<Control>,
+    pub(super) shutdown: Shutdown,
     pub(super) assignment: Assignment,
     pub(super) commits: Commits,
     pub(super) bounds: Bounds,
@@ -77,12 +77,12 @@ impl GaugePart {
 }
 
 impl Poller {
-    pub fn connect(source: GroupSource, intake: Intake) -> Result<Self, ServiceError> {
+    pub fn connect(source: GroupSource, batcher: Batcher) -> Result<Self, ServiceError> {
         let cluster = Arc::new(source.group.connect()?);
         Ok(Self {
             records: RecordQueue::new(Arc::clone(&cluster.consumer)),
-            control: Arc::clone(intake.control()),
-            assignment: Assignment::new(intake, source.keeps_headers),
+            shutdown: batcher.shutdown().clone(),
+            assignment: Assignment::new(batcher, source.keeps_headers),
             commits: Commits::new(&source.group.policy),
             bounds: Bounds::default(),
             topics: TopicNames::new(),
@@ -109,18 +109,18 @@ impl Poller {
     pub fn run(mut self) -> Result<(), ServiceError> {
         let read = self.read();
         if read.is_err() {
-            self.control.stop();
+            self.shutdown.request();
         }
         let finished = self
-            .control
-            .deadline()
+            .shutdown
+            .drain_deadline()
             .map_or(Ok(()), |deadline| self.finish(deadline));
         self.monitor = None;
         self.assignment.release_all();
         self.paused.set(0.0);
         let give_up_at = Instant::now() + Duration::from_secs(3);
         self.cluster.close(
-            self.control
+            self.shutdown
                 .commit_deadline()
                 .map_or(give_up_at, |deadline| deadline.min(give_up_at)),
         );
@@ -128,7 +128,7 @@ impl Poller {
     }
 
     pub(super) fn is_stopping(&self) -> bool {
-        self.control.deadline().is_some()
+        self.shutdown.is_requested()
     }
 
     /// Returns when the run is stopping, or when everything up to the end is committed.
@@ -136,7 +136,7 @@ impl Poller {
         if !self.prepare()? {
             return Ok(());
         }
-        let ledger = Arc::clone(self.assignment.intake.ledger());
+        let ledger = Arc::clone(self.assignment.batcher.ledger());
         self.monitor = Some(LagMonitor::start(
             self.source.clone(),
             Arc::clone(&self.cluster),
@@ -155,7 +155,7 @@ impl Poller {
                 }
             }
             self.follow_pauses()?;
-            let has_room = self.assignment.intake.has_room(POLL_INTERVAL);
+            let has_room = self.assignment.batcher.wait_for_room(POLL_INTERVAL);
             self.paused.set(if has_room { 0.0 } else { 1.0 });
             if has_room {
                 self.take_records()?;
@@ -220,7 +220,7 @@ impl Poller {
 
     /// Serves the events, notices a lost membership, and keeps commits going.
     pub(super) fn turn(&mut self, commit_now: bool) -> Result<(), ServiceError> {
-        self.control.note_turn();
+        self.assignment.batcher.beat();
         let mut served = self.cluster.serve();
         if served.is_err() && self.cluster.instance_id_is_taken() {
             served = self.wait_for_instance_id();
@@ -246,7 +246,7 @@ impl Poller {
         let fetched = self.records.take();
         let (events, is_idle) = (self.assignment.take(&fetched)?, fetched.emptied_the_queue);
         if is_idle {
-            self.assignment.intake.dispatch();
+            self.assignment.batcher.dispatch();
         }
         drop(fetched);
         if !events.past_their_end.is_empty() {
@@ -290,7 +290,9 @@ impl Poller {
 
     /// At the end: whether all is committed, by this copy and by any other.
     fn is_done(&mut self) -> Result<bool, ServiceError> {
-        self.assignment.intake.drain(Instant::now() + POLL_INTERVAL);
+        self.assignment
+            .batcher
+            .drain(Instant::now() + POLL_INTERVAL);
         self.turn(true)?;
         let positions = self.assignment.positions();
         if !matches!(self.membership, Membership::Member) || !self.commits.all_committed(&positions)
@@ -335,12 +337,16 @@ impl Poller {
 
     /// Forces a flush, and waits until every record taken is durable or given up. False past the deadline.
     pub(super) fn drain(&mut self, deadline: Instant) -> Result<bool, ServiceError> {
-        while !self.assignment.intake.drain(Instant::now() + POLL_INTERVAL) {
+        while !self
+            .assignment
+            .batcher
+            .drain(Instant::now() + POLL_INTERVAL)
+        {
             self.turn(false)?;
             if Instant::now()
                 >= self
-                    .control
-                    .deadline()
+                    .shutdown
+                    .drain_deadline()
                     .map_or(deadline, |stop| stop.min(deadline))
             {
                 return Ok(false);
@@ -362,7 +368,7 @@ impl Poller {
             }
             if Instant::now()
                 >= self
-                    .control
+                    .shutdown
                     .commit_deadline()
                     .map_or(deadline, |stop| stop.min(deadline))
             {
@@ -377,7 +383,7 @@ impl Poller {
         let drained = self.drain(deadline)?;
         // A commit fails in the middle of a rebalance, which ends only if this member plays its part.
         if !self.commit(
-            self.control.commit_deadline().unwrap_or(deadline),
+            self.shutdown.commit_deadline().unwrap_or(deadline),
             Self::answer_rebalance,
         )? {
             let cause = self

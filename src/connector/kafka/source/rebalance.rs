@@ -58,7 +58,7 @@ impl Poller {
                     stall,
                 };
                 self.assignment
-                    .intake
+                    .batcher
                     .fence(group.policy.session_timeout - group.heartbeat_interval())?;
             }
             _ if changed => {}
@@ -162,7 +162,7 @@ impl Poller {
         let is_holding = || self.assignment.len() > 0;
         let why = match self.membership {
             Membership::Outside | Membership::Left => return,
-            _ if self.assignment.intake.is_fenced() => {
+            _ if self.assignment.batcher.is_fenced() => {
                 "this copy stood still for about the session timeout"
             }
             _ if self.cluster.consumer.assignment_lost() && is_holding() => {

@@ -8,8 +8,8 @@ use super::start::{lost_offsets, overtaken};
 use crate::connector::kafka::identity::{TopicId, TopicIds};
 use crate::connector::kafka::partitions::{Partitions, topics_of};
 use crate::connector::kafka::subscription::Position;
+use crate::delivery::Partition;
 use crate::error::ServiceError;
-use crate::value::Partition;
 
 impl Poller {
     /// Compares the ids that the brokers give now with those that the positions count in.

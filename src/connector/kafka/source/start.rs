@@ -11,8 +11,8 @@ use crate::connector::kafka::committed::{Committed, owned_by_another};
 use crate::connector::kafka::identity::TopicIds;
 use crate::connector::kafka::partitions::{Offsets, Partitions, topics_of};
 use crate::connector::kafka::subscription::Position;
+use crate::delivery::Partition;
 use crate::error::ServiceError;
-use crate::value::Partition;
 
 impl GroupSource {
     /// Tests all that would end the run at its start, and changes nothing.

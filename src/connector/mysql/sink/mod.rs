@@ -21,8 +21,9 @@ use crate::connector::SinkConnector;
 use crate::connector::mysql::connection::Connection;
 use crate::error::ServiceError;
 use crate::plan::Table;
+use crate::schema::{Destination, EventOrigin, TableSchema};
 use crate::settings::{ConfigError, Options};
-use crate::sink::{Buffering, Changes, Encoder, Sink, Writer};
+use crate::sink::{Binding, Buffering, Changes, Output, Sink, Writer};
 
 pub const OCEANBASE: SinkConnector = SinkConnector {
     names: &["oceanbase"],
@@ -73,7 +74,7 @@ struct TableSink {
     component: String,
     settings: Settings,
     schema: Schema,
-    /// It depends on the stored table, which [`Sink::open`] finds.
+    /// It depends on the stored table, which [`Output::open`] finds.
     encoder: OnceLock<Arc<RowEncoder>>,
 }
 
@@ -120,7 +121,7 @@ impl TableSink {
     }
 }
 
-impl Sink for TableSink {
+impl Output for TableSink {
     fn describe(&self) -> Vec<String> {
         let Self {
             settings, schema, ..
@@ -203,29 +204,8 @@ impl Sink for TableSink {
         })
     }
 
-    fn destination(&self) -> Option<String> {
-        Some(format!("table {}", self.schema.name))
-    }
-
-    fn changes(&self) -> Changes {
-        match self.settings.on_duplicate() {
-            _ if self.schema.key.is_empty() => Changes::InsertOnly("give it a PRIMARY KEY"),
-            _ if self.settings.direct.is_some() => Changes::InsertOnly("turn direct load off"),
-            OnDuplicate::Overwrite => Changes::Keyed,
-            _ => Changes::InsertOnly(
-                "set 'sink.all-replace' = 'true', or an update to NULL would be lost",
-            ),
-        }
-    }
-
     fn buffering(&self) -> Buffering {
         self.settings.buffering
-    }
-
-    fn encoder(&self) -> Box<dyn Encoder> {
-        Box::new(Arc::clone(
-            self.encoder.get().expect("the sink is opened first"),
-        ))
     }
 
     fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>> {
@@ -256,5 +236,32 @@ impl Sink for TableSink {
                 Tables::One(Box::new(target)),
             )) as Box<dyn Writer>)
         })
+    }
+}
+
+impl Sink for TableSink {
+    fn destination(&self) -> Option<String> {
+        Some(format!("table {}", self.schema.name))
+    }
+
+    fn changes(&self) -> Changes {
+        match self.settings.on_duplicate() {
+            _ if self.schema.key.is_empty() => Changes::InsertOnly("give it a PRIMARY KEY"),
+            _ if self.settings.direct.is_some() => Changes::InsertOnly("turn direct load off"),
+            OnDuplicate::Overwrite => Changes::Keyed,
+            _ => Changes::InsertOnly(
+                "set 'sink.all-replace' = 'true', or an update to NULL would be lost",
+            ),
+        }
+    }
+
+    fn bind<'a>(
+        &'a self,
+        _: &'a Destination,
+        _: &'a TableSchema,
+        _: Option<&'a EventOrigin>,
+    ) -> LocalBoxFuture<'a, Result<Binding, ServiceError>> {
+        let encoder = Arc::clone(self.encoder.get().expect("the sink is opened first"));
+        Box::pin(async { Ok(Binding::Ready(Box::new(encoder))) })
     }
 }

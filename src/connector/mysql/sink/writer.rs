@@ -369,13 +369,8 @@ async fn open_connections(
 }
 
 impl Writer for TableWriter {
-    fn portion(&self, chunks: &[Chunk]) -> usize {
-        let mut rows = 0;
-        let fitting = chunks.iter().take_while(|chunk| {
-            rows += chunk.len();
-            rows <= self.max_rows
-        });
-        fitting.count().max(1)
+    fn max_rows(&self) -> usize {
+        self.max_rows
     }
 
     fn write<'a>(

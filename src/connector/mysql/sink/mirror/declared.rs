@@ -3,7 +3,7 @@
 use super::history::{DECLARED, Entry, Kind};
 use crate::connector::mysql::quote::{TableName, unquote};
 use crate::connector::mysql::sink::table::{Rename, same_name};
-use crate::sink::Stamp;
+use crate::schema::EventOrigin;
 
 #[derive(Debug)]
 pub struct DeclaredChanges(Vec<Declaration>);
@@ -55,10 +55,10 @@ impl DeclaredChanges {
         vanished: &[&String],
         appeared: &[&String],
         table: &TableName,
-        stamp: &Stamp,
+        origin: &EventOrigin,
     ) -> Vec<Entry> {
         let names = [
-            format!(".{}", stamp.source),
+            format!(".{}", origin.source),
             format!(".{}.{}", table.database, table.table),
         ];
         let own = || {
@@ -69,7 +69,7 @@ impl DeclaredChanges {
         let entry = |kind, old: &str, new: &str| Entry {
             new_name: new.into(),
             event: DECLARED.into(),
-            ..Entry::new(kind, old, stamp)
+            ..Entry::new(kind, old, origin)
         };
         let follow = |old: &str, others: &[&String]| {
             let mut name = old;

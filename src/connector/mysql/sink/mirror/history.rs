@@ -4,7 +4,7 @@
 //! it cannot be another name of one that is there, and a row's names are brought up to date through the renames.
 
 use crate::connector::mysql::sink::table::same_name;
-use crate::sink::Stamp;
+use crate::schema::EventOrigin;
 
 /// The `event` of an entry that comes from `renamed-columns`.
 pub const DECLARED: &str = "declared";
@@ -50,14 +50,14 @@ pub enum Gap {
 }
 
 impl Entry {
-    pub fn new(kind: Kind, column: &str, stamp: &Stamp) -> Self {
-        let Stamp {
+    pub fn new(kind: Kind, column: &str, origin: &EventOrigin) -> Self {
+        let EventOrigin {
             source,
             partition,
             time,
             offset,
             ..
-        } = stamp.clone();
+        } = origin.clone();
         let event = format!("{partition} offset {offset}");
         Self {
             kind,
@@ -165,7 +165,7 @@ impl History {
         &self,
         names: &[String],
         stored: &[String],
-        stamp: &Stamp,
+        origin: &EventOrigin,
     ) -> Result<Vec<Entry>, Gap> {
         let appeared: Vec<_> = names
             .iter()
@@ -182,7 +182,7 @@ impl History {
             {
                 let row_is_older = self
                     .sighting(vanished)
-                    .is_some_and(|seen| seen.time > stamp.time);
+                    .is_some_and(|seen| seen.time > origin.time);
                 let (older, newer) = if row_is_older {
                     (appeared, vanished)
                 } else {
@@ -199,7 +199,7 @@ impl History {
             !self.is_announced(name)
                 && after.any(|next| contains(other, next) && self.sighting(next).is_some())
         };
-        let expects_ddl = stamp.sends_ddl
+        let expects_ddl = origin.sends_ddl
             || self
                 .0
                 .iter()
@@ -217,25 +217,25 @@ impl History {
         let is_news = |name: &&String| match self.about(name).rfind(|entry| !entry.is_ddl()) {
             Some(last) => {
                 last.kind == Kind::Absent
-                    && (last.time < stamp.time || self.sighting(name).is_none())
+                    && (last.time < origin.time || self.sighting(name).is_none())
             }
             None => true,
         };
         // Where no DDL comes, the source's clock tells a column that was dropped from one that is yet to be added.
         let has_left = |name: &&&String| match self.sighting(name) {
-            Some(seen) => !expects_ddl && seen.source == stamp.source && seen.time < stamp.time,
+            Some(seen) => !expects_ddl && seen.source == origin.source && seen.time < origin.time,
             None => true,
         };
         let seen = names
             .iter()
             .filter(is_news)
-            .map(|name| Entry::new(Kind::Seen, name, stamp));
+            .map(|name| Entry::new(Kind::Seen, name, origin));
         Ok(seen
             .chain(
                 vanished
                     .iter()
                     .filter(has_left)
-                    .map(|name| Entry::new(Kind::Absent, name, stamp)),
+                    .map(|name| Entry::new(Kind::Absent, name, origin)),
             )
             .collect())
     }
@@ -252,9 +252,9 @@ impl History {
             })
     }
 
-    /// Whether no stored column can be a later name of one that the statement at `stamp` adds.
-    pub fn all_precede(&self, stored: &[String], stamp: &Stamp) -> bool {
-        let precedes = |seen: &Entry| seen.time < stamp.time || seen.partition == stamp.partition;
+    /// Whether no stored column can be a later name of one that the statement at `origin` adds.
+    pub fn all_precede(&self, stored: &[String], origin: &EventOrigin) -> bool {
+        let precedes = |seen: &Entry| seen.time < origin.time || seen.partition == origin.partition;
         let first_seen = |name: &str| self.about(name).find(|entry| entry.kind == Kind::Seen);
         stored.iter().all(|name| {
             self.is_announced(name) || self.is_gone(name) || first_seen(name).is_some_and(precedes)
@@ -283,18 +283,18 @@ mod tests {
     /// From steps such as `+a`, `-a` and `a>b`, whose times count from 1.
     fn history(steps: &str) -> History {
         let entry = |(step, time): (&str, i64)| {
-            let stamp = Stamp {
+            let origin = EventOrigin {
                 time,
-                ..Stamp::default()
+                ..EventOrigin::default()
             };
             match (step.split_at(1), step.split_once('>')) {
                 (_, Some((old, new))) => Entry {
                     new_name: new.into(),
-                    ..Entry::new(Kind::Rename, old, &stamp)
+                    ..Entry::new(Kind::Rename, old, &origin)
                 },
-                (("+", name), _) => Entry::new(Kind::Add, name, &stamp),
-                (("-", name), _) => Entry::new(Kind::Drop, name, &stamp),
-                _ => Entry::new(Kind::Seen, step, &stamp),
+                (("+", name), _) => Entry::new(Kind::Add, name, &origin),
+                (("-", name), _) => Entry::new(Kind::Drop, name, &origin),
+                _ => Entry::new(Kind::Seen, step, &origin),
             }
         };
         History(steps.split_whitespace().zip(1..).map(entry).collect())
@@ -327,14 +327,14 @@ mod tests {
 
     #[test]
     fn a_column_is_added_only_if_it_cannot_be_a_stored_one_under_another_name() {
-        let stamp = Stamp {
+        let origin = EventOrigin {
             sends_ddl: true,
             time: 9,
-            ..Stamp::default()
+            ..EventOrigin::default()
         };
         let gap = |steps, shape, stored| {
             history(steps)
-                .fit(&names(shape), &names(stored), &stamp)
+                .fit(&names(shape), &names(stored), &origin)
                 .err()
         };
         assert_eq!(gap("id a", "id a b", "id a"), None);
@@ -357,9 +357,9 @@ mod tests {
             let entries = history("id a").fit(
                 &names("id"),
                 &names("id a"),
-                &Stamp {
+                &EventOrigin {
                     time,
-                    ..Stamp::default()
+                    ..EventOrigin::default()
                 },
             );
             entries

@@ -8,7 +8,7 @@ use crate::connector::mysql::sink::options::Settings;
 use crate::connector::mysql::sink::table::{Additions, Migration, Schema, ServerInfo};
 use crate::connector::mysql::sink::transaction::WriteConnection;
 use crate::error::ServiceError;
-use crate::plan::Column;
+use crate::schema::Column;
 use crate::value::Type;
 
 /// One in each database that a pipeline writes to.

@@ -12,8 +12,7 @@ use crate::connector::mysql::sink::table::{
     Additions, DDL_LIMIT, Migration, Schema, ServerInfo, StoredTable, Target, same_name,
 };
 use crate::error::ServiceError;
-use crate::plan::{Column, ColumnChange};
-use crate::sink::Stamp;
+use crate::schema::{Column, ColumnChange, EventOrigin};
 use crate::telemetry;
 
 pub struct TableMigrator<'a> {
@@ -76,18 +75,18 @@ impl<'a> TableMigrator<'a> {
     pub async fn admit(
         &mut self,
         shape: &Schema,
-        stamp: &Stamp,
+        origin: &EventOrigin,
         declared: &DeclaredChanges,
     ) -> Result<Result<(), Gap>, ServiceError> {
         loop {
-            let names = self.current_names(shape, stamp);
-            let gap = match self.history().fit(&names, &self.stored, stamp) {
+            let names = self.current_names(shape, origin);
+            let gap = match self.history().fit(&names, &self.stored, origin) {
                 Ok(entries) => {
                     for Entry { column, .. } in
                         entries.iter().filter(|entry| entry.kind == Kind::Absent)
                     {
                         tracing::warn!(
-                            table = %self.name, source = %stamp.source,
+                            table = %self.name, source = %origin.source,
                             "the source has no column `{column}`, which stays in the table as it is"
                         );
                     }
@@ -108,7 +107,7 @@ impl<'a> TableMigrator<'a> {
                 .iter()
                 .filter(|name| !contains(&self.stored, name))
                 .collect();
-            let explanations = declared.explain(&vanished, &appeared, self.name, stamp);
+            let explanations = declared.explain(&vanished, &appeared, self.name, origin);
             match explanations
                 .into_iter()
                 .find(|entry| !self.history().repeats(entry))
@@ -119,22 +118,26 @@ impl<'a> TableMigrator<'a> {
         }
     }
 
-    fn current_names(&self, shape: &Schema, stamp: &Stamp) -> Vec<String> {
+    fn current_names(&self, shape: &Schema, origin: &EventOrigin) -> Vec<String> {
         let names: Vec<_> = shape
             .columns
             .iter()
             .map(|column| column.name.clone())
             .collect();
-        self.history().current_names(&names, stamp.time)
+        self.history().current_names(&names, origin.time)
     }
 
     /// Creates the table or adds to it, for a shape that was admitted. The target's schema has today's names.
-    pub async fn target(&mut self, shape: &Schema, stamp: &Stamp) -> Result<Target, ServiceError> {
+    pub async fn target(
+        &mut self,
+        shape: &Schema,
+        origin: &EventOrigin,
+    ) -> Result<Target, ServiceError> {
         let mut schema = shape.clone();
         for (column, name) in schema
             .columns
             .iter_mut()
-            .zip(self.current_names(shape, stamp))
+            .zip(self.current_names(shape, origin))
         {
             column.name = name;
         }
@@ -160,7 +163,7 @@ impl<'a> TableMigrator<'a> {
             .all(|entry| entry.kind != Kind::TableExists)
         {
             journal
-                .record(connection, vec![Entry::new(Kind::TableExists, "", stamp)])
+                .record(connection, vec![Entry::new(Kind::TableExists, "", origin)])
                 .await?;
         }
         Target::open(connection, server_info, &schema, stored, settings).await
@@ -170,12 +173,12 @@ impl<'a> TableMigrator<'a> {
         &mut self,
         changes: &[ColumnChange],
         sql: &str,
-        stamp: &Stamp,
+        origin: &EventOrigin,
     ) -> Result<(), ServiceError> {
         // Not the offset: a producer that restarts sends a statement again.
         let statement = hex::encode(Sha1::digest(format!(
             "{} {} {sql}",
-            stamp.source, stamp.time
+            origin.source, origin.time
         )));
         for (clause, change) in changes.iter().enumerate() {
             let (kind, column, new_name) = match change {
@@ -187,7 +190,7 @@ impl<'a> TableMigrator<'a> {
             let mut entry = Entry {
                 new_name: new_name.into(),
                 event,
-                ..Entry::new(kind, column, stamp)
+                ..Entry::new(kind, column, origin)
             };
             if self
                 .history()
@@ -202,13 +205,13 @@ impl<'a> TableMigrator<'a> {
             } else if let ColumnChange::Add { name, ty, fills } = change {
                 if *fills {
                     tracing::warn!(
-                        table = %self.name, source = %stamp.source,
+                        table = %self.name, source = %origin.source,
                         "the source has given its rows a default for the new column `{name}`; here they have NULL until they change"
                     );
                 }
                 // Otherwise the first row that has the column adds it.
                 let is_safe =
-                    !self.stored.is_empty() && self.history().all_precede(&self.stored, stamp);
+                    !self.stored.is_empty() && self.history().all_precede(&self.stored, origin);
                 if let Some(ty) = ty
                     .clone()
                     .filter(|_| is_safe && !contains(&self.stored, name))

@@ -20,11 +20,9 @@ use super::table::{RowEncoder, Schema, ServerInfo};
 use super::writer::{TableWriter, Tables};
 use crate::connector::mysql::quote::{TableName, unquote};
 use crate::error::ServiceError;
-use crate::plan::{ColumnChange, Destination, Table};
+use crate::schema::{ColumnChange, Destination, EventOrigin, TableSchema};
 use crate::settings::{ConfigError, Options};
-use crate::sink::{
-    Buffering, Changes, Encoder, Follower, Placement, ShapeEncoder, Sink, Stamp, Writer,
-};
+use crate::sink::{Binding, Buffering, Changes, Encoder, Output, Sink, Writer};
 use crate::value::{Arena, RecordError, Row};
 
 pub struct MirrorSink {
@@ -84,13 +82,13 @@ impl MirrorSink {
         }
     }
 
-    async fn place(&self, shape: Schema, stamp: &Stamp) -> Result<Placement, ServiceError> {
+    async fn place(&self, shape: Schema, origin: &EventOrigin) -> Result<Binding, ServiceError> {
         let mut migrator = TableMigrator::open(&shape.name, &self.settings).await?;
-        if let Err(gap) = migrator.admit(&shape, stamp, &self.declared).await? {
+        if let Err(gap) = migrator.admit(&shape, origin, &self.declared).await? {
             migrator.close().await?;
-            return Ok(Placement::Held(explain(&gap, &stamp.source, &shape.name)));
+            return Ok(Binding::Wait(explain(&gap, &origin.source, &shape.name)));
         }
-        let target = migrator.target(&shape, stamp).await?;
+        let target = migrator.target(&shape, origin).await?;
         migrator.close().await?;
         let keyless = shape
             .key
@@ -101,8 +99,8 @@ impl MirrorSink {
             .iter()
             .chain(&keyless)
             .for_each(|notice| tracing::warn!(table = %shape.name, "{notice}"));
-        let number = self.shapes.add(shape, stamp.clone());
-        Ok(Placement::Ready(Box::new(Numbered {
+        let number = self.shapes.add(shape, origin.clone());
+        Ok(Binding::Ready(Box::new(Numbered {
             number,
             row: target.encoder,
         })))
@@ -124,7 +122,7 @@ fn explain(gap: &Gap, source: &str, table: &TableName) -> String {
     }
 }
 
-impl Sink for MirrorSink {
+impl Output for MirrorSink {
     fn describe(&self) -> Vec<String> {
         let database = self.database.as_deref();
         let table = self.table.as_deref();
@@ -156,20 +154,8 @@ impl Sink for MirrorSink {
         })
     }
 
-    fn changes(&self) -> Changes {
-        Changes::Keyed
-    }
-
     fn buffering(&self) -> Buffering {
         self.settings.buffering
-    }
-
-    fn encoder(&self) -> Box<dyn Encoder> {
-        unreachable!("each shape gets its own from the follower")
-    }
-
-    fn follower(&self) -> Option<&dyn Follower> {
-        Some(self)
     }
 
     fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>> {
@@ -186,21 +172,28 @@ impl Sink for MirrorSink {
     }
 }
 
-impl Follower for MirrorSink {
-    fn place<'a>(
+impl Sink for MirrorSink {
+    fn changes(&self) -> Changes {
+        Changes::Keyed
+    }
+
+    fn bind<'a>(
         &'a self,
         to: &'a Destination,
-        shape: &'a Table,
-        stamp: &'a Stamp,
-    ) -> LocalBoxFuture<'a, Result<Placement, ServiceError>> {
+        shape: &'a TableSchema,
+        origin: Option<&'a EventOrigin>,
+    ) -> LocalBoxFuture<'a, Result<Binding, ServiceError>> {
         Box::pin(async move {
             let schema = |name| {
                 Schema::new(name, shape, Vec::new())
                     .map_err(|error| RecordError::new(error.message))
             };
             match self.name_of(to).and_then(schema) {
-                Ok(shape) => self.place(shape, stamp).await,
-                Err(error) => Ok(Placement::Refused(error)),
+                Ok(shape) => {
+                    self.place(shape, &origin.cloned().unwrap_or_default())
+                        .await
+                }
+                Err(error) => Ok(Binding::Refused(error)),
             }
         })
     }
@@ -210,7 +203,7 @@ impl Follower for MirrorSink {
         to: &'a Destination,
         changes: &'a [ColumnChange],
         sql: &'a str,
-        stamp: &'a Stamp,
+        origin: &'a EventOrigin,
     ) -> LocalBoxFuture<'a, Result<(), ServiceError>> {
         Box::pin(async move {
             // The rows of a table without a name are refused, so there is nothing to alter.
@@ -218,7 +211,7 @@ impl Follower for MirrorSink {
                 return Ok(());
             };
             let mut migrator = TableMigrator::open(&name, &self.settings).await?;
-            migrator.alter(changes, sql, stamp).await?;
+            migrator.alter(changes, sql, origin).await?;
             migrator.close().await
         })
     }
@@ -234,12 +227,5 @@ impl Encoder for Numbered {
     fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, RecordError> {
         out.extend_from_slice(&self.number);
         Ok(self.number.len() + self.row.encode(row, arena, out)?)
-    }
-}
-
-impl ShapeEncoder for Numbered {
-    /// The writer finds the values that do not fit, and gives the remedy.
-    fn remedy(&self, _: Row<'_>, _: &Arena) -> Option<String> {
-        None
     }
 }

@@ -12,16 +12,17 @@ use crate::connector::mysql::sink::arrange::{self, ConnectionRows, PendingRow};
 use crate::connector::mysql::sink::options::Settings;
 use crate::connector::mysql::sink::table::{Schema, Target};
 use crate::error::ServiceError;
-use crate::sink::{Chunk, EncodedRow, Stamp};
+use crate::schema::EventOrigin;
+use crate::sink::{Chunk, EncodedRow};
 
 /// The shapes that workers have placed. An encoded row starts with the number of its own.
 #[derive(Clone, Default)]
-pub struct BoundSchemas(Arc<Mutex<Vec<(Schema, Stamp)>>>);
+pub struct BoundSchemas(Arc<Mutex<Vec<(Schema, EventOrigin)>>>);
 
 impl BoundSchemas {
-    pub fn add(&self, shape: Schema, stamp: Stamp) -> [u8; 4] {
+    pub fn add(&self, shape: Schema, origin: EventOrigin) -> [u8; 4] {
         let mut shapes = self.0.lock().unwrap();
-        shapes.push((shape, stamp));
+        shapes.push((shape, origin));
         (shapes.len() as u32 - 1).to_ne_bytes()
     }
 }
@@ -55,7 +56,7 @@ impl Targets {
             if self.by_shape.contains_key(&number) {
                 continue;
             }
-            let (shape, stamp) = self.shapes.0.lock().unwrap()[number as usize].clone();
+            let (shape, origin) = self.shapes.0.lock().unwrap()[number as usize].clone();
             if !self.versions.contains_key(&shape.name.database) {
                 self.versions.insert(
                     shape.name.database.clone(),
@@ -63,7 +64,7 @@ impl Targets {
                 );
             }
             let mut migrator = TableMigrator::open(&shape.name, settings).await?;
-            let target = migrator.target(&shape, &stamp).await?;
+            let target = migrator.target(&shape, &origin).await?;
             migrator.close().await?;
             let known = self
                 .targets

@@ -281,6 +281,6 @@ pub fn schema(table: &Table, options: &Options, server: &Server) -> Result<Schem
     let renames = Rename::parse_list(&renamed, &table.columns).map_err(invalid)?;
     Ok(Schema {
         additions: Additions::parse(&renamed).map_err(invalid)?,
-        ..Schema::new(name, table, renames)?
+        ..Schema::new(name, &table.schema(), renames)?
     })
 }

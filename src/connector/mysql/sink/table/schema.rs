@@ -3,7 +3,7 @@
 use super::ServerInfo;
 use super::stored::same_name;
 use crate::connector::mysql::quote::{self, TableName};
-use crate::plan::{Column, Table};
+use crate::schema::{Column, TableSchema};
 use crate::settings::ConfigError;
 use crate::value::Type;
 
@@ -107,7 +107,11 @@ impl Rename {
 }
 
 impl Schema {
-    pub fn new(name: TableName, table: &Table, renames: Vec<Rename>) -> Result<Self, ConfigError> {
+    pub fn new(
+        name: TableName,
+        table: &TableSchema,
+        renames: Vec<Rename>,
+    ) -> Result<Self, ConfigError> {
         for (index, column) in table.columns.iter().enumerate() {
             let Column { name, ty, .. } = column;
             let cause = if table.columns[..index]
@@ -302,10 +306,10 @@ mod tests {
             .enumerate()
             .map(|(index, ty)| Column::new(format!("c{index}"), ty.clone()))
             .collect();
-        let table = Table {
+        let table = TableSchema {
             columns,
             primary_key: key.to_vec(),
-            ..Table::default()
+            comment: None,
         };
         Schema::new(TableName::parse("d.t", None).unwrap(), &table, Vec::new())
             .unwrap()

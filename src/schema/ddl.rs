@@ -1,74 +1,8 @@
 //! As much of the source's DDL as says what became of a table's columns.
 
-use super::columns::mysql_type;
-use crate::plan::ColumnChange;
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum Statement {
-    /// Its drops, then its renames, then its additions.
-    Alter(Vec<ColumnChange>),
-    /// One that is never applied, in words.
-    Withheld(&'static str),
-    Other,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Token {
-    Word(String),
-    /// In backticks or double quotes.
-    Name(String),
-    Text(String),
-    Sign(char),
-}
-
-impl Token {
-    pub fn is(&self, keyword: &str) -> bool {
-        matches!(self, Self::Word(word) if word.eq_ignore_ascii_case(keyword))
-    }
-}
-
-pub fn tokens(sql: &str) -> Vec<Token> {
-    let is_letter = |c: char| c.is_alphanumeric() || c == '_' || c == '$' || !c.is_ascii();
-    let (mut tokens, mut rest) = (Vec::new(), sql.trim_start());
-    while let Some(first) = rest.chars().next() {
-        let after = |end: &str| rest.split_once(end).map_or("", |(_, after)| after);
-        rest = match first {
-            '/' if rest.starts_with("/*") => after("*/"),
-            '#' | '-' if first == '#' || rest.starts_with("-- ") => after("\n"),
-            '`' | '"' | '\'' => {
-                let (mut inside, mut characters) = (String::new(), rest[1..].chars());
-                while let Some(next) = characters.next() {
-                    match next {
-                        '\\' if first != '`' => inside.extend(characters.next()),
-                        _ if next != first => inside.push(next),
-                        _ if characters.as_str().starts_with(first) => {
-                            inside.extend(characters.next())
-                        }
-                        _ => break,
-                    }
-                }
-                tokens.push(if first == '\'' {
-                    Token::Text(inside)
-                } else {
-                    Token::Name(inside)
-                });
-                characters.as_str()
-            }
-            _ if is_letter(first) => {
-                let (word, after) =
-                    rest.split_at(rest.find(|c| !is_letter(c)).unwrap_or(rest.len()));
-                tokens.push(Token::Word(word.to_owned()));
-                after
-            }
-            _ => {
-                tokens.push(Token::Sign(first));
-                &rest[1..]
-            }
-        }
-        .trim_start();
-    }
-    tokens
-}
+use super::change::{ColumnChange, Statement};
+use super::mysql_type::mysql_type;
+use super::tokens::{Token, tokens};
 
 struct Words<'a>(&'a [Token]);
 

@@ -9,7 +9,6 @@ use fastrand::Rng;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::*;
-use crate::value::{Partition, Record};
 
 const SCHEDULES: u64 = 3000;
 const STEPS: usize = 120;
@@ -21,14 +20,15 @@ fn partition(number: i32) -> Partition {
     }
 }
 
-fn intake() -> (Intake, UnboundedReceiver<Batch>) {
+fn batcher() -> (Batcher, UnboundedReceiver<QueuedBatch>) {
+    batcher_on(MemoryBudget::new(MemoryLimits::new(16 << 20, 1)))
+}
+
+fn batcher_on(budget: Arc<MemoryBudget>) -> (Batcher, UnboundedReceiver<QueuedBatch>) {
     let (queue, batches) = unbounded_channel();
+    let shutdown = Shutdown::new(Duration::from_secs(1));
     (
-        Intake::new(
-            Control::new(1 << 20, Duration::from_secs(1)),
-            Arc::new(|_| vec![0]),
-            vec![queue],
-        ),
+        Batcher::new(budget, shutdown, Arc::new(|_| vec![0]), vec![queue]),
         batches,
     )
 }
@@ -40,18 +40,18 @@ fn record(offset: i64) -> Record<'static> {
     }
 }
 
-fn committable(intake: &Intake) -> BTreeMap<i32, i64> {
-    intake
+fn committable(batcher: &Batcher) -> BTreeMap<i32, i64> {
+    batcher
         .ledger()
         .lock()
         .unwrap()
         .committable()
-        .map(|(partition, offset)| (partition.number, offset))
+        .map(|(partition, checkpoint)| (partition.number, checkpoint.offset))
         .collect()
 }
 
 /// One assignment of a partition, as the model sees it.
-struct Tenure {
+struct Assignment {
     slot: Slot,
     generation: Generation,
     position: i64,
@@ -62,9 +62,9 @@ struct Tenure {
 
 struct Simulation {
     rng: Rng,
-    intake: Intake,
-    queue: UnboundedReceiver<Batch>,
-    tenures: BTreeMap<i32, Tenure>,
+    batcher: Batcher,
+    queue: UnboundedReceiver<QueuedBatch>,
+    assignments: BTreeMap<i32, Assignment>,
     generations: Generation,
     batches: Vec<Batch>,
     /// What the group has stored.
@@ -83,30 +83,32 @@ impl Simulation {
 
     fn step(&mut self) {
         let number = self.rng.i32(0..3);
-        match (self.rng.u8(..20), self.tenures.get_mut(&number)) {
+        match (self.rng.u8(..20), self.assignments.get_mut(&number)) {
             (0..10, None) => self.assign(number),
-            (0..7, Some(tenure)) => {
-                let offset = Self::next_record(number, tenure.position);
-                self.intake.push(tenure.slot, &record(offset));
-                tenure.position = offset + 1;
-                tenure.waiting.insert(offset);
-                tenure.steps.push(offset + 1);
+            (0..7, Some(assignment)) => {
+                let offset = Self::next_record(number, assignment.position);
+                self.batcher.push(assignment.slot, &record(offset));
+                assignment.position = offset + 1;
+                assignment.waiting.insert(offset);
+                assignment.steps.push(offset + 1);
                 self.read.insert((number, offset));
             }
-            (7, Some(tenure)) => {
-                tenure.position = Self::next_record(number, tenure.position);
-                self.intake.skip_to(tenure.slot, tenure.position);
-                tenure.steps.push(tenure.position);
+            (7, Some(assignment)) => {
+                assignment.position = Self::next_record(number, assignment.position);
+                self.batcher.skip_to(assignment.slot, assignment.position);
+                assignment.steps.push(assignment.position);
             }
             // The client delivers a record again.
-            (8, Some(tenure)) => drop(self.intake.push(tenure.slot, &record(tenure.position - 1))),
+            (8, Some(assignment)) => self
+                .batcher
+                .push(assignment.slot, &record(assignment.position - 1)),
             (9, Some(_)) => {
                 let is_lost = self.rng.bool();
                 if !is_lost {
                     self.commit();
                 }
-                self.intake
-                    .release(self.tenures.remove(&number).unwrap().slot);
+                self.batcher
+                    .release(self.assignments.remove(&number).unwrap().slot);
             }
             (10..13, _) => self.dispatch(),
             (13, _) => self.commit(),
@@ -136,50 +138,52 @@ impl Simulation {
 
     fn assign(&mut self, number: i32) {
         let position = self.committed[number as usize];
-        let slot = self.intake.assign(partition(number), position);
+        let slot = self
+            .batcher
+            .assign(partition(number), Checkpoint::at(position));
         self.generations += 1;
-        let tenure = Tenure {
+        let assignment = Assignment {
             slot,
             generation: self.generations,
             position,
             waiting: BTreeSet::new(),
             steps: vec![position],
         };
-        self.tenures.insert(number, tenure);
+        self.assignments.insert(number, assignment);
     }
 
     fn dispatch(&mut self) {
-        self.intake.dispatch();
+        self.batcher.dispatch();
         while let Ok(batch) = self.queue.try_recv() {
-            self.batches.push(batch);
+            self.batches.push(batch.batch);
         }
     }
 
     /// The batch stays, so it may be acknowledged again, or after its partitions have gone.
     fn acknowledge(&mut self, index: usize, records: Range<u32>) {
         let batch = &self.batches[index];
-        batch.acknowledge(records.clone());
+        batch.acknowledge(records.clone(), 0);
         for (lease, offset) in
             records.map(|record| (batch.lease(record), batch.record(record).offset))
         {
             let number = lease.partition.number;
             match self
-                .tenures
+                .assignments
                 .get_mut(&number)
-                .filter(|tenure| tenure.generation == lease.generation)
+                .filter(|assignment| assignment.generation == lease.generation)
             {
-                Some(tenure) => {
-                    tenure.waiting.remove(&offset);
+                Some(assignment) => {
+                    assignment.waiting.remove(&offset);
                     self.written.insert((number, offset));
                 }
                 // As if the acknowledgement had raced with the release, and reached the ledger.
-                None => lease.durable(0..offset + 1),
+                None => lease.mark_durable(0..offset + 1, None),
             }
         }
     }
 
     fn commit(&mut self) {
-        for (number, offset) in committable(&self.intake) {
+        for (number, offset) in committable(&self.batcher) {
             assert!(
                 offset >= self.committed[number as usize],
                 "a commit goes backwards"
@@ -197,13 +201,17 @@ impl Simulation {
     }
 
     fn expected(&self) -> BTreeMap<i32, i64> {
-        let last_safe_step = |tenure: &Tenure| {
-            let limit = tenure.waiting.first().copied().unwrap_or(i64::MAX);
-            *tenure.steps.iter().rfind(|step| **step <= limit).unwrap()
+        let last_safe_step = |assignment: &Assignment| {
+            let limit = assignment.waiting.first().copied().unwrap_or(i64::MAX);
+            *assignment
+                .steps
+                .iter()
+                .rfind(|step| **step <= limit)
+                .unwrap()
         };
-        self.tenures
+        self.assignments
             .iter()
-            .map(|(number, tenure)| (*number, last_safe_step(tenure)))
+            .map(|(number, assignment)| (*number, last_safe_step(assignment)))
             .collect()
     }
 }
@@ -212,12 +220,12 @@ impl Simulation {
 fn under_any_schedule_exactly_the_durable_prefix_is_committable() {
     let mut committed = 0;
     for seed in 0..SCHEDULES {
-        let (intake, queue) = intake();
+        let (batcher, queue) = batcher();
         let mut simulation = Simulation {
             rng: Rng::with_seed(seed),
-            intake,
+            batcher,
             queue,
-            tenures: BTreeMap::new(),
+            assignments: BTreeMap::new(),
             generations: 0,
             batches: Vec::new(),
             committed: [0; 3],
@@ -227,7 +235,7 @@ fn under_any_schedule_exactly_the_durable_prefix_is_committable() {
         for step in 0..STEPS {
             simulation.step();
             assert_eq!(
-                committable(&simulation.intake),
+                committable(&simulation.batcher),
                 simulation.expected(),
                 "seed {seed}, step {step}"
             );
@@ -242,44 +250,45 @@ fn under_any_schedule_exactly_the_durable_prefix_is_committable() {
 
 #[test]
 fn a_failed_batch_holds_back_the_offsets_of_later_ones() {
-    let (mut intake, mut queue) = intake();
-    let slot = intake.assign(partition(0), 5);
+    let (mut batcher, mut queue) = batcher();
+    let slot = batcher.assign(partition(0), Checkpoint::at(5));
     let [first, failed, later] = [5, 6, 7].map(|offset| {
-        intake.push(slot, &record(offset));
-        intake.dispatch();
-        queue.try_recv().unwrap()
+        batcher.push(slot, &record(offset));
+        batcher.dispatch();
+        queue.try_recv().unwrap().batch
     });
-    first.acknowledge(0..1);
+    first.acknowledge(0..1, 0);
     drop(failed);
-    later.acknowledge(0..1);
-    assert_eq!(committable(&intake), BTreeMap::from([(0, 6)]));
+    later.acknowledge(0..1, 0);
+    assert_eq!(committable(&batcher), BTreeMap::from([(0, 6)]));
 }
 
 #[test]
 fn a_drain_ends_once_its_own_records_are_durable_though_another_source_is_busy() {
-    let (mut intake, mut queue) = intake();
-    let _other_source = intake.control().permit(100);
-    let slot = intake.assign(partition(0), 0);
-    intake.push(slot, &record(0));
-    assert!(!intake.drain(Instant::now()));
-    queue.try_recv().unwrap().acknowledge(0..1);
-    assert!(intake.drain(Instant::now()));
+    let budget = MemoryBudget::new(MemoryLimits::new(16 << 20, 1));
+    let _other_source = budget.reserve_input(100);
+    let (mut batcher, mut queue) = batcher_on(budget);
+    let slot = batcher.assign(partition(0), Checkpoint::at(0));
+    batcher.push(slot, &record(0));
+    assert!(!batcher.drain(Instant::now()));
+    queue.try_recv().unwrap().batch.acknowledge(0..1, 0);
+    assert!(batcher.drain(Instant::now()));
 }
 
 #[test]
-fn once_the_pulse_has_stopped_a_lease_is_not_held_even_before_the_source_releases_it() {
+fn once_the_process_has_frozen_a_lease_is_not_held_even_before_the_source_releases_it() {
     for (limit, is_held) in [(Duration::from_secs(3600), true), (Duration::ZERO, false)] {
-        let (mut intake, mut queue) = intake();
-        intake.fence(limit).unwrap();
-        let slot = intake.assign(partition(0), 0);
-        intake.push(slot, &record(0));
-        intake.dispatch();
-        let batch = queue.try_recv().unwrap();
-        batch.acknowledge(0..1);
+        let (mut batcher, mut queue) = batcher();
+        batcher.fence(limit).unwrap();
+        let slot = batcher.assign(partition(0), Checkpoint::at(0));
+        batcher.push(slot, &record(0));
+        batcher.dispatch();
+        let batch = queue.try_recv().unwrap().batch;
+        batch.acknowledge(0..1, 0);
         assert_eq!(
-            (batch.lease(0).is_held(), intake.is_fenced()),
+            (batch.lease(0).is_held(), batcher.is_fenced()),
             (is_held, !is_held)
         );
-        assert_eq!(committable(&intake)[&0], i64::from(is_held));
+        assert_eq!(committable(&batcher)[&0], i64::from(is_held));
     }
 }

@@ -1,20 +1,16 @@
-//! What a pipeline file adds to a plan: its tables come from the events, and these rules say where each goes.
+//! Which of a source's tables are read, and where each goes.
 
 use std::fmt;
-use std::time::Duration;
 
 use regex::Regex;
 
-use crate::value::Type;
+use super::table::SourceTable;
 
 #[derive(Clone, Debug)]
-pub struct Mirror {
+pub struct TableFilter {
     /// None takes every table.
-    pub tables: Option<TablePattern>,
+    pub included: Option<TablePattern>,
     pub excluded: Option<TablePattern>,
-    pub routes: Vec<Route>,
-    /// How long a partition waits for the explanation of a vanished column.
-    pub patience: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -26,39 +22,14 @@ pub struct Route {
     pub symbol: Option<String>,
 }
 
-/// A table of the source database.
+/// Where a source table's rows go. The default leaves both names to the sink's options.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct SourceTable {
-    pub database: String,
-    /// Db2's schema. Empty for MySQL.
-    pub schema: String,
-    pub name: String,
-}
-
-/// Where a source table's rows go.
-#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Destination {
     pub database: String,
     pub table: String,
     /// Whether a route has named the part. If not, the sink's options may.
     pub names_database: bool,
     pub names_table: bool,
-}
-
-/// One clause of the source's ALTER TABLE.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ColumnChange {
-    Drop(String),
-    Rename {
-        old: String,
-        new: String,
-    },
-    /// The type is None where only rows can tell it. `fills` is true if the source gives existing rows a value.
-    Add {
-        name: String,
-        ty: Option<Type>,
-        fills: bool,
-    },
 }
 
 /// Flink CDC's form: patterns with commas, in which `.` parts database from table and `\.` is any character.
@@ -68,45 +39,36 @@ pub struct TablePattern {
     alternatives: Vec<Vec<Regex>>,
 }
 
-impl Mirror {
-    /// One for each route that matches, or else the table's own name. Empty for a table that is left out.
-    pub fn destinations(&self, table: &SourceTable) -> Vec<Destination> {
-        let is_taken = self
-            .tables
-            .as_ref()
-            .is_none_or(|tables| tables.matches(table));
-        if !is_taken
-            || self
-                .excluded
-                .as_ref()
-                .is_some_and(|excluded| excluded.matches(table))
-        {
-            return Vec::new();
-        }
-        let (database, name) = (table.namespace().to_owned(), table.name.clone());
-        let own = Destination {
-            database,
-            table: name,
-            names_database: false,
-            names_table: false,
+impl TableFilter {
+    pub fn takes(&self, table: &SourceTable) -> bool {
+        let matches = |pattern: &TablePattern| pattern.matches(table);
+        self.included.as_ref().is_none_or(matches) && !self.excluded.as_ref().is_some_and(matches)
+    }
+}
+
+impl Destination {
+    /// One for each route that matches, or else the table's own name.
+    pub fn all_of(table: &SourceTable, routes: &[Route]) -> Vec<Self> {
+        let own = Self {
+            database: table.namespace().to_owned(),
+            table: table.name.clone(),
+            ..Self::default()
         };
         let mut found = Vec::new();
-        for Route { to, symbol, .. } in self.routes.iter().filter(|route| route.from.matches(table))
-        {
-            let fill = |part: &str| {
-                symbol
-                    .as_ref()
-                    .map_or(part.to_owned(), |symbol| part.replace(symbol, &table.name))
+        for route in routes.iter().filter(|route| route.from.matches(table)) {
+            let fill = |part: &str| match &route.symbol {
+                Some(symbol) => part.replace(symbol, &table.name),
+                None => part.to_owned(),
             };
-            let routed = match to.split_once('.') {
-                Some((database, name)) => Destination {
+            let routed = match route.to.split_once('.') {
+                Some((database, name)) => Self {
                     database: fill(database),
                     table: fill(name),
                     names_database: true,
                     names_table: true,
                 },
-                None => Destination {
-                    table: fill(to),
+                None => Self {
+                    table: fill(&route.to),
                     names_table: true,
                     ..own.clone()
                 },
@@ -116,42 +78,6 @@ impl Mirror {
             }
         }
         if found.is_empty() { vec![own] } else { found }
-    }
-
-    /// Lines for `check`.
-    pub fn describe(&self) -> Vec<String> {
-        let mut lines = vec![
-            self.tables
-                .as_ref()
-                .map_or("reads every table".into(), |tables| {
-                    format!("reads {tables}")
-                }),
-        ];
-        lines.extend(
-            self.excluded
-                .iter()
-                .map(|excluded| format!("except {excluded}")),
-        );
-        lines.extend(
-            self.routes
-                .iter()
-                .map(|route| format!("{} → {}", route.from, route.to)),
-        );
-        lines.push(format!(
-            "waits {:?} for the explanation of a vanished column",
-            self.patience
-        ));
-        lines
-    }
-}
-
-impl SourceTable {
-    fn namespace(&self) -> &str {
-        if self.schema.is_empty() {
-            &self.database
-        } else {
-            &self.schema
-        }
     }
 }
 
@@ -216,12 +142,6 @@ impl TablePattern {
 impl fmt::Display for TablePattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.written)
-    }
-}
-
-impl fmt::Display for SourceTable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.namespace(), self.name)
     }
 }
 

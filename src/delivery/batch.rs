@@ -1,42 +1,8 @@
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use super::pulse::Pulse;
-use super::{Control, Generation, Ledger, Permit};
-use crate::value::{Header, Partition, Record};
-
-/// This copy's hold on a partition, for one assignment.
-#[derive(Debug)]
-pub struct Lease {
-    pub partition: Partition,
-    /// The plan's sources that read it.
-    pub tables: Vec<usize>,
-    pub(super) generation: Generation,
-    pub(super) ledger: Arc<Mutex<Ledger>>,
-    pub(super) held: AtomicBool,
-    pub(super) paused: AtomicBool,
-    pub(super) pulse: Option<Arc<Pulse>>,
-}
-
-impl Lease {
-    /// Once false, another copy may own the partition, and none of its rows may be written any more.
-    pub fn is_held(&self) -> bool {
-        self.held.load(Ordering::Acquire) && !self.pulse.as_deref().is_some_and(Pulse::has_stopped)
-    }
-
-    /// Asks the source to read no more of the partition for now, or to go on.
-    pub fn set_paused(&self, paused: bool) {
-        self.paused.store(paused, Ordering::Release);
-    }
-
-    pub(super) fn durable(&self, offsets: Range<i64>) {
-        self.ledger
-            .lock()
-            .unwrap()
-            .durable(&self.partition, self.generation, offsets);
-    }
-}
+use super::lease::Lease;
+use super::record::{Header, Record};
 
 /// Records of one worker's partitions, kept as they came until they are acknowledged.
 #[derive(Debug, Default)]
@@ -44,9 +10,8 @@ pub struct Batch {
     bytes: Vec<u8>,
     headers: Vec<Header>,
     header_bytes: usize,
-    records: Vec<Stored>,
+    records: Vec<StoredRecord>,
     runs: Vec<Run>,
-    pub(super) permits: Vec<Permit>,
 }
 
 /// Neighbouring records of one partition.
@@ -59,7 +24,7 @@ struct Run {
 }
 
 #[derive(Debug)]
-struct Stored {
+struct StoredRecord {
     offset: i64,
     timestamp: Option<i64>,
     key: Option<Range<u32>>,
@@ -96,7 +61,8 @@ impl Batch {
             self.bytes.extend_from_slice(bytes);
             (self.bytes.len() - bytes.len()) as u32..self.bytes.len() as u32
         };
-        let (key, payload) = (record.key.map(&mut keep), record.payload.map(&mut keep));
+        let key = record.key.map(&mut keep);
+        let payload = record.payload.map(&mut keep);
         let first_header = self.headers.len() as u32;
         for header @ (name, value) in record.headers {
             self.header_bytes +=
@@ -111,7 +77,7 @@ impl Batch {
             ..
         } = *record;
         let headers = first_header..self.headers.len() as u32;
-        self.records.push(Stored {
+        self.records.push(StoredRecord {
             offset,
             timestamp,
             key,
@@ -122,32 +88,17 @@ impl Batch {
         });
     }
 
-    /// Takes in the batch that came next.
-    pub fn absorb(&mut self, mut next: Self) {
-        self.extend(&next, 0..next.len());
-        self.permits.append(&mut next.permits);
-    }
-
-    /// A batch of these records, which does not count against the byte budget.
+    /// A batch of just these records.
     pub fn copy(&self, records: Range<u32>) -> Self {
         let mut copy = Self::default();
         copy.extend(self, records);
         copy
     }
 
-    /// Makes a copy count against the byte budget.
-    pub fn within(mut self, control: &Arc<Control>) -> Self {
-        self.permits.push(control.permit(self.size()));
-        self
-    }
-
-    fn extend(&mut self, other: &Self, records: Range<u32>) {
+    /// Adds records of the batch that came next.
+    pub fn extend(&mut self, other: &Self, records: Range<u32>) {
         for (run, part) in other.overlaps(records) {
-            let mut from = if part.start == run.records.start {
-                run.from
-            } else {
-                other.record(part.start - 1).offset + 1
-            };
+            let mut from = other.position_before(run, part.start);
             for record in part.map(|index| other.record(index)) {
                 self.push(&run.lease, from, &record);
                 from = record.offset + 1;
@@ -190,40 +141,54 @@ impl Batch {
         }
     }
 
-    pub fn lease(&self, record: u32) -> &Lease {
-        &self.runs[self.runs.partition_point(|run| run.records.end <= record)].lease
+    /// About the bytes that `records` take.
+    pub fn size_of(&self, records: &Range<u32>) -> usize {
+        (self.size() * records.len()).div_ceil(self.records.len().max(1))
+    }
+
+    pub fn lease(&self, record: u32) -> &Arc<Lease> {
+        &self.runs[self.run_of(record)].lease
     }
 
     /// The parts of `records` that each belong to one partition.
-    pub fn runs(&self, records: Range<u32>) -> impl Iterator<Item = (&Lease, Range<u32>)> {
-        self.overlaps(records)
-            .map(|(run, part)| (&*run.lease, part))
+    pub fn runs(&self, records: Range<u32>) -> impl Iterator<Item = (&Arc<Lease>, Range<u32>)> {
+        self.overlaps(records).map(|(run, part)| (&run.lease, part))
     }
 
-    /// Tells the ledger that every row and dead letter of `records` is durable.
-    pub fn acknowledge(&self, records: Range<u32>) {
+    /// Tells the ledger that every row and dead letter of `records` is durable, and how many bad records they end in.
+    pub fn acknowledge(&self, records: Range<u32>, bad_in_a_row: u64) {
         for (run, part) in self.overlaps(records) {
-            let after = |record: u32| self.records[record as usize].offset + 1;
-            let from = if part.start == run.records.start {
-                run.from
-            } else {
-                after(part.start - 1)
-            };
             // Rows of a partition that is no longer held were dropped, not written.
             if run.lease.is_held() {
-                run.lease.durable(from..after(part.end - 1));
+                let offsets =
+                    self.position_before(run, part.start)..self.position_before(run, part.end);
+                run.lease.mark_durable(offsets, Some(bad_in_a_row));
             }
         }
     }
 
+    /// The reading position before a record of `run`, or at the run's end.
+    fn position_before(&self, run: &Run, record: u32) -> i64 {
+        if record == run.records.start {
+            run.from
+        } else {
+            self.records[record as usize - 1].offset + 1
+        }
+    }
+
+    fn run_of(&self, record: u32) -> usize {
+        self.runs.partition_point(|run| run.records.end <= record)
+    }
+
     fn overlaps(&self, records: Range<u32>) -> impl Iterator<Item = (&Run, Range<u32>)> {
-        (self.runs.iter())
+        self.runs[self.run_of(records.start)..]
+            .iter()
             .map(move |run| {
                 (
                     run,
                     run.records.start.max(records.start)..run.records.end.min(records.end),
                 )
             })
-            .filter(|(_, part)| !part.is_empty())
+            .take_while(|(_, part)| !part.is_empty())
     }
 }

@@ -1,0 +1,109 @@
+//! What a decoder yields: runs of rows that share a schema, and changes of schemas.
+
+use std::sync::Arc;
+
+use crate::schema::{SchemaChange, SourceTable, TableSchema};
+use crate::value::Rows;
+
+/// A table's columns and key, as some of its events state them.
+#[derive(Debug)]
+pub struct DiscoveredSchema {
+    pub table: SourceTable,
+    pub schema: TableSchema,
+    /// Where the producer sends its DDL, if that is a topic of its own.
+    pub ddl_topic: Option<String>,
+}
+
+/// Neighbouring rows of one schema.
+#[derive(Debug)]
+pub struct Run {
+    /// None is the table that the job declares.
+    pub discovered: Option<Arc<DiscoveredSchema>>,
+    /// When the source made the first row's change, in milliseconds since 1970.
+    pub time: i64,
+    pub rows: Rows,
+}
+
+#[derive(Debug, Default)]
+pub struct Decoded {
+    /// In the order of their records.
+    pub runs: Vec<Run>,
+    /// Each with the time at which the source made it.
+    pub schema_changes: Vec<(SchemaChange, i64)>,
+    /// The bytes of all runs but the last.
+    earlier_bytes: usize,
+}
+
+impl Decoded {
+    /// For a declared table, which has one run.
+    pub(super) fn declared(width: usize, records: usize) -> Self {
+        let run = Run {
+            discovered: None,
+            time: 0,
+            rows: Rows::with_capacity(width, records),
+        };
+        Self {
+            runs: vec![run],
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub(super) fn declared_rows(&mut self) -> Option<&mut Rows> {
+        let run = self.runs.first_mut()?;
+        run.discovered.is_none().then_some(&mut run.rows)
+    }
+
+    /// The last run's rows, after starting a run if the last one has another schema.
+    #[inline]
+    pub(super) fn rows_of(
+        &mut self,
+        discovered: Option<&Arc<DiscoveredSchema>>,
+        time: impl FnOnce() -> i64,
+    ) -> &mut Rows {
+        if let Some(next) = discovered {
+            let last = self.runs.last().and_then(|run| run.discovered.as_ref());
+            if !last.is_some_and(|last| Arc::ptr_eq(last, next)) {
+                self.earlier_bytes = self.size() + size_of::<Run>();
+                let rows = Rows::with_capacity(next.schema.columns.len(), 2);
+                self.runs.push(Run {
+                    discovered: Some(Arc::clone(next)),
+                    time: time(),
+                    rows,
+                });
+            }
+        }
+        let last = self.runs.len() - 1;
+        &mut self.runs[last].rows
+    }
+
+    /// Drops the rows of the newest record, which has this index.
+    pub fn discard(&mut self, record: u32) {
+        for run in self.runs.iter_mut().rev() {
+            let kept = run.rows.len()
+                - run
+                    .rows
+                    .iter()
+                    .rev()
+                    .take_while(|row| row.tag.record == record)
+                    .count();
+            run.rows.truncate(kept);
+            if kept > 0 {
+                break;
+            }
+        }
+        while self
+            .runs
+            .last()
+            .is_some_and(|run| run.discovered.is_some() && run.rows.is_empty())
+        {
+            self.runs.pop();
+        }
+    }
+
+    /// About the bytes that the rows take.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.earlier_bytes + self.runs.last().map_or(0, |run| run.rows.size())
+    }
+}

@@ -1,0 +1,232 @@
+//! Binds a source's branches to their sinks, once for each schema, and passes schema changes on.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use super::encode::BoundSink;
+use super::program::Program;
+use crate::delivery::Batch;
+use crate::error::ServiceError;
+use crate::format::{DiscoveredSchema, Run};
+use crate::schema::{ColumnChange, Destination, EventOrigin, SchemaChange, SourceTable, Statement};
+use crate::sink::Binding;
+use crate::telemetry;
+use crate::value::RecordError;
+
+/// For each of a source's branches, a sink for each of its destinations.
+pub type BoundBranches = Rc<[Vec<BoundSink>]>;
+
+#[derive(Clone)]
+pub enum Bound {
+    Ready(BoundBranches),
+    Wait(SchemaWait),
+    Refused(RecordError),
+}
+
+/// Why rows cannot be bound yet, and for how long they may wait.
+#[derive(Clone)]
+pub struct SchemaWait {
+    pub table: SourceTable,
+    pub reason: String,
+    pub timeout: Duration,
+    /// Whether the DDL may be behind the rows, in their own partition.
+    pub ddl_may_follow: bool,
+}
+
+/// One worker's.
+pub struct Binder<'a> {
+    program: &'a Program,
+    /// By source and by the address of the discovered schema, which the weak pointer keeps from being used again.
+    known: RefCell<HashMap<(usize, usize), (Option<Weak<DiscoveredSchema>>, Bound)>>,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(program: &'a Program) -> Self {
+        Self {
+            program,
+            known: RefCell::default(),
+        }
+    }
+
+    /// `run` has rows of the plan's source `source`, from `batch`.
+    pub async fn bind(
+        &self,
+        source: usize,
+        run: &Run,
+        batch: &Batch,
+    ) -> Result<Bound, ServiceError> {
+        let address = run
+            .discovered
+            .as_ref()
+            .map_or(0, |schema| Arc::as_ptr(schema).addr());
+        if let Some((_, bound)) = self.known.borrow().get(&(source, address)) {
+            return Ok(bound.clone());
+        }
+        let bound = Box::pin(self.ask_sinks(source, run, batch)).await?;
+        if !matches!(bound, Bound::Wait(_)) {
+            let mut known = self.known.borrow_mut();
+            // The decoder forgets its schemas when there are too many.
+            known.retain(|_, (schema, _)| {
+                schema
+                    .as_ref()
+                    .is_none_or(|schema| schema.strong_count() > 0)
+            });
+            known.insert(
+                (source, address),
+                (run.discovered.as_ref().map(Arc::downgrade), bound.clone()),
+            );
+        }
+        Ok(bound)
+    }
+
+    async fn ask_sinks(
+        &self,
+        source: usize,
+        run: &Run,
+        batch: &Batch,
+    ) -> Result<Bound, ServiceError> {
+        let Program { plan, sinks, .. } = self.program;
+        let record = run.rows.get(0).tag.record;
+        let discovered = run.discovered.as_deref();
+        let origin = discovered.map(|found| {
+            self.origin(
+                &found.table,
+                found.ddl_topic.as_deref(),
+                run.time,
+                batch,
+                record,
+            )
+        });
+        let destinations = discovered.map_or_else(
+            || vec![Destination::default()],
+            |found| self.destinations(source, &found.table),
+        );
+        let mut branches = Vec::new();
+        for branch in &plan.sources[source].branches {
+            let sink = &sinks[branch.sink];
+            let schema = discovered.map_or_else(
+                || plan.sinks[branch.sink].schema(),
+                |found| found.schema.clone(),
+            );
+            let mut bound = Vec::new();
+            for to in &destinations {
+                match self
+                    .program
+                    .bind_retry
+                    .run(|| sink.bind(to, &schema, origin.as_ref()))
+                    .await?
+                {
+                    Binding::Ready(encoder) => {
+                        let table = discovered.map_or_else(
+                            || plan.sinks[branch.sink].name.clone(),
+                            |found| found.table.to_string(),
+                        );
+                        bound.push(BoundSink::new(table, &schema, sink.changes(), encoder));
+                    }
+                    Binding::Refused(error) => return Ok(Bound::Refused(error)),
+                    Binding::Wait(reason) => {
+                        let discovery = plan.sources[source].discovery.as_ref();
+                        return Ok(Bound::Wait(SchemaWait {
+                            table: discovered
+                                .map(|found| found.table.clone())
+                                .unwrap_or_default(),
+                            reason,
+                            timeout: discovery.map_or(Duration::ZERO, |discovery| {
+                                discovery.schema_change_timeout
+                            }),
+                            ddl_may_follow: self.program.decoders[source]
+                                .carries_ddl(&batch.lease(record).partition),
+                        }));
+                    }
+                }
+            }
+            branches.push(bound);
+        }
+        Ok(Bound::Ready(branches.into()))
+    }
+
+    /// Applies a change that `record` holds, and reports what is withheld of it.
+    pub async fn follow(
+        &self,
+        source: usize,
+        change: &SchemaChange,
+        time: i64,
+        batch: &Batch,
+        record: u32,
+    ) -> Result<(), ServiceError> {
+        self.alter(source, change, time, batch, record).await?;
+        let withhold = |statement: &str| {
+            let table = &change.table;
+            tracing::warn!(%table, "the source's {statement} on {table} is not applied");
+            telemetry::counter(
+                "schema_changes_withheld",
+                "Drops and truncates that were not applied",
+                &[],
+            )
+            .inc();
+        };
+        match &change.statement {
+            Statement::Withheld(statement) => withhold(statement),
+            Statement::Alter(changes) => {
+                for change in changes {
+                    if let ColumnChange::Drop(name) = change {
+                        withhold(&format!("DROP COLUMN `{name}`"));
+                    }
+                }
+            }
+            Statement::Other => {}
+        }
+        Ok(())
+    }
+
+    /// Gives an ALTER TABLE to the sinks. Doing so again changes nothing.
+    pub async fn alter(
+        &self,
+        source: usize,
+        change: &SchemaChange,
+        time: i64,
+        batch: &Batch,
+        record: u32,
+    ) -> Result<(), ServiceError> {
+        let changes = match &change.statement {
+            Statement::Alter(changes) if !changes.is_empty() => changes,
+            _ => return Ok(()),
+        };
+        let origin = self.origin(&change.table, None, time, batch, record);
+        for branch in &self.program.plan.sources[source].branches {
+            let sink = &self.program.sinks[branch.sink];
+            for to in &self.destinations(source, &change.table) {
+                self.program
+                    .bind_retry
+                    .run(|| sink.alter(to, changes, &change.sql, &origin))
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn destinations(&self, source: usize, table: &SourceTable) -> Vec<Destination> {
+        let discovery = self.program.plan.sources[source].discovery.as_ref();
+        Destination::all_of(table, discovery.map_or(&[], |discovery| &discovery.routes))
+    }
+
+    fn origin(
+        &self,
+        table: &SourceTable,
+        ddl_topic: Option<&str>,
+        time: i64,
+        batch: &Batch,
+        record: u32,
+    ) -> EventOrigin {
+        EventOrigin {
+            source: table.to_string(),
+            partition: batch.lease(record).partition.to_string(),
+            offset: batch.record(record).offset,
+            time,
+            sends_ddl: ddl_topic.is_none_or(|topic| self.program.reads_topic(topic)),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Tables' schemas and their changes, as values. Nothing here does I/O.
+
+mod change;
+mod ddl;
+pub mod mysql_type;
+mod routes;
+mod table;
+pub mod tokens;
+
+pub use change::{ColumnChange, EventOrigin, SchemaChange, Statement};
+pub use routes::{Destination, Route, TableFilter, TablePattern};
+pub use table::{Column, SourceTable, TableSchema};
