@@ -62,6 +62,10 @@ impl Job {
         for ((table, chosen), sink) in self.plan.sinks.iter().zip(&self.sinks).zip(sinks) {
             let written = format!("writes {}", columns(table, 0..table.columns.len()));
             let mut lines = Vec::from_iter((!table.columns.is_empty()).then_some(written));
+            lines.push(match sink.guarantee() {
+                Guarantee::AtLeastOnce => "delivery: at least once".to_owned(),
+                Guarantee::ExactlyOnce => "delivery: exactly once".to_owned(),
+            });
             lines.extend(
                 (!table.primary_key.is_empty())
                     .then(|| format!("key {}", columns(table, table.primary_key.iter().copied()))),
