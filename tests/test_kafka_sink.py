@@ -141,6 +141,24 @@ def test_a_limit_on_dead_letters_stops_the_daemon_at_the_record_that_meets_it(en
     assert [letter["offset"] for letter in kafka.consume_json(letters)] == [n for n in (1, 3, 4) if n < stops_at]
 
 
+def test_a_restart_does_not_renew_the_limit_of_bad_records_in_a_row(enrichd, kafka):
+    job, letters = KafkaJob(enrichd, kafka, partitions=2), kafka.topic()
+    limit = ("--set", f"dead-letter.topic={letters}", "--set", "dead-letter.max-records=3")
+    job.produce(["bad"] * 3, partition=1)
+    job.drain(None, *limit)
+    job.produce(numbered(5000) + ["bad"] * 5000, partition=0)
+    for _ in range(3):
+        assert "4 bad records in a row" in job.drain(None, *limit, expect=3).stderr
+        assert job.committed() == {0: 5003, 1: 3}
+    stored = kafka.offset_metadata(job.group, job.topic)
+    assert [json.loads(stored[partition])["bad_in_a_row"] for partition in (0, 1)] == [3, 3]
+    assert len(kafka.consume(letters)) == 6
+
+    enrichd.run("offsets", job.script(), "--to", "0:5003")
+    job.drain(None, *limit, expect=3)
+    assert job.committed() == {0: 5006, 1: 3}
+
+
 def test_a_dead_letter_topic_that_the_job_would_read_is_refused(enrichd, kafka):
     job, pattern = KafkaJob(enrichd, kafka), {"topic": None, "topic-pattern": "orders.*"}
     refused = job.drain(pattern, "--set", "dead-letter.topic=orders-dead", expect=2)

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::identity::{JobIdentity, OffsetMetadata, TopicId, TopicIds};
-use super::partitions::{Offsets, Partitions};
-use crate::delivery::Partition;
+use super::partitions::{Checkpoints, Offsets, Partitions};
+use crate::delivery::{Checkpoint, Partition};
 use crate::error::ServiceError;
 
 /// The broker writes a commit as one batch, which must stay under its limit of 1 MB.
@@ -24,14 +24,38 @@ pub struct CommittedOffset {
 pub struct Committed(pub BTreeMap<Partition, CommittedOffset>);
 
 impl Committed {
-    /// The offsets as `job` commits them.
+    /// The offsets as `job` commits them, with no bad record before them.
     pub fn by(job: &JobIdentity, offsets: &Offsets, topic_ids: &TopicIds) -> Self {
-        let entry = |(partition, &offset): (&Partition, &i64)| {
+        Self::at(job, &Self::default().checkpoints_at(offsets), topic_ids)
+    }
+
+    /// The checkpoints as `job` commits them.
+    pub fn at(job: &JobIdentity, checkpoints: &Checkpoints, topic_ids: &TopicIds) -> Self {
+        let entry = |(partition, checkpoint): (&Partition, &Checkpoint)| {
             let topic_id = topic_ids.get(&partition.topic).and_then(Option::as_ref);
-            let metadata = Some(OffsetMetadata::new(job, topic_id));
-            (partition.clone(), CommittedOffset { offset, metadata })
+            let mut metadata = OffsetMetadata::new(job, topic_id);
+            metadata.bad_in_a_row = checkpoint.bad_in_a_row;
+            let committed = CommittedOffset {
+                offset: checkpoint.offset,
+                metadata: Some(metadata),
+            };
+            (partition.clone(), committed)
         };
-        Self(offsets.iter().map(entry).collect())
+        Self(checkpoints.iter().map(entry).collect())
+    }
+
+    /// Each of `offsets`, with the count of bad records that is stored with that very offset.
+    pub fn checkpoints_at(&self, offsets: &Offsets) -> Checkpoints {
+        let entry = |(partition, &offset): (&Partition, &i64)| {
+            let stored = self.0.get(partition).filter(|at| at.offset == offset);
+            let metadata = stored.and_then(|stored| stored.metadata.as_ref());
+            let checkpoint = Checkpoint {
+                offset,
+                bad_in_a_row: metadata.map_or(0, |metadata| metadata.bad_in_a_row),
+            };
+            (partition.clone(), checkpoint)
+        };
+        offsets.iter().map(entry).collect()
     }
 
     pub fn offsets_of(&self, partitions: &Partitions) -> Offsets {

@@ -80,6 +80,13 @@ pub struct OffsetMetadata {
     #[serde(flatten)]
     pub owner: JobIdentity,
     pub topic_id: Option<TopicId>,
+    /// How many of the records just before the offset were bad.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub bad_in_a_row: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl OffsetMetadata {
@@ -91,6 +98,7 @@ impl OffsetMetadata {
                 keys: job.keys.iter().take(MAX_STORED_KEYS).cloned().collect(),
             },
             topic_id: topic_id.cloned(),
+            bad_in_a_row: 0,
         }
     }
 
@@ -102,7 +110,7 @@ impl OffsetMetadata {
     }
 
     pub fn encode(&self) -> String {
-        serde_json::to_string(self).expect("it holds only text and a number")
+        serde_json::to_string(self).expect("it holds only text and numbers")
     }
 }
 
@@ -137,7 +145,9 @@ mod tests {
     fn a_job_with_a_thousand_sinks_has_short_metadata_and_knows_itself() {
         let keys: Vec<_> = (0..1000).map(|n| format!("table 表\"\n{n}")).collect();
         let job = JobIdentity::new(&keys.join(", "), &keys);
-        let stored = OffsetMetadata::new(&job, TopicId::new(1).as_ref()).encode();
+        let mut metadata = OffsetMetadata::new(&job, TopicId::new(1).as_ref());
+        metadata.bad_in_a_row = u64::MAX;
+        let stored = metadata.encode();
         assert!(stored.len() < 600, "{}", stored.len());
         assert!(job.is_same_job(&OffsetMetadata::parse(stored.as_bytes()).unwrap().owner));
     }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 
-use crate::delivery::Partition;
+use crate::delivery::{Checkpoint, Partition};
 
 pub type Partitions = BTreeSet<Partition>;
 pub type Offsets = BTreeMap<Partition, i64>;
+pub type Checkpoints = BTreeMap<Partition, Checkpoint>;
 pub type TopicNames = BTreeSet<Arc<str>>;
 
 pub fn topics_of<'a>(partitions: impl IntoIterator<Item = &'a Partition>) -> TopicNames {

@@ -7,7 +7,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 
 use crate::connector::kafka::listener::classify;
 use crate::connector::kafka::native::{Fetched, Message};
-use crate::connector::kafka::partitions::{Offsets, Partitions};
+use crate::connector::kafka::partitions::{Checkpoints, Offsets, Partitions};
 use crate::delivery::{Batcher, Checkpoint, Header, Partition, Slot};
 use crate::error::ServiceError;
 use crate::telemetry::{self, Gauge};
@@ -53,11 +53,9 @@ impl Assignment {
         }
     }
 
-    pub fn assign(&mut self, partition: &Partition, start: i64, end: Option<i64>) {
+    pub fn assign(&mut self, partition: &Partition, start: Checkpoint, end: Option<i64>) {
         self.release(partition);
-        let slot = self
-            .batcher
-            .assign(partition.clone(), Checkpoint::at(start));
+        let slot = self.batcher.assign(partition.clone(), start);
         let assigned = AssignedPartition {
             slot,
             end: end.unwrap_or(i64::MAX),
@@ -125,11 +123,11 @@ impl Assignment {
         positions
     }
 
-    pub fn committable(&self) -> Offsets {
+    pub fn committable(&self) -> Checkpoints {
         let ledger = self.batcher.ledger().lock().unwrap();
         ledger
             .committable()
-            .map(|(partition, checkpoint)| (partition.clone(), checkpoint.offset))
+            .map(|(partition, checkpoint)| (partition.clone(), checkpoint))
             .collect()
     }
 

@@ -14,7 +14,7 @@ use crate::connector::kafka::native::{
     self,
     admin::{self, AdminRequest},
 };
-use crate::connector::kafka::partitions::{Offsets, topics_of};
+use crate::connector::kafka::partitions::{Checkpoints, Offsets, topics_of};
 use crate::delivery::Partition;
 use crate::error::ServiceError;
 use crate::telemetry::{self, Counter, Gauge};
@@ -24,7 +24,7 @@ const TOPIC_IDS_TIMEOUT: Duration = Duration::from_secs(3);
 enum State {
     Idle,
     /// The records before these offsets were fetched before the request was sent, so its answer vouches for them.
-    AskingForTopicIds(AdminRequest<TopicIds>, Offsets),
+    AskingForTopicIds(AdminRequest<TopicIds>, Checkpoints),
     Committing {
         requests: usize,
     },
@@ -80,10 +80,8 @@ impl Commits {
         self.last_success = Instant::now();
     }
 
-    pub fn all_committed(&self, offsets: &Offsets) -> bool {
-        offsets
-            .iter()
-            .all(|(partition, offset)| self.confirmed.get(partition) == Some(offset))
+    pub fn is_committed(&self, partition: &Partition, offset: i64) -> bool {
+        self.confirmed.get(partition) == Some(&offset)
     }
 
     pub fn since_last_success(&self) -> Duration {
@@ -96,7 +94,7 @@ impl Commits {
         &mut self,
         cluster: &Cluster,
         urgent: bool,
-        offsets: impl FnOnce() -> Offsets,
+        offsets: impl FnOnce() -> Checkpoints,
     ) -> Result<Option<TopicIds>, ServiceError> {
         while let State::Committing { requests } = &mut self.state {
             let Some(answer) = cluster.listener().commits.lock().unwrap().pop_front() else {
@@ -142,10 +140,10 @@ impl Commits {
         self.last_attempt.elapsed() >= pause
     }
 
-    fn begin(&mut self, cluster: &Cluster, mut offsets: Offsets) {
+    fn begin(&mut self, cluster: &Cluster, mut offsets: Checkpoints) {
         self.last_attempt = Instant::now();
         if self.last_success.elapsed() < self.idle_interval {
-            offsets.retain(|partition, offset| self.confirmed.get(partition) != Some(offset));
+            offsets.retain(|partition, at| !self.is_committed(partition, at.offset));
         }
         if !offsets.is_empty() {
             let request = admin::topic_ids(
@@ -164,15 +162,17 @@ impl Commits {
         cluster: &Cluster,
         job: &JobIdentity,
         topic_ids: &TopicIds,
-        committable: &Offsets,
+        committable: &Checkpoints,
     ) -> Result<(), ServiceError> {
         let State::AskingForTopicIds(_, mut offsets) =
             std::mem::replace(&mut self.state, State::Idle)
         else {
             return Ok(());
         };
-        offsets.retain(|partition, offset| {
-            committable.get(partition).is_some_and(|now| now >= offset)
+        offsets.retain(|partition, then| {
+            committable
+                .get(partition)
+                .is_some_and(|now| now.offset >= then.offset)
         });
         let Some(topic) = offsets
             .keys()
@@ -187,7 +187,7 @@ impl Commits {
                 "cannot commit: topic `{topic}` does not exist"
             ))));
         }
-        let requests = Committed::by(job, &offsets, topic_ids).requests();
+        let requests = Committed::at(job, &offsets, topic_ids).requests();
         for request in &requests {
             native::start_commit(cluster.consumer.client(), request)
                 .map_err(|error| ServiceError::Fatal(error.to_string()))?;

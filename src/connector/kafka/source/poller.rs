@@ -295,8 +295,10 @@ impl Poller {
             .drain(Instant::now() + POLL_INTERVAL);
         self.turn(true)?;
         let positions = self.assignment.positions();
-        if !matches!(self.membership, Membership::Member) || !self.commits.all_committed(&positions)
-        {
+        let all_committed = positions
+            .iter()
+            .all(|(partition, offset)| self.commits.is_committed(partition, *offset));
+        if !matches!(self.membership, Membership::Member) || !all_committed {
             return Ok(false);
         }
         match self
@@ -363,7 +365,8 @@ impl Poller {
     ) -> Result<bool, ServiceError> {
         loop {
             self.turn(true)?;
-            if self.commits.all_committed(&self.assignment.committable()) {
+            let mut durable = self.assignment.committable().into_iter();
+            if durable.all(|(partition, at)| self.commits.is_committed(&partition, at.offset)) {
                 return Ok(true);
             }
             if Instant::now()

@@ -219,8 +219,9 @@ impl Poller {
                 return found.and(answered.map_err(refused));
             }
         };
-        let as_own = Committed::by(&self.source.job, &starts, &self.topic_ids);
-        for (partition, start) in &starts {
+        let checkpoints = committed.checkpoints_at(&starts);
+        let as_own = Committed::at(&self.source.job, &checkpoints, &self.topic_ids);
+        for (partition, start) in &checkpoints {
             self.assignment.assign(
                 partition,
                 *start,
@@ -228,7 +229,8 @@ impl Poller {
             );
             // An offset that is adopted gets this job's identity at once.
             let is_stored = committed.0.get(partition) == as_own.0.get(partition);
-            self.commits.found(partition, is_stored.then_some(*start));
+            self.commits
+                .found(partition, is_stored.then_some(start.offset));
         }
         self.cluster
             .consumer

@@ -8,7 +8,7 @@ use super::start::{lost_offsets, overtaken};
 use crate::connector::kafka::identity::{TopicId, TopicIds};
 use crate::connector::kafka::partitions::{Partitions, topics_of};
 use crate::connector::kafka::subscription::Position;
-use crate::delivery::Partition;
+use crate::delivery::{Checkpoint, Partition};
 use crate::error::ServiceError;
 
 impl Poller {
@@ -86,7 +86,8 @@ impl Poller {
                 "kafka: {loss}; going on at offset {start}, as properties.auto.offset.reset says"
             );
             let end = self.bounds.end_of(&self.source, partition);
-            self.assignment.assign(partition, start, end);
+            self.assignment
+                .assign(partition, Checkpoint::at(start), end);
         }
         // librdkafka has stopped fetching the partition, and only a new assignment starts it again.
         self.commit(Instant::now() + REVOKE_COMMIT_TIMEOUT, |_| Ok(()))?;
