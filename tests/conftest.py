@@ -16,6 +16,7 @@ import pytest
 from support.daemon import BINARY, Enrichd
 from support.db2 import Db2
 from support.kafka import Kafka
+from support.mysql import SERVERS, MySql
 from support.oceanbase import OceanBase
 from support.relay import Relay
 from support.services import Faults, require, variables
@@ -65,6 +66,18 @@ def db2(undo):
 @pytest.fixture
 def oceanbase(undo):
     yield from service("oceanbase", OceanBase, undo)
+
+
+@pytest.fixture
+def mysql(undo):
+    """MySQL 8.4."""
+    yield from service("mysql84", lambda: MySql("mysql84"), undo)
+
+
+@pytest.fixture(params=SERVERS)
+def any_mysql(request, undo):
+    """Runs the test once for each of MySQL 8.4, MySQL 8.0 and MariaDB."""
+    yield from service(request.param, lambda: MySql(request.param), undo)
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ def sql_options(options):
 
 
 class Faults:
-    """Breaks a service ("kafka", "db2" or "oceanbase"). It is whole again when the test ends."""
+    """Breaks a service, by its name in scripts/services. It is whole again when the test ends."""
 
     def __init__(self):
         self._touched = set()
