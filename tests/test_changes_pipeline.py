@@ -38,7 +38,7 @@ def test_layers_apply_to_the_source_and_the_sink(enrichd):
         ("canal-json", "json", "reads canal-json or debezium-json"),
         ("type: oceanbase", "type: oceanbase\n  direct-load.enabled: true", "direct load cannot"),
         ("route:", "transform:", "`transform` is not supported"),
-        ("route:", "routes:", "unknown field `routes`"),
+        ("route:", "routes:", "did you mean `route`"),
         ("parallelism", "paralelism", "did you mean `parallelism`"),
         ("topic:", "topik:", "did you mean `topic`"),
         ("shop.scratch", "shop.*", "is not a valid pattern"),

@@ -75,6 +75,11 @@ pub fn choose<C>(
             .help(available())
             .at(table.span.clone())
     })?;
+    if choice.value.trim().is_empty() {
+        return Err(choice
+            .error(format!("the connector of {owner} is empty"))
+            .help(available()));
+    }
     let (name, connector) = names()
         .find(|(name, _)| name.eq_ignore_ascii_case(choice.value.trim()))
         .ok_or_else(|| {

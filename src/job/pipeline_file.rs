@@ -1,13 +1,11 @@
 //! A pipeline file in Flink CDC's YAML shape, to a plan whose tables are `source` and `sink`.
 
-use std::collections::BTreeMap;
-
-use serde::Deserialize;
-
 use super::{Job, daemon};
 use crate::plan::{Branch, Discovery, Plan, Source, Table};
 use crate::schema::{Route, TableFilter, TablePattern};
-use crate::settings::{ConfigError, Kind, Layers, Opt, OptionSet, Options, Origin, Setting, Span};
+use crate::settings::{
+    ConfigError, Entry, Kind, Layers, Node, Opt, OptionSet, Options, Origin, Setting, parse_yaml,
+};
 use crate::sql;
 use crate::telemetry::secrets;
 
@@ -35,32 +33,8 @@ pub const OPTIONS: OptionSet = OptionSet {
 };
 
 const SINK_TYPES: [&str; 5] = ["oceanbase", "jdbc", "stream-x", "print", "blackhole"];
-const MAX_BYTES: usize = 1 << 20;
-
-/// Values stay as they are written, so that a password of 007 is not 7.
-type Block = BTreeMap<String, String>;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct File {
-    source: Block,
-    sink: Block,
-    pipeline: Option<Block>,
-    route: Option<Vec<RouteBlock>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-struct RouteBlock {
-    source_table: String,
-    sink_table: String,
-    replace_symbol: Option<String>,
-    #[serde(rename = "description")]
-    _description: Option<String>,
-}
 
 struct Reader<'a> {
-    text: &'a str,
     parameter: &'a dyn Fn(&str) -> Option<String>,
     parameters: Vec<String>,
     no_effect: Vec<String>,
@@ -74,24 +48,26 @@ impl Job {
         parameter: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Self, ConfigError> {
         secrets::register_within_yaml(text);
-        let file = parse(text)?;
+        let file = parse_yaml(text)?;
+        let blocks = ["source", "sink", "route", "transform", "pipeline"];
+        let [source, sink, route, transform, pipeline] = file.fields("a pipeline file", blocks)?;
+        if let Some(transform) = transform {
+            return Err(transform
+                .error("`transform` is not supported")
+                .help("filter and compute in a SQL script"));
+        }
         let mut reader = Reader {
-            text,
             parameter,
             parameters: Vec::new(),
             no_effect: Vec::new(),
         };
-        let (mut source, sink) = (
-            reader.table("source", &file.source)?,
-            reader.table("sink", &file.sink)?,
-        );
-        let mut settings = reader.daemon_settings(&file.pipeline.unwrap_or_default())?;
-        let routes = file
-            .route
-            .iter()
-            .flatten()
-            .map(|route| reader.route(route))
-            .collect::<Result<_, _>>()?;
+        let mut source = reader.table("source", source)?;
+        let sink = reader.table("sink", sink)?;
+        let mut settings = reader.daemon_settings(pipeline)?;
+        let mut routes = Vec::new();
+        for rule in route.map_or(Ok(&[][..]), Entry::items)? {
+            routes.push(reader.route(rule)?);
+        }
 
         for setting in layers.iter() {
             match setting
@@ -149,38 +125,31 @@ impl Job {
     }
 }
 
-fn parse(text: &str) -> Result<File, ConfigError> {
-    if text.len() > MAX_BYTES {
-        return Err(ConfigError::new(
-            "the pipeline file is larger than the limit of 1 MiB",
-        ));
-    }
-    // The library quotes a value that stands where a block should, and that may be a password.
-    let mistake = |error: serde_yaml_ng::Error| {
-        let message: String = error.to_string().split('"').step_by(2).collect();
-        ConfigError::new(format!("the pipeline file is not as expected: {message}"))
-    };
-    // Read whole first, which also refuses a key that comes twice.
-    let whole: serde_yaml_ng::Value = serde_yaml_ng::from_str(text).map_err(mistake)?;
-    if whole.get("transform").is_some() {
-        return Err(ConfigError::new("`transform` is not supported")
-            .help("filter and compute in a SQL script"));
-    }
-    serde_yaml_ng::from_str(text).map_err(mistake)
-}
-
 impl Reader<'_> {
-    fn table(&mut self, name: &str, block: &Block) -> Result<Table, ConfigError> {
+    fn table(&mut self, name: &str, block: Option<&Entry>) -> Result<Table, ConfigError> {
+        let block = block.ok_or_else(|| {
+            ConfigError::new(format!("the pipeline file has no `{name}`"))
+                .help("a pipeline needs the blocks `source:` and `sink:`")
+        })?;
         let mut table = Table {
             name: name.to_owned(),
-            span: self.span(name, name),
+            span: block.span.clone(),
             ..Table::default()
         };
-        if !block.contains_key("type") {
-            return Err(ConfigError::new(format!("`{name}` has no `type`")).at(table.span));
+        let settings = self.settings(block)?;
+        if let Some(connector) = settings.iter().find(|setting| setting.is("connector")) {
+            return Err(connector
+                .error("a pipeline file has no `connector`")
+                .help(format!("name the {name}'s connector with `type`")));
         }
-        for mut setting in self.settings(name, block)? {
+        if !settings.iter().any(|setting| setting.key == "type") {
+            return Err(block.error(format!("`{name}` has no `type`")));
+        }
+        for mut setting in settings {
             match setting.key.as_str() {
+                "type" if setting.value.is_empty() => {
+                    return Err(setting.error(format!("the {name}'s `type` is empty")));
+                }
                 "type"
                     if name == "source"
                         && !setting.value.to_ascii_lowercase().starts_with("kafka") =>
@@ -203,9 +172,21 @@ impl Reader<'_> {
     }
 
     /// Flink CDC's names for a few of them, and the daemon's own.
-    fn daemon_settings(&mut self, block: &Block) -> Result<Vec<Setting>, ConfigError> {
+    fn daemon_settings(&mut self, block: Option<&Entry>) -> Result<Vec<Setting>, ConfigError> {
+        let Some(block) = block else {
+            return Ok(Vec::new());
+        };
+        let is_java = |entry: &&Entry| ["user-defined-function", "model"].contains(&&*entry.key);
+        if let Some(java) = block.value.entries("`pipeline`")?.iter().find(is_java) {
+            return Err(java
+                .error(format!(
+                    "`{}` is not supported: enrichd runs no Java code",
+                    java.key
+                ))
+                .help("write it with the built-in functions, which docs/functions.md lists"));
+        }
         let mut settings = Vec::new();
-        for mut setting in self.settings("pipeline", block)? {
+        for mut setting in self.settings(block)? {
             match setting.key.as_str() {
                 "name" => setting.key = "pipeline.name".into(),
                 "parallelism" => setting.key = "parallelism.default".into(),
@@ -234,74 +215,60 @@ impl Reader<'_> {
         Ok(settings)
     }
 
-    fn route(&mut self, route: &RouteBlock) -> Result<Route, ConfigError> {
-        let span = self.span("route", "route");
-        let (from, to) = (
-            self.expand(&route.source_table, &span)?,
-            self.expand(&route.sink_table, &span)?,
-        );
-        let from =
-            TablePattern::parse(&from).map_err(|cause| ConfigError::new(cause).at(span.clone()))?;
+    fn route(&mut self, rule: &Node) -> Result<Route, ConfigError> {
+        let keys = [
+            "source-table",
+            "sink-table",
+            "replace-symbol",
+            "description",
+        ];
+        let [from, to, symbol, _] = rule.fields("a route", keys)?;
+        let (Some(from), Some(sink_table)) = (from, to) else {
+            let message = "a route needs `source-table` and `sink-table`";
+            return Err(ConfigError::new(message).at(rule.span.clone()));
+        };
+        let from = TablePattern::parse(&self.text(from)?).map_err(|cause| from.error(cause))?;
+        let to = self.text(sink_table)?;
+        let symbol = symbol.map(Entry::text).transpose()?;
         if to.split('.').count() > 2
             || to.split('.').any(str::is_empty)
-            || to.contains('$') && route.replace_symbol.is_none()
+            || to.contains('$') && symbol.is_none()
         {
-            let mistake = ConfigError::new(format!(
-                "the sink-table `{to}` is not written as table or database.table"
-            ));
-            return Err(mistake
-                .help("to use the source table's name in it, set replace-symbol")
-                .at(span));
+            return Err(sink_table
+                .error(format!(
+                    "the sink-table `{to}` is not written as table or database.table"
+                ))
+                .help("to use the source table's name in it, set replace-symbol"));
         }
         Ok(Route {
             from,
             to,
-            symbol: route
-                .replace_symbol
-                .clone()
-                .filter(|symbol| !symbol.is_empty()),
+            symbol: symbol.filter(|symbol| !symbol.is_empty()).map(Into::into),
         })
     }
 
-    fn settings(&mut self, name: &str, block: &Block) -> Result<Vec<Setting>, ConfigError> {
-        let setting = |(key, value): (&String, &String)| {
-            let span = self.span(name, key);
-            let value = self.expand(value, &span)?;
+    fn settings(&mut self, block: &Entry) -> Result<Vec<Setting>, ConfigError> {
+        let mut settings = Vec::new();
+        for entry in block.value.entries(&format!("`{}`", block.key))? {
+            let value = self.text(entry)?;
+            let key = entry.key.clone();
             if key.ends_with("password") {
                 secrets::register(&value);
             }
-            Ok(Setting {
-                key: key.clone(),
-                value,
-                origin: Origin::Job(span),
-            })
-        };
-        block.iter().map(setting).collect()
+            let origin = Origin::Job(entry.span.clone());
+            settings.push(Setting { key, value, origin });
+        }
+        Ok(settings)
     }
 
-    fn expand(&mut self, value: &str, span: &Span) -> Result<String, ConfigError> {
-        let expanded = sql::expand_text(value, self.parameter);
-        let (value, names) = expanded.map_err(|mistake| ConfigError {
-            span: Some(span.clone()),
-            ..mistake
+    /// The entry's value, with its parameters filled in.
+    fn text(&mut self, entry: &Entry) -> Result<String, ConfigError> {
+        let expanded = sql::expand_text(entry.text()?, self.parameter);
+        let (value, names) = expanded.map_err(|error| ConfigError {
+            span: Some(entry.span.clone()),
+            ..error
         })?;
         self.parameters.extend(names);
         Ok(value)
-    }
-
-    /// The parser keeps no places, so this is the first `key:` from the start of its block.
-    fn span(&self, block: &str, key: &str) -> Span {
-        let start = if self.text.starts_with(block) {
-            0
-        } else {
-            self.text.find(&format!("\n{block}:")).unwrap_or(0)
-        };
-        let is_whole = |at: &usize| *at == 0 || self.text[..*at].ends_with([' ', '\n', '{', ',']);
-        let label = format!("{key}:");
-        let found = self.text[start..]
-            .match_indices(&label)
-            .map(|(at, _)| start + at)
-            .find(is_whole);
-        found.map_or(start..start, |at| at..at + key.len())
     }
 }

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use config::{FileFormat, Format, Value, ValueKind};
 use regex::Regex;
 
+use super::file::read_settings;
 use super::options::environment_name;
 use super::{ConfigError, Origin, Setting};
 
@@ -27,7 +27,7 @@ impl Layers {
         file: Option<&Path>,
         assignments: &[(String, String)],
     ) -> Result<Self, ConfigError> {
-        let mut settings = file.map(read_file).transpose()?.unwrap_or_default();
+        let mut settings = file.map(read_settings).transpose()?.unwrap_or_default();
         for (name, value) in std::env::vars_os() {
             let name = name.to_string_lossy().into_owned();
             let Some(key) = name
@@ -117,92 +117,4 @@ impl Setting {
             _ => error.suggest(&self.key, known),
         }
     }
-}
-
-/// A text file without its byte order mark.
-pub fn read_text(path: &Path, limit: u64) -> Result<String, ConfigError> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
-    let read =
-        std::fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
-    let unreadable = |cause: &dyn std::fmt::Display| {
-        ConfigError::new(format!("cannot read {}: {cause}", path.display()))
-    };
-    if read.map_err(|error| unreadable(&error))? as u64 > limit {
-        return Err(unreadable(&format!(
-            "it is larger than the limit of {} MiB",
-            limit >> 20
-        )));
-    }
-    let text = String::from_utf8(bytes)
-        .map_err(|_| unreadable(&"it is not UTF-8").help("save it as UTF-8"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
-fn read_file(path: &Path) -> Result<Vec<Setting>, ConfigError> {
-    let format = match path
-        .extension()
-        .map(|extension| extension.to_ascii_lowercase())
-    {
-        Some(extension) if extension == "toml" => FileFormat::Toml,
-        Some(extension) if extension == "yaml" || extension == "yml" => FileFormat::Yaml,
-        _ => {
-            return Err(ConfigError::new(format!(
-                "{}: a settings file's name ends in .toml, .yaml or .yml",
-                path.display()
-            )));
-        }
-    };
-    let tree = format
-        .parse(None, &read_text(path, 1 << 20)?)
-        .map_err(|error| {
-            // Only the first and last lines: those between quote the file, which may hold a password.
-            let error = error.to_string();
-            let mut lines = error.lines();
-            let first = lines.next().unwrap_or_default();
-            let last = lines.next_back().map(|last| format!(": {last}"));
-            ConfigError::new(format!(
-                "{}: {first}{}",
-                path.display(),
-                last.unwrap_or_default()
-            ))
-        })?;
-    let origin = Origin::File(path.display().to_string());
-    let mut settings = Vec::new();
-    tree.into_iter()
-        .try_for_each(|(key, value)| flatten(key, value, &origin, &mut settings))?;
-    settings.sort_by(|a, b| a.key.cmp(&b.key));
-    Ok(settings)
-}
-
-fn flatten(
-    key: String,
-    value: Value,
-    origin: &Origin,
-    settings: &mut Vec<Setting>,
-) -> Result<(), ConfigError> {
-    let mut setting = Setting {
-        key,
-        value: String::new(),
-        origin: origin.clone(),
-    };
-    setting.value = match value.kind {
-        ValueKind::Table(table) => {
-            return table.into_iter().try_for_each(|(inner, value)| {
-                flatten(format!("{}.{inner}", setting.key), value, origin, settings)
-            });
-        }
-        ValueKind::Nil => return Ok(()),
-        ValueKind::String(text) => text,
-        // Read as a number, 007 would have become 7.
-        _ if setting.key.ends_with("password") => {
-            return Err(setting.error(format!("put the value of `{}` in quotes", setting.key)));
-        }
-        ValueKind::Array(_) => {
-            return Err(setting.error(format!("`{}` is a list; write it as one text", setting.key)));
-        }
-        plain => plain.to_string(),
-    };
-    settings.push(setting);
-    Ok(())
 }

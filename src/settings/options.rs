@@ -1,7 +1,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::secret::read_secret;
+use super::text_file::TextFile;
 use super::{ConfigError, FromOption, Kind, Opt, OptionSet, Secret, Span};
 use crate::telemetry::secrets;
 
@@ -16,7 +18,8 @@ pub struct Setting {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
     Job(Span),
-    File(String),
+    /// A settings file, and the byte offset of the key.
+    File(Arc<TextFile>, usize),
     /// The variable's whole name. The setting's key is then in the environment's spelling.
     Environment(String),
     CommandLine,
@@ -27,7 +30,7 @@ impl Setting {
     pub fn error(&self, message: impl std::fmt::Display) -> ConfigError {
         match &self.origin {
             Origin::Job(span) => ConfigError::new(message.to_string()).at(span.clone()),
-            Origin::File(path) => ConfigError::new(format!("{path}: {message}")),
+            Origin::File(file, offset) => file.error_at(*offset, message),
             Origin::Environment(name) => ConfigError::new(format!("{name}: {message}")),
             Origin::CommandLine => ConfigError::new(format!("--set: {message}")),
         }
