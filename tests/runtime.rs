@@ -332,6 +332,7 @@ fn run(joined_refuses: &'static str) -> (RunError, Events) {
         sinks: vec![sink("joined", joined_refuses), sink("plain", "")],
         plan,
         dead_letters: None,
+        transaction: None,
         workers: 1,
         memory: MemoryLimits::new(64 << 20, 1),
         outage_timeout: None,

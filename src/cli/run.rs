@@ -76,6 +76,7 @@ pub fn execute(job: Job, connectors: Connectors) -> Result<(), Exit> {
         lookups: connectors.lookups,
         sinks: connectors.sinks,
         dead_letters: connectors.dead_letters,
+        transaction: None,
         workers: daemon.workers,
         memory: MemoryLimits::new(daemon.buffer_bytes, daemon.workers),
         outage_timeout: daemon.outage_timeout,

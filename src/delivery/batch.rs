@@ -155,14 +155,19 @@ impl Batch {
         self.overlaps(records).map(|(run, part)| (&run.lease, part))
     }
 
+    /// The offsets of `records`, which are of one run, with the gap before each.
+    pub fn offsets_of(&self, records: Range<u32>) -> Range<i64> {
+        let run = &self.runs[self.run_of(records.start)];
+        self.position_before(run, records.start)..self.position_before(run, records.end)
+    }
+
     /// Tells the ledger that every row and dead letter of `records` is durable, and how many bad records they end in.
     pub fn acknowledge(&self, records: Range<u32>, bad_in_a_row: u64) {
         for (run, part) in self.overlaps(records) {
             // Rows of a partition that is no longer held were dropped, not written.
             if run.lease.is_held() {
-                let offsets =
-                    self.position_before(run, part.start)..self.position_before(run, part.end);
-                run.lease.mark_durable(offsets, Some(bad_in_a_row));
+                run.lease
+                    .mark_durable(self.offsets_of(part), Some(bad_in_a_row));
             }
         }
     }

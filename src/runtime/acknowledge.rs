@@ -1,37 +1,37 @@
 //! The end of a record's way: it is acknowledged once every sink has its rows, and any dead letter is durable.
 
-use std::ops::Range;
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::bad_records::{BadRecords, LettersInFlight, LettersLost, RecordErrors};
+use super::bad_records::{BadRecords, LettersInFlight};
+use super::exactly_once::CommitterHandle;
 use super::flush::ChunkAck;
 use super::outcome::{RunError, RunOutcome};
-use crate::delivery::{Batch, Reservation};
+use super::pending::{Finished, Pending};
 
-/// Records whose rows the sinks have been given.
+/// Records whose rows the at-least-once sinks have been given.
 pub struct Submitted {
-    pub batch: Arc<Batch>,
-    pub records: Range<u32>,
-    pub errors: RecordErrors,
+    pub pending: Pending,
     pub acks: Vec<oneshot::Receiver<ChunkAck>>,
-    pub reservation: Reservation,
 }
 
-/// Records whose rows are durable. They are as in [`Sorted::finished`](super::bad_records::Sorted::finished).
-struct Finished {
-    batch: Arc<Batch>,
-    runs: Vec<(Range<u32>, u64)>,
-    _reservation: Reservation,
-}
-
-impl Finished {
-    fn acknowledge(self) {
-        for (records, bad_in_a_row) in self.runs {
-            self.batch.acknowledge(records, bad_in_a_row);
+/// The next records, once their rows are durable or refused. None if there are no more, or a sink has given up.
+async fn next_written(
+    submitted: &mut mpsc::UnboundedReceiver<Submitted>,
+    outcome: &RunOutcome,
+) -> Option<Pending> {
+    let Submitted { mut pending, acks } = submitted.recv().await?;
+    for ack in acks {
+        let Ok(refused) = ack.await else {
+            outcome.failed().await;
+            return None;
+        };
+        for (record, error) in refused {
+            pending.refuse(record, error);
         }
     }
+    Some(pending)
 }
 
 /// Takes one worker's records in their order. It returns when there are no more, or at a record that stops the run,
@@ -42,33 +42,18 @@ pub async fn acknowledge(
     outcome: &RunOutcome,
 ) {
     let (with_letters, mut awaiting_letters) =
-        mpsc::unbounded_channel::<(Finished, LettersInFlight)>();
+        mpsc::unbounded_channel::<(Pending, Finished, LettersInFlight)>();
     let rows = async move {
-        while let Some(mut next) = submitted.recv().await {
-            for ack in next.acks {
-                let Ok(refused) = ack.await else {
-                    return outcome.failed().await;
-                };
-                for (record, error) in refused {
-                    next.errors.entry(record).or_insert(("sink", error));
-                }
-            }
-            let sorted = bad_records
-                .sort(&next.batch, next.records, &next.errors)
-                .await;
+        while let Some(pending) = next_written(&mut submitted, outcome).await {
+            let sorted = bad_records.sort(&pending, &BTreeSet::new());
+            let letters = bad_records.submit(sorted.letters).await;
             let stops = sorted.stop.is_some();
-            // The error comes first, since the run may end as soon as the records are let go.
-            if let Some(bad_record) = sorted.stop {
+            if let Some((_, bad_record)) = sorted.stop {
                 outcome.fail(RunError::BadRecord(bad_record));
             }
-            let finished = Finished {
-                batch: next.batch,
-                runs: sorted.finished,
-                _reservation: next.reservation,
-            };
-            match sorted.letters {
-                Some(letters) => drop(with_letters.send((finished, letters))),
-                None => finished.acknowledge(),
+            match letters {
+                Some(letters) => drop(with_letters.send((pending, sorted.finished, letters))),
+                None => pending.acknowledge(sorted.finished),
             }
             if stops {
                 return;
@@ -76,13 +61,32 @@ pub async fn acknowledge(
         }
     };
     let letters = async {
-        while let Some((finished, letters)) = awaiting_letters.recv().await {
+        while let Some((pending, finished, letters)) = awaiting_letters.recv().await {
             match letters.durable().await {
-                Ok(()) => finished.acknowledge(),
-                Err(LettersLost::Refused(error)) => outcome.fail(error),
-                Err(LettersLost::WriterFailed) => outcome.failed().await,
+                Ok(()) => pending.acknowledge(finished),
+                Err(halt) => outcome.halt(halt).await,
             }
         }
     };
     tokio::join!(rows, letters);
+}
+
+/// Takes the place of [`acknowledge`] in a job with exactly-once sinks, whose committer does the rest.
+pub async fn forward(
+    mut submitted: mpsc::UnboundedReceiver<Submitted>,
+    committer: &CommitterHandle,
+    bad_records: &BadRecords,
+    outcome: &RunOutcome,
+) {
+    while let Some(pending) = next_written(&mut submitted, outcome).await {
+        // The committer would find it only at its next flush, which this forces.
+        let stop = bad_records.first_stop(&pending);
+        let stops = stop.is_some();
+        if let Some(bad_record) = stop {
+            outcome.fail(RunError::BadRecord(bad_record));
+        }
+        if !committer.submit(pending) || stops {
+            return;
+        }
+    }
 }

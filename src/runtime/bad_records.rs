@@ -1,39 +1,36 @@
 //! What becomes of a bad record: a dead letter, or the end of the run. The limits on dead letters are here too.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::oneshot;
 
 use super::flush::ChunkAck;
-use super::outcome::BadRecord;
+use super::outcome::{BadRecord, Halt};
+use super::pending::{Finished, Pending};
 use super::sink_task::SinkHandle;
-use crate::delivery::Batch;
 use crate::error::ServiceError;
-use crate::sink::{Chunk, DeadLetters};
+use crate::sink::{Chunk, DeadLetters, Target};
 use crate::telemetry::{self, Counter};
 use crate::value::{RecordError, RowKind, RowTag};
 
-/// Bad records by their index in a batch, each with the stage that found it and its first error.
-pub type RecordErrors = BTreeMap<u32, (&'static str, RecordError)>;
-
 /// Shared by all workers.
 pub struct BadRecords {
-    dead_letters: Option<(SinkHandle, DeadLetters)>,
+    dead_letters: Option<DeadLetters>,
+    /// None also if the letters are written in a transaction with the rows.
+    output: Option<SinkHandle>,
     set_aside: AtomicU64,
     written: Counter,
 }
 
-/// Records whose rows are durable, sorted by what became of them.
+/// Records sorted by what becomes of them.
 pub struct Sorted {
-    /// The records that may be acknowledged once their letters are durable: a range for each run of a partition,
-    /// with the number of bad records that it ends in.
-    pub finished: Vec<(Range<u32>, u64)>,
-    pub letters: Option<LettersInFlight>,
-    /// The bad record that may not become a dead letter. It and all after it are not finished.
-    pub stop: Option<BadRecord>,
+    /// These may be acknowledged once their rows and `letters` are durable.
+    pub finished: Finished,
+    pub letters: Chunk,
+    /// The bad record that may not become a dead letter, with its index. It and all after it are not finished.
+    pub stop: Option<(u32, BadRecord)>,
 }
 
 pub struct LettersInFlight {
@@ -42,19 +39,13 @@ pub struct LettersInFlight {
     written: Counter,
 }
 
-/// Why letters were not written.
-pub enum LettersLost {
-    Refused(ServiceError),
-    /// Their writer has given up, and gives its own error.
-    WriterFailed,
-}
-
 impl BadRecords {
-    pub fn new(dead_letters: Option<(SinkHandle, DeadLetters)>) -> Self {
+    pub fn new(dead_letters: Option<DeadLetters>, output: Option<SinkHandle>) -> Self {
         Self {
             dead_letters,
+            output,
             set_aside: AtomicU64::new(0),
-            written: telemetry::counter("records_bad", "Records that became dead letters", &[]),
+            written: letters_written(),
         }
     }
 
@@ -62,17 +53,26 @@ impl BadRecords {
         self.dead_letters.is_none()
     }
 
+    /// The first bad record, if there are no dead letters.
+    pub fn first_stop(&self, pending: &Pending) -> Option<BadRecord> {
+        let (record, (_, error)) = pending.errors.first_key_value()?;
+        self.stop_the_run()
+            .then(|| BadRecord::new(&pending.batch, *record, error.clone(), None))
+    }
+
     /// Must be called in the order of each partition's records, since it counts the bad ones in a row.
-    pub async fn sort(
-        &self,
-        batch: &Arc<Batch>,
-        records: Range<u32>,
-        errors: &RecordErrors,
-    ) -> Sorted {
-        let mut letters = Chunk::new(Arc::clone(batch), records.clone(), 0);
+    /// The records in `lettered` have been sorted before, and get no second letter.
+    pub fn sort(&self, pending: &Pending, lettered: &BTreeSet<u32>) -> Sorted {
+        let Pending {
+            batch,
+            records,
+            errors,
+            ..
+        } = pending;
+        let mut letters = Chunk::new(Arc::clone(batch), records.clone(), Target::DeadLetters, 0);
         let mut finished = Vec::new();
         let mut stop = None;
-        for (lease, run) in batch.runs(records) {
+        for (lease, run) in batch.runs(records.clone()) {
             let mut in_a_row = lease.bad_in_a_row();
             let mut next = run.start;
             let mut end = run.end;
@@ -81,10 +81,11 @@ impl BadRecords {
                     in_a_row = 0;
                 }
                 next = record;
-                let format = match self.admit(in_a_row + 1) {
+                let is_new = !lettered.contains(&record);
+                let format = match self.admit(in_a_row + 1, is_new) {
                     Admission::Letter(format) => format,
                     Admission::Stop { limit } => {
-                        stop = Some(BadRecord::new(batch, record, error.clone(), limit));
+                        stop = Some((record, BadRecord::new(batch, record, error.clone(), limit)));
                         end = record;
                         break;
                     }
@@ -93,10 +94,12 @@ impl BadRecords {
                     record,
                     kind: RowKind::Insert,
                 };
-                let _ = letters.push(tag, |out| {
-                    format.write(&lease.partition, &batch.record(record), stage, error, out);
-                    Ok(0)
-                });
+                if is_new {
+                    let _ = letters.push(tag, |out| {
+                        format.write(&lease.partition, &batch.record(record), stage, error, out);
+                        Ok(0)
+                    });
+                }
                 in_a_row += 1;
                 next += 1;
             }
@@ -109,20 +112,26 @@ impl BadRecords {
                 break;
             }
         }
+        if !letters.is_empty() {
+            tracing::warn!("bad records are being set aside; each dead letter says why");
+        }
         Sorted {
             finished,
-            letters: self.submit(letters).await,
+            letters,
             stop,
         }
     }
 
-    fn admit(&self, in_a_row: u64) -> Admission<'_> {
-        let Some((_, letters)) = &self.dead_letters else {
+    fn admit(&self, in_a_row: u64, is_new: bool) -> Admission<'_> {
+        let Some(letters) = &self.dead_letters else {
             return Admission::Stop { limit: None };
         };
-        let in_all = self.set_aside.fetch_add(1, Ordering::Relaxed) + 1;
+        let in_all = self
+            .set_aside
+            .fetch_add(u64::from(is_new), Ordering::Relaxed)
+            + 1;
         let limit = match letters.stop_at {
-            Some(limit) if in_all >= limit => format!(
+            Some(limit) if is_new && in_all >= limit => format!(
                 "That makes {in_all} bad records, and chunjun.dirty-data.max-rows is {limit}."
             ),
             _ if in_a_row > letters.max_in_a_row => format!(
@@ -135,9 +144,8 @@ impl BadRecords {
         Admission::Stop { limit: Some(limit) }
     }
 
-    async fn submit(&self, letters: Chunk) -> Option<LettersInFlight> {
-        let (output, _) = self.dead_letters.as_ref().filter(|_| !letters.is_empty())?;
-        tracing::warn!("bad records are being set aside; each dead letter says why");
+    pub async fn submit(&self, letters: Chunk) -> Option<LettersInFlight> {
+        let output = self.output.as_ref().filter(|_| !letters.is_empty())?;
         Some(LettersInFlight {
             count: letters.len(),
             ack: output.submit(letters).await,
@@ -155,15 +163,20 @@ enum Admission<'a> {
 }
 
 impl LettersInFlight {
-    pub async fn durable(self) -> Result<(), LettersLost> {
-        let refused = self.ack.await.map_err(|_| LettersLost::WriterFailed)?;
+    pub async fn durable(self) -> Result<(), Halt> {
+        let refused = self.ack.await.map_err(|_| Halt::WriterGone)?;
         if let Some((_, error)) = refused.first() {
-            return Err(LettersLost::Refused(ServiceError::Fatal(format!(
-                "a dead letter was refused: {}",
-                error.cause()
-            ))));
+            return Err(letter_refused(error).into());
         }
         self.written.inc_by(self.count as u64);
         Ok(())
     }
+}
+
+pub fn letters_written() -> Counter {
+    telemetry::counter("records_bad", "Records that became dead letters", &[])
+}
+
+pub fn letter_refused(error: &RecordError) -> ServiceError {
+    ServiceError::Fatal(format!("a dead letter was refused: {}", error.cause()))
 }

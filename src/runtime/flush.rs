@@ -8,7 +8,6 @@ use crate::value::RecordError;
 /// A chunk's refused records. All its other rows are durable, or, where a refusal stops the run, those before the first.
 pub type ChunkAck = Vec<(u32, RecordError)>;
 
-#[derive(Default)]
 pub struct Flush {
     chunks: Vec<Chunk>,
     /// For each chunk, the index of its reply. The parts of a chunk that was split share one.
@@ -22,16 +21,17 @@ struct Reply {
 }
 
 impl Flush {
-    /// Returns the chunk's number of rows.
-    pub fn add(&mut self, (chunk, sender): (Chunk, oneshot::Sender<ChunkAck>)) -> usize {
-        let rows = chunk.len();
-        self.chunks.push(chunk);
-        self.owners.push(self.replies.len());
-        self.replies.push(Reply {
+    pub fn new(chunks: Vec<(Chunk, oneshot::Sender<ChunkAck>)>) -> Self {
+        let (chunks, senders): (Vec<_>, Vec<_>) = chunks.into_iter().unzip();
+        let reply = |sender| Reply {
             sender: Some(sender),
             refused: Vec::new(),
-        });
-        rows
+        };
+        Self {
+            owners: (0..chunks.len()).collect(),
+            replies: senders.into_iter().map(reply).collect(),
+            chunks,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -40,9 +40,7 @@ impl Flush {
 
     /// Drops the rows of partitions that are no longer held, and acknowledges the first chunks if nothing is left of them.
     pub fn drop_lost_rows(&mut self) {
-        for chunk in self.chunks.iter_mut().filter(|chunk| !chunk.is_held()) {
-            chunk.retain(|batch, record| batch.lease(record).is_held());
-        }
+        self.chunks.iter_mut().for_each(Chunk::drop_lost_rows);
         self.acknowledge(
             self.chunks
                 .iter()
@@ -58,15 +56,7 @@ impl Flush {
             self.chunks.insert(1, rest);
             self.owners.insert(1, self.owners[0]);
         }
-        let mut rows = 0;
-        let mut count = 0;
-        while let Some(chunk) = self.chunks.get(count)
-            && chunk.len() <= max_rows - rows
-        {
-            rows += chunk.len();
-            count += 1;
-        }
-        &self.chunks[..count]
+        &self.chunks[..Chunk::count_within(&self.chunks, max_rows)]
     }
 
     /// Takes the refused records out. Where a refusal stops the run, all that follows the first goes too.

@@ -3,11 +3,15 @@
 mod acknowledge;
 mod bad_records;
 mod binder;
+mod buffer;
 mod encode;
+mod exactly_once;
 mod flush;
 mod inbox;
 mod operators;
 mod outcome;
+mod outputs;
+mod pending;
 mod program;
 mod sink_task;
 mod start;

@@ -40,6 +40,16 @@ impl BadRecord {
     }
 }
 
+/// Why rows or letters can no longer be written.
+#[derive(Debug, thiserror::Error)]
+pub enum Halt {
+    #[error(transparent)]
+    Failed(#[from] ServiceError),
+    /// That writer's thread reports its own error.
+    #[error("a writer has given up")]
+    WriterGone,
+}
+
 /// Keeps the error that the run will end with.
 pub struct RunOutcome {
     pub shutdown: Shutdown,
@@ -69,6 +79,13 @@ impl RunOutcome {
             *known = Some(error);
         }
         self.shutdown.request();
+    }
+
+    pub async fn halt(&self, halt: Halt) {
+        match halt {
+            Halt::Failed(error) => self.fail(error),
+            Halt::WriterGone => self.failed().await,
+        }
     }
 
     pub fn has_failed(&self) -> bool {

@@ -1,67 +1,67 @@
-//! Runs one output's writer: buffers chunks, flushes them, and waits out outages.
+//! Runs the writer of one at-least-once output: flushes its chunks, and waits out outages.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep};
 
+use super::buffer::{Buffer, BufferSender, Size, buffer};
 use super::flush::{ChunkAck, Flush};
 use crate::delivery::MemoryBudget;
 use crate::error::{Retry, ServiceError};
-use crate::sink::{Buffering, Chunk, Outcome, Output, Writer};
+use crate::sink::{Chunk, Outcome, Output, Writer};
 use crate::telemetry::{self, Counter, Histogram};
 
-/// Workers wait once the next flush has all its rows and this many bytes. More would only take memory.
-const BACKLOG_BYTES: usize = 4 << 20;
-
-/// What has been submitted since the last flush began.
-#[derive(Clone, Copy, Default)]
-struct Backlog {
-    rows: usize,
-    bytes: usize,
-}
+type Submission = (Chunk, oneshot::Sender<ChunkAck>);
 
 /// The way into a running output.
-#[derive(Clone)]
-pub struct SinkHandle {
-    queue: mpsc::UnboundedSender<(Chunk, oneshot::Sender<ChunkAck>)>,
-    backlog: watch::Sender<Backlog>,
-    flush_rows: usize,
-}
+pub struct SinkHandle(BufferSender<Submission>);
 
 impl SinkHandle {
     /// Waits while a whole flush is ready behind the one in progress. The answer never comes if the task has ended.
     pub async fn submit(&self, chunk: Chunk) -> oneshot::Receiver<ChunkAck> {
-        let mut backlog = self.backlog.subscribe();
-        let has_room = |backlog: &Backlog| {
-            backlog.rows < self.flush_rows.max(1) || backlog.bytes < BACKLOG_BYTES
+        self.0.wait_for_room().await;
+        let size = Size {
+            rows: chunk.len(),
+            bytes: chunk.size() + chunk.records_size(),
         };
-        tokio::select! {
-            biased;
-            _ = backlog.wait_for(has_room) => {}
-            () = self.queue.closed() => {}
-        }
         let (reply, ack) = oneshot::channel();
-        // One step, so that the task never takes a chunk that is not counted yet.
-        self.backlog.send_modify(|backlog| {
-            backlog.rows += chunk.len();
-            backlog.bytes += chunk.size() + chunk.records_size();
-            let _ = self.queue.send((chunk, reply));
-        });
+        self.0.send((chunk, reply), size);
         ack
     }
 }
 
+pub struct SinkMetrics {
+    pub rows_out: Counter,
+    pub flush_seconds: Histogram,
+}
+
+impl SinkMetrics {
+    pub fn new(table: &str) -> Self {
+        let labels = [("table", table)];
+        Self {
+            rows_out: telemetry::counter("rows_out", "Rows that are durable in a sink", &labels),
+            flush_seconds: telemetry::histogram(
+                "sink_flush_seconds",
+                "The time of a flush, retries included",
+                &labels,
+            ),
+        }
+    }
+}
+
+pub fn retry_of(name: &str, output: &dyn Output, outage_timeout: Option<Duration>) -> Retry {
+    let max_retries = output.buffering().max_retries;
+    Retry::new(format!("sink {name}"), max_retries, outage_timeout)
+}
+
 pub struct SinkTask {
     output: Arc<dyn Output>,
-    queue: mpsc::UnboundedReceiver<(Chunk, oneshot::Sender<ChunkAck>)>,
-    backlog: watch::Sender<Backlog>,
-    budget: Arc<MemoryBudget>,
+    buffer: Buffer<Submission>,
     retry: Retry,
     stops_at_refusal: bool,
-    rows_out: Counter,
-    flush_seconds: Histogram,
+    metrics: SinkMetrics,
 }
 
 impl SinkTask {
@@ -72,34 +72,15 @@ impl SinkTask {
         outage_timeout: Option<Duration>,
         stops_at_refusal: bool,
     ) -> (Self, SinkHandle) {
-        let (sender, queue) = mpsc::unbounded_channel();
-        let buffering = output.buffering();
-        let backlog = watch::Sender::new(Backlog::default());
-        let handle = SinkHandle {
-            queue: sender,
-            backlog: backlog.clone(),
-            flush_rows: buffering.rows,
-        };
-        let labels = [("table", name)];
+        let (sender, buffer) = buffer(output.buffering(), budget);
         let task = Self {
-            retry: Retry::new(
-                format!("sink {name}"),
-                buffering.max_retries,
-                outage_timeout,
-            ),
-            rows_out: telemetry::counter("rows_out", "Rows that are durable in a sink", &labels),
-            flush_seconds: telemetry::histogram(
-                "sink_flush_seconds",
-                "The time of a flush, retries included",
-                &labels,
-            ),
+            retry: retry_of(name, &*output, outage_timeout),
+            metrics: SinkMetrics::new(name),
             output,
-            queue,
-            backlog,
-            budget,
+            buffer,
             stops_at_refusal,
         };
-        (task, handle)
+        (task, SinkHandle(sender))
     }
 
     pub async fn verify(&self) -> Result<(), ServiceError> {
@@ -110,42 +91,18 @@ impl SinkTask {
         self.retry.run(|| self.output.open()).await
     }
 
-    /// Writes until every handle is gone or a refusal stops the run.
+    /// Writes until the handle is gone or a refusal stops the run.
     pub async fn run(mut self, mut writer: Box<dyn Writer>) -> Result<(), ServiceError> {
-        let buffering = self.output.buffering();
-        while let Some(flush) = self.gather(buffering).await {
+        while let Some(chunks) = self.buffer.next_flush().await {
             let started = Instant::now();
-            let has_refused = self.flush(&mut *writer, flush).await?;
-            self.flush_seconds.observe(started.elapsed().as_secs_f64());
+            let has_refused = self.flush(&mut *writer, Flush::new(chunks)).await?;
+            let seconds = started.elapsed().as_secs_f64();
+            self.metrics.flush_seconds.observe(seconds);
             if has_refused && self.stops_at_refusal {
                 break;
             }
         }
         Ok(())
-    }
-
-    async fn gather(&mut self, buffering: Buffering) -> Option<Flush> {
-        let mut flush = Flush::default();
-        let mut rows = flush.add(self.queue.recv().await?);
-        let due = buffering.interval.map(|interval| Instant::now() + interval);
-        while rows < buffering.rows {
-            tokio::select! {
-                biased;
-                next = self.queue.recv() => match next {
-                    Some(next) => rows += flush.add(next),
-                    None => break,
-                },
-                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => break,
-                () = self.budget.flush_requested() => break,
-            }
-        }
-        self.backlog.send_modify(|backlog| {
-            while let Ok(next) = self.queue.try_recv() {
-                flush.add(next);
-            }
-            *backlog = Backlog::default();
-        });
-        Some(flush)
     }
 
     /// True if a row was refused.
@@ -170,7 +127,8 @@ impl SinkTask {
             has_refused |= !refusals.is_empty();
             flush.set_aside(refusals, self.stops_at_refusal);
             if is_durable {
-                self.rows_out.inc_by(flush.acknowledge(count) as u64);
+                let rows = flush.acknowledge(count);
+                self.metrics.rows_out.inc_by(rows as u64);
                 attempts = self.retry.begin();
             }
         }

@@ -6,13 +6,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::future::{join_all, try_join_all};
+use futures_util::stream::FuturesUnordered;
 use tokio::sync::{Barrier, Notify, mpsc, oneshot};
 
-use super::bad_records::BadRecords;
 use super::outcome::{RunError, RunOutcome};
+use super::outputs::Outputs;
 use super::program::Program;
-use super::sink_task::{SinkHandle, SinkTask};
 use super::threads::{spawn, spawn_async};
 use super::worker::{WorkerShared, run_worker};
 use crate::delivery::{Batcher, MemoryBudget, MemoryLimits, Shutdown};
@@ -20,7 +21,7 @@ use crate::error::{Retry, ServiceError};
 use crate::format::RecordDecoder;
 use crate::lookup::Lookup;
 use crate::plan::Plan;
-use crate::sink::{DeadLetters, Output, Sink};
+use crate::sink::{DeadLetters, Sink, Transaction};
 use crate::source::Source;
 use crate::telemetry::Stall;
 
@@ -33,20 +34,12 @@ pub struct Runtime {
     pub lookups: Vec<Lookup>,
     pub sinks: Vec<Box<dyn Sink>>,
     pub dead_letters: Option<DeadLetters>,
+    pub transaction: Option<Transaction>,
     pub workers: usize,
     pub memory: MemoryLimits,
     pub outage_timeout: Option<Duration>,
     /// Whether a row with NULL in a sink's NOT NULL column is filtered out. Otherwise its record is bad.
     pub drops_null_rows: bool,
-}
-
-/// What starting each part needs.
-struct Starter {
-    budget: Arc<MemoryBudget>,
-    outcome: Arc<RunOutcome>,
-    outage_timeout: Option<Duration>,
-    /// The outputs and the starting thread meet here twice: when all is verified, and when all is open.
-    barrier: Arc<Barrier>,
 }
 
 impl Runtime {
@@ -77,35 +70,35 @@ impl Runtime {
         refresh: &Notify,
     ) -> Result<(), ServiceError> {
         let starting = Stall::expected("daemon", "it is starting");
-        let outputs = self.sinks.len() + usize::from(self.dead_letters.is_some());
-        let starter = Starter {
-            budget: MemoryBudget::new(self.memory),
-            outcome: Arc::clone(outcome),
-            outage_timeout: self.outage_timeout,
-            barrier: Arc::new(Barrier::new(outputs + 1)),
-        };
+        let budget = MemoryBudget::new(self.memory);
         let sinks: Vec<Arc<dyn Sink>> = self.sinks.into_iter().map(Arc::from).collect();
-        let mut handles = Vec::new();
-        for (table, sink) in self.plan.sinks.iter().zip(&sinks) {
-            handles.push(starter.output(&table.name, sink.clone(), self.dead_letters.is_none())?);
+        let (outputs, tasks) = Outputs::new(
+            &self.plan,
+            &sinks,
+            self.dead_letters,
+            self.transaction,
+            &budget,
+            self.outage_timeout,
+        );
+        // The outputs and this thread meet twice: when all is verified, and when all is open.
+        let barrier = Arc::new(Barrier::new(tasks.len() + 1));
+        for task in tasks {
+            let barrier = Arc::clone(&barrier);
+            let own_outcome = Arc::clone(outcome);
+            spawn_async("sink", &task.name(), outcome, async move || {
+                task.run(&barrier, &own_outcome).await
+            })?;
         }
-        let dead_letters = match self.dead_letters {
-            Some(letters) => Some((
-                starter.output("dead-letters", Arc::clone(&letters.output), true)?,
-                letters,
-            )),
-            None => None,
-        };
         let opening = async {
             let sources = try_join_all(
                 self.sources
                     .into_iter()
-                    .map(|source| starter.verify(source)),
+                    .map(|source| verify(source, outcome, self.outage_timeout)),
             );
             let opened =
                 tokio::try_join!(sources, try_join_all(self.lookups.iter().map(Lookup::open)))?;
-            starter.barrier.wait().await;
-            starter.barrier.wait().await;
+            barrier.wait().await;
+            barrier.wait().await;
             Ok::<_, ServiceError>(opened)
         };
         let (sources, caches) = tokio::select! {
@@ -126,9 +119,8 @@ impl Runtime {
                 readers,
                 self.outage_timeout,
             ),
-            sinks: handles,
-            bad_records: BadRecords::new(dead_letters),
-            budget: Arc::clone(&starter.budget),
+            outputs,
+            budget: Arc::clone(&budget),
             outcome: Arc::clone(outcome),
             drops_null_rows: self.drops_null_rows,
         });
@@ -149,9 +141,8 @@ impl Runtime {
         }
         let mut ends = Vec::new();
         for source in sources {
-            let budget = Arc::clone(&starter.budget);
             let batcher = Batcher::new(
-                budget,
+                Arc::clone(&budget),
                 outcome.shutdown.clone(),
                 source.tables_of_topic(),
                 queues.clone(),
@@ -168,59 +159,40 @@ impl Runtime {
                 }
             }
         };
+        let mut failures: FuturesUnordered<_> = caches.iter().map(|cache| cache.failed()).collect();
+        let cache_failed = async {
+            if let Some(error) = failures.next().await {
+                outcome.fail(error);
+            }
+            std::future::pending().await
+        };
         tokio::select! {
             _ = join_all(ends) => Ok(()),
+            never = cache_failed => never,
             never = refreshing => never,
         }
     }
 }
 
-impl Starter {
-    fn output(
-        &self,
-        name: &str,
-        output: Arc<dyn Output>,
-        stops_at_refusal: bool,
-    ) -> Result<SinkHandle, ServiceError> {
-        let (task, handle) = SinkTask::new(
-            name,
-            output,
-            Arc::clone(&self.budget),
-            self.outage_timeout,
-            stops_at_refusal,
-        );
-        let barrier = Arc::clone(&self.barrier);
-        spawn_async(
-            "sink",
-            &format!("sink {name}"),
-            &self.outcome,
-            async move || {
-                task.verify().await?;
-                barrier.wait().await;
-                let writer = task.open().await?;
-                barrier.wait().await;
-                task.run(writer).await
-            },
-        )?;
-        Ok(handle)
-    }
-
-    /// Verifies a source on a thread of its own, since that may block, and gives it back.
-    async fn verify(&self, source: Box<dyn Source>) -> Result<Box<dyn Source>, ServiceError> {
-        let retry = Retry::new(source.name().to_owned(), 1, self.outage_timeout);
-        let (verified, answer) = oneshot::channel();
-        spawn("verify", &self.outcome, move || {
-            let mut attempts = retry.begin();
-            while let Err(error) = source.verify() {
-                std::thread::sleep(attempts.pause_after(error)?);
-            }
-            let _ = verified.send(source);
-            Ok(())
-        })?;
-        match answer.await {
-            Ok(source) => Ok(source),
-            // Its thread is about to stop the run with the error.
-            Err(_) => std::future::pending().await,
+/// Verifies a source on a thread of its own, since that may block, and gives it back.
+async fn verify(
+    source: Box<dyn Source>,
+    outcome: &Arc<RunOutcome>,
+    outage_timeout: Option<Duration>,
+) -> Result<Box<dyn Source>, ServiceError> {
+    let retry = Retry::new(source.name().to_owned(), 1, outage_timeout);
+    let (verified, answer) = oneshot::channel();
+    spawn("verify", outcome, move || {
+        let mut attempts = retry.begin();
+        while let Err(error) = source.verify() {
+            std::thread::sleep(attempts.pause_after(error)?);
         }
+        let _ = verified.send(source);
+        Ok(())
+    })?;
+    match answer.await {
+        Ok(source) => Ok(source),
+        // Its thread is about to stop the run with the error.
+        Err(_) => std::future::pending().await,
     }
 }

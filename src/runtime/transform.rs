@@ -4,18 +4,18 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::bad_records::RecordErrors;
 use super::binder::{Binder, Bound, BoundBranches, SchemaWait};
 use super::encode::{BoundSink, encode};
 use super::inbox::Part;
 use super::operators;
+use super::pending::RecordErrors;
 use super::program::Program;
 use crate::delivery::Batch;
 use crate::error::ServiceError;
 use crate::format::Decoded;
 use crate::plan::Step;
 use crate::schema::SourceTable;
-use crate::sink::Chunk;
+use crate::sink::{Chunk, Target};
 use crate::value::{Arena, BatchContext, Row, Rows};
 
 /// One worker's.
@@ -326,6 +326,7 @@ impl<'a> Transform<'a> {
         let mut chunk = Chunk::new(
             Arc::clone(progress.batch),
             progress.records.clone(),
+            Target::Sink(sink),
             capacity,
         );
         let context = &mut progress.context;

@@ -7,15 +7,16 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::acknowledge::{Submitted, acknowledge};
-use super::bad_records::{BadRecords, RecordErrors};
+use super::acknowledge::{Submitted, acknowledge, forward};
 use super::inbox::{Inbox, Part};
-use super::outcome::{BadRecord, RunError, RunOutcome};
+use super::outcome::{RunError, RunOutcome};
+use super::outputs::Outputs;
+use super::pending::{Pending, RecordErrors};
 use super::program::Program;
-use super::sink_task::SinkHandle;
 use super::transform::{Attempt, Stop, Transform, Transformed};
 use crate::delivery::{MemoryBudget, QueuedBatch, Reservation};
 use crate::error::ServiceError;
+use crate::sink::{Chunk, Target};
 use crate::value::RecordError;
 
 /// How many parts may wait for their lookups at once, if each gets [`MIN_PART_BYTES`].
@@ -27,8 +28,7 @@ const MAX_PART_BYTES: usize = 16 << 20;
 /// What all workers share.
 pub struct WorkerShared {
     pub program: Program,
-    pub sinks: Vec<SinkHandle>,
-    pub bad_records: BadRecords,
+    pub outputs: Outputs,
     pub budget: Arc<MemoryBudget>,
     pub outcome: Arc<RunOutcome>,
     /// Whether a row with NULL in a sink's NOT NULL column is filtered out. Otherwise its record is bad.
@@ -46,10 +46,21 @@ pub async fn run_worker(shared: &WorkerShared, queue: UnboundedReceiver<QueuedBa
         );
         Worker::new(shared, submitted).run(inbox).await;
     };
-    tokio::join!(
-        transforming,
-        acknowledge(to_acknowledge, &shared.bad_records, &shared.outcome)
-    );
+    let finishing = async {
+        match &shared.outputs.committer {
+            Some(committer) => {
+                forward(
+                    to_acknowledge,
+                    committer,
+                    &shared.outputs.bad_records,
+                    &shared.outcome,
+                )
+                .await
+            }
+            None => acknowledge(to_acknowledge, &shared.outputs.bad_records, &shared.outcome).await,
+        }
+    };
+    tokio::join!(transforming, finishing);
 }
 
 struct Worker<'a> {
@@ -73,7 +84,7 @@ impl<'a> Worker<'a> {
         Self {
             transform: Transform::new(
                 &shared.program,
-                shared.bad_records.stop_the_run(),
+                shared.outputs.bad_records.stop_the_run(),
                 shared.drops_null_rows,
             ),
             shared,
@@ -200,7 +211,7 @@ impl<'a> Worker<'a> {
             let done = match self.transform.apply(record, limit).await? {
                 Attempt::Done(done) => done,
                 Attempt::TooLarge if limit < most => continue,
-                Attempt::TooLarge => too_large(record, most),
+                Attempt::TooLarge => too_large(record, most, self.shared.outputs.sinks.len()),
             };
             reservation.shrink_to(output_bytes(record, &done).max(1));
             return Ok((done, reservation));
@@ -214,25 +225,27 @@ impl<'a> Worker<'a> {
         reservation: Reservation,
     ) -> Result<(), RunError> {
         let mut acks = Vec::new();
-        for (chunk, sink) in done.chunks.into_iter().zip(&self.shared.sinks) {
-            if !chunk.is_empty() {
-                acks.push(sink.submit(chunk).await);
+        let mut exactly_once = Vec::new();
+        for (chunk, sink) in done.chunks.into_iter().zip(&self.shared.outputs.sinks) {
+            match sink {
+                Some(_) if chunk.is_empty() => {}
+                Some(sink) => acks.push(sink.submit(chunk).await),
+                None => exactly_once.push(chunk),
             }
         }
-        // No later row may be written, so the worker stops now, and not once the earlier rows are durable.
-        let first_bad = done
-            .errors
-            .first_key_value()
-            .filter(|_| self.shared.bad_records.stop_the_run());
-        let stop = first_bad
-            .map(|(record, (_, error))| BadRecord::new(&part.batch, *record, error.clone(), None));
-        let _ = self.submitted.send(Submitted {
+        if let Some(committer) = &self.shared.outputs.committer {
+            committer.wait_for_room().await;
+        }
+        let pending = Pending {
             batch: Arc::clone(&part.batch),
             records: done.records,
             errors: done.errors,
-            acks,
-            reservation,
-        });
+            chunks: exactly_once,
+            _reservation: reservation,
+        };
+        // No later row may be written, so the worker stops now, and not once the earlier rows are durable.
+        let stop = self.shared.outputs.bad_records.first_stop(&pending);
+        let _ = self.submitted.send(Submitted { pending, acks });
         stop.map_or(Ok(()), |bad_record| Err(RunError::BadRecord(bad_record)))
     }
 }
@@ -243,14 +256,22 @@ fn output_bytes(part: &Part, done: &Transformed) -> usize {
     rows + part.batch.size_of(&done.records)
 }
 
-fn too_large(record: &Part, limit: usize) -> Transformed {
+fn too_large(record: &Part, limit: usize, sinks: usize) -> Transformed {
     let error = RecordError::too_large(format!(
         "its rows are larger than the limit of {} MiB, which follows from memory.buffers",
         limit >> 20
     ));
+    let no_rows = |sink| {
+        Chunk::new(
+            Arc::clone(&record.batch),
+            record.records.clone(),
+            Target::Sink(sink),
+            0,
+        )
+    };
     Transformed {
         records: record.records.clone(),
-        chunks: Vec::new(),
+        chunks: (0..sinks).map(no_rows).collect(),
         errors: RecordErrors::from([(record.records.start, ("expression", error))]),
         stop: None,
         peak_bytes: limit,

@@ -1,7 +1,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::delivery::Batch;
+use crate::delivery::{Batch, Lease};
 use crate::value::{RecordError, RowTag};
 
 /// The encoded rows that some records of one batch gave for one sink.
@@ -9,8 +9,17 @@ use crate::value::{RecordError, RowTag};
 pub struct Chunk {
     batch: Arc<Batch>,
     records: Range<u32>,
+    target: Target,
     bytes: Vec<u8>,
     rows: Vec<Bounds>,
+}
+
+/// Whose rows a chunk holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// An index into the plan's sinks.
+    Sink(usize),
+    DeadLetters,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -29,12 +38,18 @@ pub struct EncodedRow<'a> {
 }
 
 impl Chunk {
-    pub fn new(batch: Arc<Batch>, records: Range<u32>, expected_bytes: usize) -> Self {
+    pub fn new(
+        batch: Arc<Batch>,
+        records: Range<u32>,
+        target: Target,
+        expected_bytes: usize,
+    ) -> Self {
         Self {
             rows: Vec::with_capacity(records.len()),
             bytes: Vec::with_capacity(expected_bytes),
             batch,
             records,
+            target,
         }
     }
 
@@ -58,6 +73,10 @@ impl Chunk {
 
     pub fn batch(&self) -> &Arc<Batch> {
         &self.batch
+    }
+
+    pub fn target(&self) -> Target {
+        self.target
     }
 
     pub fn len(&self) -> usize {
@@ -102,26 +121,83 @@ impl Chunk {
     pub fn is_held(&self) -> bool {
         self.batch
             .runs(self.records.clone())
-            .all(|(lease, records)| {
-                let first = self
-                    .rows
-                    .partition_point(|row| row.tag.record < records.start);
-                lease.is_held()
-                    || self
-                        .rows
-                        .get(first)
-                        .is_none_or(|row| row.tag.record >= records.end)
-            })
+            .all(|(lease, records)| lease.is_held() || !self.has_rows_of(&records))
+    }
+
+    /// The offsets that it covers in each partition, those of records without rows included.
+    /// A partition that is no longer held is left out, once its rows have been dropped.
+    pub fn progress(&self) -> impl Iterator<Item = (&Arc<Lease>, Range<i64>)> {
+        self.batch
+            .runs(self.records.clone())
+            .filter(|(lease, records)| lease.is_held() || self.has_rows_of(records))
+            .map(|(lease, records)| (lease, self.batch.offsets_of(records)))
+    }
+
+    fn has_rows_of(&self, records: &Range<u32>) -> bool {
+        let first = self.rows.get(self.rows_before(records.start));
+        first.is_some_and(|row| row.tag.record < records.end)
+    }
+
+    fn rows_before(&self, record: u32) -> usize {
+        self.rows.partition_point(|row| row.tag.record < record)
+    }
+
+    pub fn drop_lost_rows(&mut self) {
+        if !self.is_held() {
+            // Each lease is asked once, so that one that ends meanwhile keeps all of its rows or none.
+            let runs = self.batch.runs(self.records.clone());
+            let lost: Vec<Range<u32>> = runs
+                .filter_map(|(lease, records)| (!lease.is_held()).then_some(records))
+                .collect();
+            self.retain(|_, record| !lost.iter().any(|records| records.contains(&record)));
+        }
+    }
+
+    /// How many of the first chunks have at most `max_rows` rows in all.
+    pub fn count_within(chunks: &[Self], max_rows: usize) -> usize {
+        let mut rows = 0;
+        let fits = |chunk: &&Self| {
+            rows += chunk.len();
+            rows <= max_rows
+        };
+        chunks.iter().take_while(fits).count()
+    }
+
+    /// Ends it before `record`.
+    pub fn truncate(&mut self, record: u32) {
+        if record < self.records.end {
+            let record = record.max(self.records.start);
+            self.split_at(self.rows_before(record), record);
+        }
     }
 
     /// Keeps at most `rows` rows, and returns the rest. A record's rows stay together, unless they alone are more.
     pub fn split_off(&mut self, rows: usize) -> Self {
         let record = self.rows[rows].tag.record;
-        let kept = match self.rows.partition_point(|row| row.tag.record < record) {
-            0 => rows,
-            whole_records => whole_records,
-        };
-        let shift = self.rows[kept].start;
+        match self.rows_before(record) {
+            0 => {
+                let rest = self.split_at(rows, record);
+                self.records.end += 1;
+                rest
+            }
+            whole_records => self.split_at(whole_records, record),
+        }
+    }
+
+    /// As [`Self::split_off`], but a record's rows always stay together. None if there is nothing to split off.
+    pub fn split_off_records(&mut self, rows: usize) -> Option<Self> {
+        let past_the_limit = self.rows.get(rows)?.tag.record;
+        let record = past_the_limit.max(self.rows[0].tag.record + 1);
+        let kept = self.rows_before(record);
+        (kept < self.len()).then(|| self.split_at(kept, record))
+    }
+
+    /// Keeps the first `kept` rows and the records before `record`.
+    fn split_at(&mut self, kept: usize, record: u32) -> Self {
+        let shift = self
+            .rows
+            .get(kept)
+            .map_or(self.bytes.len() as u32, |row| row.start);
         let shifted = |row: Bounds| Bounds {
             tag: row.tag,
             start: row.start - shift,
@@ -131,10 +207,11 @@ impl Chunk {
         let rest = Self {
             batch: Arc::clone(&self.batch),
             records: record..self.records.end,
+            target: self.target,
             bytes: self.bytes.split_off(shift as usize),
             rows: self.rows.drain(kept..).map(shifted).collect(),
         };
-        self.records.end = self.rows[kept - 1].tag.record + 1;
+        self.records.end = record;
         rest
     }
 

@@ -3,9 +3,10 @@
 mod chunk;
 mod dead_letters;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-pub use chunk::{Chunk, EncodedRow};
+pub use chunk::{Chunk, EncodedRow, Target};
 pub use dead_letters::DeadLetters;
 use futures_util::future::LocalBoxFuture;
 
@@ -86,6 +87,14 @@ pub enum Guarantee {
     ExactlyOnce,
 }
 
+/// Sinks whose rows commit together with the source's offsets, through one writer. They are not opened themselves.
+pub struct Transaction {
+    pub output: Arc<dyn Output>,
+    /// Indexes into the plan's sinks.
+    pub sinks: Vec<usize>,
+    pub has_dead_letters: bool,
+}
+
 /// What a sink does with rows that take earlier ones back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Changes {
@@ -125,6 +134,13 @@ pub trait Encoder {
 ///   the answer is no. Otherwise a former owner could leave an older value over a newer one.
 /// - **Errors.** One that blames a row is a [`Refusal`]. An outage is never one.
 /// - **Cancellation.** A write is never dropped half-way, but the process may end in the middle of one.
+///
+/// An exactly-once writer commits [`Chunk::progress`] together with the rows. It gets empty chunks too, never a part of
+/// a record's rows, and only records whose other rows and dead letters are durable. Its further duties:
+///
+/// - It writes no row twice, though it is called again after a commit whose answer was lost.
+/// - It commits nothing of a partition past a record that it refuses, since that record has no dead letter yet.
+///   It answers [`Outcome::RolledBack`], even if other partitions have committed.
 pub trait Writer {
     /// The most rows that the next write should get. A writer whose write was too slow lowers it.
     fn max_rows(&self) -> usize {

@@ -1,5 +1,6 @@
 //! An output that misbehaves by a seed, and keeps what it has really written.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -9,7 +10,8 @@ use futures_util::future::LocalBoxFuture;
 use crate::error::ServiceError;
 use crate::schema::{Destination, EventOrigin, TableSchema};
 use crate::sink::{
-    Binding, Buffering, Changes, Chunk, Encoder, Outcome, Output, Refusal, Sink, Writer,
+    Binding, Buffering, Changes, Chunk, Encoder, Guarantee, Outcome, Output, Refusal, Sink, Target,
+    Writer,
 };
 use crate::value::{Arena, Cell, RecordError, Row};
 
@@ -29,6 +31,7 @@ pub struct Behaviour {
     pub capacity: usize,
     /// The bytes of an encoded row, at least.
     pub row_bytes: usize,
+    pub guarantee: Guarantee,
 }
 
 impl Default for Behaviour {
@@ -44,6 +47,7 @@ impl Default for Behaviour {
             refuses: |_| false,
             capacity: usize::MAX,
             row_bytes: 0,
+            guarantee: Guarantee::AtLeastOnce,
         }
     }
 }
@@ -52,6 +56,8 @@ impl Default for Behaviour {
 pub struct Written {
     pub rows: Vec<WrittenRow>,
     pub writes: usize,
+    /// For each partition, the offset below which an exactly-once sink drops rows.
+    pub marks: BTreeMap<i32, i64>,
 }
 
 #[derive(Clone)]
@@ -60,6 +66,8 @@ pub struct FakeSink {
     rng: Rng,
     max_rows: usize,
     pub written: Arc<Mutex<Written>>,
+    /// Where a transaction's dead letters go.
+    letters: Option<Arc<Mutex<Written>>>,
 }
 
 impl FakeSink {
@@ -69,6 +77,14 @@ impl FakeSink {
             rng: Rng::with_seed(seed),
             max_rows: usize::MAX,
             written: Arc::default(),
+            letters: None,
+        }
+    }
+
+    pub fn with_letters_in(&self, letters: &Self) -> Self {
+        Self {
+            letters: Some(Arc::clone(&letters.written)),
+            ..self.clone()
         }
     }
 
@@ -76,13 +92,23 @@ impl FakeSink {
         tokio::time::sleep(self.behaviour.delay.mul_f32(self.rng.f32())).await;
         let outage = || Err(ServiceError::Outage("away".into()));
         let mut rows = Vec::new();
+        let mut letters = Vec::new();
         let mut refusals = Vec::new();
+        let marks = self.written.lock().unwrap().marks.clone();
         for (index, chunk) in chunks.iter().enumerate() {
             for row in chunk.rows() {
                 let record = row.tag.record;
                 let offset = chunk.batch().record(record).offset;
                 let number = row.key.try_into().map_or(0, i64::from_ne_bytes);
-                rows.push((chunk.batch().lease(record).partition.number, offset, number));
+                let partition = chunk.batch().lease(record).partition.number;
+                if marks.get(&partition).is_some_and(|mark| offset < *mark) {
+                    continue;
+                }
+                if self.letters.is_some() && chunk.target() == Target::DeadLetters {
+                    letters.push((partition, offset, number));
+                    continue;
+                }
+                rows.push((partition, offset, number));
                 if (self.behaviour.refuses)(offset) {
                     refusals.push(Refusal {
                         chunk: index,
@@ -104,6 +130,15 @@ impl FakeSink {
             let mut written = self.written.lock().unwrap();
             written.rows.extend(rows);
             written.writes += 1;
+            if let Some(written) = &self.letters {
+                written.lock().unwrap().rows.extend(letters);
+            }
+            if self.guarantee() == Guarantee::ExactlyOnce {
+                for (lease, offsets) in chunks.iter().flat_map(Chunk::progress) {
+                    let mark = written.marks.entry(lease.partition.number).or_default();
+                    *mark = offsets.end.max(*mark);
+                }
+            }
         }
         if fails {
             outage()
@@ -130,6 +165,10 @@ impl Output for FakeSink {
 impl Sink for FakeSink {
     fn changes(&self) -> Changes {
         Changes::Shown
+    }
+
+    fn guarantee(&self) -> Guarantee {
+        self.behaviour.guarantee
     }
 
     fn bind<'a>(

@@ -9,9 +9,9 @@ use super::fake_sink::{Behaviour, FakeSink};
 use super::simulation::{BAD_PAYLOAD, Setup, Simulation, payload, rows_of, simulate};
 use crate::delivery::Checkpoint;
 use crate::runtime::RunError;
-use crate::sink::Buffering;
+use crate::sink::{Buffering, Guarantee, Sink};
 
-const SEEDS: u64 = 150;
+const SEEDS: u64 = 240;
 const PARTITIONS: i32 = 4;
 const RECORDS: i64 = 150;
 
@@ -49,7 +49,7 @@ fn behaviour(rng: &mut Rng) -> Behaviour {
 
 fn setup(seed: u64, has_dead_letters: bool) -> Setup {
     let mut rng = Rng::with_seed(seed);
-    Setup {
+    let mut setup = Setup {
         seed,
         workers: rng.usize(1..4),
         // The smaller makes parts split, single records grow past a part's memory, and workers wait for the sinks.
@@ -63,7 +63,25 @@ fn setup(seed: u64, has_dead_letters: bool) -> Setup {
         ],
         dead_letters: has_dead_letters.then(|| behaviour(&mut rng)),
         ..Setup::default()
+    };
+    let exactly_once: &[usize] = match seed % 6 {
+        0 | 1 => &[],
+        2 => &[1],
+        3 => &[0, 1],
+        _ => &[0],
+    };
+    for index in exactly_once {
+        let sink = &mut setup.sinks[*index];
+        sink.guarantee = Guarantee::ExactlyOnce;
+        // A record's rows are never split, and a transaction is never split at all.
+        sink.capacity = if seed % 6 == 5 {
+            usize::MAX
+        } else {
+            sink.capacity.max(60)
+        };
     }
+    setup.has_transaction = seed % 6 == 5;
+    setup
 }
 
 /// Feeds all records, unless the run stops, and now and then loses a partition and gets it back.
@@ -101,6 +119,12 @@ async fn play(simulation: &mut Simulation, seed: u64) {
     assert_acknowledged_is_durable(simulation, seed);
     for sink in &simulation.sinks {
         assert_in_order(sink, seed);
+        if sink.guarantee() == Guarantee::ExactlyOnce {
+            assert_once(sink, seed);
+        }
+    }
+    if seed % 6 == 5 {
+        assert_once(&simulation.letters, seed);
     }
 }
 
@@ -127,6 +151,15 @@ fn assert_acknowledged_is_durable(simulation: &Simulation, seed: u64) {
             );
         }
     }
+    // What a mark has passed never comes again, so its dead letter must be durable already.
+    for (partition, mark) in &simulation.sinks[0].written.lock().unwrap().marks {
+        for offset in (0..*mark).filter(|offset| is_bad(*partition, *offset)) {
+            assert!(
+                letters.contains(&(*partition, offset, 0)),
+                "seed {seed}: the mark of t[{partition}] has passed offset {offset}, which has no letter"
+            );
+        }
+    }
     assert!(
         letters
             .iter()
@@ -138,6 +171,16 @@ fn assert_acknowledged_is_durable(simulation: &Simulation, seed: u64) {
             .iter()
             .all(|(partition, offset, _)| !is_bad(*partition, *offset)),
         "seed {seed}: a bad record has rows"
+    );
+}
+
+fn assert_once(sink: &FakeSink, seed: u64) {
+    let rows = rows_of(sink);
+    let distinct = BTreeSet::from_iter(&rows);
+    assert_eq!(
+        rows.len(),
+        distinct.len(),
+        "seed {seed}: rows are written twice"
     );
 }
 

@@ -12,15 +12,16 @@ use crate::delivery::{
     Batcher, Checkpoint, MemoryBudget, MemoryLimits, Partition, Record, Shutdown, Slot,
 };
 use crate::format::{RecordDecoder, SOURCE_OPTIONS};
-use crate::runtime::bad_records::BadRecords;
+use crate::plan::Plan;
 use crate::runtime::outcome::RunOutcome;
+use crate::runtime::outputs::Outputs;
 use crate::runtime::program::Program;
-use crate::runtime::sink_task::{SinkHandle, SinkTask};
 use crate::runtime::worker::{WorkerShared, run_worker};
 use crate::settings::{OptionSet, Options, Origin, Setting};
-use crate::sink::{DeadLetters, Output, Sink};
+use crate::sink::{DeadLetters, Sink, Transaction};
 use crate::sql::Script;
 use crate::value::Zone;
+use tokio::sync::Barrier;
 
 /// The first sink gets a row for each element of `numbers`, and the second one row for each record.
 const JOB: &str = "
@@ -45,6 +46,8 @@ pub struct Setup {
     /// None stops the run at a bad record.
     pub dead_letters: Option<Behaviour>,
     pub max_bad_in_a_row: u64,
+    /// Whether the first sink and the dead letters share a transaction.
+    pub has_transaction: bool,
 }
 
 impl Default for Setup {
@@ -56,6 +59,7 @@ impl Default for Setup {
             sinks: Default::default(),
             dead_letters: None,
             max_bad_in_a_row: u64::MAX,
+            has_transaction: false,
         }
     }
 }
@@ -88,45 +92,46 @@ impl Simulation {
         let budget = MemoryBudget::new(MemoryLimits::new(setup.memory, setup.workers));
         let shutdown = Shutdown::new(Duration::from_secs(25));
         let outcome = Arc::new(RunOutcome::new(shutdown.clone()));
-        let start_output = |output: &FakeSink, stops_at_refusal| -> SinkHandle {
-            let (task, handle) = SinkTask::new(
-                "fake",
-                Arc::new(output.clone()),
-                Arc::clone(&budget),
-                None,
-                stops_at_refusal,
-            );
-            spawn_local(async move {
-                let writer = task.open().await.unwrap();
-                task.run(writer).await.unwrap();
-            });
-            handle
-        };
         let sinks = [0, 1]
             .map(|index| FakeSink::new(setup.sinks[index].clone(), setup.seed * 3 + index as u64));
         let letters = FakeSink::new(
             setup.dead_letters.clone().unwrap_or_default(),
             setup.seed * 3 + 2,
         );
-        let dead_letters = setup.dead_letters.is_some().then(|| {
-            let output: Arc<dyn Output> = Arc::new(letters.clone());
-            (
-                start_output(&letters, true),
-                DeadLetters {
-                    output,
-                    max_in_a_row: setup.max_bad_in_a_row,
-                    stop_at: None,
-                    in_log: false,
-                },
-            )
+        let dead_letters = setup.dead_letters.is_some().then(|| DeadLetters {
+            output: Arc::new(letters.clone()),
+            max_in_a_row: setup.max_bad_in_a_row,
+            stop_at: None,
+            in_log: false,
         });
+        let transaction = setup.has_transaction.then(|| Transaction {
+            output: Arc::new(sinks[0].with_letters_in(&letters)),
+            sinks: vec![0],
+            has_dead_letters: dead_letters.is_some(),
+        });
+        let plan = Script::parse(JOB, &|_| None)
+            .unwrap()
+            .plan(Zone::UTC)
+            .unwrap();
+        let shared_sinks: Vec<_> = sinks
+            .iter()
+            .map(|sink| Arc::new(sink.clone()) as Arc<dyn Sink>)
+            .collect();
+        let (outputs, tasks) = Outputs::new(
+            &plan,
+            &shared_sinks,
+            dead_letters,
+            transaction,
+            &budget,
+            None,
+        );
+        for task in tasks {
+            let outcome = Arc::clone(&outcome);
+            spawn_local(async move { task.run(&Barrier::new(1), &outcome).await.unwrap() });
+        }
         let shared = Arc::new(WorkerShared {
-            program: program(&sinks),
-            sinks: sinks
-                .iter()
-                .map(|sink| start_output(sink, dead_letters.is_none()))
-                .collect(),
-            bad_records: BadRecords::new(dead_letters),
+            program: program(plan, shared_sinks),
+            outputs,
             budget: Arc::clone(&budget),
             outcome: Arc::clone(&outcome),
             drops_null_rows: false,
@@ -220,11 +225,7 @@ pub fn rows_of(sink: &FakeSink) -> Vec<WrittenRow> {
     sink.written.lock().unwrap().rows.clone()
 }
 
-fn program(sinks: &[FakeSink; 2]) -> Program {
-    let plan = Script::parse(JOB, &|_| None)
-        .unwrap()
-        .plan(Zone::UTC)
-        .unwrap();
+fn program(plan: Plan, sinks: Vec<Arc<dyn Sink>>) -> Program {
     let format = Setting {
         key: "format".into(),
         value: "json".into(),
@@ -236,9 +237,5 @@ fn program(sinks: &[FakeSink; 2]) -> Program {
     };
     let (options, _) = Options::resolve(String::new(), None, known, [format]).unwrap();
     let decoder = RecordDecoder::configure(&plan.sources[0], &options, Zone::UTC).unwrap();
-    let sinks = sinks
-        .iter()
-        .map(|sink| Arc::new(sink.clone()) as Arc<dyn Sink>)
-        .collect();
     Program::new(plan, vec![decoder], Vec::new(), sinks, Vec::new(), None)
 }
