@@ -1,14 +1,14 @@
 # syntax=docker/dockerfile:1
 # IBM's driver is for x86-64: on Arm, build with --platform linux/amd64.
 
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
     cargo build --release --locked && cp target/release/enrichd /enrichd
 
 # IBM's own package carries the driver, under IBM's licence (clidriver/license). Read it before you publish the image.
-FROM python:3.11-slim-bookworm AS driver
+FROM python:3.15-slim-bookworm AS driver
 RUN pip install --no-cache-dir --only-binary :all: --target /opt/ibm ibm-db==3.4.0
 
 FROM debian:bookworm-slim

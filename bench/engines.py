@@ -48,7 +48,7 @@ class Process:
             print(f"IBM_DB_HOME={environment['IBM_DB_HOME']}", shlex.join(command), file=messages, flush=True)
             self.child = subprocess.Popen(command, env=environment, cwd=WORK, stdout=stdout, stderr=messages)
 
-    def __enter__(self) -> "Process":
+    def __enter__(self) -> Process:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -36,11 +36,13 @@ pub struct SchemaWait {
     pub ddl_may_follow: bool,
 }
 
+type KnownSchema = (Option<Weak<DiscoveredSchema>>, Bound);
+
 /// One worker's.
 pub struct Binder<'a> {
     program: &'a Program,
     /// By source and by the address of the discovered schema, which the weak pointer keeps from being used again.
-    known: RefCell<HashMap<(usize, usize), (Option<Weak<DiscoveredSchema>>, Bound)>>,
+    known: RefCell<HashMap<(usize, usize), KnownSchema>>,
 }
 
 impl<'a> Binder<'a> {

@@ -64,9 +64,9 @@ fn open_to_append(path: &Path) -> io::Result<File> {
     let metadata = file.metadata()?;
     if metadata.is_file() {
         // A crash may have left half a line, which must not swallow the next letter.
-        let mut last = [b'\n'];
+        let mut last = *b"\n";
         file.read_at(&mut last, metadata.len().saturating_sub(1))?;
-        if last != [b'\n'] {
+        if last != *b"\n" {
             file.write_all(b"\n")?;
         }
         // A new file is durable only once its folder is.

@@ -322,7 +322,7 @@ impl JsonReader {
         arena: &mut Arena,
         cell: &mut Cell,
     ) -> Result<Scanner<'a>, RecordError> {
-        let mut items = SmallVec::<[Cell; 16]>::new();
+        let mut items = SmallVec::<Cell, 16>::new();
         match (&schema.nesting, json.peek() == b'[') {
             (Nesting::Scalar, _) if schema.ty.is_text() => {
                 let mut checked = Scanner::new(json.value()?);
