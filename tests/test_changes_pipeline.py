@@ -1,6 +1,7 @@
 """A pipeline file: tables made from their events, and columns that are added, renamed, dropped and changed."""
 
 import json
+import re
 
 import pytest
 
@@ -70,6 +71,22 @@ def test_routes_merge_and_copy_tables_and_the_rest_keep_their_names(pipeline, oc
     ]
     assert [row["b"] for row in oceanbase.rows("merged")] == ["orders_1", "orders_2", "late", "new"]
     assert oceanbase.rows("copy_of_orders_1") == [{"id": 0, "b": "orders_1"}]
+
+
+def test_tables_share_connections_and_a_change_concerns_only_its_own(pipeline, oceanbase, relay):
+    tables, watched = [f"t{number}" for number in range(6)], relay(oceanbase.port)
+    job = pipeline(sink={"url": oceanbase.url_at(watched.port)})
+    job.produce(*(canal_insert({"id": 1}, table=table) for table in tables))
+    daemon = job.start()
+    daemon.wait_until(job.is_done)
+    before = len(watched.sent)
+    job.produce(canal_ddl("ALTER TABLE t0 ADD b INT", table="t0"), canal_insert({"id": 2, "b": 2}, table="t0"))
+    job.produce(*(canal_insert({"id": 2}, table=table) for table in tables[1:]))
+    daemon.wait_until(job.is_done)
+    assert set(re.findall(rb"SHOW FULL COLUMNS FROM \S+\.`(\w+)`", watched.sent[before:])) == {b"t0"}
+    # The start, the worker and the writer's connections.
+    assert watched.sent.count(b"SET NAMES") <= 2 + 2 + 2 + 4
+    assert oceanbase.rows("t0") == [{"id": 1, "b": None}, {"id": 2, "b": 2}]
 
 
 def test_a_partition_waits_for_the_rename_while_the_others_flow(pipeline, oceanbase):

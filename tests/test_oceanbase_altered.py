@@ -40,7 +40,7 @@ def running(enrichd, kafka, oceanbase):
         (["ALTER TABLE t MODIFY `at` DATETIME"], {}, "would change values"),
         (["ALTER TABLE t MODIFY `at` TIMESTAMP(3) NULL"], {}, "start the job again"),
         (["CREATE TABLE n AS SELECT * FROM t", "RENAME TABLE t TO o, n TO t"], {}, "no unique key"),
-        (["ALTER TABLE t DROP COLUMN k"], {}, "1054"),
+        (["ALTER TABLE t DROP COLUMN k"], {}, "ADD COLUMN `k`"),
         (["CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW SET NEW.k = 'x'"], DIRECT, "TRIGGER"),
     ],
     ids=["unique", "scale", "scale under direct load", "fraction", "zone", "no key", "column", "trigger"],

@@ -134,6 +134,14 @@ def test_a_flush_too_slow_for_one_transaction_is_written_in_smaller_ones(enrichd
     assert oceanbase.sql("SELECT COUNT(*), COUNT(DISTINCT n) FROM t") == [(12_000, 12_000)]
 
 
+def test_a_single_chunk_that_is_too_slow_is_split(enrichd, kafka, oceanbase):
+    oceanbase.sql("CREATE TABLE t (id INT PRIMARY KEY, n INT)")
+    oceanbase.sql("CREATE TRIGGER slow BEFORE INSERT ON t FOR EACH ROW SET NEW.n = NEW.n + SLEEP(0.02)")
+    job = SinkJob(enrichd, kafka, oceanbase, "id INT, n INT", "id", source={"properties.session.timeout.ms": 3000})
+    assert "trying again" in job.drain(numbered(range(130))).stderr
+    assert_last_values(oceanbase, 130)
+
+
 def test_a_direct_load_without_heartbeats_is_given_up_and_repeated(trapped, oceanbase):
     trap, job = trapped(b"77,77\n", {"direct-load.enabled": "true", "direct-load.heartbeat-timeout": "1s"})
     job.send(numbered(range(100)))

@@ -15,6 +15,16 @@ impl Token {
     }
 }
 
+pub fn unquote(name: &str) -> String {
+    match name
+        .strip_prefix('`')
+        .and_then(|name| name.strip_suffix('`'))
+    {
+        Some(inside) => inside.replace("``", "`"),
+        None => name.to_owned(),
+    }
+}
+
 pub fn tokens(sql: &str) -> Vec<Token> {
     let is_letter = |c: char| c.is_alphanumeric() || c == '_' || c == '$' || !c.is_ascii();
     let (mut tokens, mut rest) = (Vec::new(), sql.trim_start());

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+pub use crate::schema::tokens::unquote;
+
 pub fn name(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
@@ -106,7 +108,7 @@ pub fn unescape(literal: &[u8]) -> Vec<u8> {
 }
 
 /// Shown with its quotes, ready for a statement.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TableName {
     pub database: String,
     pub table: String,
@@ -130,16 +132,6 @@ impl TableName {
                 table: unquote(written),
             },
         })
-    }
-}
-
-pub fn unquote(name: &str) -> String {
-    match name
-        .strip_prefix('`')
-        .and_then(|name| name.strip_suffix('`'))
-    {
-        Some(inside) => inside.replace("``", "`"),
-        None => name.to_owned(),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Which rows of a flush are sent, in what order, and on which connection. The table ends as if each had been sent in turn.
 
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
@@ -13,8 +14,8 @@ use crate::value::RecordError;
 /// Fewer rows are not worth a connection and a commit of their own.
 const ROWS_PER_CONNECTION: usize = 1024;
 
-/// What one connection sends, in this order.
-pub type ConnectionRows<'a> = Vec<(&'a Target, Vec<PendingRow<'a>>)>;
+/// Rows with their targets, in the order in which they are sent.
+pub type Runs<'a> = Vec<(&'a Target, Vec<PendingRow<'a>>)>;
 
 #[derive(Clone, Copy, Debug)]
 pub struct PendingRow<'a> {
@@ -35,7 +36,7 @@ impl<'a> PendingRow<'a> {
     }
 
     #[inline]
-    pub fn of(chunk: usize, row: EncodedRow<'a>) -> Self {
+    fn of(chunk: usize, row: EncodedRow<'a>) -> Self {
         Self {
             chunk,
             record: row.tag.record,
@@ -78,6 +79,39 @@ impl<'a> PendingRow<'a> {
     }
 }
 
+/// Each table's rows, which keep their order from target to target.
+pub fn by_table<'a>(
+    rows: &[PendingRow<'a>],
+    target_of: impl Fn(u32) -> &'a Target,
+) -> Vec<Runs<'a>> {
+    let mut tables = BTreeMap::<_, Runs<'a>>::new();
+    for rows in rows.chunk_by(|a, b| a.key.binding == b.key.binding) {
+        let target = target_of(rows[0].key.binding);
+        let runs = tables.entry(&target.schema.name).or_default();
+        match runs.last_mut() {
+            Some((last, run)) if std::ptr::eq(*last, target) => run.extend(rows),
+            _ => runs.push((target, rows.to_vec())),
+        }
+    }
+    tables.into_values().collect()
+}
+
+/// What each connection sends. A table with several targets stays on one.
+pub fn by_connection(tables: Vec<Runs<'_>>, max_connections: usize) -> Vec<Runs<'_>> {
+    let mut connections: Vec<Runs<'_>> = vec![Vec::new(); max_connections];
+    for (table, runs) in tables.into_iter().enumerate() {
+        let most = if runs.len() == 1 { max_connections } else { 1 };
+        for (target, rows) in runs {
+            let parts = split_by_connection(rows, target.keys, target.on_duplicate, most);
+            for (part, rows) in parts.into_iter().enumerate() {
+                connections[(table + part) % max_connections].push((target, rows));
+            }
+        }
+    }
+    connections.retain(|runs| !runs.is_empty());
+    connections
+}
+
 /// Leaves out each row that changes nothing in the end.
 pub fn drop_superseded(rows: &mut Vec<PendingRow<'_>>, on_duplicate: OnDuplicate) {
     if on_duplicate == OnDuplicate::Refuse {
@@ -101,7 +135,7 @@ pub fn drop_superseded(rows: &mut Vec<PendingRow<'_>>, on_duplicate: OnDuplicate
 }
 
 /// The rows for each connection, none of them empty. All rows of one key are on one.
-pub fn split_by_connection(
+fn split_by_connection(
     mut rows: Vec<PendingRow<'_>>,
     keys: Keys,
     on_duplicate: OnDuplicate,
@@ -137,8 +171,6 @@ pub fn split_by_connection(
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
-
     use super::*;
 
     /// A table whose rows are one value, with an empty one for NULL.
@@ -185,6 +217,7 @@ mod tests {
                     record,
                     deletes,
                     key: Key {
+                        binding: 0,
                         partition,
                         values: words[number].as_bytes(),
                     },

@@ -1,29 +1,42 @@
 //! The sink for OceanBase and MySQL. `table/` knows one table; the rest knows the connections and the flush.
+//!
+//! A script declares its table, which is made ready at start. A pipeline's tables are made ready as their events come.
 
 mod arrange;
+mod declared;
 mod direct;
+mod journal;
 mod memstore;
-mod mirror;
+mod migrator;
 mod options;
+mod session;
 mod table;
+mod tables;
 mod transaction;
 mod writer;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
 
-use self::mirror::MirrorSink;
-use self::options::{OnDuplicate, Settings};
-use self::table::{Migration, RowEncoder, Schema, ServerInfo, Target};
-use self::writer::{TableWriter, Tables};
+use self::declared::DeclaredTable;
+use self::migrator::TableMigrator;
+use self::options::{DIRECT_LOAD, OnDuplicate, RENAMED_COLUMNS, SCHEMA_NAME, Settings, TABLE_NAME};
+use self::session::Session;
+use self::table::Schema;
+use self::tables::Tables;
+use self::writer::TableWriter;
+use super::connection::URL;
+use super::quote::{TableName, unquote};
 use crate::connector::SinkConnector;
-use crate::connector::mysql::connection::Connection;
 use crate::error::ServiceError;
 use crate::plan::Table;
-use crate::schema::{Destination, EventOrigin, TableSchema};
+use crate::schema::{
+    Additions, ColumnChange, DeclaredChanges, Destination, EventOrigin, Rename, TableSchema,
+};
 use crate::settings::{ConfigError, Options};
 use crate::sink::{Binding, Buffering, Changes, Output, Sink, Writer};
+use crate::value::RecordError;
 
 pub const OCEANBASE: SinkConnector = SinkConnector {
     names: &["oceanbase"],
@@ -49,156 +62,166 @@ pub const JDBC: SinkConnector = SinkConnector {
     },
 };
 
+/// The table that a script declares is bound when the sink is opened, and so comes first.
+const DECLARED_BINDING: u32 = 0;
+
+struct DatabaseSink {
+    component: String,
+    settings: Settings,
+    /// From the options, for the tables that no route names.
+    database: Option<String>,
+    table: Option<String>,
+    /// A script's table. A pipeline file's sink has none.
+    declared: Option<Schema>,
+    declared_changes: DeclaredChanges,
+    tables: Arc<Tables>,
+}
+
 fn configure(
     table: &Table,
     options: &Options,
     mut settings: Settings,
 ) -> Result<Box<dyn Sink>, ConfigError> {
-    if table.takes_changes || table.columns.is_empty() {
+    let is_pipeline = table.columns.is_empty();
+    if table.takes_changes || is_pipeline {
         settings.take_change_stream();
     }
-    // Only a pipeline file's sink has no columns.
-    if table.columns.is_empty() {
-        return Ok(Box::new(MirrorSink::configure(options, settings)?));
-    }
-    let schema = options::schema(table, options, &settings.server)?;
-    Ok(Box::new(TableSink {
-        component: format!("sink {}", table.name),
-        settings,
-        schema,
-        encoder: OnceLock::new(),
-    }))
-}
-
-struct TableSink {
-    component: String,
-    settings: Settings,
-    schema: Schema,
-    /// It depends on the stored table, which [`Output::open`] finds.
-    encoder: OnceLock<Arc<RowEncoder>>,
-}
-
-impl TableSink {
-    /// For a table that needs DDL: makes every check that can be made before it.
-    async fn rehearse(
-        &self,
-        connection: &mut Connection,
-        server_info: &ServerInfo,
-        migration: &Migration,
-    ) -> Result<(), ServiceError> {
-        if let Some(direct) = &self.settings.direct {
-            let mut connection = direct.server.connect().await?;
-            let name = &self.schema.name;
-            direct::check_server(&connection, name)?;
-            if !migration.creates_table {
-                direct::check_table(&mut connection, name, &migration.stored).await?;
-            }
-        }
-        migration
-            .rehearse(connection, server_info, &self.schema, &self.settings)
-            .await
-    }
-
-    /// For a table that needs no DDL.
-    async fn target(
-        &self,
-        connection: &mut Connection,
-        server_info: &ServerInfo,
-        migration: Migration,
-    ) -> Result<Target, ServiceError> {
-        let target = Target::open(
-            connection,
-            server_info,
-            &self.schema,
-            migration.stored,
-            &self.settings,
-        )
-        .await?;
-        if let Some(direct) = &self.settings.direct {
-            direct::probe(&mut direct.server.connect().await?, &target, direct).await?;
-        }
-        Ok(target)
-    }
-}
-
-impl Output for TableSink {
-    fn describe(&self) -> Vec<String> {
-        let Self {
-            settings, schema, ..
-        } = self;
-        let mut lines = vec![format!(
-            "writes {} at {}",
-            schema.name,
-            settings.server.describe()
-        )];
-        lines.push(
-            match settings.on_duplicate() {
-                _ if schema.key.is_empty() => {
-                    "has no key: every row is inserted, so a replay after a crash can repeat rows; \
-                 to upsert, declare a PRIMARY KEY or set the option `primary-key`"
-                }
-                OnDuplicate::Overwrite => "upserts by its key",
-                OnDuplicate::OverwriteUnlessNull => {
-                    "upserts by its key; a NULL keeps the stored value (sink.all-replace)"
-                }
-                OnDuplicate::Ignore => "keeps the first row of each key",
-                OnDuplicate::Refuse => "makes a dead letter of a row whose key is stored already",
-            }
-            .into(),
-        );
-        let timer = settings
-            .buffering
-            .interval
-            .map(|interval| format!(", or after {interval:?}"))
-            .unwrap_or_default();
-        let route = if settings.direct.is_some() {
-            " by direct load"
-        } else {
-            ""
-        };
-        lines.push(format!(
-            "flushes{route} at {} rows{timer}",
-            settings.buffering.rows
+    if is_pipeline && settings.direct.is_some() {
+        return Err(options.error(
+            &DIRECT_LOAD,
+            "direct load cannot take a change stream's updates and deletes",
         ));
-        lines.extend(settings.remarks.iter().cloned());
-        lines.extend(
-            schema
-                .renames
-                .iter()
-                .map(|rename| format!("renames `{}` to `{}`", rename.old, rename.new)),
+    }
+    let renamed = options
+        .maybe::<String>(&RENAMED_COLUMNS)?
+        .unwrap_or_default();
+    let invalid = |cause| options.error(&RENAMED_COLUMNS, format!("`renamed-columns`: {cause}"));
+    let mut sink = DatabaseSink {
+        component: "sink".into(),
+        settings,
+        database: options
+            .maybe::<String>(&SCHEMA_NAME)?
+            .map(|name| unquote(&name)),
+        table: options.maybe(&TABLE_NAME)?,
+        declared: None,
+        declared_changes: DeclaredChanges::parse(&renamed).map_err(invalid)?,
+        tables: Arc::default(),
+    };
+    if !is_pipeline {
+        let own = Destination {
+            table: table.name.clone(),
+            ..Destination::default()
+        };
+        let name = sink.name_of(&own).ok_or_else(|| {
+            options
+                .error(&URL, "the URL names no database")
+                .help("end it with /database, or set `schema-name`")
+        })?;
+        let renames = Rename::parse_list(&renamed, &table.columns).map_err(invalid)?;
+        sink.component = format!("sink {}", table.name);
+        sink.declared = Some(Schema {
+            additions: Additions::parse(&renamed).map_err(invalid)?,
+            ..Schema::new(name, &table.schema(), renames)?
+        });
+    }
+    Ok(Box::new(sink))
+}
+
+impl DatabaseSink {
+    fn declared(&self) -> Option<DeclaredTable<'_>> {
+        let settings = &self.settings;
+        self.declared
+            .as_ref()
+            .map(|schema| DeclaredTable { schema, settings })
+    }
+
+    /// None if nothing names a database.
+    fn name_of(&self, to: &Destination) -> Option<TableName> {
+        let database = self
+            .database
+            .as_ref()
+            .filter(|_| !to.names_database)
+            .or(Some(&to.database).filter(|name| !name.is_empty()))
+            .or(self.settings.server.url.database.as_ref());
+        match self.table.as_ref().filter(|_| !to.names_table) {
+            Some(written) => TableName::parse(written, database.map(String::as_str)),
+            None => database.map(|database| TableName {
+                database: database.clone(),
+                table: to.table.clone(),
+            }),
+        }
+    }
+
+    fn discovered(&self, to: &Destination, schema: &TableSchema) -> Result<Schema, RecordError> {
+        let name = self
+            .name_of(to)
+            .ok_or_else(|| RecordError::new("it names no database; set `schema-name`"))?;
+        if name.table.eq_ignore_ascii_case(journal::TABLE) {
+            return Err(RecordError::new(format!("{name} is enrichd's own")));
+        }
+        Schema::new(name, schema, Vec::new()).map_err(|error| RecordError::new(error.message))
+    }
+
+    async fn bind_discovered(
+        &self,
+        session: &mut Session,
+        shape: Schema,
+        origin: EventOrigin,
+    ) -> Result<Binding, ServiceError> {
+        let mut migrator = TableMigrator::open(session, &shape.name, &self.settings).await?;
+        if let Err(gap) = migrator
+            .admit(&shape, &origin, &self.declared_changes)
+            .await?
+        {
+            return Ok(Binding::Wait(
+                gap.explain(&origin.source, &shape.name.to_string()),
+            ));
+        }
+        let mut target = migrator.target(&shape, &origin).await?;
+        if shape.key.is_empty() {
+            target
+                .notices
+                .push("it has no key, so a replay after a crash can repeat rows".into());
+        }
+        let binding = self.tables.add(target, Some((shape, origin)));
+        Ok(Binding::Ready(self.tables.encoder(binding)))
+    }
+}
+
+impl Output for DatabaseSink {
+    fn describe(&self) -> Vec<String> {
+        let mut lines = self.settings.remarks.clone();
+        if let Some(table) = self.declared() {
+            return [table.describe(), lines].concat();
+        }
+        lines.extend(self.declared_changes.describe());
+        let unrouted = format!(
+            "{}.{}",
+            self.database.as_deref().unwrap_or("<its database>"),
+            self.table.as_deref().unwrap_or("<its name>")
         );
-        lines.extend(
-            schema
-                .create_statement(&ServerInfo::oceanbase())
-                .lines()
-                .map(String::from),
-        );
-        lines
+        let own = vec![
+            format!("writes at {}", self.settings.server.describe()),
+            format!("a table without a route goes to {unrouted}"),
+            "creates each table from its events, and follows added and renamed columns".to_owned(),
+            format!("records them in {}, in each database", journal::TABLE),
+        ];
+        [own, lines].concat()
     }
 
     fn verify(&self) -> LocalBoxFuture<'_, Result<Vec<String>, ServiceError>> {
         Box::pin(async {
-            let mut connection = self.settings.server.connect().await?;
-            let server_info = ServerInfo::of(&mut connection).await?;
-            let migration =
-                Migration::plan(&mut connection, &server_info, &self.schema, &self.settings)
-                    .await?;
-            let mut found = migration.notices.clone();
-            if migration.statements.is_empty() {
-                let target = self
-                    .target(&mut connection, &server_info, migration)
-                    .await?;
-                found.push(format!("{} fits the job", self.schema.name));
-                found.extend(target.notices);
-            } else {
-                self.rehearse(&mut connection, &server_info, &migration)
-                    .await?;
-                for statement in &migration.statements {
-                    found.push(format!("at start it will run: {statement}"));
-                }
-            }
-            if let Some(check) = self.settings.memstore.filter(|_| server_info.is_oceanbase) {
-                found.push(memstore::describe(&mut connection, check).await?);
+            let mut session = Session::open(&self.settings).await?;
+            let mut found = match self.declared() {
+                Some(table) => table.verify(&mut session).await?,
+                None => vec!["the login works; tables are tested as their events come".into()],
+            };
+            if let Some(check) = self
+                .settings
+                .memstore
+                .filter(|_| session.server_info.is_oceanbase)
+            {
+                found.push(memstore::describe(&mut session.connection, check).await?);
             }
             Ok(found)
         })
@@ -210,43 +233,33 @@ impl Output for TableSink {
 
     fn open(&self) -> LocalBoxFuture<'_, Result<Box<dyn Writer>, ServiceError>> {
         Box::pin(async {
-            let mut connection = self.settings.server.connect().await?;
-            let server_info = ServerInfo::of(&mut connection).await?;
-            let mut migration =
-                Migration::plan(&mut connection, &server_info, &self.schema, &self.settings)
-                    .await?;
-            if !migration.statements.is_empty() {
-                self.rehearse(&mut connection, &server_info, &migration)
-                    .await?;
-                migration =
-                    Migration::apply(&mut connection, &server_info, &self.schema, &self.settings)
-                        .await?;
+            let mut session = Session::open(&self.settings).await?;
+            if let Some(table) = self.declared() {
+                self.tables.add(table.open(&mut session).await?, None);
             }
-            let target = self
-                .target(&mut connection, &server_info, migration)
-                .await?;
-            for notice in &target.notices {
-                tracing::warn!(table = %self.schema.name, "{notice}");
-            }
-            self.encoder.get_or_init(|| Arc::clone(&target.encoder));
             Ok(Box::new(TableWriter::new(
                 &self.component,
                 self.settings.clone(),
-                &server_info,
-                Tables::One(Box::new(target)),
+                &session.server_info,
+                Arc::clone(&self.tables),
             )) as Box<dyn Writer>)
         })
     }
 }
 
-impl Sink for TableSink {
+impl Sink for DatabaseSink {
     fn destination(&self) -> Option<String> {
-        Some(format!("table {}", self.schema.name))
+        self.declared
+            .as_ref()
+            .map(|schema| format!("table {}", schema.name))
     }
 
     fn changes(&self) -> Changes {
+        let Some(schema) = &self.declared else {
+            return Changes::Keyed;
+        };
         match self.settings.on_duplicate() {
-            _ if self.schema.key.is_empty() => Changes::InsertOnly("give it a PRIMARY KEY"),
+            _ if schema.key.is_empty() => Changes::InsertOnly("give it a PRIMARY KEY"),
             _ if self.settings.direct.is_some() => Changes::InsertOnly("turn direct load off"),
             OnDuplicate::Overwrite => Changes::Keyed,
             _ => Changes::InsertOnly(
@@ -257,11 +270,45 @@ impl Sink for TableSink {
 
     fn bind<'a>(
         &'a self,
-        _: &'a Destination,
-        _: &'a TableSchema,
-        _: Option<&'a EventOrigin>,
+        to: &'a Destination,
+        schema: &'a TableSchema,
+        origin: Option<&'a EventOrigin>,
     ) -> LocalBoxFuture<'a, Result<Binding, ServiceError>> {
-        let encoder = Arc::clone(self.encoder.get().expect("the sink is opened first"));
-        Box::pin(async { Ok(Binding::Ready(Box::new(encoder))) })
+        Box::pin(async move {
+            if self.declared.is_some() {
+                return Ok(Binding::Ready(self.tables.encoder(DECLARED_BINDING)));
+            }
+            let shape = match self.discovered(to, schema) {
+                Ok(shape) => shape,
+                Err(error) => return Ok(Binding::Refused(error)),
+            };
+            let origin = origin.cloned().unwrap_or_default();
+            let bind =
+                async |session: &mut Session| self.bind_discovered(session, shape, origin).await;
+            self.tables.sessions.with(&self.settings, bind).await
+        })
+    }
+
+    fn alter<'a>(
+        &'a self,
+        to: &'a Destination,
+        changes: &'a [ColumnChange],
+        sql: &'a str,
+        origin: &'a EventOrigin,
+    ) -> LocalBoxFuture<'a, Result<(), ServiceError>> {
+        Box::pin(async move {
+            // The rows of a table without a name are refused, so there is nothing to alter.
+            let Ok(Schema { name, .. }) = self.discovered(to, &TableSchema::default()) else {
+                return Ok(());
+            };
+            let alter = async |session: &mut Session| {
+                let mut migrator = TableMigrator::open(session, &name, &self.settings).await?;
+                migrator.alter(changes, sql, origin).await
+            };
+            self.tables.sessions.with(&self.settings, alter).await?;
+            // The next flush would find this out too, but only after it had sent all its rows.
+            self.tables.forget(&name);
+            Ok(())
+        })
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::arrange::PendingRow;
+use super::arrange::{PendingRow, Runs};
 use super::table::{Keys, Target};
 use crate::connector::mysql::connection::{Connection, Server};
 use crate::connector::mysql::error::{DUPLICATE_KEY, Error, OVERFLOW};
@@ -100,8 +100,22 @@ impl WriteConnection {
         Ok(())
     }
 
+    pub async fn send_all(
+        &mut self,
+        runs: &Runs<'_>,
+        deadline: Instant,
+        max_refusals: usize,
+        refused: &mut Refusals,
+    ) -> Result<(), Error> {
+        for (target, rows) in runs {
+            self.send(target, rows, deadline, max_refusals, refused)
+                .await?;
+        }
+        Ok(())
+    }
+
     /// Sends the rows in their order. A statement that is refused undoes only itself, and is sent again in halves.
-    pub async fn send(
+    async fn send(
         &mut self,
         target: &Target,
         rows: &[PendingRow<'_>],

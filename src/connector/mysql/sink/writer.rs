@@ -2,87 +2,29 @@
 //!
 //! Between the two, each table is compared with its description, so no row is durable or bad on the word of a stale one.
 
+use std::sync::Arc;
+
 use futures_util::future::{LocalBoxFuture, join_all, try_join_all};
 use tokio::time::Instant;
 
-use super::arrange::{self, ConnectionRows, PendingRow};
+use super::arrange::{self, PendingRow, Runs};
 use super::direct::{Load, Loader};
 use super::memstore::Memstore;
-use super::mirror::Targets;
 use super::options::Settings;
 use super::table::{Misfit, ServerInfo, Target};
+use super::tables::Tables;
 use super::transaction::{Refusals, WriteConnection, check_deadline};
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::Error;
-use crate::connector::mysql::quote::TableName;
 use crate::error::ServiceError;
-use crate::sink::{Chunk, Outcome, Refusal, Writer};
+use crate::sink::{Chunk, Outcome, Writer};
 
-pub enum Tables {
-    One(Box<Target>),
-    /// A pipeline's, whose columns another copy may rename at any time.
-    Many(Targets),
-}
-
-impl Tables {
-    /// The rows that do not fit their table as it was last seen.
-    fn misfits<'a>(&'a self, chunks: &'a [Chunk]) -> Vec<(&'a Target, PendingRow<'a>, Misfit)> {
-        let mut misfits = Vec::new();
-        for (index, chunk) in chunks.iter().enumerate() {
-            for row in chunk.rows() {
-                let (target, row) = match self {
-                    Self::One(target) => (&**target, row),
-                    Self::Many(targets) => targets.target_of(row),
-                };
-                let row = PendingRow::of(index, row);
-                if let Err(misfit) = row.check(target) {
-                    misfits.push((target, row, misfit));
-                }
-            }
-        }
-        misfits
-    }
-
-    /// Has the tables that were altered checked and described anew.
-    async fn refresh(
-        &mut self,
-        altered: &[TableName],
-        connection: &mut Connection,
-        settings: &Settings,
-    ) -> Result<(), ServiceError> {
-        match self {
-            Self::One(target) => target.refresh(connection, settings).await?,
-            Self::Many(targets) => targets.forget_tables(altered),
-        }
-        Ok(())
-    }
-
-    fn rows_by_connection<'a>(
-        &'a self,
-        chunks: &'a [Chunk],
-        max_connections: usize,
-    ) -> Vec<ConnectionRows<'a>> {
-        match self {
-            Self::One(target) => {
-                let connections = arrange::split_by_connection(
-                    PendingRow::all(chunks),
-                    target.keys,
-                    target.on_duplicate,
-                    max_connections,
-                );
-                connections
-                    .into_iter()
-                    .map(|rows| vec![(&**target, rows)])
-                    .collect()
-            }
-            Self::Many(targets) => targets.rows_by_connection(chunks, max_connections),
-        }
-    }
-}
+/// Nothing was written and no row is to blame, so all are offered again.
+const AGAIN: Outcome = Outcome::RolledBack(Vec::new());
 
 pub struct TableWriter {
     settings: Settings,
-    tables: Tables,
+    tables: Arc<Tables>,
     memstore: Option<Memstore>,
     loader: Option<Loader>,
     /// Outside any transaction. A flush takes them out, so one that fails or is abandoned closes them.
@@ -100,7 +42,7 @@ impl TableWriter {
         component: &str,
         settings: Settings,
         server_info: &ServerInfo,
-        tables: Tables,
+        tables: Arc<Tables>,
     ) -> Self {
         Self {
             memstore: settings
@@ -126,127 +68,131 @@ impl TableWriter {
 
     async fn flush(&mut self, chunks: &[Chunk]) -> Result<Outcome, ServiceError> {
         let mut connections = std::mem::take(&mut self.idle);
-        if let Some(memstore) = self.memstore.as_mut().filter(|memstore| memstore.is_due()) {
-            open_connections(&mut connections, 1, &self.settings).await?;
-            let room = memstore.check(&mut connections[0].connection).await?;
-            if let Err(full) = room {
-                self.idle = connections;
-                return Err(full);
-            }
-        }
         open_connections(&mut connections, 1, &self.settings).await?;
         let connection = &mut connections[0].connection;
-        if let Tables::Many(targets) = &mut self.tables {
-            targets.prepare(chunks, connection, &self.settings).await?;
+        if let Some(memstore) = self.memstore.as_mut().filter(|memstore| memstore.is_due())
+            && let Err(full) = memstore.check(connection).await?
+        {
+            self.idle = connections;
+            return Err(full);
         }
-        let misfits = self.refuse_misfits(connection, chunks).await?;
-        let outcome = if !misfits.is_empty() {
-            Outcome::RolledBack(misfits)
-        } else if self.loader.is_some() {
-            self.load(&mut connections, chunks).await?
+        let rows = PendingRow::all(chunks);
+        let targets = self.tables.targets(&rows, &self.settings).await?;
+        let tables = arrange::by_table(&rows, |binding| &targets[&binding]);
+        drop(rows);
+        let outcome = if let Some(refused) = self.refuse_misfits(connection, &tables).await? {
+            refused
+        } else if let Some(loaded) = self.load(connection, &tables, chunks).await? {
+            loaded
         } else {
-            self.transact(&mut connections, chunks).await?
+            self.transact(&mut connections, tables, chunks).await?
         };
         self.idle = connections;
         Ok(outcome)
     }
 
-    /// The rows that do not fit their table as it is now.
+    /// Refuses the rows that do not fit their table as it is now. None if all fit.
     async fn refuse_misfits(
         &mut self,
         connection: &mut Connection,
-        chunks: &[Chunk],
-    ) -> Result<Vec<Refusal>, ServiceError> {
-        loop {
-            let misfits = self.tables.misfits(chunks);
-            let targets = misfits.iter().map(|(target, ..)| *target);
-            let altered = altered(targets.collect(), connection)
-                .await
-                .map_err(Error::in_service)?;
-            if !altered.is_empty() {
-                self.tables
-                    .refresh(&altered, connection, &self.settings)
-                    .await?;
-                if let Tables::Many(targets) = &mut self.tables {
-                    targets.prepare(chunks, connection, &self.settings).await?;
-                }
-                continue;
-            }
-            let mut refusals = Vec::new();
-            for (target, row, Misfit { column, error }) in misfits {
-                // A pipeline's row is not at fault where its source could store it.
-                if let (Tables::Many(_), Some(statement)) = (&self.tables, target.widening(column))
-                {
-                    return Err(ServiceError::Misconfigured(format!(
-                        "table {}: {error}; the source's column is wider, so run: {statement}",
-                        target.schema.name
-                    )));
-                }
-                refusals.push(row.refusal(error));
-            }
-            if let Some(loader) = &mut self.loader {
-                loader.count_errors(&refusals, 0)?;
-            }
-            return Ok(refusals);
+        tables: &[Runs<'_>],
+    ) -> Result<Option<Outcome>, ServiceError> {
+        let mut misfits = Vec::new();
+        for (target, rows) in tables.iter().flatten() {
+            misfits.extend(
+                rows.iter()
+                    .filter_map(|row| Some((*target, row, row.check(target).err()?))),
+            );
         }
+        if misfits.is_empty() {
+            return Ok(None);
+        }
+        if !self
+            .are_current(misfits.iter().map(|(target, ..)| *target), connection)
+            .await?
+        {
+            return Ok(Some(AGAIN));
+        }
+        let mut refusals = Vec::new();
+        for (target, row, Misfit { column, error }) in misfits {
+            // A pipeline's row is not at fault where its source could store it.
+            if let Some(statement) = target.history_version.and_then(|_| target.widening(column)) {
+                return Err(ServiceError::Misconfigured(format!(
+                    "table {}: {error}; the source's column is wider, so run: {statement}",
+                    target.schema.name
+                )));
+            }
+            refusals.push(row.refusal(error));
+        }
+        refusals.sort_by_key(|refusal| (refusal.chunk, refusal.record));
+        if let Some(loader) = &mut self.loader {
+            loader.count_errors(&refusals, 0)?;
+        }
+        Ok(Some(Outcome::RolledBack(refusals)))
     }
 
-    /// A load cannot be rolled back, so the table is looked at before it as well as after it.
+    /// None where the rows need statements. A load cannot be rolled back, so the table is looked at before it too.
     async fn load(
         &mut self,
-        connections: &mut Vec<WriteConnection>,
+        connection: &mut Connection,
+        tables: &[Runs<'_>],
         chunks: &[Chunk],
-    ) -> Result<Outcome, ServiceError> {
-        let connection = &mut connections[0].connection;
-        let (Some(loader), Tables::One(target)) = (&mut self.loader, &mut self.tables) else {
-            return self.transact(connections, chunks).await;
+    ) -> Result<Option<Outcome>, ServiceError> {
+        let (Some(_), [table]) = (&self.loader, tables) else {
+            return Ok(None);
         };
-        if !target
-            .is_current(connection)
-            .await
-            .map_err(Error::in_service)?
-        {
-            target.refresh(connection, &self.settings).await?;
-            return Ok(Outcome::RolledBack(Vec::new()));
+        let [(target, rows)] = &table[..] else {
+            return Ok(None);
+        };
+        if !self.are_current([*target], connection).await? {
+            return Ok(Some(AGAIN));
         }
-        if !target.suits_direct_load {
-            return self.transact(connections, chunks).await;
-        }
+        let Some(loader) = self.loader.as_mut().filter(|_| target.suits_direct_load) else {
+            return Ok(None);
+        };
         match loader.load(target, chunks).await? {
-            Load::HasBadRow => return self.transact(connections, chunks).await,
-            Load::LeaseLost => return Ok(Outcome::RolledBack(Vec::new())),
+            Load::HasBadRow => return Ok(None),
+            Load::LeaseLost => return Ok(Some(AGAIN)),
             Load::Done => self.max_rows = usize::MAX,
         }
-        if !target
-            .is_current(connection)
-            .await
-            .map_err(Error::in_service)?
-        {
-            target.refresh(connection, &self.settings).await?;
-            if !target.suits_direct_load || !self.tables.misfits(chunks).is_empty() {
+        if !self.are_current([*target], connection).await? {
+            let target = self
+                .tables
+                .target(rows[0].key.binding, &self.settings)
+                .await?;
+            if !target.suits_direct_load || rows.iter().any(|row| row.check(&target).is_err()) {
                 return Err(ServiceError::Misconfigured(
                     "the table was altered during a direct load, which may have changed its rows"
                         .into(),
                 ));
             }
         }
-        Ok(Outcome::Durable(Vec::new()))
+        Ok(Some(Outcome::Durable(Vec::new())))
+    }
+
+    async fn are_current(
+        &self,
+        targets: impl IntoIterator<Item = &Target>,
+        connection: &mut Connection,
+    ) -> Result<bool, ServiceError> {
+        let answer = self.tables.are_current(targets, connection).await;
+        answer.map_err(Error::in_service)
     }
 
     async fn transact(
         &mut self,
         connections: &mut Vec<WriteConnection>,
+        rows: Vec<Runs<'_>>,
         chunks: &[Chunk],
     ) -> Result<Outcome, ServiceError> {
-        let Self {
-            settings, tables, ..
-        } = self;
+        let settings = &self.settings;
+        let tables = &*self.tables;
         let max_connections = if std::mem::replace(&mut self.is_repeat, true) {
             1
         } else {
             self.max_connections
         };
-        let parts = tables.rows_by_connection(chunks, max_connections);
+        let parts = arrange::by_connection(rows, max_connections);
         let count = parts.len();
         open_connections(connections, count, settings).await?;
 
@@ -262,40 +208,34 @@ impl TableWriter {
         let sends = connections.iter_mut().zip(&parts).zip(&mut found).map(
             |((connection, part), refused)| async move {
                 connection.begin().await?;
-                for (target, rows) in part {
-                    connection
-                        .send(target, rows, deadline, max_refusals, refused)
-                        .await?;
+                let sent = connection
+                    .send_all(part, deadline, max_refusals, refused)
+                    .await;
+                if sent
+                    .as_ref()
+                    .is_err_and(|error| error.code.is_none() || error.is_outage())
+                {
+                    return sent.map(|()| true);
                 }
-                // The open transaction keeps out any later DDL that would matter.
-                let targets = part.iter().map(|(target, _)| *target).collect();
-                altered(targets, &mut connection.connection).await
+                // The open transaction keeps out any later DDL that would matter. Earlier DDL explains an error.
+                let targets = part.iter().map(|(target, _)| *target);
+                match tables
+                    .are_current(targets, &mut connection.connection)
+                    .await
+                {
+                    Ok(false) => Ok(false),
+                    answer => sent.and(answer),
+                }
             },
         );
-        let sent = join_all(sends)
-            .await
-            .into_iter()
-            .collect::<Result<Vec<_>, Error>>()
-            .map(|altered| altered.concat());
-        // A statement may have named a column that is gone, or that is another one by now.
-        if let Tables::Many(targets) = tables
-            && !sent.as_ref().is_err_and(Error::is_outage)
-            && !targets.are_current(&mut connections[0].connection).await?
-        {
-            targets.forget();
-            end_all(&mut connections[..count], false).await?;
-            return Ok(Outcome::RolledBack(Vec::new()));
-        }
-
-        if let Ok(altered) = &sent
-            && !altered.is_empty()
+        let sent: Result<Vec<bool>, Error> = join_all(sends).await.into_iter().collect();
+        if sent
+            .as_ref()
+            .is_ok_and(|are_current| are_current.contains(&false))
         {
             end_all(&mut connections[..count], false).await?;
-            tables
-                .refresh(altered, &mut connections[0].connection, settings)
-                .await?;
             self.is_repeat = false;
-            return Ok(Outcome::RolledBack(Vec::new()));
+            return Ok(AGAIN);
         }
 
         if started.elapsed() > settings.transaction_limit / 2 {
@@ -328,22 +268,6 @@ impl TableWriter {
             Outcome::RolledBack(refusals)
         })
     }
-}
-
-/// The names of those tables that are no longer as described.
-async fn altered(
-    mut targets: Vec<&Target>,
-    connection: &mut Connection,
-) -> Result<Vec<TableName>, Error> {
-    targets.sort_by_key(|target| std::ptr::from_ref(*target));
-    targets.dedup_by_key(|target| std::ptr::from_ref(*target));
-    let mut names = Vec::new();
-    for target in targets {
-        if !target.is_current(connection).await? {
-            names.push(target.schema.name.clone());
-        }
-    }
-    Ok(names)
 }
 
 async fn end_all(connections: &mut [WriteConnection], commit: bool) -> Result<(), Error> {

@@ -4,11 +4,8 @@ mod settings;
 
 pub use settings::{DirectLoad, MemstoreCheck, OnDuplicate, Settings};
 
-use super::table::{Additions, Rename, Schema};
-use crate::connector::mysql::connection::{PASSWORD, Server, URL, USERNAME};
-use crate::connector::mysql::quote::{TableName, unquote};
-use crate::plan::Table;
-use crate::settings::{ConfigError, Kind, Opt, OptionSet, Options};
+use crate::connector::mysql::connection::{PASSWORD, URL, USERNAME};
+use crate::settings::{Kind, Opt, OptionSet};
 
 pub const SCHEMA_NAME: Opt = Opt::new(
     "schema-name",
@@ -255,32 +252,3 @@ pub const JDBC: OptionSet = OptionSet {
         "lookup.*",
     ],
 };
-
-/// The table that a script's sink declares.
-pub fn schema(table: &Table, options: &Options, server: &Server) -> Result<Schema, ConfigError> {
-    let database = options
-        .maybe::<String>(&SCHEMA_NAME)?
-        .map(|name| unquote(&name))
-        .or(server.url.database.clone());
-    let name = match options.maybe::<String>(&TABLE_NAME)? {
-        Some(written) => TableName::parse(&written, database.as_deref()),
-        None => database.map(|database| TableName {
-            database,
-            table: table.name.clone(),
-        }),
-    };
-    let name = name.ok_or_else(|| {
-        options
-            .error(&URL, "the URL names no database")
-            .help("end it with /database, or set `schema-name`")
-    })?;
-    let renamed = options
-        .maybe::<String>(&RENAMED_COLUMNS)?
-        .unwrap_or_default();
-    let invalid = |cause| options.error(&RENAMED_COLUMNS, format!("`renamed-columns`: {cause}"));
-    let renames = Rename::parse_list(&renamed, &table.columns).map_err(invalid)?;
-    Ok(Schema {
-        additions: Additions::parse(&renamed).map_err(invalid)?,
-        ..Schema::new(name, &table.schema(), renames)?
-    })
-}

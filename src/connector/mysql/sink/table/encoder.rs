@@ -24,6 +24,8 @@ const UNPLACED: u16 = u16::MAX;
 /// What the encoder puts in front of a row's values.
 #[derive(Clone, Copy, Debug)]
 pub struct Key<'a> {
+    /// Tells the writer the row's table and columns.
+    pub binding: u32,
     /// The same for all rows of one partition of the table, where it is known.
     pub partition: Option<u16>,
     /// The key's literals, if the table has a key.
@@ -33,12 +35,12 @@ pub struct Key<'a> {
 impl<'a> Key<'a> {
     #[inline]
     pub fn read(encoded: &'a [u8]) -> Self {
-        let (partition, values) = encoded
+        let (&[a, b, c, d, e, f], values) = encoded
             .split_first_chunk()
-            .expect("the encoder wrote the partition");
+            .expect("the encoder wrote the binding and the partition");
         Self {
-            partition: Some(u16::from_ne_bytes(*partition))
-                .filter(|partition| *partition != UNPLACED),
+            binding: u32::from_ne_bytes([a, b, c, d]),
+            partition: Some(u16::from_ne_bytes([e, f])).filter(|partition| *partition != UNPLACED),
             values,
         }
     }
@@ -235,11 +237,22 @@ impl RowEncoder {
         }
         Ok(())
     }
-}
 
-impl Encoder for Arc<RowEncoder> {
-    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, RecordError> {
+    /// Every row that the result encodes names this binding.
+    pub fn bound(self: &Arc<Self>, binding: u32) -> Box<dyn Encoder> {
+        Box::new(BoundEncoder(Arc::clone(self), binding))
+    }
+
+    #[inline]
+    fn encode(
+        &self,
+        binding: u32,
+        row: Row<'_>,
+        arena: &Arena,
+        out: &mut Vec<u8>,
+    ) -> Result<usize, RecordError> {
         let start = out.len();
+        out.extend_from_slice(&binding.to_ne_bytes());
         let partition = self
             .partitions
             .as_ref()
@@ -267,6 +280,14 @@ impl Encoder for Arc<RowEncoder> {
             )));
         }
         Ok(key_end - start)
+    }
+}
+
+struct BoundEncoder(Arc<RowEncoder>, u32);
+
+impl Encoder for BoundEncoder {
+    fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, RecordError> {
+        self.0.encode(self.1, row, arena, out)
     }
 }
 

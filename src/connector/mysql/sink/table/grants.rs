@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::same_name;
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::quote::{TableName, unquote};
 use crate::error::ServiceError;
+use crate::value::name::alike;
 
 /// Fails only where a privilege is surely missing. What a role or a pattern may give is left for the server to judge.
 pub async fn require(
@@ -48,7 +48,7 @@ fn may_give(grant: &str, privilege: &str, name: &TableName) -> bool {
         || Regex::new(&format!("(?i)^{pattern}$"))
             .ok()
             .is_none_or(|pattern| pattern.is_match(&name.database));
-    let covers_table = table == "*" || same_name(&unquote(table), &name.table);
+    let covers_table = table == "*" || alike(&unquote(table), &name.table);
     let mut listed = privileges
         .split(',')
         .map(|listed| listed.split('(').next().unwrap_or_default().trim());

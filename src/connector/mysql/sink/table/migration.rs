@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use mysql_async::prelude::Queryable;
 
-use super::stored::{KeyPart, StoredColumn, StoredTable, same_name};
-use super::{Rename, Schema, ServerInfo, Target, grants};
+use super::stored::{KeyPart, StoredColumn, StoredTable};
+use super::{Schema, ServerInfo, grants};
 use crate::connector::mysql::connection::{Connection, within};
 use crate::connector::mysql::error::Error;
 use crate::connector::mysql::quote;
 use crate::connector::mysql::sink::options::{OnDuplicate, Settings};
 use crate::error::ServiceError;
+use crate::schema::Rename;
+use crate::value::name::alike;
 
 const UNKNOWN_DATABASE: u16 = 1049;
 /// The database, table or column is there already, or the old name is gone: another copy was quicker.
@@ -37,12 +39,7 @@ impl Migration {
         settings: &Settings,
     ) -> Result<Self, ServiceError> {
         match StoredTable::read(connection, &schema.name).await {
-            Ok(stored) => Self::between(stored, schema, server_info, settings).map_err(|cause| {
-                ServiceError::Misconfigured(format!(
-                    "table {} does not fit the job: {cause}",
-                    schema.name
-                ))
-            }),
+            Ok(stored) => Self::between(stored, schema, server_info, settings),
             Err(error) if error.is_missing_table() => {
                 // Asked first, since a login may have the right to create tables and not databases.
                 let database = quote::name(&schema.name.database);
@@ -82,7 +79,6 @@ impl Migration {
         settings: &Settings,
     ) -> Result<(), ServiceError> {
         settings.permit_ddl(&one_line(&self.statements.join("; ")))?;
-        Target::new(server_info, schema, self.stored.clone(), None, settings)?;
         let mut privileges = vec![
             if self.creates_table {
                 "CREATE"
@@ -164,20 +160,28 @@ impl Migration {
         }
     }
 
-    fn between(
+    pub fn between(
         stored: StoredTable,
         schema: &Schema,
         server_info: &ServerInfo,
         settings: &Settings,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, ServiceError> {
         let mut migration = Self {
             stored,
             ..Self::default()
         };
-        migration.rename_columns(schema)?;
-        let added = migration.add_columns(schema, server_info)?;
-        migration.check_keys(schema, settings)?;
-        migration.check_other_columns(schema, &added)?;
+        let misfit = |cause| {
+            ServiceError::Misconfigured(format!(
+                "table {} does not fit the job: {cause}",
+                schema.name
+            ))
+        };
+        migration.rename_columns(schema).map_err(misfit)?;
+        let added = migration.add_columns(schema, server_info).map_err(misfit)?;
+        migration.check_keys(schema, settings).map_err(misfit)?;
+        migration
+            .check_other_columns(schema, &added)
+            .map_err(misfit)?;
         Ok(migration)
     }
 
@@ -318,7 +322,7 @@ impl Migration {
             let has = |name: &str| {
                 parts
                     .iter()
-                    .any(|part| !part.is_prefix && same_name(&part.column, name))
+                    .any(|part| !part.is_prefix && alike(&part.column, name))
             };
             schema
                 .key

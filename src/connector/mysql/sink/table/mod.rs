@@ -12,10 +12,10 @@ mod statements;
 mod stored;
 mod target;
 
-pub use encoder::{Key, RowEncoder};
+pub use encoder::Key;
 pub use limits::Misfit;
 pub use migration::{DDL_LIMIT, Migration};
-pub use schema::{Additions, Rename, Schema};
+pub use schema::Schema;
 pub use server_info::ServerInfo;
-pub use stored::{StoredTable, same_name};
+pub use stored::StoredTable;
 pub use target::{Keys, Target};

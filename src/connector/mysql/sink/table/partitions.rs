@@ -8,10 +8,11 @@ use regex::Regex;
 
 use super::Schema;
 use super::column_type::ColumnType;
-use super::stored::{StoredColumn, same_name};
+use super::stored::StoredColumn;
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::quote;
 use crate::error::ServiceError;
+use crate::value::name::alike;
 use crate::value::time::{date_of, parse_timestamp};
 use crate::value::{Arena, Cell, Timestamp, Type};
 
@@ -166,7 +167,7 @@ impl Term {
         let column = schema
             .columns
             .iter()
-            .position(|column| same_name(&column.name, &name))?;
+            .position(|column| alike(&column.name, &name))?;
         let of_date: Option<fn(i32) -> i64> = match function.to_lowercase().as_str() {
             "" => None,
             "year" => Some(|day| date_of(day).year().into()),

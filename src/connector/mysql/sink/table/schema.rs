@@ -1,11 +1,11 @@
 //! The table that the job wants, and its DDL.
 
 use super::ServerInfo;
-use super::stored::same_name;
 use crate::connector::mysql::quote::{self, TableName};
-use crate::schema::{Column, TableSchema};
+use crate::schema::{Additions, Column, Rename, TableSchema};
 use crate::settings::ConfigError;
 use crate::value::Type;
+use crate::value::name::alike;
 
 /// The most digits of a second's fraction that a server keeps.
 pub const MAX_FRACTION: u8 = 6;
@@ -22,90 +22,6 @@ pub struct Schema {
     pub additions: Additions,
 }
 
-/// Which columns may be added while the table has others that the job leaves out. That is how a misspelt name looks.
-#[derive(Clone, Debug)]
-pub enum Additions {
-    /// A pipeline's history tells.
-    Any,
-    /// The job has said that these are new, or that those are left out.
-    Confirmed {
-        new: Vec<String>,
-        left_out: Vec<String>,
-    },
-}
-
-impl Additions {
-    /// From the `:new` and `old:` of `renamed-columns`.
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let mut new = Vec::new();
-        let mut left_out = Vec::new();
-        for sides in Rename::split(text)? {
-            match sides {
-                ("", name) => new.push(quote::unquote(name)),
-                (name, "") => left_out.push(quote::unquote(name)),
-                _ => {}
-            }
-        }
-        Ok(Self::Confirmed { new, left_out })
-    }
-
-    pub fn allow(&self, added: &str, unwritten: &str) -> bool {
-        let lists = |names: &[String], name| names.iter().any(|listed| same_name(listed, name));
-        match self {
-            Self::Any => true,
-            Self::Confirmed { new, left_out } => lists(new, added) || lists(left_out, unwritten),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rename {
-    pub old: String,
-    pub new: String,
-}
-
-impl Rename {
-    /// The two sides of each pair in `old:new, other:newer`.
-    pub fn split(text: &str) -> Result<Vec<(&str, &str)>, String> {
-        let pairs = text
-            .split([',', ';'])
-            .map(str::trim)
-            .filter(|pair| !pair.is_empty());
-        let sides = pairs.map(|pair| {
-            pair.split_once([':', '='])
-                .ok_or(format!("`{pair}` is not written as old:new"))
-        });
-        sides
-            .map(|sides| sides.map(|(old, new)| (old.trim(), new.trim())))
-            .collect()
-    }
-
-    pub fn parse_list(text: &str, columns: &[Column]) -> Result<Vec<Self>, String> {
-        let rename = |(old, new)| Self {
-            old: quote::unquote(old),
-            new: quote::unquote(new),
-        };
-        let mut renames: Vec<_> = Self::split(text)?.into_iter().map(rename).collect();
-        renames.retain(|rename| !rename.old.is_empty() && !rename.new.is_empty());
-        for (index, Self { new, .. }) in renames.iter().enumerate() {
-            let is_given_up =
-                |among: &[Self]| among.iter().any(|rename| same_name(&rename.old, new));
-            // The table alone could not tell whether such a rename has been done.
-            if is_given_up(&renames[..=index]) {
-                return Err(format!(
-                    "`{new}` is renamed and then used again; do that in two deployments"
-                ));
-            }
-            if !is_given_up(&renames[index..])
-                && !columns.iter().any(|column| same_name(&column.name, new))
-            {
-                return Err(format!("the sink has no column `{new}`"));
-            }
-        }
-        Ok(renames)
-    }
-}
-
 impl Schema {
     pub fn new(
         name: TableName,
@@ -116,7 +32,7 @@ impl Schema {
             let Column { name, ty, .. } = column;
             let cause = if table.columns[..index]
                 .iter()
-                .any(|other| same_name(&other.name, name))
+                .any(|other| alike(&other.name, name))
             {
                 "differs from another only in letter case, which the server ignores".into()
             } else if column.metadata.is_some() {
@@ -143,9 +59,7 @@ impl Schema {
     }
 
     pub fn has_column(&self, name: &str) -> bool {
-        self.columns
-            .iter()
-            .any(|column| same_name(&column.name, name))
+        self.columns.iter().any(|column| alike(&column.name, name))
     }
 
     pub fn create_statement(&self, server_info: &ServerInfo) -> String {
@@ -365,19 +279,5 @@ mod tests {
             types(&[Type::Varchar(10)], &[0], &server_info),
             ["VARBINARY(40)"]
         );
-    }
-
-    #[test]
-    fn renames_must_lead_to_a_column_and_be_safe_to_repeat() {
-        let parse = |text| {
-            Rename::parse_list(
-                text,
-                &[Column::new("a", Type::Int), Column::new("c", Type::Int)],
-            )
-        };
-        assert_eq!(parse("x:b, b:C").unwrap().len(), 2);
-        assert!(parse("x:b").unwrap_err().contains("no column `b`"));
-        assert!(parse("a:t, c:a, t:c").unwrap_err().contains("used again"));
-        assert!(parse("a").unwrap_err().contains("old:new"));
     }
 }

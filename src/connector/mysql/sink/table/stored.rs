@@ -11,6 +11,7 @@ use super::column_type::ColumnType;
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::Error;
 use crate::connector::mysql::quote::TableName;
+use crate::value::name::alike;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StoredTable {
@@ -40,10 +41,6 @@ pub struct KeyPart {
     pub column: String,
     /// Whether only the value's beginning is indexed.
     pub is_prefix: bool,
-}
-
-pub fn same_name(a: &str, b: &str) -> bool {
-    a.to_lowercase() == b.to_lowercase()
 }
 
 impl StoredTable {
@@ -112,9 +109,7 @@ impl StoredTable {
     }
 
     pub fn column(&self, name: &str) -> Option<&StoredColumn> {
-        self.columns
-            .iter()
-            .find(|column| same_name(&column.name, name))
+        self.columns.iter().find(|column| alike(&column.name, name))
     }
 
     /// Those that the schema writes, in its order.
@@ -132,7 +127,7 @@ impl StoredTable {
             .map(|part| &mut part.column);
         names
             .chain(indexed)
-            .filter(|name| same_name(name, old))
+            .filter(|name| alike(name, old))
             .for_each(|name| *name = new.to_owned());
     }
 }

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use super::column_type::ColumnType;
+use super::encoder::RowEncoder;
 use super::limits::Limits;
 use super::partitions::Partitions;
 use super::statements::Statements;
 use super::stored::StoredColumn;
-use super::{Migration, RowEncoder, Schema, ServerInfo, StoredTable};
+use super::{Migration, Schema, ServerInfo, StoredTable};
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::Error;
 use crate::connector::mysql::quote;
 use crate::connector::mysql::sink::options::{OnDuplicate, Settings};
 use crate::error::ServiceError;
+use crate::value::Type;
 
 /// All but the schema is a cache. Ask [`Target::is_current`] before a row is called durable or bad.
 pub struct Target {
@@ -28,6 +30,8 @@ pub struct Target {
     /// Whether a direct load gives the result that statements give.
     pub suits_direct_load: bool,
     pub notices: Vec<String>,
+    /// That of the history which gave the columns their names. A table that the job declares has none.
+    pub history_version: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +68,7 @@ impl Target {
         Ok(target)
     }
 
-    pub(super) fn new(
+    pub fn new(
         server_info: &ServerInfo,
         schema: &Schema,
         stored: StoredTable,
@@ -125,6 +129,7 @@ impl Target {
             on_duplicate,
             suits_direct_load: against_direct_load.is_none(),
             notices,
+            history_version: None,
         })
     }
 
@@ -132,44 +137,57 @@ impl Target {
         self.stored.is_current(connection, &self.schema.name).await
     }
 
-    /// Holds a table that has changed to the checks of the start, and runs no DDL. The encoder stays, since its rows are on their way.
-    pub async fn refresh(
-        &mut self,
+    /// Holds a table that has changed to the checks of the start, and runs no DDL.
+    pub async fn check_again(
+        &self,
         connection: &mut Connection,
         settings: &Settings,
-    ) -> Result<(), ServiceError> {
-        let name = &self.schema.name;
-        let changed = |error: ServiceError| error.within("the table was altered while the job ran");
-        let migration = Migration::plan(connection, &self.server_info, &self.schema, settings)
-            .await
-            .map_err(changed)?;
+    ) -> Result<Self, ServiceError> {
+        let Self {
+            schema,
+            server_info,
+            ..
+        } = self;
+        let migration = Migration::plan(connection, server_info, schema, settings).await?;
         if let Some(statement) = migration.statements.first() {
-            return Err(changed(ServiceError::Misconfigured(format!(
-                "{name} now needs: {statement}"
-            ))));
+            return Err(ServiceError::Misconfigured(format!(
+                "{} now needs: {statement}",
+                schema.name
+            )));
         }
-        if let Some(column) = self
+        Self::new(server_info, schema, migration.stored, None, settings)
+    }
+
+    /// Keeps the encoder of an older description, since its rows are on their way.
+    pub fn with_encoder_of(mut self, older: &Self) -> Result<Self, ServiceError> {
+        if let Some(column) = older
             .encoder
-            .first_outdated(&migration.stored.columns_of(&self.schema))
+            .first_outdated(&self.stored.columns_of(&self.schema))
         {
-            return Err(changed(ServiceError::Misconfigured(format!(
-                "column `{}` of {name} is now {}, whose values are written differently; start the job again",
-                column.name, column.sql_type
-            ))));
+            return Err(ServiceError::Misconfigured(format!(
+                "column `{}` of {} is now {}, whose values are written differently; start the job again",
+                column.name, self.schema.name, column.sql_type
+            )));
         }
-        tracing::info!(table = %name, "the table was altered, and still fits the job");
-        let fresh = Self::new(
-            &self.server_info,
-            &self.schema,
-            migration.stored,
-            None,
-            settings,
-        )?;
-        *self = Self {
-            encoder: Arc::clone(&self.encoder),
-            ..fresh
-        };
-        Ok(())
+        self.encoder = Arc::clone(&older.encoder);
+        Ok(self)
+    }
+
+    /// Whether the rows of both can share statements, as those of a table's shards do.
+    pub fn is_like(&self, other: &Self) -> bool {
+        fn columns(target: &Target) -> impl Iterator<Item = (&String, &Type)> {
+            target
+                .schema
+                .columns
+                .iter()
+                .map(|column| (&column.name, &column.ty))
+        }
+        self.schema.name == other.schema.name
+            && self.schema.key == other.schema.key
+            && self.history_version == other.history_version
+            && self.encoder.zone == other.encoder.zone
+            && self.stored == other.stored
+            && columns(self).eq(columns(other))
     }
 
     /// The statement that gives a column the schema's type, if it may refuse values of that type.

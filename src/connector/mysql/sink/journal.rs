@@ -1,14 +1,16 @@
 //! A table's history as the sink keeps it, so that every copy and every replay has the same one.
 
-use super::history::{Entry, History, Kind};
+use std::collections::HashMap;
+
+use super::options::Settings;
+use super::session::Session;
+use super::table::{Migration, Schema};
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::{DUPLICATE_KEY, Error};
 use crate::connector::mysql::quote::{self, TableName};
-use crate::connector::mysql::sink::options::Settings;
-use crate::connector::mysql::sink::table::{Additions, Migration, Schema, ServerInfo};
-use crate::connector::mysql::sink::transaction::WriteConnection;
 use crate::error::ServiceError;
-use crate::schema::Column;
+use crate::schema::history::{Entry, History, Kind};
+use crate::schema::{Additions, Column};
 use crate::value::Type;
 
 /// One in each database that a pipeline writes to.
@@ -24,34 +26,35 @@ const KINDS: [(Kind, &str); 7] = [
     (Kind::TableExists, "stored"),
 ];
 
-/// While it lives, no other copy or worker reads or changes this table's history.
+/// Until its session is unlocked, no other copy or worker reads or changes this table's history.
 pub struct Journal {
     pub history: History,
     name: TableName,
     /// The table's name, as a literal.
     table: String,
-    /// Its open transaction holds step 0, which is never committed.
-    lock: WriteConnection,
 }
 
 impl Journal {
     pub async fn open(
-        connection: &mut Connection,
-        server_info: &ServerInfo,
+        session: &mut Session,
         table: &TableName,
         settings: &Settings,
     ) -> Result<Self, ServiceError> {
         let name = name_in(&table.database);
         let table = quote::text(&table.table);
-        let mut lock = WriteConnection::open(&settings.server, settings.transaction_limit).await?;
+        // Step 0 is never committed.
         let take = format!("INSERT INTO {name} (table_name, step) VALUES ({table}, 0)");
-        lock.begin().await?;
-        match lock.connection.execute(&take).await {
+        match session.lock(&take, settings).await {
             Err(error) if error.is_missing_table() => {
-                lock.end(false).await?;
-                Migration::apply(connection, server_info, &schema(&name), settings).await?;
-                lock.begin().await?;
-                lock.connection.execute(&take).await?;
+                session.unlock().await?;
+                Migration::apply(
+                    &mut session.connection,
+                    &session.server_info,
+                    &schema(&name),
+                    settings,
+                )
+                .await?;
+                session.lock(&take, settings).await?;
             }
             taken => taken?,
         }
@@ -82,7 +85,8 @@ impl Journal {
                 event,
             })
         };
-        let entries = connection
+        let entries = session
+            .connection
             .query(&read)
             .await?
             .into_iter()
@@ -92,7 +96,6 @@ impl Journal {
             history: History(entries),
             name,
             table,
-            lock,
         })
     }
 
@@ -160,20 +163,20 @@ impl Journal {
             ))
             .await?)
     }
-
-    /// Dropping it does the same, less tidily.
-    pub async fn close(mut self) -> Result<(), ServiceError> {
-        Ok(self.lock.end(false).await?)
-    }
 }
 
-/// Changes before any column in the database changes its name or meaning.
-pub async fn version(connection: &mut Connection, database: &str) -> Result<u64, Error> {
-    let count = format!(
-        "SELECT COUNT(*) FROM {} WHERE kind IN ('add', 'drop', 'rename')",
-        name_in(database)
+/// The [`History::version`] of each of these tables of one database. That of a table which is not listed is 0.
+pub async fn versions(
+    connection: &mut Connection,
+    database: &str,
+    tables: impl Iterator<Item = &str>,
+) -> Result<HashMap<String, usize>, Error> {
+    let counts = format!(
+        "SELECT table_name, COUNT(*) FROM {} WHERE table_name IN ({}) AND kind IN ('add', 'drop', 'rename') GROUP BY 1",
+        name_in(database),
+        tables.map(quote::text).collect::<Vec<_>>().join(", ")
     );
-    Ok(connection.query(&count).await?.pop().unwrap_or(0))
+    Ok(connection.query(&counts).await?.into_iter().collect())
 }
 
 fn name_in(database: &str) -> TableName {

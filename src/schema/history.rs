@@ -3,8 +3,8 @@
 //! The source's DDL arrives in order, but rows arrive from any time before or after it. So a column is added only when
 //! it cannot be another name of one that is there, and a row's names are brought up to date through the renames.
 
-use crate::connector::mysql::sink::table::same_name;
-use crate::schema::EventOrigin;
+use super::change::EventOrigin;
+use crate::value::name::alike;
 
 /// The `event` of an entry that comes from `renamed-columns`.
 pub const DECLARED: &str = "declared";
@@ -49,6 +49,24 @@ pub enum Gap {
     Doubt(String),
 }
 
+impl Gap {
+    /// Says what to do if no DDL comes.
+    pub fn explain(&self, source: &str, table: &str) -> String {
+        match self {
+            Self::Exchange { older, newer } => format!(
+                "{source} has `{newer}` in place of `{older}`, and no DDL event says why, so {table} is not changed. \
+                 If the column was renamed, set the sink's `renamed-columns` to {source}.{older}:{newer} \
+                 (the older name first); if it was dropped, to {source}.{older}:"
+            ),
+            Self::Doubt(name) => format!(
+                "`{name}` has come or gone in the middle of {source}, and no DDL event says whether another column took \
+                 over a name. If it was only added, set the sink's `renamed-columns` to {source}.:{name} and if it was \
+                 only dropped, to {source}.{name}:"
+            ),
+        }
+    }
+}
+
 impl Entry {
     pub fn new(kind: Kind, column: &str, origin: &EventOrigin) -> Self {
         let EventOrigin {
@@ -75,21 +93,25 @@ impl Entry {
     }
 
     fn mentions(&self, name: &str) -> bool {
-        self.kind != Kind::Repeat
-            && (same_name(&self.column, name) || same_name(&self.new_name, name))
+        self.kind != Kind::Repeat && (alike(&self.column, name) || alike(&self.new_name, name))
     }
 
     /// Whether the source has a column of this name afterwards.
     fn gives(&self, name: &str) -> bool {
-        self.kind == Kind::Add || self.kind == Kind::Rename && same_name(&self.new_name, name)
+        self.kind == Kind::Add || self.kind == Kind::Rename && alike(&self.new_name, name)
     }
 }
 
 pub fn contains(names: &[String], name: &str) -> bool {
-    names.iter().any(|known| same_name(known, name))
+    names.iter().any(|known| alike(known, name))
 }
 
 impl History {
+    /// Grows before any column changes its name or meaning.
+    pub fn version(&self) -> usize {
+        self.0.iter().filter(|entry| entry.is_ddl()).count()
+    }
+
     fn about<'a>(&'a self, name: &str) -> impl DoubleEndedIterator<Item = &'a Entry> {
         self.0.iter().filter(move |entry| entry.mentions(name))
     }
@@ -127,16 +149,15 @@ impl History {
         let mut names = shape.to_vec();
         let mut dropped = vec![false; shape.len()];
         for entry in self.0.iter().filter(|entry| entry.is_ddl()) {
-            let find = |name: &str| {
-                (0..names.len()).find(|at| !dropped[*at] && same_name(&names[*at], name))
-            };
+            let find =
+                |name: &str| (0..names.len()).find(|at| !dropped[*at] && alike(&names[*at], name));
             let target = find(&entry.column);
             let brings = if entry.kind == Kind::Rename {
                 &entry.new_name
             } else {
                 &entry.column
             };
-            let had = shape.iter().position(|name| same_name(name, brings));
+            let had = shape.iter().position(|name| alike(name, brings));
             // A row that has what the statement brought is from after it, and from after all before it.
             let is_later = match entry.kind {
                 Kind::Drop => {

@@ -2,43 +2,42 @@
 
 use sha1::{Digest, Sha1};
 
-use super::declared::DeclaredChanges;
-use super::history::{Entry, Gap, History, Kind, contains};
 use super::journal::Journal;
-use crate::connector::mysql::connection::Connection;
+use super::options::Settings;
+use super::session::Session;
+use super::table::{DDL_LIMIT, Migration, Schema, StoredTable, Target};
 use crate::connector::mysql::quote::{self, TableName};
-use crate::connector::mysql::sink::options::Settings;
-use crate::connector::mysql::sink::table::{
-    Additions, DDL_LIMIT, Migration, Schema, ServerInfo, StoredTable, Target, same_name,
-};
 use crate::error::ServiceError;
-use crate::schema::{Column, ColumnChange, EventOrigin};
+use crate::schema::history::{Entry, Gap, History, Kind, contains};
+use crate::schema::{Additions, Column, ColumnChange, DeclaredChanges, EventOrigin};
 use crate::telemetry;
+use crate::value::name::alike;
 
 pub struct TableMigrator<'a> {
     name: &'a TableName,
     settings: &'a Settings,
-    connection: Connection,
-    server_info: ServerInfo,
+    session: &'a mut Session,
     journal: Journal,
     /// The table's columns. Empty while it does not exist.
     stored: Vec<String>,
+    /// The table as it was found, until DDL runs.
+    found: Option<StoredTable>,
 }
 
 impl<'a> TableMigrator<'a> {
     /// Waits for its turn, and finishes what a copy that was killed has left undone.
-    pub async fn open(name: &'a TableName, settings: &'a Settings) -> Result<Self, ServiceError> {
-        let mut connection = settings.server.connect().await?;
-        let server_info = ServerInfo::of(&mut connection).await?;
-        let mut journal = Journal::open(&mut connection, &server_info, name, settings).await?;
-        let stored = match StoredTable::read(&mut connection, name).await {
-            Err(error) if error.is_missing_table() => Vec::new(),
-            stored => stored?
-                .columns
-                .into_iter()
-                .map(|column| column.name)
-                .collect(),
+    pub async fn open(
+        session: &'a mut Session,
+        name: &'a TableName,
+        settings: &'a Settings,
+    ) -> Result<Self, ServiceError> {
+        let mut journal = Journal::open(session, name, settings).await?;
+        let found = match StoredTable::read(&mut session.connection, name).await {
+            Err(error) if error.is_missing_table() => None,
+            found => Some(found?),
         };
+        let columns = found.iter().flat_map(|table| &table.columns);
+        let stored: Vec<_> = columns.map(|column| column.name.clone()).collect();
         if stored.is_empty()
             && journal
                 .history
@@ -49,22 +48,18 @@ impl<'a> TableMigrator<'a> {
             tracing::warn!(
                 table = %name, "the table has been dropped, so what was known of its columns is forgotten"
             );
-            journal.clear(&mut connection).await?;
+            journal.clear(&mut session.connection).await?;
         }
         let mut migrator = Self {
             name,
             settings,
-            connection,
-            server_info,
+            session,
             journal,
             stored,
+            found,
         };
         migrator.finish_rename().await?;
         Ok(migrator)
-    }
-
-    pub async fn close(self) -> Result<(), ServiceError> {
-        self.journal.close().await
     }
 
     fn history(&self) -> &History {
@@ -92,7 +87,7 @@ impl<'a> TableMigrator<'a> {
                     }
                     return self
                         .journal
-                        .record(&mut self.connection, entries)
+                        .record(&mut self.session.connection, entries)
                         .await
                         .map(Ok);
                 }
@@ -107,7 +102,8 @@ impl<'a> TableMigrator<'a> {
                 .iter()
                 .filter(|name| !contains(&self.stored, name))
                 .collect();
-            let explanations = declared.explain(&vanished, &appeared, self.name, origin);
+            let table = format!("{}.{}", self.name.database, self.name.table);
+            let explanations = declared.explain(&vanished, &appeared, &table, origin);
             match explanations
                 .into_iter()
                 .find(|entry| !self.history().repeats(entry))
@@ -147,14 +143,21 @@ impl<'a> TableMigrator<'a> {
             .filter(|column| !self.stored.is_empty() && !contains(&self.stored, &column.name));
         let added = added.count();
         let Self {
+            settings, journal, ..
+        } = self;
+        let Session {
             connection,
             server_info,
-            settings,
-            journal,
             ..
-        } = self;
-        let Migration { stored, .. } =
-            Migration::apply(connection, server_info, &schema, settings).await?;
+        } = self.session;
+        let planned = self
+            .found
+            .take()
+            .map(|found| Migration::between(found, &schema, server_info, settings));
+        let Migration { stored, .. } = match planned.transpose()? {
+            Some(planned) if planned.statements.is_empty() => planned,
+            _ => Migration::apply(connection, server_info, &schema, settings).await?,
+        };
         count("add", added);
         if journal
             .history
@@ -166,7 +169,9 @@ impl<'a> TableMigrator<'a> {
                 .record(connection, vec![Entry::new(Kind::TableExists, "", origin)])
                 .await?;
         }
-        Target::open(connection, server_info, &schema, stored, settings).await
+        let mut target = Target::open(connection, server_info, &schema, stored, settings).await?;
+        target.history_version = Some(journal.history.version());
+        Ok(target)
     }
 
     pub async fn alter(
@@ -226,7 +231,7 @@ impl<'a> TableMigrator<'a> {
                         additions: Additions::Any,
                     };
                     self.apply(entry).await?;
-                    self.run(schema.add_statement(0, &self.server_info), "add")
+                    self.run(schema.add_statement(0, &self.session.server_info), "add")
                         .await?;
                     self.stored.push(name.clone());
                     continue;
@@ -242,7 +247,7 @@ impl<'a> TableMigrator<'a> {
             self.check_rename(&entry)?;
         }
         self.journal
-            .record(&mut self.connection, vec![entry])
+            .record(&mut self.session.connection, vec![entry])
             .await?;
         self.finish_rename().await
     }
@@ -272,14 +277,14 @@ impl<'a> TableMigrator<'a> {
         let after: Vec<_> = self
             .stored
             .iter()
-            .map(|name| if same_name(name, old) { new } else { name }.clone())
+            .map(|name| if alike(name, old) { new } else { name }.clone())
             .collect();
         let history = History(self.history().0.iter().chain([entry]).cloned().collect());
         let current = history.current_names(&after, i64::MAX);
         if after
             .iter()
             .zip(&current)
-            .any(|(name, current)| !same_name(name, current) && contains(&after, current))
+            .any(|(name, current)| !alike(name, current) && contains(&after, current))
         {
             return Err(ServiceError::Misconfigured(format!(
                 "{renamed}, which swaps names, so its rows no longer show which column is which; \
@@ -300,7 +305,7 @@ impl<'a> TableMigrator<'a> {
         else {
             return Ok(());
         };
-        let at = self.stored.iter().position(|name| same_name(name, &column));
+        let at = self.stored.iter().position(|name| alike(name, &column));
         if let Some(at) = at.filter(|_| !contains(&self.stored, &new_name)) {
             self.run(
                 Schema::rename_statement(self.name, &column, &new_name),
@@ -314,12 +319,14 @@ impl<'a> TableMigrator<'a> {
 
     async fn run(&mut self, statement: String, change: &str) -> Result<(), ServiceError> {
         self.settings.permit_ddl(&statement)?;
-        let usual = std::mem::replace(&mut self.connection.timeout, DDL_LIMIT);
-        self.connection
+        self.found = None;
+        let usual = std::mem::replace(&mut self.session.connection.timeout, DDL_LIMIT);
+        self.session
+            .connection
             .execute(&statement)
             .await
             .map_err(|error| error.cause.within(&statement))?;
-        self.connection.timeout = usual;
+        self.session.connection.timeout = usual;
         tracing::info!(table = %self.name, "ran {statement}");
         count(change, 1);
         Ok(())
