@@ -1,11 +1,11 @@
 """The database sink loses nothing when its server, its connection or the daemon itself fails."""
 
 import signal
-import socket
 
 import pytest
 
-from support import Relay, wait_until
+from support import wait_until
+from support.relay import Trap
 from support.sink_job import SinkJob
 
 KEYS = 3000
@@ -17,35 +17,6 @@ def numbered(numbers):
 
 def assert_last_values(oceanbase, count):
     assert dict(oceanbase.sql("SELECT id, n FROM t")) == {n % KEYS: n for n in range(count)}
-
-
-class Trap(Relay):
-    """Once the client has sent `trigger`, passes it on, and nothing more either way. It springs once.
-
-    With `holds_trigger`, the trigger waits too.
-    """
-
-    holds_trigger = False
-
-    def __init__(self, port, trigger):
-        self.trigger, self.sprung = trigger, False
-        super().__init__(port)
-
-    def _pump(self, source, target, from_client):
-        if not from_client:
-            return super()._pump(source, target, from_client)
-        try:
-            while data := source.recv(1 << 18):
-                self._flowing.wait()
-                if not self.sprung and self.trigger in data:
-                    self.freeze()
-                    self.sprung = True
-                    if self.holds_trigger:
-                        self._flowing.wait()
-                target.sendall(data)
-            target.shutdown(socket.SHUT_RDWR)
-        except OSError:
-            pass
 
 
 @pytest.fixture

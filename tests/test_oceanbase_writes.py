@@ -285,7 +285,6 @@ def test_a_login_with_few_privileges_writes_and_is_told_once_about_the_memstore(
         ({"memstore-check.threshold": "90"}, "up to 1"),
         (DIRECT | {"direct-load.dup-action": "STOP_ON_DUP"}, "dead-letter"),
         (DIRECT | {"direct-load.max-error-rows": 1}, "dead-letter"),
-        ({"connector": "oceanbase-x", "sink.semantic": "exactly-once"}, "at-least-once"),
         ({"connector": "mysql-x", "sink.pre-sql": "TRUNCATE t"}, "yourself"),
     ],
 )

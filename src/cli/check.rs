@@ -15,8 +15,9 @@ pub struct Args {
 }
 
 pub fn check(args: Args) -> Result<(), Exit> {
-    let job = args.job.load(&OutputArgs::default())?;
+    let mut job = args.job.load(&OutputArgs::default())?;
     let (lookups, sinks) = (job.lookups()?, job.sinks()?);
+    job.name_sinks_to_groups(&sinks)?;
     job.describe(&lookups, &sinks)
         .iter()
         .try_for_each(|(heading, lines)| print_paragraph(heading, lines))?;

@@ -5,7 +5,9 @@ use std::fmt::Write;
 
 use super::exit::{Exit, clean};
 use super::{JobArgs, OutputArgs, print};
-use crate::connector::kafka::{GroupOffsets, JobIdentity, PartitionOffsets, Position};
+use crate::connector::kafka::{
+    GroupMarks, GroupOffsets, JobIdentity, MarkMove, PartitionOffsets, Position,
+};
 use crate::delivery::Partition;
 use crate::error::ServiceError;
 use crate::settings::ConfigError;
@@ -22,6 +24,10 @@ pub struct Args {
     /// milliseconds since 1970), or [TOPIC:]PARTITION:OFFSET. Of several, a later one wins
     #[arg(long, value_name = "WHERE", value_delimiter = ',')]
     to: Vec<String>,
+    /// Whether exactly-once sinks write the records from --to up to their marks again (rewind) or skip them (keep).
+    /// By default a move back rewinds, and a move forward keeps
+    #[arg(long, requires = "to", value_parser = ["rewind", "keep"])]
+    marks: Option<String>,
     /// Make this job the owner of the stopped group, which belongs to a different job
     #[arg(long)]
     take_over: bool,
@@ -41,10 +47,14 @@ struct View {
     other_owner: Option<JobIdentity>,
     partition_offsets: BTreeMap<Partition, PartitionOffsets>,
     moves: BTreeMap<Partition, i64>,
+    marks: GroupMarks,
+    /// As they are after the move.
+    moved_marks: GroupMarks,
 }
 
 pub fn offsets(args: Args) -> Result<(), Exit> {
-    let job = args.job.load(&OutputArgs::default())?;
+    let mut job = args.job.load(&OutputArgs::default())?;
+    job.name_sinks_to_groups(&job.sinks()?)?;
     let parse = |text: &String| {
         Target::parse(text.trim(), job.daemon.zone)
             .ok_or_else(|| ConfigError::new(format!("--to cannot be `{text}`")).help(FORMS))
@@ -52,6 +62,7 @@ pub fn offsets(args: Args) -> Result<(), Exit> {
     let targets: Vec<_> = args.to.iter().map(parse).collect::<Result<_, _>>()?;
     let identity = job.identity()?;
     let mut views = Vec::new();
+    let mut unread_marks = None;
     for group in &job.groups {
         group.id()?;
         let group = group.offsets(&identity)?;
@@ -62,7 +73,17 @@ pub fn offsets(args: Args) -> Result<(), Exit> {
         {
             return Err(group.refusal(owner).into());
         }
+        let marks = match group.marks() {
+            // The lag is still worth seeing while a database is away.
+            Err(error) if targets.is_empty() => {
+                unread_marks = Some(error);
+                GroupMarks::default()
+            }
+            marks => marks?,
+        };
         views.push(View {
+            marks,
+            moved_marks: GroupMarks::default(),
             other_owner,
             partition_offsets: group.partition_offsets()?,
             moves: BTreeMap::new(),
@@ -73,11 +94,19 @@ pub fn offsets(args: Args) -> Result<(), Exit> {
     targets
         .iter()
         .try_for_each(|target| target.plan_moves(&mut views))?;
+    let wish = args.marks.map(|wish| match wish.as_str() {
+        "keep" => MarkMove::Keep,
+        _ => MarkMove::Rewind,
+    });
     for view in &mut views {
+        view.moved_marks = view.group.plan_marks(&view.marks, &view.moves, wish)?;
+    }
+    for view in &views {
         if args.take_over {
             view.group.take_over()?;
         }
-        view.group.move_to(&view.moves)?;
+        view.group
+            .move_to(&view.moves, &view.marks, &view.moved_marks)?;
         print(&view.table())?;
         if let Some(owner) = &view.other_owner {
             let relation = if args.take_over {
@@ -91,7 +120,7 @@ pub fn offsets(args: Args) -> Result<(), Exit> {
             ))?;
         }
     }
-    Ok(())
+    unread_marks.map_or(Ok(()), |error| Err(error.into()))
 }
 
 impl Target {
@@ -188,18 +217,24 @@ impl View {
     fn table(&self) -> String {
         let shown =
             |offset: Option<i64>| offset.map_or("-".to_owned(), |offset| offset.to_string());
-        let mut rows = vec![
-            [
-                "TOPIC",
-                "PARTITION",
-                "COMMITTED",
-                "EARLIEST",
-                "LATEST",
-                "LAG",
-                "",
-            ]
-            .map(str::to_owned),
+        let headings = [
+            "TOPIC",
+            "PARTITION",
+            "COMMITTED",
+            "EARLIEST",
+            "LATEST",
+            "LAG",
         ];
+        let mut headings = Vec::from(headings.map(str::to_owned));
+        headings.extend(
+            self.marks
+                .0
+                .keys()
+                .map(|sink| format!("MARK({})", clean(sink))),
+        );
+        let columns = headings.len();
+        let mut rows = vec![(headings, String::new())];
+
         let mut total_lag = None;
         for (partition, before) in &self.partition_offsets {
             let now = PartitionOffsets {
@@ -222,35 +257,39 @@ impl View {
                 .lag()
                 .map(|lag| lag + total_lag.unwrap_or(0))
                 .or(total_lag);
-            let [number, committed, earliest, latest, lag] = [
+            let numbers = [
                 Some(partition.number.into()),
                 now.committed,
                 Some(now.earliest),
                 Some(now.latest),
                 now.lag(),
-            ]
-            .map(shown);
-            rows.push([
-                partition.topic.to_string(),
-                number,
-                committed,
-                earliest,
-                latest,
-                lag,
-                remark,
-            ]);
+            ];
+            let mut cells = vec![partition.topic.to_string()];
+            cells.extend(numbers.map(shown));
+            let mut remarks = Vec::from_iter((!remark.is_empty()).then_some(remark));
+            for (sink, marks) in &self.marks.0 {
+                let old = marks.get(partition).copied();
+                let new = self.moved_marks.0[sink].get(partition).copied();
+                cells.push(shown(new));
+                if new != old {
+                    remarks.push(format!("the mark of {} was {}", clean(sink), shown(old)));
+                }
+            }
+            rows.push((cells, remarks.join("; ")));
         }
         let name = clean(self.group.name());
         let mut text = match total_lag {
             Some(lag) => format!("group {name}: lag {lag}\n"),
+            None if !self.marks.is_empty() => {
+                format!("group {name}: no offsets, so it resumes at the marks\n")
+            }
             None => format!("group {name}: no offsets, so scan.startup.mode applies\n"),
         };
-        let widths: [usize; 6] = std::array::from_fn(|column| {
-            rows.iter().map(|row| row[column].len()).max().unwrap_or(0)
-        });
-        for [topic, numbers @ .., remark] in &rows {
-            let mut line = format!("{topic:0$}", widths[0]);
-            for (number, width) in numbers.iter().zip(&widths[1..]) {
+        let width = |column: usize| rows.iter().map(|(cells, _)| cells[column].len()).max();
+        let widths: Vec<_> = (0..columns).filter_map(width).collect();
+        for (cells, remark) in &rows {
+            let mut line = format!("{:1$}", cells[0], widths[0]);
+            for (number, width) in cells.iter().zip(&widths).skip(1) {
                 let _ = write!(line, "  {number:>width$}");
             }
             let _ = writeln!(text, "{}", format!("{line}  {remark}").trim_end());

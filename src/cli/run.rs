@@ -29,6 +29,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<(), Exit> {
     let (started, mut job) = (Instant::now(), args.job.load(&args.output)?);
     let (lookups, sinks, dead_letters) = (job.lookups()?, job.sinks()?, job.dead_letters(true));
+    job.name_sinks_to_groups(&sinks)?;
     let sources = group_sources(&mut job, args.until_end)?;
     tracing::info!(
         "enrichd {} is starting, in the time zone {}",

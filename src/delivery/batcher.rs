@@ -8,7 +8,7 @@ use super::budget::{MemoryBudget, Reservation};
 use super::freeze::FreezeDetector;
 use super::lease::Lease;
 use super::ledger::{Checkpoint, Ledger};
-use super::record::{Partition, Record};
+use super::record::{Partition, PartitionId, Record};
 use super::shutdown::Shutdown;
 use crate::error::ServiceError;
 use crate::telemetry::Heartbeat;
@@ -108,6 +108,16 @@ impl Batcher {
     }
 
     pub fn assign(&mut self, partition: Partition, start: Checkpoint) -> Slot {
+        self.assign_with_id(partition, None, start)
+    }
+
+    /// A sink that keeps marks takes only partitions that have an id.
+    pub fn assign_with_id(
+        &mut self,
+        partition: Partition,
+        id: Option<PartitionId>,
+        start: Checkpoint,
+    ) -> Slot {
         let least_busy =
             (0..self.workers.len()).min_by_key(|worker| self.workers[*worker].partitions);
         let worker = least_busy.unwrap_or(0);
@@ -115,6 +125,7 @@ impl Batcher {
         let tables = (self.tables_of_topic)(&partition.topic);
         let lease = Lease::begin(
             partition,
+            id,
             tables,
             start,
             &self.ledger,

@@ -4,12 +4,14 @@ use std::sync::{Arc, Mutex};
 
 use super::freeze::FreezeDetector;
 use super::ledger::{Checkpoint, Generation, Ledger};
-use super::record::Partition;
+use super::record::{Partition, PartitionId};
 
 /// This copy's hold on a partition, for one assignment.
 #[derive(Debug)]
 pub struct Lease {
     pub partition: Partition,
+    /// What a sink keeps the partition's mark under. None if the input has no lasting name, as a file has none.
+    pub id: Option<PartitionId>,
     /// The plan's sources that read it.
     pub tables: Vec<usize>,
     pub(super) generation: Generation,
@@ -23,6 +25,7 @@ pub struct Lease {
 impl Lease {
     pub(super) fn begin(
         partition: Partition,
+        id: Option<PartitionId>,
         tables: Vec<usize>,
         start: Checkpoint,
         ledger: &Arc<Mutex<Ledger>>,
@@ -31,6 +34,7 @@ impl Lease {
         Self {
             generation: ledger.lock().unwrap().assigned(partition.clone(), start),
             partition,
+            id,
             tables,
             ledger: Arc::clone(ledger),
             freeze_detector,

@@ -15,6 +15,14 @@ impl fmt::Display for Partition {
     }
 }
 
+/// Names a partition as one group reads it, for good: a topic that is deleted and created again has another id.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PartitionId {
+    pub group: Arc<str>,
+    pub topic_id: Arc<str>,
+    pub partition: Partition,
+}
+
 pub type Header = (String, Option<Vec<u8>>);
 
 #[derive(Clone, Copy, Debug, Default)]

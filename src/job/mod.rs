@@ -5,6 +5,7 @@ pub mod connectors;
 pub mod daemon;
 mod describe;
 mod identity;
+mod marks;
 mod pipeline_file;
 mod reference;
 

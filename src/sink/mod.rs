@@ -2,6 +2,7 @@
 
 mod chunk;
 mod dead_letters;
+mod marks;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use std::time::Duration;
 pub use chunk::{Chunk, EncodedRow, Target};
 pub use dead_letters::DeadLetters;
 use futures_util::future::LocalBoxFuture;
+pub use marks::{MarkStore, Marks};
 
 use crate::error::ServiceError;
 use crate::schema::{ColumnChange, Destination, EventOrigin, TableSchema};
@@ -50,6 +52,11 @@ pub trait Sink: Output {
 
     fn guarantee(&self) -> Guarantee {
         Guarantee::AtLeastOnce
+    }
+
+    /// Where it keeps its marks, if that is how it writes each record once.
+    fn marks(&self) -> Option<Arc<dyn MarkStore>> {
+        None
     }
 
     /// Gets `to` ready for rows of `schema`. `origin` is the first such event's, or None for a declared schema.

@@ -85,6 +85,35 @@ class Relay:
         hang_up(source, target)
 
 
+class Trap(Relay):
+    """Once the client has sent `trigger`, passes it on, and nothing more either way. It springs once.
+
+    With `holds_trigger`, the trigger waits too.
+    """
+
+    holds_trigger = False
+
+    def __init__(self, port, trigger):
+        self.trigger, self.sprung = trigger, False
+        super().__init__(port)
+
+    def _pump(self, source, target, from_client):
+        if not from_client:
+            return super()._pump(source, target, from_client)
+        try:
+            while data := source.recv(1 << 18):
+                self._flowing.wait()
+                if not self.sprung and self.trigger in data:
+                    self.freeze()
+                    self.sprung = True
+                    if self.holds_trigger:
+                        self._flowing.wait()
+                target.sendall(data)
+            target.shutdown(socket.SHUT_RDWR)
+        except OSError:
+            pass
+
+
 def hang_up(*sockets):
     for end in sockets:
         with contextlib.suppress(OSError):

@@ -61,10 +61,12 @@ impl Group {
         let Ok(id) = &self.id else {
             return Ok(lines);
         };
-        self.check_start(job, &cluster)?;
+        let starts_at_marks = self.check_start(job, &cluster)?;
         let committed = cluster.retry_a_few_times(|timeout| cluster.committed(timeout))?;
         let count = committed.offsets_of(&partitions).len();
-        lines.push(if count == 0 {
+        lines.push(if starts_at_marks {
+            format!("group `{id}` has lost offsets, and resumes at the sinks' marks")
+        } else if count == 0 {
             format!("group `{id}` has no offsets, so `scan.startup.mode` applies")
         } else {
             format!("group `{id}` has offsets for {count} partition(s), and resumes there")

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::cluster::Cluster;
+use super::marks::ExactlyOnceSinks;
 use super::options::*;
 use super::partitions::Partitions;
 use super::properties::{Properties, Role};
@@ -76,6 +77,8 @@ pub struct Group {
     producer: Properties,
     pub(super) policy: Policy,
     pub(super) subscriptions: Vec<Subscription>,
+    /// Empty until [`Self::feed`] has named them.
+    pub(super) exactly_once: ExactlyOnceSinks,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -170,6 +173,7 @@ impl Group {
             producer,
             policy,
             subscriptions: vec![subscription],
+            exactly_once: ExactlyOnceSinks::default(),
         })
     }
 

@@ -66,6 +66,10 @@ impl TopicId {
         (bits != 0).then(|| Self(URL_SAFE_NO_PAD.encode(bits.to_be_bytes())))
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     /// Whether both ids are known, and differ.
     pub fn has_changed(old: Option<&Self>, new: Option<&Self>) -> bool {
         old.zip(new).is_some_and(|(old, new)| old != new)

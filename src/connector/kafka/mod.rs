@@ -7,6 +7,7 @@ pub mod demo;
 mod group;
 mod identity;
 mod listener;
+mod marks;
 mod native;
 mod offsets;
 mod options;
@@ -20,7 +21,8 @@ mod tests;
 
 pub use group::{Group, configure_groups};
 pub use identity::JobIdentity;
-pub use offsets::{GroupOffsets, PartitionOffsets};
+pub use marks::{ExactlyOnceSinks, GroupMarks};
+pub use offsets::{GroupOffsets, MarkMove, PartitionOffsets};
 pub use options::{SOURCE_NAMES, SOURCE_OPTIONS};
 pub use sink::{SINK, UPSERT_SINK};
 pub use subscription::Position;

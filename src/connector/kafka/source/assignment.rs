@@ -8,7 +8,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use crate::connector::kafka::listener::classify;
 use crate::connector::kafka::native::{Fetched, Message};
 use crate::connector::kafka::partitions::{Checkpoints, Offsets, Partitions};
-use crate::delivery::{Batcher, Checkpoint, Header, Partition, Slot};
+use crate::delivery::{Batcher, Checkpoint, Header, Partition, PartitionId, Slot};
 use crate::error::ServiceError;
 use crate::telemetry::{self, Gauge};
 
@@ -53,9 +53,15 @@ impl Assignment {
         }
     }
 
-    pub fn assign(&mut self, partition: &Partition, start: Checkpoint, end: Option<i64>) {
+    pub fn assign(
+        &mut self,
+        partition: &Partition,
+        id: Option<PartitionId>,
+        start: Checkpoint,
+        end: Option<i64>,
+    ) {
         self.release(partition);
-        let slot = self.batcher.assign(partition.clone(), start);
+        let slot = self.batcher.assign_with_id(partition.clone(), id, start);
         let assigned = AssignedPartition {
             slot,
             end: end.unwrap_or(i64::MAX),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::config::GroupSource;
 use crate::connector::kafka::cluster::Cluster;
+use crate::connector::kafka::identity::TopicIds;
 use crate::connector::kafka::partitions::{Offsets, Partitions};
 use crate::connector::kafka::subscription::{Position, Subscription};
 use crate::delivery::Partition;
@@ -12,8 +13,9 @@ use crate::error::ServiceError;
 #[derive(Default)]
 pub struct Bounds {
     pub partitions: Partitions,
-    /// What `scan.startup.mode` chose, if the group had no offsets.
+    /// What the sinks' marks or else `scan.startup.mode` chose, if the group had no offsets.
     pub starts: Offsets,
+    pub starts_at_marks: bool,
     /// The group has run before and has lost its offsets, so it starts at the earliest.
     pub offsets_were_deleted: bool,
     /// For the partitions of bounded tables.
@@ -27,17 +29,20 @@ impl Bounds {
         source: &GroupSource,
         cluster: &Cluster,
         partitions: Partitions,
+        topic_ids: &TopicIds,
         timeout: Duration,
     ) -> Result<Self, ServiceError> {
         let group = &source.group;
-        let is_new = cluster
-            .committed(timeout)?
-            .offsets_of(&partitions)
-            .is_empty();
+        let committed = cluster.committed(timeout)?.offsets_of(&partitions);
+        let without_offset = partitions.iter().filter(|at| !committed.contains_key(at));
+        let marks = group.read_marks(without_offset, topic_ids)?;
+        let is_new = committed.is_empty() && marks.is_empty();
         let is_finite =
             source.until_end || group.subscriptions.iter().all(|table| table.end.is_some());
         let mut bounds = Self {
             is_finite,
+            starts_at_marks: !marks.is_empty(),
+            starts: group.offsets_from_marks(&marks)?,
             ..Self::default()
         };
         for table in &group.subscriptions {

@@ -23,12 +23,12 @@ use crate::settings::ConfigError;
 use crate::source::Source;
 
 impl Group {
-    /// Tests all that would end a run of `job` at its start, and changes nothing.
+    /// Tests all that would end a run of `job` at its start, and changes nothing. True if it would start at marks.
     pub(super) fn check_start(
         &self,
         job: &JobIdentity,
         cluster: &Cluster,
-    ) -> Result<(), ServiceError> {
+    ) -> Result<bool, ServiceError> {
         let source = GroupSource {
             group: self.clone(),
             job: job.clone(),
@@ -38,7 +38,7 @@ impl Group {
         };
         cluster
             .retry_a_few_times(|timeout| source.check_start(cluster, timeout))
-            .map(drop)
+            .map(|bounds| bounds.starts_at_marks)
     }
 
     pub fn into_source(

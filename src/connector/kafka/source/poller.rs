@@ -190,6 +190,11 @@ impl Poller {
             let topics = &table.topics;
             match group.start_of(table) {
                 _ if self.topics.is_empty() => {}
+                _ if self.bounds.starts_at_marks => tracing::warn!(
+                    group = %group.name(),
+                    "the group's offsets have expired or were deleted, so {topics} resumes at the sinks' marks; \
+                     to write its records again, stop the job and run `enrichd offsets JOB --to earliest`"
+                ),
                 Some(start @ (Position::Latest | Position::Specific(_)))
                     if self.bounds.offsets_were_deleted =>
                 {

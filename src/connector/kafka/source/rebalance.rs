@@ -100,7 +100,8 @@ impl Poller {
                 .source
                 .claim_group(&poller.cluster, &poller.bounds, timeout, || {
                     poller.is_stopping()
-                })
+                })?;
+            poller.source.start_marks(&poller.cluster, timeout)
         })?;
         Ok(claimed.is_some())
     }
@@ -224,6 +225,7 @@ impl Poller {
         for (partition, start) in &checkpoints {
             self.assignment.assign(
                 partition,
+                self.source.group.partition_id(partition, &self.topic_ids),
                 *start,
                 self.bounds.end_of(&self.source, partition),
             );
@@ -260,6 +262,9 @@ impl Poller {
             let committed = poller
                 .source
                 .usable_offsets(&poller.cluster, &topic_ids, timeout)?;
+            let group = &poller.source.group;
+            let marks = group.read_marks(partitions, &topic_ids)?;
+            group.refuse_outside_rewind(&committed, &marks)?;
             let mut starts = committed.offsets_of(partitions);
             let new = partitions
                 .iter()
@@ -267,6 +272,11 @@ impl Poller {
                 .cloned()
                 .collect();
             starts.extend(poller.bounds.starts_of(&poller.cluster, &new, timeout)?);
+            for (partition, start) in &mut starts {
+                *start = group
+                    .resume_at(partition, Some(*start), &marks)
+                    .unwrap_or(*start);
+            }
             Ok((committed, starts))
         })
     }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::poller::Poller;
 use super::rebalance::REVOKE_COMMIT_TIMEOUT;
-use super::start::{lost_offsets, overtaken};
+use super::start::{log_is_shorter, lost_offsets, overtaken};
 use crate::connector::kafka::identity::{TopicId, TopicIds};
 use crate::connector::kafka::partitions::{Partitions, topics_of};
 use crate::connector::kafka::subscription::Position;
@@ -79,6 +79,12 @@ impl Poller {
             return Err(lost_offsets(losses.into_values()));
         };
         for (partition, loss) in &losses {
+            let goes_back = positions.get(partition) > starts.get(partition);
+            if goes_back && self.source.group.has_marks() {
+                return Err(log_is_shorter(loss));
+            }
+        }
+        for (partition, loss) in &losses {
             let start = starts[partition];
             tracing::warn!(
                 topic = %partition.topic,
@@ -86,8 +92,9 @@ impl Poller {
                 "kafka: {loss}; going on at offset {start}, as properties.auto.offset.reset says"
             );
             let end = self.bounds.end_of(&self.source, partition);
+            let id = self.source.group.partition_id(partition, &self.topic_ids);
             self.assignment
-                .assign(partition, Checkpoint::at(start), end);
+                .assign(partition, id, Checkpoint::at(start), end);
         }
         // librdkafka has stopped fetching the partition, and only a new assignment starts it again.
         self.commit(Instant::now() + REVOKE_COMMIT_TIMEOUT, |_| Ok(()))?;

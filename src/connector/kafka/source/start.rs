@@ -25,13 +25,15 @@ impl GroupSource {
         self.refuse_second_address(cluster)?;
         let topic_ids = cluster.topic_ids(&topics_of(&partitions), timeout)?;
         let committed = self.usable_offsets(cluster, &topic_ids, timeout)?;
+        let marks = self.group.read_marks(&partitions, &topic_ids)?;
+        self.group.refuse_outside_rewind(&committed, &marks)?;
         if self.group.reset().is_none() {
             let losses = overtaken(cluster, &committed.offsets_of(&partitions), timeout)?;
             if !losses.is_empty() {
                 return Err(lost_offsets(losses.into_values()));
             }
         }
-        Bounds::find(self, cluster, partitions, timeout)
+        Bounds::find(self, cluster, partitions, &topic_ids, timeout)
     }
 
     /// The group's offsets, unless a different job owns them.
@@ -91,6 +93,8 @@ impl GroupSource {
         if !committed.owners(|topic| self.group.reads(topic)).is_empty() {
             return Ok(());
         }
+        let marks = self.group.read_marks(&partitions, &topic_ids)?;
+        self.group.refuse_outside_rewind(&committed, &marks)?;
         let mut offsets = committed.offsets_of(&partitions);
         if offsets.is_empty() {
             // For all partitions at once, since a second copy must find either no offsets or every one.
@@ -98,6 +102,35 @@ impl GroupSource {
         }
         cluster.commit_from_outside(&Committed::by(&self.job, &offsets, &topic_ids), give_up)?;
         self.own_offsets(cluster, timeout).map(drop)
+    }
+
+    /// Once the group has offsets: tests that each mark lies in its partition, and adds those that are missing.
+    /// Otherwise a partition that stays quiet until the offsets expire would have nothing to resume from.
+    pub fn start_marks(&self, cluster: &Cluster, timeout: Duration) -> Result<(), ServiceError> {
+        if !self.group.has_marks() {
+            return Ok(());
+        }
+        let partitions = self.group.partitions(cluster, timeout)?;
+        let topic_ids = cluster.topic_ids(&topics_of(&partitions), timeout)?;
+        // Before the ends, which other copies may be moving the marks towards.
+        let mut marks = self.group.read_marks(&partitions, &topic_ids)?;
+        let led = cluster.with_leader(&partitions, timeout)?;
+        let ends = cluster.offsets_at(&led, &Position::Latest, timeout)?;
+        if let Some((sink, partition, mark)) = marks.first_beyond(&ends) {
+            return Err(log_is_shorter(&format!(
+                "{partition}: the mark of sink {sink}, {mark}, is past the end, {}",
+                ends[partition]
+            )));
+        }
+        let mut committed = cluster.committed(timeout)?;
+        committed.remove_stale(&topic_ids);
+        for known in marks.0.values_mut() {
+            let mut missing = committed.offsets_of(&partitions);
+            missing.retain(|partition, _| !known.contains_key(partition));
+            *known = missing;
+        }
+        self.group
+            .store_marks(&marks, &topic_ids, |store, marks| store.add(marks))
     }
 
     /// Refuses a second consumer of this group in this process, which different addresses of one cluster would give.
@@ -151,5 +184,13 @@ pub fn lost_offsets(losses: impl IntoIterator<Item = String>) -> ServiceError {
         "{}. To accept that and go on, run `enrichd offsets JOB --to earliest` or `--to PARTITION:OFFSET`, or set \
          `properties.auto.offset.reset`",
         losses.join("; ")
+    ))
+}
+
+/// The brokers have lost the end of a log, and give its offsets to new records, which a mark would hide.
+pub fn log_is_shorter(loss: &str) -> ServiceError {
+    ServiceError::Fatal(format!(
+        "{loss}, so an exactly-once sink would take new records for written ones. Choose where to go on with \
+         `enrichd offsets JOB --to PARTITION:OFFSET`"
     ))
 }

@@ -12,7 +12,7 @@ use crate::sink::{Chunk, EncodedRow, Refusal};
 use crate::value::RecordError;
 
 /// Fewer rows are not worth a connection and a commit of their own.
-const ROWS_PER_CONNECTION: usize = 1024;
+pub const ROWS_PER_CONNECTION: usize = 1024;
 
 /// Rows with their targets, in the order in which they are sent.
 pub type Runs<'a> = Vec<(&'a Target, Vec<PendingRow<'a>>)>;

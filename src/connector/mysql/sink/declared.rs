@@ -21,6 +21,9 @@ impl DeclaredTable<'_> {
         )];
         lines.push(
             match settings.on_duplicate() {
+                _ if schema.key.is_empty() && settings.is_exactly_once => {
+                    "has no key: every row is inserted"
+                }
                 _ if schema.key.is_empty() => {
                     "has no key: every row is inserted, so a replay after a crash can repeat rows; \
                  to upsert, declare a PRIMARY KEY or set the option `primary-key`"

@@ -6,6 +6,7 @@ mod arrange;
 mod declared;
 mod direct;
 mod journal;
+mod marks;
 mod memstore;
 mod migrator;
 mod options;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 use futures_util::future::LocalBoxFuture;
 
 use self::declared::DeclaredTable;
+use self::marks::MarksTable;
 use self::migrator::TableMigrator;
 use self::options::{DIRECT_LOAD, OnDuplicate, RENAMED_COLUMNS, SCHEMA_NAME, Settings, TABLE_NAME};
 use self::session::Session;
@@ -35,7 +37,7 @@ use crate::schema::{
     Additions, ColumnChange, DeclaredChanges, Destination, EventOrigin, Rename, TableSchema,
 };
 use crate::settings::{ConfigError, Options};
-use crate::sink::{Binding, Buffering, Changes, Output, Sink, Writer};
+use crate::sink::{Binding, Buffering, Changes, Guarantee, MarkStore, Output, Sink, Writer};
 use crate::value::RecordError;
 
 pub const OCEANBASE: SinkConnector = SinkConnector {
@@ -75,6 +77,8 @@ struct DatabaseSink {
     declared: Option<Schema>,
     declared_changes: DeclaredChanges,
     tables: Arc<Tables>,
+    /// None unless it is exactly-once.
+    marks: Option<Arc<MarksTable>>,
 }
 
 fn configure(
@@ -106,6 +110,7 @@ fn configure(
         declared: None,
         declared_changes: DeclaredChanges::parse(&renamed).map_err(invalid)?,
         tables: Arc::default(),
+        marks: None,
     };
     if !is_pipeline {
         let own = Destination {
@@ -123,6 +128,20 @@ fn configure(
             additions: Additions::parse(&renamed).map_err(invalid)?,
             ..Schema::new(name, &table.schema(), renames)?
         });
+    }
+    if sink.settings.is_exactly_once {
+        let written = sink.declared.as_ref().map(|schema| &schema.name);
+        let database = written
+            .map(|name| &name.database)
+            .or(sink.database.as_ref())
+            .or(sink.settings.server.url.database.as_ref());
+        let marks = MarksTable::configure(
+            options,
+            &sink.settings,
+            database.map(String::as_str),
+            written,
+        )?;
+        sink.marks = Some(Arc::new(marks));
     }
     Ok(Box::new(sink))
 }
@@ -156,7 +175,8 @@ impl DatabaseSink {
         let name = self
             .name_of(to)
             .ok_or_else(|| RecordError::new("it names no database; set `schema-name`"))?;
-        if name.table.eq_ignore_ascii_case(journal::TABLE) {
+        let holds_marks = self.marks.as_ref().is_some_and(|marks| marks.is(&name));
+        if holds_marks || name.table.eq_ignore_ascii_case(journal::TABLE) {
             return Err(RecordError::new(format!("{name} is enrichd's own")));
         }
         Schema::new(name, schema, Vec::new()).map_err(|error| RecordError::new(error.message))
@@ -178,7 +198,7 @@ impl DatabaseSink {
             ));
         }
         let mut target = migrator.target(&shape, &origin).await?;
-        if shape.key.is_empty() {
+        if shape.key.is_empty() && self.marks.is_none() {
             target
                 .notices
                 .push("it has no key, so a replay after a crash can repeat rows".into());
@@ -191,6 +211,7 @@ impl DatabaseSink {
 impl Output for DatabaseSink {
     fn describe(&self) -> Vec<String> {
         let mut lines = self.settings.remarks.clone();
+        lines.extend(self.marks.iter().flat_map(|marks| marks.describe()));
         if let Some(table) = self.declared() {
             return [table.describe(), lines].concat();
         }
@@ -216,6 +237,9 @@ impl Output for DatabaseSink {
                 Some(table) => table.verify(&mut session).await?,
                 None => vec!["the login works; tables are tested as their events come".into()],
             };
+            if let Some(marks) = &self.marks {
+                found.extend(marks.verify(&mut session).await?);
+            }
             if let Some(check) = self
                 .settings
                 .memstore
@@ -237,11 +261,15 @@ impl Output for DatabaseSink {
             if let Some(table) = self.declared() {
                 self.tables.add(table.open(&mut session).await?, None);
             }
+            if let Some(marks) = &self.marks {
+                marks.open(&mut session).await?;
+            }
             Ok(Box::new(TableWriter::new(
                 &self.component,
                 self.settings.clone(),
                 &session.server_info,
                 Arc::clone(&self.tables),
+                self.marks.clone(),
             )) as Box<dyn Writer>)
         })
     }
@@ -266,6 +294,17 @@ impl Sink for DatabaseSink {
                 "set 'sink.all-replace' = 'true', or an update to NULL would be lost",
             ),
         }
+    }
+
+    fn guarantee(&self) -> Guarantee {
+        match self.marks {
+            Some(_) => Guarantee::ExactlyOnce,
+            None => Guarantee::AtLeastOnce,
+        }
+    }
+
+    fn marks(&self) -> Option<Arc<dyn MarkStore>> {
+        Some(self.marks.clone()?)
     }
 
     fn bind<'a>(

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::arrange::{self, PendingRow, Runs};
 use super::direct::{Load, Loader};
+use super::marks::{KnownMarks, MarksTable, Progress, Share};
 use super::memstore::Memstore;
 use super::options::Settings;
 use super::table::{Misfit, ServerInfo, Target};
@@ -27,6 +28,7 @@ pub struct TableWriter {
     tables: Arc<Tables>,
     memstore: Option<Memstore>,
     loader: Option<Loader>,
+    marks: Option<KnownMarks>,
     /// Outside any transaction. A flush takes them out, so one that fails or is abandoned closes them.
     idle: Vec<WriteConnection>,
     /// On MySQL one, since its gap locks could make the connections wait for each other.
@@ -43,8 +45,10 @@ impl TableWriter {
         settings: Settings,
         server_info: &ServerInfo,
         tables: Arc<Tables>,
+        marks: Option<Arc<MarksTable>>,
     ) -> Self {
         Self {
+            marks: marks.map(KnownMarks::new),
             memstore: settings
                 .memstore
                 .filter(|_| server_info.is_oceanbase)
@@ -76,7 +80,16 @@ impl TableWriter {
             self.idle = connections;
             return Err(full);
         }
-        let rows = PendingRow::all(chunks);
+        let mut rows = PendingRow::all(chunks);
+        let mut progress = None;
+        if let Some(marks) = &mut self.marks {
+            let Some(begun) = marks.begin(chunks, connection).await? else {
+                self.idle = connections;
+                return Ok(AGAIN);
+            };
+            begun.drop_written(&mut rows);
+            progress = Some(begun);
+        }
         let targets = self.tables.targets(&rows, &self.settings).await?;
         let tables = arrange::by_table(&rows, |binding| &targets[&binding]);
         drop(rows);
@@ -85,8 +98,14 @@ impl TableWriter {
         } else if let Some(loaded) = self.load(connection, &tables, chunks).await? {
             loaded
         } else {
-            self.transact(&mut connections, tables, chunks).await?
+            self.transact(&mut connections, tables, chunks, progress.as_ref())
+                .await?
         };
+        if let (Outcome::Durable(_), Some(marks), Some(progress)) =
+            (&outcome, &mut self.marks, &progress)
+        {
+            marks.committed(progress);
+        }
         self.idle = connections;
         Ok(outcome)
     }
@@ -179,11 +198,12 @@ impl TableWriter {
         answer.map_err(Error::in_service)
     }
 
-    async fn transact(
+    async fn transact<'a>(
         &mut self,
         connections: &mut Vec<WriteConnection>,
-        rows: Vec<Runs<'_>>,
+        rows: Vec<Runs<'a>>,
         chunks: &[Chunk],
+        progress: Option<&Progress<'a>>,
     ) -> Result<Outcome, ServiceError> {
         let settings = &self.settings;
         let tables = &*self.tables;
@@ -192,7 +212,13 @@ impl TableWriter {
         } else {
             self.max_connections
         };
-        let parts = arrange::by_connection(rows, max_connections);
+        let parts = match progress {
+            Some(progress) => progress.share(rows, max_connections),
+            None => arrange::by_connection(rows, max_connections)
+                .into_iter()
+                .map(Share::unmarked)
+                .collect(),
+        };
         let count = parts.len();
         open_connections(connections, count, settings).await?;
 
@@ -208,8 +234,16 @@ impl TableWriter {
         let sends = connections.iter_mut().zip(&parts).zip(&mut found).map(
             |((connection, part), refused)| async move {
                 connection.begin().await?;
+                // The marks go first, so that a copy which is behind writes no row and takes no other lock.
+                if let Some(Progress { table, .. }) = progress
+                    && !table
+                        .advance(&mut connection.connection, &part.marks)
+                        .await?
+                {
+                    return Ok(false);
+                }
                 let sent = connection
-                    .send_all(part, deadline, max_refusals, refused)
+                    .send_all(&part.rows, deadline, max_refusals, refused)
                     .await;
                 if sent
                     .as_ref()
@@ -218,7 +252,7 @@ impl TableWriter {
                     return sent.map(|()| true);
                 }
                 // The open transaction keeps out any later DDL that would matter. Earlier DDL explains an error.
-                let targets = part.iter().map(|(target, _)| *target);
+                let targets = part.rows.iter().map(|(target, _)| *target);
                 match tables
                     .are_current(targets, &mut connection.connection)
                     .await
@@ -247,7 +281,8 @@ impl TableWriter {
         let duplicates = found.iter().map(|refused| refused.duplicates).sum();
         let mut refusals: Vec<_> = found.into_iter().flat_map(|refused| refused.rows).collect();
         refusals.sort_by_key(|refusal| (refusal.chunk, refusal.record));
-        let commit = refusals.is_empty() && chunks.iter().all(Chunk::is_held);
+        let is_held = chunks.iter().all(Chunk::is_held) && progress.is_none_or(Progress::is_held);
+        let commit = refusals.is_empty() && is_held;
         let ended = async {
             sent?;
             check_deadline(deadline)?;

@@ -28,7 +28,7 @@ pub const RENAMED_COLUMNS: Opt = Opt::new(
 const CONNECTIONS: Opt = Opt::new(
     "sink.connections",
     Kind::Integer,
-    "The most connections that share a large flush to a keyed table.",
+    "The most connections that share a large flush to a keyed table, or to any under `exactly-once`.",
 )
 .default("4");
 const DDL: Opt = Opt::new(
@@ -44,6 +44,25 @@ const KEY_COMPARISON: Opt = Opt::new(
      lets it update the row. A change stream always follows the collation.",
 )
 .default("exact");
+const GUARANTEE: Opt = Opt::new(
+    "sink.delivery-guarantee",
+    Kind::Choice(&["at-least-once", "none", "exactly-once"]),
+    "`exactly-once` writes each record's rows once, with or without a key, by keeping each partition's offset in the \
+     same transaction. Otherwise a crash writes some rows again. `none` is `at-least-once`.",
+)
+.aliases(&["sink.semantic"])
+.default("at-least-once");
+pub const MARKS_TABLE: Opt = Opt::new(
+    "sink.marks-table",
+    Kind::Text,
+    "For `exactly-once`: the table that holds those offsets, as `name` or `database.name`. Jobs may share it.",
+)
+.default("_enrichd_marks");
+pub const MARKS_NAME: Opt = Opt::new(
+    "sink.marks-name",
+    Kind::Text,
+    "For `exactly-once`: the sink's name in that table. By default its own `database.table`, or `*` in a pipeline file.",
+);
 const COMMON: &[Opt] = &[
     URL,
     USERNAME,
@@ -54,6 +73,9 @@ const COMMON: &[Opt] = &[
     DDL,
     KEY_COMPARISON,
     CONNECTIONS,
+    GUARANTEE,
+    MARKS_TABLE,
+    MARKS_NAME,
 ];
 
 const SYNC_WRITE: Opt = Opt::new(
@@ -170,11 +192,6 @@ const ALL_REPLACE: Opt = Opt::new(
     "Whether a NULL overwrites a stored value.",
 )
 .default("false");
-const SEMANTIC: Opt = Opt::new(
-    "sink.semantic",
-    Kind::Text,
-    "Only `at-least-once` is supported.",
-);
 const PRE_SQL: Opt = Opt::new(
     "sink.pre-sql",
     Kind::Refused,
@@ -216,6 +233,8 @@ pub const OCEANBASE: OptionSet = OptionSet {
         "driver",
         "direct-load.port",
         "sink.parallelism",
+        "sink.transactional-id-prefix",
+        "sink.xa.*",
     ],
 };
 
@@ -228,7 +247,7 @@ pub const CHUNJUN: OptionSet = OptionSet {
             SINK_MAX_RETRIES,
             ALL_REPLACE,
         ],
-        &[SEMANTIC, PRE_SQL, POST_SQL],
+        &[PRE_SQL, POST_SQL],
     ],
     no_effect: JDBC.no_effect,
 };
@@ -245,6 +264,8 @@ pub const JDBC: OptionSet = OptionSet {
     no_effect: &[
         "driver",
         "sink.parallelism",
+        "sink.transactional-id-prefix",
+        "sink.xa.*",
         "connection.max-retry-timeout",
         "druid.*",
         "vertx.*",

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::{
     ALL_REPLACE, BUFFER_SIZE, BY_PARTITION, CONNECTIONS, DDL, DIRECT_DUP_ACTION,
     DIRECT_HEARTBEAT_TIMEOUT, DIRECT_HOST, DIRECT_LOAD, DIRECT_MAX_ERROR_ROWS, DIRECT_PARALLEL,
-    DIRECT_TIMEOUT, DRUID_PROPERTIES, INTERVAL, KEY_COMPARISON, MAX_RETRIES, MEMSTORE_CHECK,
-    MEMSTORE_INTERVAL, MEMSTORE_THRESHOLD, SEMANTIC, SINK_INTERVAL, SINK_MAX_RETRIES,
+    DIRECT_TIMEOUT, DRUID_PROPERTIES, GUARANTEE, INTERVAL, KEY_COMPARISON, MAX_RETRIES,
+    MEMSTORE_CHECK, MEMSTORE_INTERVAL, MEMSTORE_THRESHOLD, SINK_INTERVAL, SINK_MAX_RETRIES,
     SINK_MAX_ROWS, SYNC_WRITE,
 };
 use crate::connector::mysql::connection::Server;
@@ -32,6 +32,7 @@ pub struct Settings {
     /// Keys that differ in any byte are different keys, whatever the table's collation says.
     pub has_exact_keys: bool,
     pub is_change_stream: bool,
+    pub is_exactly_once: bool,
     /// No transaction is committed later than this after its start.
     pub transaction_limit: Duration,
     /// For `check`.
@@ -109,13 +110,6 @@ impl Settings {
     }
 
     pub fn chunjun(options: &Options, environment: &Environment) -> Result<Self, ConfigError> {
-        let semantic = options.maybe::<String>(&SEMANTIC)?;
-        if let Some(semantic) =
-            semantic.filter(|semantic| !semantic.trim().eq_ignore_ascii_case("at-least-once"))
-        {
-            return Err((options.error(&SEMANTIC, format!("`sink.semantic` {semantic} is not supported")))
-                .help("use at-least-once, and give the table a primary key so that a replay changes nothing"));
-        }
         Ok(Self {
             keep_stored: !options.get::<bool>(&ALL_REPLACE)?,
             ..Self::jdbc(options, environment)?
@@ -153,6 +147,7 @@ impl Settings {
             runs_ddl: options.get::<String>(&DDL)? == "auto",
             has_exact_keys: options.get::<String>(&KEY_COMPARISON)? == "exact",
             is_change_stream: false,
+            is_exactly_once: options.get::<String>(&GUARANTEE)? == "exactly-once",
             transaction_limit: environment.session_timeout * 2 / 3,
             remarks: Vec::new(),
         })
@@ -206,6 +201,13 @@ impl Settings {
     }
 
     fn load_directly(&mut self, options: &Options) -> Result<(), ConfigError> {
+        if self.is_exactly_once {
+            let message =
+                "direct load cannot be exactly-once, since a load is not part of a transaction";
+            return Err(options
+                .error(&DIRECT_LOAD, message)
+                .help("turn direct load off, or use at-least-once with a primary key"));
+        }
         let mut server = self.server.clone();
         if let Some(host) = options.maybe(&DIRECT_HOST)? {
             server.url.hosts = vec![(host, server.url.hosts[0].1)];
@@ -265,6 +267,15 @@ impl Settings {
     pub fn take_change_stream(&mut self) {
         self.is_change_stream = true;
         self.has_exact_keys = false;
+    }
+
+    /// For a table of enrichd's own, to which the options for the job's rows do not apply.
+    pub fn for_own_table(&self) -> Self {
+        Self {
+            keep_stored: false,
+            by_partition: false,
+            ..self.clone()
+        }
     }
 
     pub fn permit_ddl(&self, statement: &str) -> Result<(), ServiceError> {

@@ -282,19 +282,7 @@ impl Migration {
     }
 
     fn check_keys(&self, schema: &Schema, settings: &Settings) -> Result<(), String> {
-        // A counter that the job leaves alone is new in every row, so an index with it never clashes.
-        let is_counter = |part: &KeyPart| {
-            !schema.has_column(&part.column)
-                && self
-                    .stored
-                    .column(&part.column)
-                    .is_some_and(|column| column.is_auto_increment)
-        };
-        let mut clashing = self
-            .stored
-            .unique
-            .iter()
-            .filter(|(_, parts)| !parts.iter().any(is_counter));
+        let mut clashing = self.stored.clashing_keys(schema);
         let shown = |(name, parts): (&String, &Vec<KeyPart>)| {
             let part = |part: &KeyPart| {
                 quote::name(&part.column) + if part.is_prefix { " in part" } else { "" }
@@ -309,11 +297,13 @@ impl Migration {
                 Some(key) if settings.direct.is_some() => Err(format!(
                     "it has the key {key}; for direct load, declare it or set the option `primary-key`"
                 )),
-                Some(key) if !settings.has_dead_letters => Err(format!(
-                    "it has the key {key} and the job has none, so a replay would stop every start at a duplicate; \
+                Some(key) if !settings.has_dead_letters && !settings.is_exactly_once => {
+                    Err(format!(
+                        "it has the key {key} and the job has none, so a replay would stop every start at a duplicate; \
                      declare the PRIMARY KEY or set the option `primary-key` to upsert, \
                      or set dead-letter.topic or dead-letter.file to set duplicates aside"
-                )),
+                    ))
+                }
                 _ => Ok(()),
             };
         }

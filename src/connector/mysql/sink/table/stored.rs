@@ -10,7 +10,7 @@ use super::Schema;
 use super::column_type::ColumnType;
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::Error;
-use crate::connector::mysql::quote::TableName;
+use crate::connector::mysql::quote::{self, TableName};
 use crate::value::name::alike;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,6 +18,8 @@ pub struct StoredTable {
     pub columns: Vec<StoredColumn>,
     /// The primary key and the unique indexes, by name.
     pub unique: BTreeMap<String, Vec<KeyPart>>,
+    /// An engine that cannot roll back, such as MyISAM, or `VIEW`, which hides its engine.
+    pub unsafe_engine: Option<String>,
     /// Read before the rest, so that any change which the rest has missed shows here.
     definition: Option<String>,
 }
@@ -93,6 +95,9 @@ impl StoredTable {
                 });
             }
         }
+        if !connection.is_oceanbase {
+            stored.unsafe_engine = read_unsafe_engine(connection, name).await?;
+        }
         Ok(stored)
     }
 
@@ -118,6 +123,23 @@ impl StoredTable {
         names.filter_map(|name| self.column(name)).collect()
     }
 
+    /// The unique keys in which two of the schema's rows can meet.
+    pub fn clashing_keys(
+        &self,
+        schema: &Schema,
+    ) -> impl Iterator<Item = (&String, &Vec<KeyPart>)> + Clone {
+        // A counter that the job leaves alone is new in every row, so an index with it never clashes.
+        let is_counter = move |part: &KeyPart| {
+            !schema.has_column(&part.column)
+                && self
+                    .column(&part.column)
+                    .is_some_and(|column| column.is_auto_increment)
+        };
+        self.unique
+            .iter()
+            .filter(move |(_, parts)| !parts.iter().any(is_counter))
+    }
+
     pub fn rename(&mut self, old: &str, new: &str) {
         let names = self.columns.iter_mut().map(|column| &mut column.name);
         let indexed = self
@@ -130,6 +152,19 @@ impl StoredTable {
             .filter(|name| alike(name, old))
             .for_each(|name| *name = new.to_owned());
     }
+}
+
+async fn read_unsafe_engine(
+    connection: &mut Connection,
+    name: &TableName,
+) -> Result<Option<String>, Error> {
+    let select = format!(
+        "SELECT IFNULL(ENGINE, 'VIEW') FROM information_schema.TABLES WHERE TABLE_SCHEMA = {} AND TABLE_NAME = {} \
+         AND IFNULL(ENGINE, '') NOT IN (SELECT ENGINE FROM information_schema.ENGINES WHERE TRANSACTIONS = 'YES')",
+        quote::text(&name.database),
+        quote::text(&name.table)
+    );
+    Ok(connection.query(&select).await?.pop())
 }
 
 /// The table's CREATE statement, without the counter that moves with its rows.

@@ -75,6 +75,22 @@ impl Target {
         partitions: Option<Partitions>,
         settings: &Settings,
     ) -> Result<Self, ServiceError> {
+        if let Some(engine) = stored
+            .unsafe_engine
+            .as_ref()
+            .filter(|_| settings.is_exactly_once)
+        {
+            let name = &schema.name;
+            return Err(ServiceError::Misconfigured(match engine.as_str() {
+                "VIEW" => format!(
+                    "exactly-once needs transactions, and the view {name} hides its engine; name its table"
+                ),
+                _ => format!(
+                    "exactly-once needs transactions, which the engine {engine} of {name} does not have; \
+                     run: ALTER TABLE {name} ENGINE = InnoDB"
+                ),
+            }));
+        }
         let columns = stored.columns_of(schema);
         let on_duplicate = match schema.key.is_empty() {
             true => OnDuplicate::Refuse,
