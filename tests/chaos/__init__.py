@@ -1,1 +1,5 @@
-"""Copies of enrichd under seeded faults (run.py), and a checker that knows only the records' numbers (checker.py)."""
+"""Copies of enrichd under seeded faults, and a checker that knows only the records' numbers.
+
+records.py says what each record must become, job.py is the job with its tables and topics, faults.py breaks things,
+run.py plays a schedule of faults, and checker.py judges the result.
+"""
