@@ -12,6 +12,7 @@ use rdkafka::metadata::MetadataTopic;
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
 use super::committed::Committed;
+use super::coordinator::Coordinator;
 use super::identity::TopicIds;
 use super::listener::{Listener, Rebalance};
 use super::native::{self, admin};
@@ -25,6 +26,7 @@ pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Cluster {
     pub consumer: Arc<BaseConsumer<Listener>>,
+    coordinator: Coordinator,
     group: Option<String>,
 }
 
@@ -38,6 +40,7 @@ impl Cluster {
         consumer.set_nonempty_callback(move || owner.unpark());
         Ok(Self {
             consumer: Arc::new(consumer),
+            coordinator: Coordinator::new(config),
             group: config.get("group.id").map(str::to_owned),
         })
     }
@@ -126,7 +129,9 @@ impl Cluster {
         let Some(group) = &self.group else {
             return Ok(Committed::default());
         };
-        let answer = admin::group_offsets(&self.consumer, group, timeout).wait();
+        let answer = self.coordinator.ask(timeout, |client, timeout| {
+            admin::group_offsets(client, group, timeout)
+        });
         answer.map_err(|error| self.listener().explain("read the offsets", &error))
     }
 
@@ -134,7 +139,9 @@ impl Cluster {
         let Some(group) = &self.group else {
             return Ok(false);
         };
-        let answer = admin::group_exists(&self.consumer, group, timeout).wait();
+        let answer = self.coordinator.ask(timeout, |client, timeout| {
+            admin::group_exists(client, group, timeout)
+        });
         answer.map_err(|error| self.listener().explain("describe the group", &error))
     }
 
@@ -258,6 +265,7 @@ impl Drop for Cluster {
         }
         let mut rest = Self {
             consumer: Arc::clone(&self.consumer),
+            coordinator: Coordinator::default(),
             group: self.group.clone(),
         };
         thread::spawn(move || {

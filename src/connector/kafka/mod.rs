@@ -3,6 +3,7 @@
 mod check;
 mod cluster;
 mod committed;
+mod coordinator;
 pub mod demo;
 mod group;
 mod identity;
