@@ -57,6 +57,7 @@ with ExitStack() as stack:
     findings = Run(job, faults, arguments.records, arguments.faults, arguments.kinds, arguments.seed, say).play()
 
 print(f"\n{arguments.records:,} records and {arguments.faults} faults in {time.monotonic() - started:.0f} s")
+print(f"Feeding, relaying and checking took {time.process_time():.0f} s of CPU")
 for kind, found in findings.damage.items():
     counts = ", ".join(f"{count:,} in {sink}" for sink, count in Counter(sink for sink, _ in found).items())
     remark = f", such as {found[:5]}" if kind in findings.failures else " (allowed)" if kind in findings.allowed else ""
