@@ -8,12 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench import report
-from bench.engines import ENRICHD, FLINK, WORK, Settings
+from bench.engines import ENRICHD, OTHER, WORK, Settings
 from bench.store import say
-from bench.workloads import SHAPE_WORKLOADS, WORKLOADS
+from bench.workloads import EXACTLY_ONCE_WORKLOADS, SHAPE_WORKLOADS, WORKLOADS
 from support.services import ROOT
 
-KNOWN = WORKLOADS | SHAPE_WORKLOADS
+KNOWN = WORKLOADS | EXACTLY_ONCE_WORKLOADS | SHAPE_WORKLOADS
+GROUPS = {"exactly-once": EXACTLY_ONCE_WORKLOADS, "shapes": SHAPE_WORKLOADS}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -25,9 +26,14 @@ def parse_arguments() -> argparse.Namespace:
         "workloads",
         nargs="*",
         metavar="WORKLOAD",
-        help=f"default: {', '.join(WORKLOADS)}. `shapes` stands for {', '.join(SHAPE_WORKLOADS)}",
+        help=f"default: {', '.join(WORKLOADS)}, exactly-once. "
+        + " ".join(f"`{word}` stands for {', '.join(names)}." for word, names in GROUPS.items()),
     )
-    parser.add_argument("--only", choices=["enrichd", "flink"], help="run one engine, and so compare no rows")
+    rivals = parser.add_mutually_exclusive_group()
+    rivals.add_argument("--only", choices=["enrichd", "flink"], help="run one engine, and so compare no rows")
+    rivals.add_argument(
+        "--against", type=Path, metavar="BINARY", help="run in turns with this other enrichd, in place of Flink"
+    )
     parser.add_argument("--binary", type=Path, help="the enrichd to measure; default: a release build of this checkout")
     parser.add_argument("--scale", type=float, default=1, help="multiplies each workload's size; default: 1")
     parser.add_argument("--repeats", type=int, default=3, help="measurements behind each median; default: 3")
@@ -36,9 +42,13 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--publish", action="store_true", help="write the table and the chart into docs/")
     arguments = parser.parse_args()
-    arguments.workloads = [
-        name for word in arguments.workloads for name in (SHAPE_WORKLOADS if word == "shapes" else [word])
-    ]
+    runs_exactly_once = not arguments.against and arguments.only != "flink"
+    words = arguments.workloads or [*WORKLOADS, *(["exactly-once"] if runs_exactly_once else [])]
+    arguments.workloads = [name for word in words for name in GROUPS.get(word, [word])]
+    if not runs_exactly_once and set(arguments.workloads) & set(EXACTLY_ONCE_WORKLOADS):
+        parser.error("the exactly-once workloads have rivals of their own: leave out --against and --only flink")
+    if arguments.against and arguments.publish:
+        parser.error("--publish is for the figures beside Flink, not those of --against")
     if unknown := set(arguments.workloads) - set(KNOWN):
         parser.error(f"no workload is named {', '.join(unknown)}; there are {', '.join(KNOWN)}")
     if min(arguments.scale, arguments.repeats, arguments.flink_seconds) <= 0:
@@ -53,11 +63,13 @@ def release_build() -> Path:
 
 def main() -> int:
     arguments = parse_arguments()
-    engines = tuple(engine for engine in (ENRICHD, FLINK) if arguments.only in (None, engine.lower()))
-    binary = arguments.binary or (release_build() if ENRICHD in engines else Path())
-    settings = Settings(binary.resolve(), engines, arguments.scale, arguments.repeats, arguments.flink_seconds)
+    binaries = {} if arguments.only == "flink" else {ENRICHD: (arguments.binary or release_build()).resolve()}
+    if arguments.against:
+        binaries[OTHER] = arguments.against.resolve()
+    with_flink = arguments.only != "enrichd" and not arguments.against
+    settings = Settings(binaries, with_flink, arguments.scale, arguments.repeats, arguments.flink_seconds)
     WORK.mkdir(parents=True, exist_ok=True)
-    names = arguments.workloads or list(WORKLOADS)
+    names = arguments.workloads
     results: dict[str, list[report.Figure]] = {}
     for name in names:
         say(name)

@@ -16,15 +16,22 @@ from support.services import ROOT, fresh_name, variables
 
 WORK = Path(ROOT) / "target/bench"
 ENRICHD, FLINK = "enrichd", "Flink"
+# The enrichd that --against names.
+OTHER = "other"
 
 
 @dataclass(frozen=True)
 class Settings:
-    binary: Path
-    engines: tuple[str, ...]
+    binaries: dict[str, Path]
+    """ENRICHD and OTHER, as far as they run."""
+    with_flink: bool
     scale: float
     repeats: int
     flink_seconds: float
+
+    @property
+    def engines(self) -> list[str]:
+        return [*self.binaries, *([FLINK] if self.with_flink else [])]
 
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.scale))
@@ -79,18 +86,18 @@ class Process:
 
 
 def start_enrichd(
-    settings: Settings, script: Path, arguments: list[str], stdout: IO[bytes] | int, group: str = ""
+    binary: Path, script: Path, arguments: list[str], stdout: IO[bytes] | int, group: str = ""
 ) -> Process:
-    command = [str(settings.binary), "run", str(script), "-p", f"GROUP={group or fresh_name('group')}", *arguments]
+    command = [str(binary), "run", str(script), "-p", f"GROUP={group or fresh_name('group')}", *arguments]
     return Process(command, script.with_suffix(".log"), stdout)
 
 
 @functools.cache
 def flink_class_path() -> str:
-    classes, cache = WORK / "classes", os.environ["SERVICES_CACHE"]
-    jars = f"{os.environ['FLINK_LIB']}/*:{cache}/flink-jars/*:{cache}/derby-jars/*"
+    classes, jars = WORK / "classes", os.environ["FLINK_CLASS_PATH"]
+    javac = f"{os.environ['FLINK_JDK']}/bin/javac"
     sources = sorted((Path(ROOT) / "bench/flink").glob("*.java"))
-    subprocess.run(["javac", "-nowarn", "-proc:none", "-Xlint:none", "-cp", jars, "-d", classes, *sources], check=True)
+    subprocess.run([javac, "-nowarn", "-proc:none", "-Xlint:none", "-cp", jars, "-d", classes, *sources], check=True)
     services = classes / "META-INF/services"
     services.mkdir(parents=True, exist_ok=True)
     (services / "org.apache.flink.table.factories.Factory").write_text("Stdout\nWholeTable\n")
@@ -101,7 +108,13 @@ def flink_class_path() -> str:
 def start_flink(settings: Settings, jobs: list[tuple[Path, Path]], stdout: int = subprocess.DEVNULL) -> Process:
     """Runs scripts one after another in one JVM. Each comes with the file that it prints to."""
     # The heap of a default task manager, and the collector that costs the least CPU.
-    java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-Dfile.encoding=UTF-8", "-Djava.net.preferIPv4Stack=true"]
+    java = [
+        f"{os.environ['FLINK_JDK']}/bin/java",
+        "-Xmx512m",
+        "-XX:+UseSerialGC",
+        "-Dfile.encoding=UTF-8",
+        "-Djava.net.preferIPv4Stack=true",
+    ]
     java += [f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in ("lang", "util", "time")]
     arguments = [str(settings.flink_seconds), *(str(path) for job in jobs for path in job)]
     return Process([*java, "-cp", flink_class_path(), "Runner", *arguments], jobs[-1][0].with_suffix(".log"), stdout)

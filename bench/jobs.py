@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench import data, store
 from bench.data import Records, Table
-from bench.engines import ENRICHD, WORK
+from bench.engines import FLINK, WORK
 from bench.sinks import Options, Sink
 from support.relay import Relay
 from support.services import ROOT, sql_options, variables
@@ -41,7 +41,7 @@ class Job:
     @contextmanager
     def database_url(self, engine: str) -> Iterator[str]:
         """Flink uses Derby's own driver, and so is spared the relay that IBM's needs."""
-        url = variables()["DB2_URL" if engine == ENRICHD else "DERBY_URL"]
+        url = variables()["DERBY_URL" if engine == FLINK else "DB2_URL"]
         if not self.round_trip_delay:
             yield url
             return
@@ -57,7 +57,7 @@ class Job:
             "username": store.db2().user,
             "password": store.db2().password,
         }
-        if engine == ENRICHD:
+        if engine != FLINK:
             return {"connector": "db2-x", "lookup.cache-type": self.cache, **login}
         if self.cache == "all":
             return {"connector": "whole-table", **login}
@@ -73,7 +73,7 @@ class Job:
     def source_options(self, engine: str, topic: str, bounded: bool) -> Options:
         options: Options = {"connector": "kafka", "topic": topic, "format": self.format}
         options |= {"properties.bootstrap.servers": variables()["KAFKA_DIRECT"], "scan.startup.mode": "earliest-offset"}
-        if engine == ENRICHD:
+        if engine != FLINK:
             return options | {"properties.group.id": "${GROUP}"}
         return options | ({"scan.bounded.mode": "latest-offset"} if bounded else {})
 
@@ -86,7 +86,9 @@ class Job:
             return f"{table[1]}{key}) WITH ({sql_options(options[table[2]])});"
 
         path = WORK / f"{name}.{engine.lower()}.sql"
-        path.write_text(re.sub(r"(?s)(CREATE TABLE (\w+) .*?)\) WITH \(.*?\);", fill_in, self.sql))
+        path.write_text(
+            sink.preamble(engine) + re.sub(r"(?s)(CREATE TABLE (\w+) .*?)\) WITH \(.*?\);", fill_in, self.sql)
+        )
         return path
 
 

@@ -38,7 +38,7 @@ def number(value: float | None) -> str:
 
 
 def tables(figures: list[Figure]) -> str:
-    shapes = [figure for figure in figures if figure.title.startswith("shape-")]
+    shapes = [figure for figure in figures if figure.title.startswith("shape-") and not figure.rival]
     others = [figure for figure in figures if figure not in shapes]
     return "\n\n".join(make(some) for make, some in [(table, others), (shape_table, shapes)] if some)
 

@@ -3,19 +3,21 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from random import Random
-from statistics import median
+from statistics import median, quantiles
 
 from bench import baselines, data, store
-from bench.drain import drain, enrichd_rows, enrichd_sample
-from bench.engines import ENRICHD, WORK, Sample, Settings
+from bench.drain import drain, drain_beside, enrichd_rows, enrichd_sample, flink_samples, in_turns, show
+from bench.engines import ENRICHD, FLINK, OTHER, WORK, Sample, Settings
 from bench.jobs import HEAVY, REFERENCE, Job, reference_job, sql_file
 from bench.live import session
 from bench.report import Figure
 from bench.shapes import SHAPES
-from bench.sinks import Box, KeyedTable, Print, Topic
+from bench.sinks import Box, ExactlyOnceTable, ExactlyOnceTopic, KeyedTable, Print, Topic
 
 Workload = Callable[[Settings, str], Iterator[Figure]]
+Measure = Callable[[str, dict[str, list[Sample]]], Figure]
 MILLISECOND = 0.001
 
 
@@ -50,14 +52,24 @@ def peak_memory(title: str, samples: dict[str, list[Sample]]) -> Figure:
     return measured(title, "peak memory, MB", samples, lambda run: run.peak_bytes / 1e6, lower_wins=True)
 
 
+def cpu_per_record(title: str, samples: dict[str, list[Sample]]) -> Figure:
+    return measured(title, "µs of CPU per record", samples, lambda run: run.cpu_seconds / run.records * 1e6, True)
+
+
+def chosen(settings: Settings, title: str, samples: dict[str, list[Sample]], *measures: Measure) -> Iterator[Figure]:
+    """The measures that tell most about a workload. Two builds of enrichd are compared by all."""
+    if OTHER in settings.binaries:
+        measures = (per_cpu_second, per_second, peak_memory)
+    return (measure(title, samples) for measure in measures)
+
+
 def cpu_bound(title: str, job: Job) -> Workload:
-    return lambda settings, name: iter([per_cpu_second(title, drain(settings, name, job))])
+    return lambda settings, name: chosen(settings, title, drain(settings, name, job), per_cpu_second)
 
 
 def reference(settings: Settings, name: str) -> Iterator[Figure]:
     samples = drain(settings, name, reference_job(5_000_000))
-    yield per_cpu_second("Reference job, ALL, JSON out", samples)
-    yield peak_memory("Reference job", samples)
+    return chosen(settings, "Reference job, ALL, JSON out", samples, per_cpu_second, peak_memory)
 
 
 def distant_job(settings: Settings, keys: Callable[[int], Callable[[], Iterator[int]]], count: int) -> Job:
@@ -68,32 +80,30 @@ def distant_job(settings: Settings, keys: Callable[[int], Callable[[], Iterator[
 
 
 def lru(settings: Settings, name: str) -> Iterator[Figure]:
-    yield per_second(
-        "LRU, Zipf keys, 1 ms to the database", drain(settings, name, distant_job(settings, data.zipf, 400_000))
-    )
+    samples = drain(settings, name, distant_job(settings, data.zipf, 400_000))
+    return chosen(settings, "LRU, Zipf keys, 1 ms to the database", samples, per_second)
 
 
 def cold_cache(settings: Settings, name: str) -> Iterator[Figure]:
-    job = distant_job(settings, data.distinct, 200_000)
+    title, job = "Cold cache, no key twice, 1 ms to the database", distant_job(settings, data.distinct, 200_000)
+    samples = drain(settings, name, job, with_flink=False)
+    if OTHER in settings.binaries:
+        return chosen(settings, title, samples)
     table = job.tables["side"]
     assert isinstance(table, data.Table)
-    ours = per_second("Cold cache, no key twice, 1 ms to the database", drain(settings, name, job, with_flink=False))
     keys = data.distinct(table.rows)()
     rates = [baselines.one_query_per_key(store.table(table), keys, MILLISECOND, 1000) for _ in range(settings.repeats)]
-    yield replace(ours, rival="one query per key", theirs=median(rates))
+    return iter([replace(per_second(title, samples), rival="one query per key", theirs=median(rates))])
+
+
+TO_OCEANBASE = replace(reference_job(400_000, rows=10_000), sink=KeyedTable, flink_count=1_600_000)
+TO_KAFKA = replace(reference_job(5_000_000), sink=Topic)
 
 
 def oceanbase(settings: Settings, name: str) -> Iterator[Figure]:
-    title, job = (
-        "Kafka to OceanBase, keyed",
-        replace(reference_job(400_000, rows=10_000), sink=KeyedTable, flink_count=1_600_000),
-    )
-    samples = drain(settings, name, job)
-    yield measured(
-        title, "µs of CPU per record", samples, lambda run: run.cpu_seconds / run.records * 1e6, lower_wins=True
-    )
-    yield per_second(title, samples)
-    if ENRICHD in settings.engines:
+    title, job = "Kafka to OceanBase, keyed", TO_OCEANBASE
+    yield from chosen(settings, title, drain(settings, name, job), cpu_per_record, per_second)
+    if list(settings.binaries) == [ENRICHD]:
         statements = baselines.upserts(enrichd_rows(settings, name, job), settings.scaled(job.count))
         # In turns, since the server's pace drifts.
         turns = [
@@ -103,12 +113,39 @@ def oceanbase(settings: Settings, name: str) -> Iterator[Figure]:
         yield replace(ours, rival="a bare loader", theirs=median(rate for rate, _ in turns))
 
 
+def exactly_once_oceanbase(settings: Settings, name: str) -> Iterator[Figure]:
+    samples = drain_beside(settings, name, replace(TO_OCEANBASE, sink=ExactlyOnceTable), "at-least-once", TO_OCEANBASE)
+    return (measure("Kafka to OceanBase, exactly once", samples) for measure in (per_second, per_cpu_second))
+
+
+def exactly_once_kafka(settings: Settings, name: str) -> Iterator[Figure]:
+    job = replace(TO_KAFKA, sink=ExactlyOnceTopic)
+    samples = drain_beside(settings, name, job, "at-least-once", TO_KAFKA)
+    comparisons = [samples]
+    if settings.with_flink:
+        comparisons.append({ENRICHD: samples[ENRICHD]} | show({FLINK: flink_samples(settings, name, job)}))
+    title = "Kafka to Kafka, exactly once"
+    return (measure(title, pair) for pair in comparisons for measure in (per_second, per_cpu_second))
+
+
+def exactly_once_delay(settings: Settings, name: str) -> Iterator[Figure]:
+    job, delays = replace(reference_job(1), sink=lambda: ExactlyOnceTopic(partitions=1)), {}
+    for engine in settings.engines:
+        with session(settings, name, engine, job) as live:
+            live.latencies(settings.flink_seconds * 3 / 5)  # The broker warms up too.
+            delays[engine] = [quantiles(live.latencies(4), n=100) for _ in range(settings.repeats)]
+    for percent in (50, 99):
+        values = {engine: [cuts[percent - 1] * 1000 for cuts in windows] for engine, windows in delays.items()}
+        unit = f"p{percent} from produce to a read_committed reader, ms"
+        yield figure("20,000 records a second to Kafka, exactly once", unit, values, lower_wins=True)
+
+
 def start_up(settings: Settings, name: str) -> Iterator[Figure]:
     def seconds(engine: str) -> float:
         with session(settings, name, engine, reference_job(1, rows=1000)) as live:
             return time.monotonic() - live.process.started
 
-    values = {engine: [seconds(engine) for _ in range(settings.repeats)] for engine in settings.engines}
+    values = in_turns(settings.repeats, {engine: partial(seconds, engine) for engine in settings.engines})
     yield figure("Start to first row, 1,000 lookup rows", "seconds", values, lower_wins=True)
 
 
@@ -133,20 +170,15 @@ def large_table(settings: Settings, name: str) -> Iterator[Figure]:
         selected = f"ID + N AS ID, {', '.join(columns[1:])}"
         store.db2().sql(f"CREATE VIEW {view} AS SELECT {selected} FROM {table}, (VALUES {numbers}) AS COPIES(N)")
     sql = REFERENCE[: REFERENCE.index("SELECT e.id")] + "SELECT d.* " + REFERENCE[REFERENCE.index("FROM source") :]
-    with session(settings, name, ENRICHD, replace(reference_job(1), sql=sql, tables={"side": view})) as live:
-        store.say(
-            f"  loaded in {time.monotonic() - live.process.started:.1f} s, {live.process.cpu_seconds():.1f} CPU-s"
-        )
-        resident = live.process.memory("VmRSS")
-    size = copies * sum(map(data.side_row_bytes, base.lines()))
-    yield Figure(
-        f"ALL, {copies * base.rows:,} rows",
-        "resident memory, MB",
-        resident / 1e6,
-        "the data's own size",
-        size / 1e6,
-        True,
-    )
+    job, resident = replace(reference_job(1), sql=sql, tables={"side": view}), {}
+    for engine in settings.binaries:
+        with session(settings, name, engine, job) as live:
+            seconds = time.monotonic() - live.process.started
+            store.say(f"  {engine}: loaded in {seconds:.1f} s, {live.process.cpu_seconds():.1f} CPU-s")
+            resident[engine] = [live.process.memory("VmRSS") / 1e6]
+    if OTHER not in resident:
+        resident["the data's own size"] = [copies * sum(map(data.side_row_bytes, base.lines())) / 1e6]
+    yield figure(f"ALL, {copies * base.rows:,} rows", "resident memory, MB", resident, lower_wins=True)
 
 
 def changes_job(event: Callable[[Random], str], format: str) -> Job:
@@ -156,7 +188,7 @@ def changes_job(event: Callable[[Random], str], format: str) -> Job:
 WORKLOADS: dict[str, Workload] = {
     "reference": reference,
     "heavy": cpu_bound("Heavy job", HEAVY),
-    "kafka": cpu_bound("Kafka to Kafka", replace(reference_job(5_000_000), sink=Topic)),
+    "kafka": cpu_bound("Kafka to Kafka", TO_KAFKA),
     "canal": cpu_bound("canal-json", changes_job(data.canal_event, "canal-json")),
     "debezium": cpu_bound("debezium-json", changes_job(data.debezium_event, "debezium-json")),
     "box": cpu_bound("The stream-x box", replace(reference_job(5_000_000), sink=Box)),
@@ -166,6 +198,12 @@ WORKLOADS: dict[str, Workload] = {
     "latency": latency,
     "large-table": large_table,
     "oceanbase": oceanbase,
+}
+# These have rivals of their own, so --against leaves them out.
+EXACTLY_ONCE_WORKLOADS: dict[str, Workload] = {
+    "exactly-once-oceanbase": exactly_once_oceanbase,
+    "exactly-once-kafka": exactly_once_kafka,
+    "exactly-once-delay": exactly_once_delay,
 }
 
 

@@ -8,6 +8,8 @@ import java.util.Properties;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.metrics.Counter;
 import org.apache.flink.metrics.Metric;
@@ -25,6 +27,8 @@ import org.apache.flink.table.api.TableResult;
  * The JVM exits SECONDS after the last job's first record, if that job has not ended by then.
  */
 public final class Runner {
+    /** Flink's SQL client runs SET itself, and executeSql refuses it. */
+    static final Pattern SET = Pattern.compile("SET '(.*)' = '(.*)'");
     static volatile Counter recordsRead;
 
     public static void main(String[] arguments) {
@@ -48,7 +52,9 @@ public final class Runner {
         TableEnvironment flink = TableEnvironment.create(configuration());
         TableResult job = null;
         for (String statement : Files.readString(Path.of(script)).replaceAll("--.*", "").split("(?m);$")) {
-            if (!statement.isBlank()) job = flink.executeSql(statement);
+            Matcher set = SET.matcher(statement.strip());
+            if (set.matches()) flink.getConfig().set(set.group(1), set.group(2));
+            else if (!statement.isBlank()) job = flink.executeSql(statement);
         }
         if (live) job.await();
         try (PrintStream progress = new PrintStream(script + ".progress")) {
