@@ -121,7 +121,7 @@ def second_broker(kafka, faults, service_env, tmp_path, undo):
     }
     path = tmp_path / "broker.properties"
     path.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
-    java = ["java", "-Xmx256m", "-XX:TieredStopAtLevel=1", "-cp", f"{home.parents[1]}/kafka-jars/*"]
+    java = ["java", "-Xmx256m", "-XX:TieredStopAtLevel=1", "-cp", f"{service_env['KAFKA_JARS']}/*"]
     cluster = kafka.admin.list_topics(timeout=60).cluster_id
     subprocess.run([*java, "kafka.tools.StorageTool", "format", "-c", path, "-t", cluster], check=True)
     log = undo.enter_context((tmp_path / "broker.log").open("w"))

@@ -72,15 +72,30 @@ install_test_tools() {
   install_compose
 }
 
+profile() { sed -n "/<id>$1</,/<\/profile>/p" "$support/pom.xml"; }
+
+# jars PROFILE  Prints the folder of a profile of pom.xml. Each version has its own, since a server may be running from another.
+jars() { echo "$cache/jars/$1-$(profile "$1" | cksum | cut -d' ' -f1)"; }
+
 copy_jars() {
   need mvn:maven
-  rm -rf "$cache/$1-jars"
-  mvn -B -q -f "$support/pom.xml" -P "$1" "-DoutputDirectory=$cache/$1-jars" \
-    org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies >&2
+  mvn -B -q -f "$support/pom.xml" -P "$1" "-DoutputDirectory=$(jars "$1")" \
+    org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies >&2
 }
 
-# install_jars PROFILE  Puts the jars of one profile of pom.xml into $cache/PROFILE-jars.
 install_jars() {
   need java:default-jdk-headless
-  once "$1" <(sed -n "/<id>$1</,/<\/profile>/p" "$support/pom.xml") copy_jars "$1"
+  once "jars-$1" <(profile "$1") copy_jars "$1"
+}
+
+# Sets FLINK_LIB, and FLINK_JDK unless it is given. Flink 1.20 supports no Java after 17, and the conformance cases hold
+# floats as Java 17 prints them, which Java 19 changed.
+install_flink() {
+  local version=1.20.3
+  export FLINK_JDK=${FLINK_JDK:-/usr/lib/jvm/java-17-openjdk-$(dpkg --print-architecture)}
+  export FLINK_LIB=$cache/flink-$version/pyflink/lib
+  need "$FLINK_JDK/bin/javac:openjdk-17-jdk-headless"
+  install_python
+  once flink <(echo $version) "$venv/bin/pip" install -q --disable-pip-version-check --no-deps --upgrade \
+    --target "$cache/flink-$version" apache-flink-libraries==$version
 }

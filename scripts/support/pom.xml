@@ -9,34 +9,37 @@
     <profile>
       <id>kafka</id>
       <dependencies>
-        <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>4.1.1</version></dependency>
-        <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
+        <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>2.0.20</version></dependency>
+        <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>4.4.0</version></dependency>
       </dependencies>
     </profile>
     <profile>
       <id>derby</id>
+      <!-- Flink uses this client too, and later ones do not run on its Java 17. -->
       <dependencies>
-        <dependency><groupId>org.apache.derby</groupId><artifactId>derbynet</artifactId><version>10.14.2.0</version></dependency>
-        <dependency><groupId>org.apache.derby</groupId><artifactId>derbytools</artifactId><version>10.14.2.0</version></dependency>
-        <dependency><groupId>org.apache.derby</groupId><artifactId>derbyclient</artifactId><version>10.14.2.0</version></dependency>
+        <dependency><groupId>org.apache.derby</groupId><artifactId>derbynet</artifactId><version>10.16.1.1</version></dependency>
+        <dependency><groupId>org.apache.derby</groupId><artifactId>derbytools</artifactId><version>10.16.1.1</version></dependency>
+        <dependency><groupId>org.apache.derby</groupId><artifactId>derbyclient</artifactId><version>10.16.1.1</version></dependency>
       </dependencies>
     </profile>
     <profile>
       <id>flink</id>
+      <!-- The last connectors for Flink 1.20. -->
       <dependencies>
         <dependency><groupId>org.apache.flink</groupId><artifactId>flink-connector-kafka</artifactId><version>3.4.0-1.20</version></dependency>
         <dependency><groupId>org.apache.flink</groupId><artifactId>flink-connector-jdbc-core</artifactId><version>3.3.0-1.20</version></dependency>
         <dependency><groupId>org.apache.flink</groupId><artifactId>flink-connector-jdbc-db2</artifactId><version>3.3.0-1.20</version></dependency>
         <dependency><groupId>org.apache.flink</groupId><artifactId>flink-connector-jdbc-mysql</artifactId><version>3.3.0-1.20</version></dependency>
-        <dependency><groupId>com.mysql</groupId><artifactId>mysql-connector-j</artifactId><version>8.0.33</version></dependency>
+        <dependency><groupId>com.mysql</groupId><artifactId>mysql-connector-j</artifactId><version>26.10.0</version></dependency>
       </dependencies>
     </profile>
     <profile>
       <id>debezium</id>
+      <!-- The version that made tests/changes. With 3.7, the MySQL connector never starts to read the log of MariaDB. -->
       <dependencies>
+        <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>2.0.20</version></dependency>
         <dependency><groupId>io.debezium</groupId><artifactId>debezium-embedded</artifactId><version>3.3.2.Final</version></dependency>
         <dependency><groupId>io.debezium</groupId><artifactId>debezium-connector-mysql</artifactId><version>3.3.2.Final</version></dependency>
-        <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
       </dependencies>
     </profile>
     <profile>
