@@ -10,10 +10,11 @@ class OceanBase:
 
     time_zone = "'+00:00'"
 
-    def __init__(self):
+    def __init__(self, name=None):
         self.user, self.password = variables()["OCEANBASE_USER"], variables()["OCEANBASE_PASSWORD"]
         self.port = int(re.search(r":(\d+)/", variables()["OCEANBASE_URL"])[1])
-        self.database, name = None, fresh_name("db")
+        self.database, name = None, name or fresh_name("db")
+        self.sql(f"DROP DATABASE IF EXISTS {name}")
         self.sql(f"CREATE DATABASE {name}")
         self.database = name
         self.url = self.url_at(self.port)
