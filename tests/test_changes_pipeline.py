@@ -38,7 +38,6 @@ def test_layers_apply_to_the_source_and_the_sink(enrichd):
         ("type: kafka", "type: mysql", "docs/change-streams.md"),
         ("canal-json", "json", "reads canal-json or debezium-json"),
         ("type: oceanbase", "type: oceanbase\n  direct-load.enabled: true", "direct load cannot"),
-        ("route:", "transform:", "`transform` is not supported"),
         ("route:", "routes:", "did you mean `route`"),
         ("parallelism", "paralelism", "did you mean `parallelism`"),
         ("topic:", "topik:", "did you mean `topic`"),

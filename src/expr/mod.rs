@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 pub use cast::{Conversion, convert, write_as_text};
 
+pub use functions::{check_arity, check_call};
 pub use map_order::in_flink_order;
 pub use typing::common_type;
 
@@ -129,7 +130,7 @@ impl Expr {
         }
     }
 
-    fn constant_text(&self) -> Option<&str> {
+    pub fn constant_text(&self) -> Option<&str> {
         match self.constant()? {
             (Cell::Text(span), home) => Some(home.text(span)),
             _ => None,

@@ -19,9 +19,27 @@ pub struct DiscoveredSchema {
 pub struct Run {
     /// None is the table that the job declares.
     pub discovered: Option<Arc<DiscoveredSchema>>,
-    /// When the source made the first row's change, in milliseconds since 1970.
-    pub time: i64,
     pub rows: Rows,
+    /// Each row at which [`Self::time_of`] changes, with the time from there on.
+    times: Vec<(usize, i64)>,
+}
+
+impl Run {
+    /// When the source made the change of the row at `index`, in milliseconds since 1970. It is 0 if that is not known.
+    pub fn time_of(&self, index: usize) -> i64 {
+        let earlier = &self.times[..self.times.partition_point(|(first, _)| *first <= index)];
+        earlier.last().map_or(0, |(_, time)| *time)
+    }
+
+    /// States the time of the rows that are added next.
+    #[inline]
+    fn set_time(&mut self, time: i64) {
+        let next = self.rows.len();
+        while self.times.pop_if(|(first, _)| *first >= next).is_some() {}
+        if self.times.last().is_none_or(|(_, last)| *last != time) {
+            self.times.push((next, time));
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -39,7 +57,7 @@ impl Decoded {
     pub(super) fn declared(width: usize, records: usize) -> Self {
         let run = Run {
             discovered: None,
-            time: 0,
+            times: Vec::new(),
             rows: Rows::with_capacity(width, records),
         };
         Self {
@@ -68,12 +86,15 @@ impl Decoded {
                 let rows = Rows::with_capacity(next.schema.columns.len(), 2);
                 self.runs.push(Run {
                     discovered: Some(Arc::clone(next)),
-                    time: time(),
+                    times: Vec::new(),
                     rows,
                 });
             }
         }
         let last = self.runs.len() - 1;
+        if discovered.is_some() {
+            self.runs[last].set_time(time());
+        }
         &mut self.runs[last].rows
     }
 

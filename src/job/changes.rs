@@ -1,27 +1,9 @@
 //! What a change stream asks of the sinks that it reaches.
 
-use crate::expr::{Expr, Node};
 use crate::format::RecordDecoder;
-use crate::plan::{Branch, Plan, Source, Step, Unrepeatable};
+use crate::plan::{Branch, Plan, Source, Step, Unrepeatable, keeps_apart};
 use crate::settings::ConfigError;
 use crate::sink::{Changes, Sink};
-use crate::value::Type;
-
-/// Functions whose result tells different arguments apart, as far as a key needs.
-const KEY_FUNCTIONS: [&str; 12] = [
-    "||",
-    "CONCAT",
-    "CONCAT_WS",
-    "MD5",
-    "SHA1",
-    "SHA2",
-    "SHA224",
-    "SHA256",
-    "SHA384",
-    "SHA512",
-    "HEX",
-    "TO_BASE64",
-];
 
 pub fn mark_sinks(plan: &mut Plan, decoders: &[RecordDecoder]) {
     for (source, decoder) in plan.sources.iter().zip(decoders) {
@@ -101,7 +83,10 @@ fn carriers(plan: &Plan, source: &Source, branch: &Branch, column: usize) -> Vec
         match step {
             Step::Filter(_) => {}
             Step::Project(values) => {
-                row = values.iter().map(|value| carries(value, &row)).collect()
+                row = values
+                    .iter()
+                    .map(|value| keeps_apart(value, &row))
+                    .collect()
             }
             Step::Unnest(unnest) => row.resize(row.len() + unnest.width(), false),
             Step::Join(join) => {
@@ -110,39 +95,4 @@ fn carriers(plan: &Plan, source: &Source, branch: &Branch, column: usize) -> Vec
         }
     }
     row
-}
-
-fn carries(expr: &Expr, row: &[bool]) -> bool {
-    match &expr.node {
-        Node::Column(position) => row[*position],
-        Node::Literal(..) => false,
-        Node::Call(function, args) => {
-            let keeps_apart = match function.name {
-                "CAST" | "TRY_CAST" => cast_keeps_apart(&args[0].ty, &expr.ty),
-                "+" | "-" => {
-                    expr.ty.is_integer()
-                        && args.iter().any(|arg| matches!(arg.node, Node::Literal(..)))
-                }
-                name => KEY_FUNCTIONS.contains(&name),
-            };
-            keeps_apart && args.iter().any(|arg| carries(arg, row))
-        }
-    }
-}
-
-fn cast_keeps_apart(from: &Type, to: &Type) -> bool {
-    match (from, to) {
-        (Type::Decimal { scale, .. }, Type::Decimal { scale: kept, .. }) => scale <= kept,
-        (Type::Decimal { scale, .. }, _) if to.is_integer() => *scale == 0,
-        (
-            Type::Timestamp(digits) | Type::TimestampLtz(digits),
-            Type::Timestamp(kept) | Type::TimestampLtz(kept),
-        )
-        | (Type::Time(digits), Type::Time(kept)) => digits <= kept,
-        (_, Type::Boolean | Type::Float | Type::Time(_))
-        | (Type::Float | Type::Double, Type::Decimal { .. }) => false,
-        (Type::Timestamp(_) | Type::TimestampLtz(_), Type::Date) => false,
-        (Type::Float | Type::Double, _) => !to.is_integer(),
-        _ => true,
-    }
 }

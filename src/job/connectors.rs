@@ -25,6 +25,16 @@ pub const SINKS: &[SinkConnector] = &[
     kafka::UPSERT_SINK,
 ];
 
+/// Those that take any number of tables, with the schemas that a pipeline's source finds.
+pub const PIPELINE_SINKS: &[SinkConnector] = &[
+    mysql::sink::OCEANBASE,
+    mysql::sink::JDBC,
+    console::STREAM,
+    console::FLINK_PRINT,
+    console::VALUES,
+    console::BLACKHOLE,
+];
+
 pub const CONNECTOR: Opt = Opt::new("connector", Kind::Text, "Which connector the table uses.");
 pub const PRIMARY_KEY: Opt = Opt::new(
     "primary-key",

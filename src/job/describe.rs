@@ -145,12 +145,19 @@ fn describe_discovery(discovery: &Discovery) -> Vec<String> {
             .iter()
             .map(|tables| format!("except {tables}")),
     );
-    lines.extend(
-        discovery
-            .routes
-            .iter()
-            .map(|route| format!("{} → {}", route.from, route.to)),
-    );
+    for rule in &discovery.transforms {
+        let mut line = format!("transforms {} to {}", rule.tables, rule.projection);
+        line.extend(rule.filter.iter().map(|filter| format!(" where {filter}")));
+        if !rule.primary_keys.is_empty() {
+            line += &format!("; key {}", rule.primary_keys.join(", "));
+        }
+        line.extend(rule.soft_delete.then_some("; deleted rows are kept"));
+        lines.push(line);
+    }
+    lines.extend(discovery.routes.rules.iter().map(ToString::to_string));
+    if discovery.routes.first_match {
+        lines.push("only the first route that matches applies".to_owned());
+    }
     lines.push(format!(
         "a row waits up to {:?} for the DDL that it needs",
         discovery.schema_change_timeout

@@ -3,7 +3,7 @@
 use super::Job;
 use crate::connector::kafka::JobIdentity;
 use crate::plan::Discovery;
-use crate::schema::{Destination, Route, SourceTable, TablePattern};
+use crate::schema::{Destination, SourceTable, TablePattern};
 use crate::settings::ConfigError;
 
 const ALL_TABLES: &str = r"\.*.\.*";
@@ -107,29 +107,23 @@ impl Job {
 }
 
 fn pattern_destinations(discovery: &Discovery) -> Vec<Destination> {
-    let through = |routes: &[Route], pattern: &str| Destination::all_of(&as_table(pattern), routes);
     let mut destinations = Vec::new();
     let mut routed = Vec::new();
-    for route in &discovery.routes {
-        // A pattern need not match its own text.
-        let from = TablePattern::parse(ALL_TABLES).expect("it is fixed");
-        let always = Route {
-            from,
-            ..route.clone()
-        };
+    for route in &discovery.routes.rules {
         for pattern in alternatives(&route.from) {
-            destinations.extend(through(std::slice::from_ref(&always), &pattern));
+            // A pattern need not match its own text.
+            destinations.push(route.destination(&as_table(&pattern), &[]));
             routed.push(pattern);
         }
     }
     let read = match &discovery.tables.included {
         Some(tables) => alternatives(tables),
-        None if discovery.routes.is_empty() => vec![ALL_TABLES.to_owned()],
+        None if discovery.routes.rules.is_empty() => vec![ALL_TABLES.to_owned()],
         // The routes may well cover every table.
         None => Vec::new(),
     };
     for pattern in read.iter().filter(|pattern| !routed.contains(pattern)) {
-        destinations.extend(through(&discovery.routes, pattern));
+        destinations.extend(discovery.routes.destinations(&as_table(pattern)));
     }
     destinations
 }

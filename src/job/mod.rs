@@ -12,7 +12,7 @@ mod reference;
 use std::sync::Arc;
 use std::time::Duration;
 
-use connectors::{Chosen, LOOKUPS, PRIMARY_KEY, SINKS, SOURCES, choose};
+use connectors::{Chosen, LOOKUPS, PIPELINE_SINKS, PRIMARY_KEY, SINKS, SOURCES, choose};
 pub use daemon::Daemon;
 pub use reference::option_reference;
 
@@ -122,7 +122,10 @@ impl Job {
                 .partition(|setting| setting.is(PRIMARY_KEY.name));
             keys.last()
                 .map_or(Ok(()), |key| set_primary_key(table, key))?;
-            choose(table, "a sink", SINKS, settings)
+            match table.columns.is_empty() {
+                true => choose(table, "a pipeline's sink", PIPELINE_SINKS, settings),
+                false => choose(table, "a sink", SINKS, settings),
+            }
         });
         let sinks = sinks.collect::<Result<_, _>>()?;
 

@@ -1,6 +1,6 @@
 //! `docs/options.md`, made from the declarations.
 
-use super::connectors::{CONNECTOR, LOOKUPS, PRIMARY_KEY, SINKS, SOURCES};
+use super::connectors::{CONNECTOR, LOOKUPS, PIPELINE_SINKS, PRIMARY_KEY, SINKS, SOURCES};
 use super::{daemon, pipeline_file};
 use crate::connector::Connector;
 use crate::settings::{Kind, Opt, OptionSet};
@@ -23,7 +23,14 @@ pub fn option_reference() -> String {
         "Source: a pipeline file's, besides those",
         pipeline_file::OPTIONS,
     );
-    page + &sections("Lookup", LOOKUPS) + &sections("Sink", SINKS)
+    page += &sections("Lookup", LOOKUPS);
+    page += &sections("Sink", SINKS);
+    for own in PIPELINE_SINKS {
+        if SINKS.iter().all(|sink| sink.names != own.names) {
+            page += &sections("A pipeline's sink", std::slice::from_ref(own));
+        }
+    }
+    page
 }
 
 fn sections<C>(role: &str, connectors: &[Connector<C>]) -> String {

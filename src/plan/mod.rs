@@ -1,13 +1,17 @@
 //! A job as plain data: which tables it reads and writes, and the steps between them.
 
+mod key;
 mod provenance;
+mod transform;
 
 use std::time::Duration;
 
+pub use key::keeps_apart;
 pub use provenance::Unrepeatable;
+pub use transform::{TableTransform, TransformRule};
 
 use crate::expr::Expr;
-use crate::schema::{Column, Route, TableFilter, TableSchema};
+use crate::schema::{Column, Routes, SourceTable, TableFilter, TableSchema};
 use crate::settings::{Setting, Span};
 use crate::value::name;
 use crate::value::{Field, Zone};
@@ -68,9 +72,19 @@ pub struct Source {
 #[derive(Clone, Debug)]
 pub struct Discovery {
     pub tables: TableFilter,
-    pub routes: Vec<Route>,
+    pub transforms: Vec<TransformRule>,
+    pub routes: Routes,
     /// How long a partition waits for the DDL that explains its next row.
     pub schema_change_timeout: Duration,
+}
+
+impl Discovery {
+    /// Only the first rule that matches a table applies.
+    pub fn transform_of(&self, table: &SourceTable) -> Option<&TransformRule> {
+        self.transforms
+            .iter()
+            .find(|rule| rule.tables.matches(table))
+    }
 }
 
 /// One way from a source to a sink. Its last step leaves exactly the sink's columns, in the sink's types.

@@ -11,17 +11,24 @@ use super::program::Program;
 use crate::delivery::Batch;
 use crate::error::ServiceError;
 use crate::format::{DiscoveredSchema, Run};
+use crate::plan::{TableTransform, TransformRule};
 use crate::schema::{ColumnChange, Destination, EventOrigin, SchemaChange, SourceTable, Statement};
+use crate::settings::ConfigError;
 use crate::sink::Binding;
-use crate::telemetry;
 use crate::value::RecordError;
+use crate::{sql, telemetry};
 
-/// For each of a source's branches, a sink for each of its destinations.
-pub type BoundBranches = Rc<[Vec<BoundSink>]>;
+/// What is done with the rows of one schema.
+pub struct BoundSchema {
+    /// A pipeline's rule for their table. It takes the place of the steps that a script's branch has.
+    pub transform: Option<TableTransform>,
+    /// For each of the source's branches, a sink for each of its destinations.
+    pub branches: Vec<Vec<BoundSink>>,
+}
 
 #[derive(Clone)]
 pub enum Bound {
-    Ready(BoundBranches),
+    Ready(Rc<BoundSchema>),
     Wait(SchemaWait),
     Refused(RecordError),
 }
@@ -97,7 +104,7 @@ impl<'a> Binder<'a> {
             self.origin(
                 &found.table,
                 found.ddl_topic.as_deref(),
-                run.time,
+                run.time_of(0),
                 batch,
                 record,
             )
@@ -106,13 +113,17 @@ impl<'a> Binder<'a> {
             || vec![Destination::default()],
             |found| self.destinations(source, &found.table),
         );
+        let transform = match discovered {
+            Some(found) => self.compile(source, found)?,
+            None => None,
+        };
+        let found_schema = (transform.as_ref().map(|transform| &transform.schema))
+            .or(discovered.map(|found| &found.schema));
         let mut branches = Vec::new();
         for branch in &plan.sources[source].branches {
             let sink = &sinks[branch.sink];
-            let schema = discovered.map_or_else(
-                || plan.sinks[branch.sink].schema(),
-                |found| found.schema.clone(),
-            );
+            let schema =
+                found_schema.map_or_else(|| plan.sinks[branch.sink].schema(), Clone::clone);
             let mut bound = Vec::new();
             for to in &destinations {
                 match self
@@ -147,7 +158,32 @@ impl<'a> Binder<'a> {
             }
             branches.push(bound);
         }
-        Ok(Bound::Ready(branches.into()))
+        Ok(Bound::Ready(Rc::new(BoundSchema {
+            transform,
+            branches,
+        })))
+    }
+
+    fn compile(
+        &self,
+        source: usize,
+        found: &DiscoveredSchema,
+    ) -> Result<Option<TableTransform>, ServiceError> {
+        let rule = self.transform_of(source, &found.table);
+        let compiled = rule.map(|rule| sql::compile_transform(rule, &found.table, &found.schema));
+        (compiled.transpose()).map_err(|error| misfit(&found.table, error))
+    }
+
+    /// The change as the table's transform leaves it.
+    fn project(&self, source: usize, change: &SchemaChange) -> Result<SchemaChange, ServiceError> {
+        let mut projected = change.clone();
+        if let Some(rule) = self.transform_of(source, &change.table)
+            && let Statement::Alter(changes) = &mut projected.statement
+        {
+            *changes = sql::project_changes(rule, changes)
+                .map_err(|error| misfit(&change.table, error))?;
+        }
+        Ok(projected)
     }
 
     /// Applies a change that `record` holds, and reports what is withheld of it.
@@ -160,6 +196,7 @@ impl<'a> Binder<'a> {
         record: u32,
     ) -> Result<(), ServiceError> {
         self.alter(source, change, time, batch, record).await?;
+        let change = &self.project(source, change)?;
         let withhold = |statement: &str| {
             let table = &change.table;
             tracing::warn!(%table, "the source's {statement} on {table} is not applied");
@@ -193,6 +230,7 @@ impl<'a> Binder<'a> {
         batch: &Batch,
         record: u32,
     ) -> Result<(), ServiceError> {
+        let change = &self.project(source, change)?;
         let changes = match &change.statement {
             Statement::Alter(changes) if !changes.is_empty() => changes,
             _ => return Ok(()),
@@ -212,7 +250,12 @@ impl<'a> Binder<'a> {
 
     fn destinations(&self, source: usize, table: &SourceTable) -> Vec<Destination> {
         let discovery = self.program.plan.sources[source].discovery.as_ref();
-        Destination::all_of(table, discovery.map_or(&[], |discovery| &discovery.routes))
+        discovery.map_or_else(Vec::new, |discovery| discovery.routes.destinations(table))
+    }
+
+    fn transform_of(&self, source: usize, table: &SourceTable) -> Option<&TransformRule> {
+        let discovery = self.program.plan.sources[source].discovery.as_ref();
+        discovery?.transform_of(table)
     }
 
     fn origin(
@@ -231,4 +274,13 @@ impl<'a> Binder<'a> {
             sends_ddl: ddl_topic.is_none_or(|topic| self.program.reads_topic(topic)),
         }
     }
+}
+
+/// A transform that does not fit a table is a fault of the job, and never of a record.
+fn misfit(table: &SourceTable, error: ConfigError) -> ServiceError {
+    let help = error
+        .help
+        .map(|help| format!("; {help}"))
+        .unwrap_or_default();
+    ServiceError::Misconfigured(format!("the transform of {table}: {}{help}", error.message))
 }

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::binder::{Binder, Bound, BoundBranches, SchemaWait};
+use super::binder::{Binder, Bound, BoundSchema, SchemaWait};
 use super::encode::{BoundSink, encode};
 use super::inbox::Part;
 use super::operators;
@@ -12,8 +13,8 @@ use super::pending::RecordErrors;
 use super::program::Program;
 use crate::delivery::Batch;
 use crate::error::ServiceError;
-use crate::format::Decoded;
-use crate::plan::Step;
+use crate::format::{Decoded, Run};
+use crate::plan::{Step, TableTransform};
 use crate::schema::SourceTable;
 use crate::sink::{Chunk, Target};
 use crate::value::{Arena, BatchContext, Row, Rows};
@@ -58,10 +59,19 @@ struct Progress<'a> {
     filtered: usize,
 }
 
+impl Progress<'_> {
+    fn transform(&mut self, rule: &TableTransform, run: &Run) -> Rows {
+        let (rows, filtered) = operators::transform(rule, run, &mut self.context);
+        self.filtered += filtered;
+        self.context.arena.count_outside(rows.size());
+        rows
+    }
+}
+
 /// The rows that have come through a branch.
 struct Arrival<'a> {
     rows: Cow<'a, Rows>,
-    bound: BoundBranches,
+    bound: Rc<BoundSchema>,
     branch: usize,
 }
 
@@ -237,9 +247,13 @@ impl<'a> Transform<'a> {
                         .iter()
                         .enumerate()
                     {
-                        let rows = self
-                            .follow_branch(source, branch, &run.rows, progress)
-                            .await?;
+                        let rows = match &bound.transform {
+                            Some(rule) => Cow::Owned(progress.transform(rule, run)),
+                            None => {
+                                self.follow_branch(source, branch, &run.rows, progress)
+                                    .await?
+                            }
+                        };
                         arrivals[planned.sink].push(Arrival {
                             rows,
                             bound: bound.clone(),
@@ -314,7 +328,7 @@ impl<'a> Transform<'a> {
     fn encode(&self, sink: usize, arrivals: &[Arrival<'_>], progress: &mut Progress<'_>) -> Chunk {
         let targets = || {
             arrivals.iter().flat_map(|arrival| {
-                arrival.bound[arrival.branch]
+                arrival.bound.branches[arrival.branch]
                     .iter()
                     .map(|to| (&*arrival.rows, to))
             })

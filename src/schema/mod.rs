@@ -11,5 +11,5 @@ pub mod tokens;
 
 pub use change::{ColumnChange, EventOrigin, SchemaChange, Statement};
 pub use renamed_columns::{Additions, DeclaredChanges, Rename};
-pub use routes::{Destination, Route, TableFilter, TablePattern};
+pub use routes::{Destination, Route, Routes, TableFilter, TablePattern};
 pub use table::{Column, SourceTable, TableSchema};

@@ -5,6 +5,7 @@ use std::fmt;
 use regex::Regex;
 
 use super::table::SourceTable;
+use crate::settings::ConfigError;
 
 #[derive(Clone, Debug)]
 pub struct TableFilter {
@@ -13,13 +14,20 @@ pub struct TableFilter {
     pub excluded: Option<TablePattern>,
 }
 
+#[derive(Clone, Debug, Default)]
+pub struct Routes {
+    pub rules: Vec<Route>,
+    /// Whether a table takes only the first route that matches it.
+    pub first_match: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Route {
     pub from: TablePattern,
     /// `table` or `database.table`.
-    pub to: String,
-    /// Stands for the source table's name in `to`.
-    pub symbol: Option<String>,
+    to: String,
+    /// Stands for the source table's name in `to`. Without one, `$1` stands for the pattern's first group.
+    symbol: Option<String>,
 }
 
 /// Where a source table's rows go. The default leaves both names to the sink's options.
@@ -46,39 +54,95 @@ impl TableFilter {
     }
 }
 
-impl Destination {
-    /// One for each route that matches, or else the table's own name.
-    pub fn all_of(table: &SourceTable, routes: &[Route]) -> Vec<Self> {
-        let own = Self {
-            database: table.namespace().to_owned(),
-            table: table.name.clone(),
-            ..Self::default()
-        };
+impl Routes {
+    /// One for each route that applies, or else the table's own name.
+    pub fn destinations(&self, table: &SourceTable) -> Vec<Destination> {
+        let matching = self.rules.iter().filter_map(|route| {
+            let groups = route.from.groups(table)?;
+            Some(route.destination(table, &groups))
+        });
         let mut found = Vec::new();
-        for route in routes.iter().filter(|route| route.from.matches(table)) {
-            let fill = |part: &str| match &route.symbol {
-                Some(symbol) => part.replace(symbol, &table.name),
-                None => part.to_owned(),
-            };
-            let routed = match route.to.split_once('.') {
-                Some((database, name)) => Self {
-                    database: fill(database),
-                    table: fill(name),
-                    names_database: true,
-                    names_table: true,
-                },
-                None => Self {
-                    table: fill(&route.to),
-                    names_table: true,
-                    ..own.clone()
-                },
-            };
+        for routed in matching.take(if self.first_match { 1 } else { usize::MAX }) {
             if !found.contains(&routed) {
                 found.push(routed);
             }
         }
-        if found.is_empty() { vec![own] } else { found }
+        if found.is_empty() {
+            found.push(Destination {
+                database: table.namespace().to_owned(),
+                table: table.name.clone(),
+                ..Destination::default()
+            });
+        }
+        found
     }
+}
+
+impl Route {
+    pub fn new(
+        from: TablePattern,
+        to: String,
+        symbol: Option<String>,
+    ) -> Result<Self, ConfigError> {
+        if to.split('.').count() > 2 || to.split('.').any(str::is_empty) {
+            let message =
+                format!("the sink-table `{to}` is not written as table or database.table");
+            return Err(ConfigError::new(message));
+        }
+        let groups = from.alternatives.iter().flatten().map(count_groups).sum();
+        if symbol.is_none() && with_groups(&to, &vec![""; groups]).is_none() {
+            let message = format!("a `$` in `{to}` names no group of `{from}`, which has {groups}");
+            return Err(ConfigError::new(message).help(
+                "$1 is what the first pair of parentheses matched, and \\$ is the character",
+            ));
+        }
+        Ok(Self { from, to, symbol })
+    }
+
+    /// Where a table goes that has matched with these groups. Without them, `$1` stays as it is.
+    pub fn destination(&self, table: &SourceTable, groups: &[&str]) -> Destination {
+        let fill = |part: &str| match &self.symbol {
+            Some(symbol) => part.replace(symbol, &table.name),
+            None => with_groups(part, groups).unwrap_or_else(|| part.to_owned()),
+        };
+        let named = self.to.split_once('.');
+        Destination {
+            database: named.map_or_else(|| table.namespace().into(), |(name, _)| fill(name)),
+            table: fill(named.map_or(&self.to, |(_, name)| name)),
+            names_database: named.is_some(),
+            names_table: true,
+        }
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} → {}", self.from, self.to)
+    }
+}
+
+fn count_groups(part: &Regex) -> usize {
+    part.captures_len() - 1
+}
+
+/// As in Java, a group's number takes as many digits as still name a group. None if a `$` names none.
+fn with_groups(mut template: &str, groups: &[&str]) -> Option<String> {
+    let mut filled = String::new();
+    while let Some((before, rest)) = template.split_once('$') {
+        if let Some(before) = before.strip_suffix('\\') {
+            filled.extend([before, "$"]);
+            template = rest;
+            continue;
+        }
+        let digits = rest.bytes().take_while(u8::is_ascii_digit).count();
+        let (group, rest) = (1..=digits).rev().find_map(|length| {
+            let number: usize = rest[..length].parse().ok()?;
+            Some((groups.get(number.checked_sub(1)?)?, &rest[length..]))
+        })?;
+        filled.extend([before, group]);
+        template = rest;
+    }
+    Some(filled + template)
 }
 
 impl TablePattern {
@@ -124,18 +188,36 @@ impl TablePattern {
         })
     }
 
-    fn matches(&self, table: &SourceTable) -> bool {
-        self.alternatives.iter().any(|parts| match &parts[..] {
-            [namespace, name] => {
-                namespace.is_match(table.namespace()) && name.is_match(&table.name)
+    pub fn matches(&self, table: &SourceTable) -> bool {
+        self.groups(table).is_some()
+    }
+
+    /// What each group has matched. The groups of all alternatives are numbered together, and the others' are empty.
+    fn groups<'a>(&self, table: &'a SourceTable) -> Option<Vec<&'a str>> {
+        let mut groups = Vec::new();
+        let mut is_found = false;
+        for parts in &self.alternatives {
+            let names: &[&str] = match parts.len() {
+                2 => &[table.namespace(), &table.name],
+                _ => &[&table.database, &table.schema, &table.name],
+            };
+            let found = parts
+                .iter()
+                .zip(names)
+                .map(|(part, name)| part.captures(name));
+            match found.collect::<Option<Vec<_>>>().filter(|_| !is_found) {
+                Some(found) => {
+                    let matched = found.iter().flat_map(|part| part.iter().skip(1));
+                    groups.extend(matched.map(|group| group.map_or("", |group| group.as_str())));
+                    is_found = true;
+                }
+                None => groups.extend(std::iter::repeat_n(
+                    "",
+                    parts.iter().map(count_groups).sum(),
+                )),
             }
-            [database, schema, name] => {
-                database.is_match(&table.database)
-                    && schema.is_match(&table.schema)
-                    && name.is_match(&table.name)
-            }
-            _ => false,
-        })
+        }
+        is_found.then_some(groups)
     }
 }
 

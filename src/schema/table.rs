@@ -49,7 +49,8 @@ pub struct SourceTable {
 }
 
 impl SourceTable {
-    pub(super) fn namespace(&self) -> &str {
+    /// What stands in front of its name.
+    pub fn namespace(&self) -> &str {
         if self.schema.is_empty() {
             &self.database
         } else {

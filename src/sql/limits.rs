@@ -13,6 +13,8 @@ pub const DECLARATIONS: usize = 2_000;
 pub const BRANCHES: usize = 1_000;
 /// Values and operators in the whole job, with every view written out where it is used.
 pub const NODES: usize = 2_000_000;
+/// Values and operators in one expression of a pipeline's transform.
+pub const TRANSFORM_NODES: usize = 50_000;
 
 /// Enough for the recursion that the limits above allow, whatever thread the caller is on.
 pub const STACK_BYTES: usize = 64 << 20;

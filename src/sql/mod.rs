@@ -1,12 +1,15 @@
 //! A Flink SQL script to a [`Plan`]: `syntax` reads the text into a tree, and `planner` gives the tree its meaning.
+//! `transform` does the same for the expressions of a pipeline file.
 
 mod limits;
 mod planner;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod transform;
 
 pub use syntax::expand_text;
+pub use transform::{Fragment, compile_transform, project_changes};
 
 use crate::plan::Plan;
 use crate::settings::{ConfigError, Setting};

@@ -97,6 +97,10 @@ impl Rows {
         }
     }
 
+    pub fn set_kind(&mut self, index: usize, kind: RowKind) {
+        self.tags[index].kind = kind;
+    }
+
     #[inline]
     pub fn cells_mut(&mut self, index: usize) -> &mut [Cell] {
         &mut self.cells[index * self.width..][..self.width]

@@ -1,4 +1,4 @@
-//! Sinks that print: `stream-x`, `print` and `blackhole`.
+//! Sinks that print: `stream-x`, `print`, `values` and `blackhole`.
 
 mod boxes;
 mod flink;
@@ -30,6 +30,9 @@ const IDENTIFIER: Opt = Opt::new(
 );
 const STANDARD_ERROR: Opt =
     Opt::new("standard-error", Kind::Flag, "Prints to stderr.").default("false");
+const VALUES_PRINT: Opt = Opt::new("print.enabled", Kind::Flag, PRINT.doc).default("true");
+const VALUES_STANDARD_ERROR: Opt =
+    Opt::new("sink.print.standard-error", Kind::Flag, STANDARD_ERROR.doc).default("false");
 
 pub const STREAM: SinkConnector = Connector {
     names: &["stream-x"],
@@ -63,6 +66,25 @@ pub const FLINK_PRINT: SinkConnector = Connector {
         Ok(Box::new(Console {
             to_stderr: options.get(&STANDARD_ERROR)?,
             ..Console::new(Form::Flink(prefix), environment)
+        }))
+    },
+};
+
+/// Flink CDC's sink for trying a pipeline out.
+pub const VALUES: SinkConnector = Connector {
+    names: &["values"],
+    option_set: OptionSet {
+        options: &[&[VALUES_PRINT, VALUES_STANDARD_ERROR]],
+        no_effect: &["materialized.in.memory", "sink.api"],
+    },
+    configure: |_, options, environment| {
+        let form = match options.get(&VALUES_PRINT)? {
+            true => Form::Flink(String::new()),
+            false => Form::Nothing,
+        };
+        Ok(Box::new(Console {
+            to_stderr: options.get(&VALUES_STANDARD_ERROR)?,
+            ..Console::new(form, environment)
         }))
     },
 };

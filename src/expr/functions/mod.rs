@@ -101,26 +101,40 @@ pub fn signatures() -> impl Iterator<Item = (&'static str, &'static RangeInclusi
 }
 
 pub fn resolve(name: &str, args: Vec<Expr>, context: &Context) -> ExprResult {
-    let (name, arity, build) = definitions()
-        .find(|(known, ..)| *known == name)
-        .ok_or_else(|| unknown(name))?;
-    if !arity.contains(&args.len()) {
-        let wanted = match (*arity.start(), *arity.end()) {
-            (1, 1) => "1 argument".into(),
-            (least, MANY) => format!("{least} or more arguments"),
-            (least, most) if least == most => format!("{least} arguments"),
-            (least, most) => format!("{least} to {most} arguments"),
-        };
-        return Err(ConfigError::new(format!(
-            "`{name}` takes {wanted}, not {}",
-            args.len()
-        )));
-    }
+    let (name, _, build) = definition(name, args.len())?;
     build(Call {
         name,
         args,
         context: *context,
     })
+}
+
+/// What can be said of a call before the types of its arguments are known.
+pub fn check_call(name: &str, arguments: usize) -> Result<(), ConfigError> {
+    definition(name, arguments).map(drop)
+}
+
+fn definition(name: &str, arguments: usize) -> Result<&'static Definition, ConfigError> {
+    let found = definitions().find(|(known, ..)| *known == name);
+    let found @ (_, arity, _) = found.ok_or_else(|| unknown(name))?;
+    check_arity(name, arity, arguments).map(|()| found)
+}
+
+pub fn check_arity(
+    name: &str,
+    arity: &RangeInclusive<usize>,
+    arguments: usize,
+) -> Result<(), ConfigError> {
+    let wanted = match (*arity.start(), *arity.end()) {
+        _ if arity.contains(&arguments) => return Ok(()),
+        (1, 1) => "1 argument".into(),
+        (least, MANY) => format!("{least} or more arguments"),
+        (least, most) if least == most => format!("{least} arguments"),
+        (least, most) => format!("{least} to {most} arguments"),
+    };
+    Err(ConfigError::new(format!(
+        "`{name}` takes {wanted}, not {arguments}"
+    )))
 }
 
 fn unknown(name: &str) -> ConfigError {

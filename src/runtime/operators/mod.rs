@@ -5,8 +5,10 @@
 mod each_row;
 mod filter;
 mod project;
+mod transform;
 mod unnest;
 
 pub use filter::filter;
 pub use project::project;
+pub use transform::transform;
 pub use unnest::unnest;

@@ -18,6 +18,8 @@ mod unnest;
 
 use std::cell::Cell;
 
+pub use relation::weight;
+pub use scope::{find, numbered};
 #[cfg(test)]
 pub use unnest::element_fields;
 

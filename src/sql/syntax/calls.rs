@@ -48,7 +48,9 @@ impl Parser {
             "SUBSTRING" => self.separated(&["FROM", "FOR"]),
             "POSITION" => self.separated(&["IN", "FROM"]),
             "OVERLAY" => self.separated(&["PLACING", "FROM", "FOR"]),
-            "EXTRACT" | "TIMESTAMPADD" | "TIMESTAMPDIFF" => {
+            "EXTRACT" | "TIMESTAMPADD" | "TIMESTAMPDIFF" | "TIMESTAMP_DIFF"
+                if name != "TIMESTAMP_DIFF" || self.peek().kind == Kind::Word =>
+            {
                 let unit = self.unit()?;
                 self.expect(if name == "EXTRACT" { "FROM" } else { "," })?;
                 Ok([vec![unit], self.list(Self::term)?].concat())

@@ -7,6 +7,7 @@
 mod calls;
 mod cursor;
 mod expression;
+mod fragment;
 mod literal;
 mod parameters;
 mod query;
@@ -19,7 +20,8 @@ mod types;
 
 use crate::settings::environment_name;
 
-pub use parameters::{expand, expand_text};
+pub use fragment::{parse_condition, parse_projection};
+pub use parameters::{Expanded, expand, expand_text};
 pub use statement::{DEFAULT_PATH, parse};
 
 /// Whether two keys set the same option, by the rule that options are read with.

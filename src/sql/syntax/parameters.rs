@@ -92,6 +92,14 @@ fn name_at(text: &str) -> Option<&str> {
 }
 
 impl Expanded {
+    /// For text whose parameters have been replaced before. It has no places.
+    pub fn verbatim(text: &str) -> Self {
+        Self {
+            text: text.to_owned(),
+            ..Self::default()
+        }
+    }
+
     /// Where a range of `text` stands in the script.
     pub fn span(&self, range: Range<usize>) -> Span {
         let last = self

@@ -111,7 +111,7 @@ impl Parser {
         })
     }
 
-    fn item(&mut self) -> Parsed<Item> {
+    pub fn item(&mut self) -> Parsed<Item> {
         let dots = (0..)
             .take_while(|step| self.ahead(2 * step + 1).is("."))
             .count();

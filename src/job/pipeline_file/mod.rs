@@ -1,10 +1,12 @@
 //! A pipeline file in Flink CDC's YAML shape, to a plan whose tables are `source` and `sink`.
 
+mod rules;
+
 use super::{Job, daemon};
 use crate::plan::{Branch, Discovery, Plan, Source, Table};
-use crate::schema::{Route, TableFilter, TablePattern};
+use crate::schema::{Routes, TableFilter, TablePattern};
 use crate::settings::{
-    ConfigError, Entry, Kind, Layers, Node, Opt, OptionSet, Options, Origin, Setting, parse_yaml,
+    ConfigError, Entry, Kind, Layers, Opt, OptionSet, Options, Origin, Setting, parse_yaml,
 };
 use crate::sql;
 use crate::telemetry::secrets;
@@ -32,12 +34,12 @@ pub const OPTIONS: OptionSet = OptionSet {
     no_effect: &[],
 };
 
-const SINK_TYPES: [&str; 5] = ["oceanbase", "jdbc", "stream-x", "print", "blackhole"];
-
 struct Reader<'a> {
+    file: &'a str,
     parameter: &'a dyn Fn(&str) -> Option<String>,
     parameters: Vec<String>,
     no_effect: Vec<String>,
+    routes: Routes,
 }
 
 impl Job {
@@ -51,23 +53,21 @@ impl Job {
         let file = parse_yaml(text)?;
         let blocks = ["source", "sink", "route", "transform", "pipeline"];
         let [source, sink, route, transform, pipeline] = file.fields("a pipeline file", blocks)?;
-        if let Some(transform) = transform {
-            return Err(transform
-                .error("`transform` is not supported")
-                .help("filter and compute in a SQL script"));
-        }
         let mut reader = Reader {
+            file: text,
             parameter,
             parameters: Vec::new(),
             no_effect: Vec::new(),
+            routes: Routes::default(),
         };
         let mut source = reader.table("source", source)?;
         let sink = reader.table("sink", sink)?;
         let mut settings = reader.daemon_settings(pipeline)?;
-        let mut routes = Vec::new();
         for rule in route.map_or(Ok(&[][..]), Entry::items)? {
-            routes.push(reader.route(rule)?);
+            let rule = reader.route(rule)?;
+            reader.routes.rules.push(rule);
         }
+        let transforms = reader.transforms(transform.map_or(Ok(&[][..]), Entry::items)?)?;
 
         for setting in layers.iter() {
             match setting
@@ -94,10 +94,11 @@ impl Job {
                 included: pattern(&TABLES)?,
                 excluded: pattern(&EXCLUDED)?,
             },
-            routes,
+            transforms,
+            routes: reader.routes,
             schema_change_timeout: options.get(&SCHEMA_CHANGE_TIMEOUT)?,
         };
-        let plan = Plan {
+        let mut plan = Plan {
             sources: vec![Source {
                 table: source,
                 columns: Vec::new(),
@@ -111,17 +112,13 @@ impl Job {
             no_effect: reader.no_effect,
             ..Plan::default()
         };
-        let job = Self::new(settings, &reader.parameters, |_| Ok(plan))?;
-        if !SINK_TYPES.contains(&job.sinks[0].name) {
-            let mistake = ConfigError::new(format!(
-                "a pipeline cannot write to `{}`",
-                job.sinks[0].name
-            ));
-            return Err(mistake
-                .help(format!("its sink can be {}", SINK_TYPES.join(", ")))
-                .at(job.plan.sinks[0].span.clone()));
-        }
-        Ok(job)
+        Self::new(settings, &reader.parameters, |daemon| {
+            let discovery = plan.sources[0].discovery.iter_mut();
+            for rule in discovery.flat_map(|discovery| &mut discovery.transforms) {
+                rule.zone = daemon.zone;
+            }
+            Ok(plan)
+        })
     }
 }
 
@@ -191,6 +188,18 @@ impl Reader<'_> {
                 "name" => setting.key = "pipeline.name".into(),
                 "parallelism" => setting.key = "parallelism.default".into(),
                 "local-time-zone" => setting.key = "table.local-time-zone".into(),
+                "route-mode" => {
+                    self.routes.first_match = match setting.value.to_ascii_uppercase().as_str() {
+                        "FIRST_MATCH" => true,
+                        "ALL_MATCH" => false,
+                        _ => {
+                            return Err(
+                                setting.error("`route-mode` must be ALL_MATCH or FIRST_MATCH")
+                            );
+                        }
+                    };
+                    continue;
+                }
                 "schema.change.behavior" if !setting.value.eq_ignore_ascii_case("lenient") => {
                     return Err((setting.error("`schema.change.behavior` can only be lenient"))
                         .help("added and renamed columns are followed, and drops and truncates are never applied"));
@@ -205,7 +214,7 @@ impl Reader<'_> {
                     let known = daemon::OPTIONS.iter().map(|opt| opt.name);
                     return Err(setting.unknown(
                         "`pipeline`",
-                        known.chain(["name", "parallelism", "local-time-zone"]),
+                        known.chain(["name", "parallelism", "local-time-zone", "route-mode"]),
                     ));
                 }
                 _ => {}
@@ -213,38 +222,6 @@ impl Reader<'_> {
             settings.push(setting);
         }
         Ok(settings)
-    }
-
-    fn route(&mut self, rule: &Node) -> Result<Route, ConfigError> {
-        let keys = [
-            "source-table",
-            "sink-table",
-            "replace-symbol",
-            "description",
-        ];
-        let [from, to, symbol, _] = rule.fields("a route", keys)?;
-        let (Some(from), Some(sink_table)) = (from, to) else {
-            let message = "a route needs `source-table` and `sink-table`";
-            return Err(ConfigError::new(message).at(rule.span.clone()));
-        };
-        let from = TablePattern::parse(&self.text(from)?).map_err(|cause| from.error(cause))?;
-        let to = self.text(sink_table)?;
-        let symbol = symbol.map(Entry::text).transpose()?;
-        if to.split('.').count() > 2
-            || to.split('.').any(str::is_empty)
-            || to.contains('$') && symbol.is_none()
-        {
-            return Err(sink_table
-                .error(format!(
-                    "the sink-table `{to}` is not written as table or database.table"
-                ))
-                .help("to use the source table's name in it, set replace-symbol"));
-        }
-        Ok(Route {
-            from,
-            to,
-            symbol: symbol.filter(|symbol| !symbol.is_empty()).map(Into::into),
-        })
     }
 
     fn settings(&mut self, block: &Entry) -> Result<Vec<Setting>, ConfigError> {
