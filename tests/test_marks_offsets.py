@@ -77,6 +77,7 @@ def test_a_rewind_that_is_killed_half_way_is_refused_until_it_is_repeated(job, e
 def test_a_rewind_by_another_tool_is_refused_with_both_ways_out(job, kafka, choice, written):
     job.drain(numbered(10))
     kafka.commit(job.group, job.topic, {0: 4})
+    job.offsets("--take-over")
     assert "another tool" in job.check("--connect", expect=2)
     job.offsets(*suggested_moves(job.drain(expect=2).stderr)[choice])
     job.drain()

@@ -126,6 +126,24 @@ def test_copies_that_come_and_go_write_each_record_once(ledger, kafka, protocol)
     assert job.numbers() == list(range(sent))
 
 
+def test_a_partition_that_comes_while_the_database_is_away_waits_for_its_marks(ledger, oceanbase, relay):
+    job = ledger(partitions=2)
+    first = job.start()
+    first.wait_for_log("assigned")
+    link = relay(oceanbase.port)
+    job.options["url"] = oceanbase.url_at(link.port)
+    second = job.start()
+    second.wait_for_log("assigned")
+    link.refusing = True
+    link.cut()
+    first.stop()
+    job.send(numbered(100))
+    second.wait_for_log("the marks of sink")
+    link.refusing = False
+    second.wait_until(lambda: job.committed == 100)
+    assert job.numbers() == list(range(100))
+
+
 def test_records_with_no_rows_and_with_very_many_move_the_mark_as_wholes(trapped, oceanbase):
     trap, job = trapped(b"COMMIT", columns="n INT, parts ARRAY<INT>")
     job.statements = (
@@ -261,7 +279,8 @@ def test_mysql_is_fenced_too_and_an_engine_without_transactions_is_refused(enric
     job = LedgerJob(enrichd, kafka, server)
     any_mysql.sql("CREATE TABLE t (n INT) ENGINE = MyISAM")
     assert "the engine MyISAM" in job.drain(expect=2).stderr
-    any_mysql.sql("ALTER TABLE t ENGINE = InnoDB")
+    any_mysql.sql("ALTER TABLE t ENGINE = InnoDB", "CREATE VIEW v AS SELECT n FROM t")
+    assert "hides its engine" in job.check("--connect", "--set", "table.sink.table-name=v", expect=2)
     assert_a_moved_mark_fences(job)
     job.offsets("--to", "0:18")
     job.drain()

@@ -39,6 +39,13 @@ impl GroupMarks {
         })
     }
 
+    pub(super) fn highest(&self, partition: &Partition) -> Option<i64> {
+        self.0
+            .values()
+            .filter_map(|marks| marks.get(partition).copied())
+            .max()
+    }
+
     /// None unless every sink has a mark for the partition.
     pub(super) fn lowest(&self, partition: &Partition) -> Option<i64> {
         let marks = self.0.values().map(|marks| marks.get(partition).copied());

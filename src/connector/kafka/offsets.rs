@@ -126,6 +126,11 @@ impl GroupOffsets {
     /// Makes this job the owner of all the group's offsets, and moves none.
     pub fn take_over(&self) -> Result<(), ServiceError> {
         let mut committed = self.committed()?;
+        // Another tool's rewind would pass for a crash once it named this job.
+        let marks = self.marks()?;
+        committed.0.retain(|at, committed| {
+            committed.metadata.is_some() || marks.highest(at) <= Some(committed.offset)
+        });
         committed.transfer_to(&self.job);
         self.commit(&committed)
     }
@@ -148,20 +153,25 @@ impl GroupOffsets {
         }
         let mut committed = self.committed()?;
         committed.remove_stale(&self.topic_ids);
+        // Another tool has begun to rewind these, or an earlier call has.
+        let is_begun = |partition: &Partition| {
+            committed
+                .0
+                .get(partition)
+                .is_some_and(|at| at.metadata.is_none())
+        };
         let direction = |partition: &Partition| {
             let position = match committed.0.get(partition) {
-                // Another tool has begun a rewind, or an earlier call has.
-                Some(committed) if committed.metadata.is_none() => return Ordering::Less,
-                Some(committed) => self
-                    .group
-                    .resume_at(partition, Some(committed.offset), marks),
+                Some(at) => self.group.resume_at(partition, Some(at.offset), marks),
                 None => marks.lowest(partition),
             };
             position.map_or(Ordering::Equal, |position| {
                 offsets[partition].cmp(&position)
             })
         };
-        let is_rewind = offsets.keys().any(|partition| direction(partition).is_lt());
+        let is_rewind = offsets
+            .keys()
+            .any(|partition| !is_begun(partition) && direction(partition).is_lt());
         for (partition, &offset) in offsets {
             for (sink, marks) in &mut planned.0 {
                 let Some(mark) = marks.get_mut(partition) else {
@@ -169,6 +179,7 @@ impl GroupOffsets {
                 };
                 let choice = match (wish, direction(partition)) {
                     (Some(wish), _) => wish,
+                    (None, _) if is_begun(partition) => MarkMove::Rewind,
                     (None, Ordering::Greater) => MarkMove::Keep,
                     // This may be a step forward that is given twice, or a rewind of the sink that is ahead.
                     (None, Ordering::Equal) if !is_rewind && *mark > offset => {

@@ -164,7 +164,11 @@ async fn read_unsafe_engine(
         quote::text(&name.database),
         quote::text(&name.table)
     );
-    Ok(connection.query(&select).await?.pop())
+    match connection.query(&select).await {
+        // A server that only speaks MySQL's protocol may lack these tables, and can still be written at least once.
+        Err(error) if error.code.is_some() && !error.is_outage() => Ok(Some("(unknown)".into())),
+        engines => Ok(engines?.pop()),
+    }
 }
 
 /// The table's CREATE statement, without the counter that moves with its rows.
