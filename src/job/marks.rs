@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Job;
-use crate::connector::kafka::ExactlyOnceSinks;
 use crate::settings::ConfigError;
-use crate::sink::{Guarantee, Sink};
+use crate::sink::{ExactlyOnceSinks, Guarantee, Sink};
 
 impl Job {
     pub fn name_sinks_to_groups(&mut self, sinks: &[Box<dyn Sink>]) -> Result<(), ConfigError> {

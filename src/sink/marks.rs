@@ -1,6 +1,7 @@
 //! The marks by which a sink writes each record once, as the source and `enrichd offsets` see them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::delivery::PartitionId;
 use crate::error::ServiceError;
@@ -24,4 +25,13 @@ pub trait MarkStore: Send + Sync {
 
     /// Stores all of `marks`, or none. No copy of the job may be running.
     fn replace(&self, marks: &Marks) -> Result<(), ServiceError>;
+}
+
+/// A job's exactly-once sinks. Each follows every partition of the job, whether or not that gives it rows.
+#[derive(Clone, Default)]
+pub struct ExactlyOnceSinks {
+    /// Those that keep marks, by name.
+    pub stores: BTreeMap<String, Arc<dyn MarkStore>>,
+    /// One that commits with the group's offsets. It does so last, so it may be behind every mark.
+    pub unmarked: Option<String>,
 }

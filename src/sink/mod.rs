@@ -10,7 +10,7 @@ use std::time::Duration;
 pub use chunk::{Chunk, EncodedRow, Target};
 pub use dead_letters::DeadLetters;
 use futures_util::future::LocalBoxFuture;
-pub use marks::{MarkStore, Marks};
+pub use marks::{ExactlyOnceSinks, MarkStore, Marks};
 
 use crate::error::ServiceError;
 use crate::schema::{ColumnChange, Destination, EventOrigin, TableSchema};

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::cluster::Cluster;
-use super::marks::ExactlyOnceSinks;
 use super::options::*;
 use super::partitions::Partitions;
 use super::properties::{Properties, Role};
@@ -12,6 +11,7 @@ use super::subscription::{Position, Subscription, Topics, topic_name};
 use crate::error::ServiceError;
 use crate::plan::Table;
 use crate::settings::{ConfigError, Options};
+use crate::sink::ExactlyOnceSinks;
 use crate::sink::Output;
 
 const CONSUMER: Role = Role {

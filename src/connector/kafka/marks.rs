@@ -1,7 +1,6 @@
 //! What the marks of exactly-once sinks mean for a group's offsets: where it resumes, and which offsets it refuses.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::committed::Committed;
 use super::group::Group;
@@ -9,16 +8,7 @@ use super::identity::TopicIds;
 use super::partitions::Offsets;
 use crate::delivery::{Partition, PartitionId};
 use crate::error::ServiceError;
-use crate::sink::{MarkStore, Marks};
-
-/// A job's exactly-once sinks. Each follows every partition of the job, whether or not that gives it rows.
-#[derive(Clone, Default)]
-pub struct ExactlyOnceSinks {
-    /// Those that keep marks, by name.
-    pub stores: BTreeMap<String, Arc<dyn MarkStore>>,
-    /// One that commits with the group's offsets. It does so last, so it may be behind every mark.
-    pub unmarked: Option<String>,
-}
+use crate::sink::{ExactlyOnceSinks, MarkStore, Marks};
 
 /// For each sink that keeps marks, by its name, those of some partitions.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

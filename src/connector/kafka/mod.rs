@@ -22,7 +22,7 @@ mod tests;
 
 pub use group::{Group, configure_groups};
 pub use identity::JobIdentity;
-pub use marks::{ExactlyOnceSinks, GroupMarks};
+pub use marks::GroupMarks;
 pub use offsets::{GroupOffsets, MarkMove, PartitionOffsets};
 pub use options::{SOURCE_NAMES, SOURCE_OPTIONS};
 pub use sink::{SINK, UPSERT_SINK};
