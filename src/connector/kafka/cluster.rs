@@ -1,21 +1,20 @@
 //! A consumer, and the questions that it can ask of the brokers.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::client::Client;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::metadata::MetadataTopic;
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
 use super::committed::Committed;
-use super::coordinator::Coordinator;
 use super::identity::TopicIds;
 use super::listener::{Listener, Rebalance};
-use super::native::{self, admin};
+use super::native::{self, admin, admin::AdminRequest};
 use super::partitions::{Offsets, Partitions, TopicNames, list_at, offsets_in, topics_of};
 use super::subscription::Position;
 use crate::delivery::Partition;
@@ -26,7 +25,9 @@ pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Cluster {
     pub consumer: Arc<BaseConsumer<Listener>>,
-    coordinator: Coordinator,
+    config: ClientConfig,
+    /// A second consumer, which never joins the group. See [`Self::ask_coordinator`].
+    admin_client: Mutex<Option<Box<Cluster>>>,
     group: Option<String>,
 }
 
@@ -40,7 +41,8 @@ impl Cluster {
         consumer.set_nonempty_callback(move || owner.unpark());
         Ok(Self {
             consumer: Arc::new(consumer),
-            coordinator: Coordinator::new(config),
+            config: config.clone(),
+            admin_client: Mutex::default(),
             group: config.get("group.id").map(str::to_owned),
         })
     }
@@ -129,9 +131,9 @@ impl Cluster {
         let Some(group) = &self.group else {
             return Ok(Committed::default());
         };
-        let answer = self.coordinator.ask(timeout, |client, timeout| {
+        let answer = self.ask_coordinator(timeout, |client, timeout| {
             admin::group_offsets(client, group, timeout)
-        });
+        })?;
         answer.map_err(|error| self.listener().explain("read the offsets", &error))
     }
 
@@ -139,10 +141,36 @@ impl Cluster {
         let Some(group) = &self.group else {
             return Ok(false);
         };
-        let answer = self.coordinator.ask(timeout, |client, timeout| {
+        let answer = self.ask_coordinator(timeout, |client, timeout| {
             admin::group_exists(client, group, timeout)
-        });
+        })?;
         answer.map_err(|error| self.listener().explain("describe the group", &error))
+    }
+
+    /// Sends an admin request to the group's coordinator, on a client that is replaced when one fails. `send` is given
+    /// that client and the timeout that the request must have.
+    ///
+    /// No such failure clears librdkafka's cache of coordinators, so after a broker's restart every request may time out.
+    /// It also uses freed memory if the coordinator returns after a request's timeout, so a late one ends with its client.
+    fn ask_coordinator<T>(
+        &self,
+        timeout: Duration,
+        send: impl FnOnce(&Arc<BaseConsumer<Listener>>, Duration) -> AdminRequest<T>,
+    ) -> Result<KafkaResult<T>, ServiceError> {
+        const LONGEST_TIMEOUT: Duration = Duration::from_hours(1);
+        // Another thread that asks meanwhile makes a client of its own, and so waits for nobody.
+        let kept = self.admin_client.lock().unwrap().take();
+        let client = kept.map_or_else(|| Self::connect(&self.config).map(Box::new), Ok)?;
+        let answer = send(&client.consumer, LONGEST_TIMEOUT).poll(timeout);
+        let answer = answer.unwrap_or(Err(KafkaError::AdminOp(Code::OperationTimedOut)));
+        client.serve()?;
+        if matches!(
+            answer,
+            Ok(_) | Err(KafkaError::AdminOp(Code::UnstableOffsetCommit))
+        ) {
+            *self.admin_client.lock().unwrap() = Some(client);
+        }
+        Ok(answer)
     }
 
     /// Under KIP-848 a static member cannot join until the session of the last one with its id has ended.
@@ -265,7 +293,8 @@ impl Drop for Cluster {
         }
         let mut rest = Self {
             consumer: Arc::clone(&self.consumer),
-            coordinator: Coordinator::default(),
+            config: ClientConfig::new(),
+            admin_client: Mutex::default(),
             group: self.group.clone(),
         };
         thread::spawn(move || {

@@ -3,7 +3,6 @@
 mod check;
 mod cluster;
 mod committed;
-mod coordinator;
 pub mod demo;
 mod group;
 mod identity;
