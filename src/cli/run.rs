@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 use super::exit::Exit;
 use super::signals::Signals;
 use super::{JobArgs, OutputArgs, progress};
-use crate::delivery::{MemoryLimits, Shutdown};
+use crate::delivery::Shutdown;
 use crate::http;
 use crate::job::Job;
 use crate::lookup::Lookup;
@@ -79,7 +79,7 @@ pub fn execute(job: Job, connectors: Connectors) -> Result<(), Exit> {
         dead_letters: connectors.dead_letters,
         transaction: None,
         workers: daemon.workers,
-        memory: MemoryLimits::new(daemon.buffer_bytes, daemon.workers),
+        memory: daemon.memory(),
         outage_timeout: daemon.outage_timeout,
         drops_null_rows: daemon.drops_null_rows,
     };

@@ -217,6 +217,11 @@ impl Batcher {
         self.budget.wait_for_input_room(timeout)
     }
 
+    /// Whether the workers have records for a while yet.
+    pub fn has_reserve(&self) -> bool {
+        self.budget.is_input_half_full()
+    }
+
     /// Forces a flush, and waits until every record taken so far is durable or given up. False past the deadline.
     pub fn drain(&mut self, deadline: Instant) -> bool {
         self.beat();

@@ -117,6 +117,10 @@ impl MemoryBudget {
         self.used(Stage::Waiting) < self.limits.waiting
     }
 
+    pub fn is_input_half_full(&self) -> bool {
+        self.used(Stage::Input) >= self.limits.input / 2
+    }
+
     /// False if `timeout` ran out first, here and in the next two.
     pub fn wait_for_input_room(&self, timeout: Duration) -> bool {
         self.wait_until(timeout, |used| {

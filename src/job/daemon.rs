@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::delivery::MemoryLimits;
 use crate::settings::{ConfigError, FromOption, Kind, Opt, OptionSet, Options, Origin, Setting};
 use crate::value::Zone;
 
@@ -179,6 +180,10 @@ pub struct Daemon {
 }
 
 impl Daemon {
+    pub fn memory(&self) -> MemoryLimits {
+        MemoryLimits::new(self.buffer_bytes, self.workers)
+    }
+
     /// Also returns the settings that are not the daemon's, but have the form of a table's.
     pub fn configure(
         settings: impl IntoIterator<Item = Setting>,

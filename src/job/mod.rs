@@ -137,6 +137,7 @@ impl Job {
             &read()
                 .map(|(source, chosen)| (&source.table, &chosen.options))
                 .collect::<Vec<_>>(),
+            daemon.memory().fetch,
             daemon.workers,
         )?;
         if let Some(topic) = &daemon.dead_letter_topic {

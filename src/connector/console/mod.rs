@@ -202,11 +202,8 @@ struct Stream {
     shares_terminal: bool,
 }
 
-impl Writer for Stream {
-    fn write<'a>(
-        &'a mut self,
-        chunks: &'a [Chunk],
-    ) -> LocalBoxFuture<'a, Result<Outcome, ServiceError>> {
+impl Stream {
+    fn print(&self, rows: &[u8]) -> std::io::Result<()> {
         // The lock keeps the rows of several sinks whole.
         let write = || {
             let mut stream: Box<dyn Write> = if self.to_stderr {
@@ -214,22 +211,30 @@ impl Writer for Stream {
             } else {
                 Box::new(std::io::stdout().lock())
             };
-            chunks
-                .iter()
-                .try_for_each(|chunk| stream.write_all(chunk.bytes()))
-                .and_then(|()| stream.flush())
+            stream.write_all(rows).and_then(|()| stream.flush())
         };
-        let written = if self.shares_terminal {
+        if self.shares_terminal {
             PROGRESS.suspend(write)
         } else {
             write()
-        };
+        }
+    }
+}
+
+impl Writer for Stream {
+    fn write<'a>(
+        &'a mut self,
+        chunks: &'a [Chunk],
+    ) -> LocalBoxFuture<'a, Result<Outcome, ServiceError>> {
         let failure = |error| ServiceError::Fatal(format!("its output is closed or full: {error}"));
-        Box::pin(std::future::ready(
-            written
-                .map(|()| Outcome::Durable(Vec::new()))
-                .map_err(failure),
-        ))
+        Box::pin(async move {
+            for chunk in chunks {
+                self.print(chunk.bytes()).map_err(failure)?;
+                // The heartbeat gets its turn, so that a slow reader does not pass for a stalled one.
+                tokio::task::yield_now().await;
+            }
+            Ok(Outcome::Durable(Vec::new()))
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::cluster::Cluster;
+use super::fetch::{self, FetchSizes};
 use super::options::*;
 use super::partitions::Partitions;
 use super::properties::{Properties, Role};
@@ -16,11 +17,8 @@ use crate::sink::Output;
 
 const CONSUMER: Role = Role {
     defaults: &[
-        // Prefetching is bounded in bytes, whatever the number of partitions.
-        ("queued.min.messages", "10000"),
-        ("queued.max.messages.kbytes", "8192"),
         // The queue must be filled again before it runs dry.
-        ("fetch.queue.backoff.ms", "4"),
+        ("fetch.queue.backoff.ms", "2"),
         // Other requests, and partitions that became ready meanwhile, wait behind an idle fetch.
         ("fetch.wait.max.ms", "100"),
         ("check.crcs", "true"),
@@ -91,18 +89,15 @@ pub(super) struct Policy {
     pub reset: Option<Option<Position>>,
 }
 
-/// `tables` are the plan's sources, in their order.
+/// `tables` are the plan's sources, in their order. `memory` is for what all of the groups fetch ahead.
 pub fn configure_groups(
     tables: &[(&Table, &Options)],
+    memory: usize,
     workers: usize,
 ) -> Result<Vec<Group>, ConfigError> {
     let mut groups: Vec<Group> = Vec::new();
     for (source, (table, options)) in tables.iter().enumerate() {
-        let new = Group::configure(
-            Subscription::configure(source, table, options)?,
-            options,
-            workers,
-        )?;
+        let new = Group::configure(Subscription::configure(source, table, options)?, options)?;
         let is_same = |old: &&mut Group| {
             matches!((&old.id, &new.id), (Ok(old), Ok(new)) if old == new)
                 && old.properties.servers() == new.properties.servers()
@@ -116,15 +111,15 @@ pub fn configure_groups(
             None => groups.push(new),
         }
     }
+    let memory = memory / groups.len().max(1);
+    for group in &mut groups {
+        fetch::set_defaults(&mut group.properties, memory, workers);
+    }
     Ok(groups)
 }
 
 impl Group {
-    fn configure(
-        subscription: Subscription,
-        options: &Options,
-        workers: usize,
-    ) -> Result<Self, ConfigError> {
+    fn configure(subscription: Subscription, options: &Options) -> Result<Self, ConfigError> {
         let id = options
             .get::<String>(&GROUP_ID)
             .and_then(|id| match id.trim() {
@@ -153,19 +148,7 @@ impl Group {
                 "the session timeout must be from a second to an hour",
             ));
         }
-        let mut properties = Properties::translate(options, &CONSUMER)?;
-        // A fetch is small, since it may grow twentyfold when unpacked. But under a backlog librdkafka keeps asking for
-        // the same partitions first, at 1 MiB each, so a fetch must reach as many for every worker.
-        if properties.get("fetch.max.bytes").is_none() {
-            properties.set(
-                "fetch.max.bytes",
-                if workers == 1 {
-                    512 << 10
-                } else {
-                    workers.min(16) * (2 << 20)
-                },
-            );
-        }
+        let properties = Properties::translate(options, &CONSUMER)?;
         let producer = Properties::translate(options, &PRODUCER)?;
         Ok(Self {
             id,
@@ -265,6 +248,14 @@ impl Group {
             .number("max.poll.interval.ms")
             .unwrap_or(300_000);
         Duration::from_millis(millis as u64).max(self.policy.session_timeout)
+    }
+
+    /// Divides each fetch among some of the topics' `partitions`, so that their turns are short.
+    pub(super) fn share_fetches(&mut self, partitions: usize) -> FetchSizes {
+        let sizes = FetchSizes::new(&self.properties, partitions);
+        self.properties
+            .set(fetch::PARTITION_BYTES, sizes.partition_bytes);
+        sizes
     }
 
     pub(super) fn connect(&self) -> Result<Cluster, ServiceError> {

@@ -4,6 +4,7 @@ mod check;
 mod cluster;
 mod committed;
 pub mod demo;
+mod fetch;
 mod group;
 mod identity;
 mod listener;

@@ -33,6 +33,7 @@ fn groups(tables: &[Pairs<'_>]) -> Result<Vec<Group>, ConfigError> {
             .iter()
             .map(|(table, options)| (table, options))
             .collect::<Vec<_>>(),
+        32 << 20,
         1,
     )
 }

@@ -18,22 +18,26 @@ const BYTES_PER_CALL: usize = 1 << 20;
 /// and lets a member serve its events without taking records: librdkafka stops fetching while this queue is full.
 pub struct RecordQueue {
     queue: *mut c::rd_kafka_queue_t,
+    /// For the partitions whose turn it is. Between turns it passes all on to `queue`.
+    turn: *mut c::rd_kafka_queue_t,
     consumer: Arc<BaseConsumer<Listener>>,
     /// Messages in the next call.
     limit: usize,
+    /// The mean of the last call.
+    record_bytes: usize,
     _reader: Box<Thread>,
 }
 
 impl RecordQueue {
-    /// A record that comes to the empty queue unparks the calling thread.
+    /// A record that comes to an empty queue unparks the calling thread.
     pub fn new(consumer: Arc<BaseConsumer<Listener>>) -> Self {
         unsafe extern "C" fn wake(_: *mut c::rd_kafka_t, reader: *mut c_void) {
             // SAFETY: this is the boxed thread, which outlives the callback's registration.
             unsafe { &*reader.cast::<Thread>() }.unpark();
         }
         let reader = Box::new(thread::current());
-        // SAFETY: the client is alive, and `self` keeps it and `reader` for as long as the queue.
-        let queue = unsafe {
+        // SAFETY: the client is alive, and `self` keeps it and `reader` for as long as the queues.
+        let new_queue = || unsafe {
             let queue = c::rd_kafka_queue_new(consumer.client().native_ptr());
             c::rd_kafka_queue_cb_event_enable(
                 queue,
@@ -43,7 +47,9 @@ impl RecordQueue {
             queue
         };
         Self {
-            queue,
+            queue: new_queue(),
+            turn: new_queue(),
+            record_bytes: 0,
             consumer,
             limit: 1,
             _reader: reader,
@@ -52,9 +58,68 @@ impl RecordQueue {
 
     /// Must precede each assignment of the partition, since unassigning undoes it.
     pub fn attach(&self, partition: &Partition) {
-        let topic =
-            CString::new(partition.topic.as_bytes()).expect("the name came from a C string");
-        // SAFETY: the client and our queue are alive. The partition's handle is checked, and ours to release.
+        self.forward(partition, self.queue);
+    }
+
+    /// Lets `partitions` fetch although the queue is full. Their records are held back until the turn ends.
+    pub fn begin_turn(&self, partitions: &[Partition]) {
+        // SAFETY: the queue is ours, and null ends its forwarding.
+        unsafe { c::rd_kafka_queue_forward(self.turn, ptr::null_mut()) };
+        for partition in partitions {
+            self.forward(partition, self.turn);
+        }
+    }
+
+    pub fn end_turn(&self, partitions: &[Partition]) {
+        // This moves the turn's records in one step, and comes first, so that no later record can overtake them.
+        // SAFETY: both queues are ours.
+        unsafe { c::rd_kafka_queue_forward(self.turn, self.queue) };
+        for partition in partitions {
+            self.attach(partition);
+        }
+    }
+
+    /// The messages that wait to be taken.
+    pub fn len(&self) -> usize {
+        // SAFETY: the queue is ours.
+        unsafe { c::rd_kafka_queue_length(self.queue) }
+    }
+
+    pub fn fetched_in_turn(&self) -> usize {
+        // SAFETY: the queue is ours.
+        unsafe { c::rd_kafka_queue_length(self.turn) }
+    }
+
+    pub fn next_take(&self) -> usize {
+        self.limit
+    }
+
+    pub fn record_bytes(&self) -> usize {
+        self.record_bytes
+    }
+
+    /// The partition's end as of its last fetch, or a negative number before the first.
+    pub fn high_watermark(&self, partition: &Partition) -> i64 {
+        let topic = topic_of(partition);
+        let mut low = -1;
+        let mut high = -1;
+        // SAFETY: the client is alive, and the call only writes the two numbers.
+        unsafe {
+            let client = self.consumer.client().native_ptr();
+            c::rd_kafka_get_watermark_offsets(
+                client,
+                topic.as_ptr(),
+                partition.number,
+                &mut low,
+                &mut high,
+            );
+        }
+        high
+    }
+
+    fn forward(&self, partition: &Partition, queue: *mut c::rd_kafka_queue_t) {
+        let topic = topic_of(partition);
+        // SAFETY: the client and our queues are alive. The partition's handle is checked, and ours to release.
         unsafe {
             let own = c::rd_kafka_queue_get_partition(
                 self.consumer.client().native_ptr(),
@@ -62,7 +127,7 @@ impl RecordQueue {
                 partition.number,
             );
             if !own.is_null() {
-                c::rd_kafka_queue_forward(own, self.queue);
+                c::rd_kafka_queue_forward(own, queue);
                 c::rd_kafka_queue_destroy(own);
             }
         }
@@ -85,6 +150,8 @@ impl RecordQueue {
         let emptied_the_queue = messages.len() < self.limit;
         if let Some(largest) = messages.iter().map(|message| message.raw().len).max() {
             self.limit = (BYTES_PER_CALL / (largest + 1)).clamp(1, MESSAGES_PER_CALL);
+            let bytes: usize = messages.iter().map(|message| message.raw().len).sum();
+            self.record_bytes = bytes / messages.len();
         }
         Fetched {
             messages,
@@ -94,13 +161,19 @@ impl RecordQueue {
     }
 }
 
+fn topic_of(partition: &Partition) -> CString {
+    CString::new(partition.topic.as_bytes()).expect("the name came from a C string")
+}
+
 impl Drop for RecordQueue {
     fn drop(&mut self) {
-        // SAFETY: the queue is ours, and the client is still alive. Callbacks run under the queue's lock, so none runs
-        // after the first call.
-        unsafe {
-            c::rd_kafka_queue_cb_event_enable(self.queue, None, ptr::null_mut());
-            c::rd_kafka_queue_destroy(self.queue);
+        for queue in [self.turn, self.queue] {
+            // SAFETY: the queue is ours, and the client is still alive. Callbacks run under the queue's lock, so none
+            // runs after the first call.
+            unsafe {
+                c::rd_kafka_queue_cb_event_enable(queue, None, ptr::null_mut());
+                c::rd_kafka_queue_destroy(queue);
+            }
         }
     }
 }

@@ -28,6 +28,17 @@ struct AssignedPartition {
     passed_end: bool,
     /// At its worker's wish.
     paused: bool,
+    /// See [`Backlog::taken`].
+    taken: i64,
+}
+
+/// A partition that may be given a turn.
+pub struct Backlog<'a> {
+    pub partition: Partition,
+    /// The offsets left to read, as of its last fetch.
+    pub lag: i64,
+    /// How many more records it has had than others.
+    pub taken: &'a mut i64,
 }
 
 /// What came with the records, and is the poller's to act on.
@@ -67,6 +78,7 @@ impl Assignment {
             end: end.unwrap_or(i64::MAX),
             passed_end: false,
             paused: false,
+            taken: 0,
         };
         self.assigned
             .entry(Arc::clone(&partition.topic))
@@ -111,6 +123,36 @@ impl Assignment {
             }
         }
         partitions
+    }
+
+    pub fn backlogs(&mut self, high_watermark: impl Fn(&Partition) -> i64) -> Vec<Backlog<'_>> {
+        let mut backlogs = Vec::new();
+        for (topic, partitions) in &mut self.assigned {
+            for (&number, assigned) in partitions {
+                if assigned.paused || assigned.passed_end {
+                    continue;
+                }
+                let topic = Arc::clone(topic);
+                let partition = Partition { topic, number };
+                let position = self.batcher.position(assigned.slot).unwrap_or_default();
+                backlogs.push(Backlog {
+                    lag: (high_watermark(&partition).min(assigned.end) - position).max(0),
+                    partition,
+                    taken: &mut assigned.taken,
+                });
+            }
+        }
+        backlogs
+    }
+
+    /// Counts `records` for each of the partitions, as if it had had them.
+    pub fn charge(&mut self, partitions: &[Partition], records: i64) {
+        for partition in partitions {
+            let topic = self.assigned.get_mut(&partition.topic);
+            if let Some(assigned) = topic.and_then(|topic| topic.get_mut(&partition.number)) {
+                assigned.taken += records;
+            }
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -171,6 +213,7 @@ impl Assignment {
                 topic: topic.into(),
                 number,
             };
+            assigned.taken += messages.len() as i64;
             for message in messages {
                 match message.error() {
                     None if message.offset() < assigned.end => {

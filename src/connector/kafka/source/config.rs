@@ -1,5 +1,6 @@
 //! What the parts of a group's source are configured with.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use crate::connector::kafka::group::Group;
@@ -13,6 +14,8 @@ pub struct GroupSource {
     pub group: Group,
     pub job: JobIdentity,
     pub until_end: bool,
+    /// How many partitions the topics had when they were verified.
+    pub partitions: OnceLock<usize>,
     /// Headers cost allocations, so they are read only for a column or a dead letter.
     pub keeps_headers: bool,
     pub outage_timeout: Option<Duration>,

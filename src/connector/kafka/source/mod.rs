@@ -9,8 +9,9 @@ mod poller;
 mod rebalance;
 mod reset;
 mod start;
+mod turns;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use self::config::{COMPONENT, GroupSource};
 use super::cluster::Cluster;
@@ -33,6 +34,7 @@ impl Group {
             group: self.clone(),
             job: job.clone(),
             until_end: false,
+            partitions: OnceLock::new(),
             keeps_headers: false,
             outage_timeout: None,
         };
@@ -54,6 +56,7 @@ impl Group {
             group: self,
             job,
             until_end,
+            partitions: OnceLock::new(),
             keeps_headers,
             outage_timeout: environment.outage_timeout,
         }))
@@ -79,7 +82,9 @@ impl Source for GroupSource {
     fn verify(&self) -> Result<(), ServiceError> {
         let cluster = self.group.connect().map_err(name_component)?;
         let checked = cluster.retry_a_few_times(|timeout| self.check_start(&cluster, timeout));
-        checked.map(drop).map_err(name_component)
+        let bounds = checked.map_err(name_component)?;
+        let _ = self.partitions.set(bounds.partitions.len());
+        Ok(())
     }
 
     fn run(self: Box<Self>, batcher: Batcher) -> Result<(), ServiceError> {

@@ -12,6 +12,7 @@ use super::bounds::Bounds;
 use super::commits::Commits;
 use super::config::{COMPONENT, GroupSource};
 use super::monitor::LagMonitor;
+use super::turns::Turns;
 use crate::connector::kafka::cluster::{Cluster, POLL_INTERVAL, timeout_of_attempt};
 use crate::connector::kafka::identity::TopicIds;
 use crate::connector::kafka::native::RecordQueue;
@@ -24,6 +25,7 @@ use crate::telemetry::{self, Counter, Gauge, Stall};
 pub struct Poller {
     pub(super) source: GroupSource,
     pub(super) records: RecordQueue,
+    turns: Turns,
     pub(super) cluster: Arc<Cluster>,
     pub(super) shutdown: Shutdown,
     pub(super) assignment: Assignment,
@@ -77,10 +79,13 @@ impl GaugePart {
 }
 
 impl Poller {
-    pub fn connect(source: GroupSource, batcher: Batcher) -> Result<Self, ServiceError> {
+    pub fn connect(mut source: GroupSource, batcher: Batcher) -> Result<Self, ServiceError> {
+        let partitions = source.partitions.get().copied().unwrap_or(1);
+        let turns = Turns::new(source.group.share_fetches(partitions));
         let cluster = Arc::new(source.group.connect()?);
         Ok(Self {
             records: RecordQueue::new(Arc::clone(&cluster.consumer)),
+            turns,
             shutdown: batcher.shutdown().clone(),
             assignment: Assignment::new(batcher, source.keeps_headers),
             commits: Commits::new(&source.group.policy),
@@ -157,8 +162,12 @@ impl Poller {
             self.follow_pauses()?;
             let has_room = self.assignment.batcher.wait_for_room(POLL_INTERVAL);
             self.paused.set(if has_room { 0.0 } else { 1.0 });
-            if has_room {
+            let may_take = self.turns.advance(&self.records, &mut self.assignment);
+            if has_room && may_take {
                 self.take_records()?;
+            } else if has_room {
+                // The turn's first record ends the wait, which is short because the workers' reserve is running down.
+                thread::park_timeout(Duration::from_millis(2));
             }
         }
         Ok(())
