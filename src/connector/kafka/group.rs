@@ -12,8 +12,7 @@ use super::subscription::{Position, Subscription, Topics, topic_name};
 use crate::error::ServiceError;
 use crate::plan::Table;
 use crate::settings::{ConfigError, Options};
-use crate::sink::ExactlyOnceSinks;
-use crate::sink::Output;
+use crate::sink::{ExactlyOnceSinks, Output};
 
 const CONSUMER: Role = Role {
     defaults: &[
