@@ -3,36 +3,15 @@
 import os
 import signal
 import subprocess
-import threading
 import time
-from contextlib import contextmanager
 
 import pytest
 
 from support import free_port, wait_until
-from support.kafka_job import KafkaJob, numbered, numbers
+from support.kafka_job import KafkaJob, numbered, numbers, traffic
 
 NO_PERIODIC_COMMITS = {"properties.auto.commit.interval.ms": "1h", "properties.session.timeout.ms": "5min"}
 QUICK_STOP = ("--set", "shutdown.timeout=2s")
-
-
-@contextmanager
-def traffic(job):
-    """Numbered records flow for as long as the block lasts. The list then holds their numbers."""
-    sent, ended = [], threading.Event()
-
-    def flow():
-        while not ended.wait(0.01):
-            job.produce(numbered(len(sent), len(sent) + 60))
-            sent.extend(range(len(sent), len(sent) + 60))
-
-    thread = threading.Thread(target=flow)
-    thread.start()
-    try:
-        yield sent
-    finally:
-        ended.set()
-        thread.join()
 
 
 def keyed_job(enrichd, kafka, oceanbase):

@@ -18,7 +18,8 @@ pub fn check(args: Args) -> Result<(), Exit> {
     let mut job = args.job.load(&OutputArgs::default())?;
     let (lookups, sinks) = (job.lookups()?, job.sinks()?);
     job.name_sinks_to_groups(&sinks)?;
-    job.describe(&lookups, &sinks)
+    let transaction = job.transaction(&sinks)?;
+    job.describe(&lookups, &sinks, transaction.as_ref())
         .iter()
         .try_for_each(|(heading, lines)| print_paragraph(heading, lines))?;
     if !args.connect {
@@ -55,6 +56,12 @@ pub fn check(args: Args) -> Result<(), Exit> {
         report(
             "dead letters".to_owned(),
             runtime.block_on(letters.output.verify()),
+        )?;
+    }
+    if let Some(transaction) = transaction {
+        report(
+            "transaction".to_owned(),
+            runtime.block_on(transaction.output.verify()),
         )?;
     }
     runtime.shutdown_background();

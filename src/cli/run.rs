@@ -12,7 +12,7 @@ use crate::http;
 use crate::job::Job;
 use crate::lookup::Lookup;
 use crate::runtime::{self, Runtime};
-use crate::sink::{DeadLetters, Sink};
+use crate::sink::{DeadLetters, Sink, Transaction};
 use crate::source::Source;
 
 #[derive(clap::Args)]
@@ -30,6 +30,7 @@ pub fn run(args: Args) -> Result<(), Exit> {
     let (started, mut job) = (Instant::now(), args.job.load(&args.output)?);
     let (lookups, sinks, dead_letters) = (job.lookups()?, job.sinks()?, job.dead_letters(true));
     job.name_sinks_to_groups(&sinks)?;
+    let transaction = job.transaction(&sinks)?;
     let sources = group_sources(&mut job, args.until_end)?;
     tracing::info!(
         "enrichd {} is starting, in the time zone {}",
@@ -45,6 +46,7 @@ pub fn run(args: Args) -> Result<(), Exit> {
             lookups,
             sinks,
             dead_letters,
+            transaction,
         },
     )?;
     progress::summarise(started);
@@ -66,6 +68,7 @@ pub struct Connectors {
     pub lookups: Vec<Lookup>,
     pub sinks: Vec<Box<dyn Sink>>,
     pub dead_letters: Option<DeadLetters>,
+    pub transaction: Option<Transaction>,
 }
 
 pub fn execute(job: Job, connectors: Connectors) -> Result<(), Exit> {
@@ -77,7 +80,7 @@ pub fn execute(job: Job, connectors: Connectors) -> Result<(), Exit> {
         lookups: connectors.lookups,
         sinks: connectors.sinks,
         dead_letters: connectors.dead_letters,
-        transaction: None,
+        transaction: connectors.transaction,
         workers: daemon.workers,
         memory: daemon.memory(),
         outage_timeout: daemon.outage_timeout,

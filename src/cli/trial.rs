@@ -71,6 +71,7 @@ pub fn trial(args: Args) -> Result<(), Exit> {
             .map(|_| console::preview(&job.environment))
             .collect(),
         dead_letters: job.dead_letters(false),
+        transaction: None,
     };
     // A trial may stand beside the daemon whose settings it shares.
     job.daemon.http_listen = None;

@@ -187,6 +187,10 @@ impl Batcher {
         Some((&lease.partition, lease.is_paused()))
     }
 
+    pub fn lease(&self, slot: Slot) -> Option<&Arc<Lease>> {
+        self.slots[slot.0].as_ref().map(|assigned| &assigned.lease)
+    }
+
     /// The next offset to read.
     pub fn position(&self, slot: Slot) -> Option<i64> {
         self.slots[slot.0]

@@ -4,7 +4,7 @@ use super::Job;
 use super::connectors::Chosen;
 use crate::lookup::Lookup;
 use crate::plan::{Discovery, Step, Table};
-use crate::sink::{Guarantee, Sink};
+use crate::sink::{Guarantee, Sink, Transaction};
 
 impl Job {
     /// Paragraphs, each a heading and its lines.
@@ -12,6 +12,7 @@ impl Job {
         &self,
         lookups: &[Lookup],
         sinks: &[Box<dyn Sink>],
+        transaction: Option<&Transaction>,
     ) -> Vec<(String, Vec<String>)> {
         let mut paragraphs = Vec::new();
         for (source, chosen) in self.plan.sources.iter().zip(&self.sources) {
@@ -62,10 +63,7 @@ impl Job {
         for ((table, chosen), sink) in self.plan.sinks.iter().zip(&self.sinks).zip(sinks) {
             let written = format!("writes {}", columns(table, 0..table.columns.len()));
             let mut lines = Vec::from_iter((!table.columns.is_empty()).then_some(written));
-            lines.push(match sink.guarantee() {
-                Guarantee::AtLeastOnce => "delivery: at least once".to_owned(),
-                Guarantee::ExactlyOnce => "delivery: exactly once".to_owned(),
-            });
+            lines.push(delivery(sink.guarantee()));
             lines.extend(
                 (!table.primary_key.is_empty())
                     .then(|| format!("key {}", columns(table, table.primary_key.iter().copied()))),
@@ -77,14 +75,8 @@ impl Job {
                 [lines, sink.describe()].concat(),
             ));
         }
-        let stop = || {
-            vec!["stop the daemon; set dead-letter.topic or dead-letter.file to go on".to_owned()]
-        };
-        paragraphs.push((
-            "bad records".to_owned(),
-            self.dead_letters(true)
-                .map_or_else(stop, |letters| letters.output.describe()),
-        ));
+        paragraphs.push(("bad records".to_owned(), self.bad_records(transaction)));
+        paragraphs.extend(transaction.map(|it| ("transaction".to_owned(), it.output.describe())));
 
         let mut lines = vec![
             format!("time zone {}", self.daemon.zone),
@@ -106,6 +98,20 @@ impl Job {
         ));
         paragraphs.push(("daemon".to_owned(), lines));
         paragraphs
+    }
+
+    fn bad_records(&self, transaction: Option<&Transaction>) -> Vec<String> {
+        let Some(letters) = self.dead_letters(true) else {
+            return vec![
+                "stop the daemon; set dead-letter.topic or dead-letter.file to go on".to_owned(),
+            ];
+        };
+        let mut lines = letters.output.describe();
+        lines.push(delivery(match transaction {
+            Some(transaction) if transaction.has_dead_letters => Guarantee::ExactlyOnce,
+            _ => Guarantee::AtLeastOnce,
+        }));
+        lines
     }
 
     fn step(&self, step: &Step) -> Option<String> {
@@ -130,6 +136,13 @@ impl Job {
                 ))
             }
         }
+    }
+}
+
+fn delivery(guarantee: Guarantee) -> String {
+    match guarantee {
+        Guarantee::AtLeastOnce => "delivery: at least once".to_owned(),
+        Guarantee::ExactlyOnce => "delivery: exactly once".to_owned(),
     }
 }
 

@@ -8,6 +8,7 @@ mod identity;
 mod marks;
 mod pipeline_file;
 mod reference;
+mod transaction;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -79,8 +79,9 @@ class Kafka:
                 self._producer.flush(90)
         assert self._producer.flush(90) == 0 and not any(errors), next(filter(None, errors), "not delivered")
 
-    def _consumer(self):
+    def _consumer(self, isolation="read_committed"):
         config = {
+            "isolation.level": isolation,
             "group.id": "reader",
             "enable.auto.commit": False,
             "enable.partition.eof": True,
@@ -88,9 +89,9 @@ class Kafka:
         }
         return Consumer({**self.client_config, **config})
 
-    def consume(self, topic):
+    def consume(self, topic, isolation="read_committed"):
         """Every message that the topic holds now, by partition and offset."""
-        unfinished, messages, consumer = set(self.partitions(topic)), [], self._consumer()
+        unfinished, messages, consumer = set(self.partitions(topic)), [], self._consumer(isolation)
         consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in unfinished])
         while unfinished:
             message = consumer.poll(60)

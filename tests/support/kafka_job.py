@@ -1,7 +1,9 @@
 """A job that passes numbered records from Kafka to stdout, for tests of the consumer group."""
 
 import re
+import threading
 import urllib.request
+from contextlib import contextmanager
 
 from support.relay import free_port
 from support.services import sql_options
@@ -22,6 +24,25 @@ def numbered(*bounds):
 
 def numbers(*runs):
     return sorted(row["n"] for run in runs for row in run.rows)
+
+
+@contextmanager
+def traffic(job):
+    """Numbered records flow for as long as the block lasts. The list then holds their numbers."""
+    sent, ended = [], threading.Event()
+
+    def flow():
+        while not ended.wait(0.01):
+            job.produce(numbered(len(sent), len(sent) + 60))
+            sent.extend(range(len(sent), len(sent) + 60))
+
+    thread = threading.Thread(target=flow)
+    thread.start()
+    try:
+        yield sent
+    finally:
+        ended.set()
+        thread.join()
 
 
 class KafkaJob:

@@ -13,14 +13,14 @@ class Relay:
     """Passes loopback connections on `port` to another port, and disturbs one client without touching the server.
 
     `delay` holds each of the client's sends for that many seconds, and `refusing` closes new connections.
-    `rewrite` is a function that changes what the server sends.
+    `rewrite` is a function that changes what the server sends, and `watch` one that sees each of the client's sends.
     `connections` counts those accepted, and `sent` is all that clients have sent. Kafka's clients
-    learn the broker's own address and so go around a relay: use the `faults` fixture for them.
+    learn the broker's own address and so go around a relay: use a KafkaRelay for them.
     """
 
     def __init__(self, target_port, delay=0.0):
         self.delay, self.refusing = delay, False
-        self.rewrite = None
+        self.rewrite = self.watch = None
         self.connections, self.sent = 0, bytearray()
         self._target = ("127.0.0.1", target_port)
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -76,6 +76,8 @@ class Relay:
             while data := source.recv(1 << 18):
                 if from_client:
                     self.sent += data
+                    if watch := self.watch:
+                        watch(data)
                     time.sleep(self.delay)
                 elif rewrite := self.rewrite:
                     data = rewrite(data)

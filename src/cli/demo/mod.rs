@@ -30,6 +30,7 @@ pub fn demo(output: OutputArgs) -> Result<(), Exit> {
             .collect(),
         sinks: job.sinks()?,
         dead_letters: job.dead_letters(true),
+        transaction: None,
         sources: group_sources(&mut job, true)?,
     };
     execute(job, connectors)?;

@@ -132,9 +132,37 @@ impl Cluster {
             return Ok(Committed::default());
         };
         let answer = self.ask_coordinator(timeout, |client, timeout| {
-            admin::group_offsets(client, group, timeout)
+            admin::group_offsets(client, group, None, timeout)
         })?;
         answer.map_err(|error| self.listener().explain("read the offsets", &error))
+    }
+
+    /// Fails while an open transaction has offsets for some of `partitions`, since those may yet be committed.
+    pub fn check_stable(
+        &self,
+        partitions: &Partitions,
+        timeout: Duration,
+    ) -> Result<(), ServiceError> {
+        let Some(group) = self.group.as_ref().filter(|_| !partitions.is_empty()) else {
+            return Ok(());
+        };
+        let list = list_at(partitions, Offset::Invalid);
+        // A transaction that has just been committed takes a moment to reach the group.
+        for _ in 0..4 {
+            let answer = self.ask_coordinator(timeout, |client, timeout| {
+                admin::group_offsets(client, group, Some(&list), timeout)
+            })?;
+            match answer {
+                Ok(_) => return Ok(()),
+                Err(KafkaError::AdminOp(Code::UnstableOffsetCommit)) => {
+                    thread::sleep(POLL_INTERVAL)
+                }
+                Err(error) => return Err(self.listener().explain("read the offsets", &error)),
+            }
+        }
+        Err(ServiceError::Outage(format!(
+            "group `{group}` has offsets in an open transaction; that of a copy that has crashed ends at its timeout"
+        )))
     }
 
     pub fn group_exists(&self, timeout: Duration) -> Result<bool, ServiceError> {

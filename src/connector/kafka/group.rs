@@ -1,5 +1,6 @@
 //! One consumer per cluster and group, whatever tables it serves: two would each see half of a topic.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::cluster::Cluster;
@@ -9,6 +10,7 @@ use super::partitions::Partitions;
 use super::properties::{Properties, Role};
 use super::sink::{PRODUCER, TopicSink};
 use super::subscription::{Position, Subscription, Topics, topic_name};
+use super::transactions::Transactions;
 use crate::error::ServiceError;
 use crate::plan::Table;
 use crate::settings::{ConfigError, Options};
@@ -76,6 +78,8 @@ pub struct Group {
     pub(super) subscriptions: Vec<Subscription>,
     /// Empty until [`Self::feed`] has named them.
     pub(super) exactly_once: ExactlyOnceSinks,
+    /// Set if sinks are written exactly once. Every commit then goes through it.
+    pub(super) transactions: Option<Arc<Transactions>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -156,6 +160,7 @@ impl Group {
             policy,
             subscriptions: vec![subscription],
             exactly_once: ExactlyOnceSinks::default(),
+            transactions: None,
         })
     }
 

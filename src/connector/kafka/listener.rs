@@ -98,6 +98,8 @@ pub fn classify(code: Code, reason: &str) -> ServiceError {
         | Code::TopicAuthorizationFailed
         | Code::GroupAuthorizationFailed
         | Code::ClusterAuthorizationFailed
+        | Code::TransactionalIdAuthorizationFailed
+        | Code::InvalidTransactionTimeout
         | Code::InconsistentGroupProtocol
         | Code::InvalidGroupId
         | Code::InvalidSessionTimeout

@@ -4,6 +4,7 @@ mod check;
 mod cluster;
 mod committed;
 pub mod demo;
+mod exactly_once;
 mod fetch;
 mod group;
 mod identity;
@@ -13,13 +14,16 @@ mod native;
 mod offsets;
 mod options;
 mod partitions;
+mod producer;
 mod properties;
 mod sink;
 mod source;
 mod subscription;
 #[cfg(test)]
 mod tests;
+mod transactions;
 
+pub use exactly_once::TransactionalSink;
 pub use group::{Group, configure_groups};
 pub use identity::JobIdentity;
 pub use marks::GroupMarks;

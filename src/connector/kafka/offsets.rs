@@ -125,6 +125,8 @@ impl GroupOffsets {
 
     /// Makes this job the owner of all the group's offsets, and moves none.
     pub fn take_over(&self) -> Result<(), ServiceError> {
+        self.cluster
+            .retry_a_few_times(|timeout| self.cluster.check_stable(&self.partitions, timeout))?;
         let mut committed = self.committed()?;
         // Another tool's rewind would pass for a crash once it named this job.
         let marks = self.marks()?;

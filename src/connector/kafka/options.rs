@@ -40,7 +40,9 @@ pub const SOURCE_OPTIONS: OptionSet = OptionSet {
 
 pub const SINK_OPTIONS: OptionSet = OptionSet {
     options: &[
-        &[SINK_TOPIC, SERVERS, PARTITIONER, SEMANTIC, PROPERTIES],
+        &[SINK_TOPIC, SERVERS, PARTITIONER],
+        TRANSACTION_OPTIONS,
+        &[PROPERTIES],
         format::SINK_OPTIONS,
     ],
     no_effect: SINK_NO_EFFECT,
@@ -49,7 +51,9 @@ pub const SINK_OPTIONS: OptionSet = OptionSet {
 /// A key decides its partition, so there is no partitioner.
 pub const UPSERT_OPTIONS: OptionSet = OptionSet {
     options: &[
-        &[SINK_TOPIC, SERVERS, SEMANTIC, PROPERTIES],
+        &[SINK_TOPIC, SERVERS],
+        TRANSACTION_OPTIONS,
+        &[PROPERTIES],
         format::SINK_OPTIONS,
     ],
     no_effect: SINK_NO_EFFECT,
@@ -59,7 +63,7 @@ const SINK_NO_EFFECT: &[&str] = &[
     "scan.*",
     "sink.parallelism",
     "sink.buffer-flush.*",
-    "sink.transactional-id-prefix",
+    "sink.transaction-naming-strategy",
     "properties.group.id",
     "properties.zookeeper.connect",
 ];
@@ -72,14 +76,40 @@ pub const PARTITIONER: Opt = Opt::new(
      take turns by `round-robin`. `fixed` puts every record in partition 0.",
 )
 .default("default");
-pub const SEMANTIC: Opt = Opt::new(
+pub const GUARANTEE: Opt = Opt::new(
     "sink.delivery-guarantee",
     Kind::Choice(&["at-least-once", "none", "exactly-once"]),
-    "Delivery is always at least once, and `exactly-once` is refused. With `upsert-kafka`, a replay changes no key's \
-     last value.",
+    "`exactly-once` commits rows and the group's offsets in one transaction, so that a `read_committed` reader sees each \
+     row once. Otherwise a crash writes some rows again. `none` is `at-least-once`.",
 )
 .aliases(&["sink.semantic"])
 .default("at-least-once");
+pub const TRANSACTION_INTERVAL: Opt = Opt::new(
+    "sink.transaction-interval",
+    Kind::Duration,
+    "For `exactly-once`: how long rows gather for a transaction, and so about how late they become visible. Flink's \
+     checkpoint interval has no effect.",
+)
+.default("100ms");
+pub const TRANSACTIONAL_ID_PREFIX: Opt = Opt::new(
+    "sink.transactional-id-prefix",
+    Kind::Text,
+    "For `exactly-once`: what the transactional id starts with, for the broker's ACLs. Each process adds a random part. \
+     By default the consumer group's id.",
+);
+pub const TRANSACTION_TIMEOUT: Opt = Opt::new(
+    "properties.transaction.timeout.ms",
+    Kind::Duration,
+    "For `exactly-once`: when the broker aborts the transaction of a copy that has crashed, which holds readers up until \
+     then. It is cut to the source's session timeout.",
+)
+.default("10s");
+const TRANSACTION_OPTIONS: &[Opt] = &[
+    GUARANTEE,
+    TRANSACTION_INTERVAL,
+    TRANSACTIONAL_ID_PREFIX,
+    TRANSACTION_TIMEOUT,
+];
 
 pub const TOPIC: Opt = Opt::new(
     "topic",

@@ -300,6 +300,18 @@ impl Properties {
         self.get("bootstrap.servers").unwrap_or_default()
     }
 
+    /// Those that say who connects, and how.
+    pub fn login(&self) -> Self {
+        let mut login = self.clone();
+        let is_login = |name: &str| {
+            ["security.", "sasl.", "ssl."]
+                .iter()
+                .any(|family| name.starts_with(family))
+        };
+        login.values.retain(|name, _| is_login(name));
+        login
+    }
+
     /// A property that the two do not agree on.
     pub fn difference<'a>(&'a self, other: &'a Self) -> Option<&'a str> {
         let mut names = self.values.keys().chain(other.values.keys());

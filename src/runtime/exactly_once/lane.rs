@@ -16,7 +16,7 @@ pub struct Lane {
     output: Arc<dyn Output>,
     members: Vec<Member>,
     retry: Retry,
-    /// Whether a flush may take several writes. The rows of several targets must commit in one.
+    /// Whether a chunk may be split between writes. A record's rows for several targets must commit in one.
     splits: bool,
 }
 
@@ -31,7 +31,7 @@ pub struct OpenLane<'a> {
     lane: &'a Lane,
     writer: Box<dyn Writer>,
     chunks: Vec<Chunk>,
-    /// For each chunk, the index of its part in the flush.
+    /// For each chunk, the index of its part in the flush. They are in order.
     parts: Vec<usize>,
 }
 
@@ -118,8 +118,14 @@ impl OpenLane<'_> {
     }
 
     pub fn add(&mut self, part: usize, chunk: Chunk) {
-        self.chunks.push(chunk);
-        self.parts.push(part);
+        let at = self.end_of(part);
+        self.chunks.insert(at, chunk);
+        self.parts.insert(at, part);
+    }
+
+    /// How many chunks belong to `part` or to an earlier one.
+    fn end_of(&self, part: usize) -> usize {
+        self.parts.partition_point(|known| *known <= part)
     }
 
     /// Cuts each chunk to the records that its part still has, and takes the rows of the bad ones out.
@@ -173,10 +179,11 @@ impl OpenLane<'_> {
 
     /// How many chunks the next write gets. A first chunk with too many rows is split between two records.
     fn next_write(&mut self) -> usize {
-        if !self.lane.splits {
-            return self.chunks.len();
-        }
         let max_rows = self.writer.max_rows().max(1);
+        if !self.lane.splits {
+            let count = Chunk::count_within(&self.chunks, max_rows).max(1);
+            return self.end_of(self.parts[count - 1]);
+        }
         if let Some(rest) = self.chunks[0].split_off_records(max_rows) {
             self.chunks.insert(1, rest);
             self.parts.insert(1, self.parts[0]);

@@ -1,4 +1,4 @@
-//! Admin requests on a consumer's own connections. The `rdkafka` crate has none of these three.
+//! Admin requests on a client's own connections. The `rdkafka` crate has none of these three.
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char};
@@ -6,9 +6,12 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rdkafka::TopicPartitionList;
 use rdkafka::bindings as c;
+use rdkafka::client::Client;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{IsError, KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::producer::{BaseProducer, Producer};
 
 use crate::connector::kafka::committed::{Committed, CommittedOffset};
 use crate::connector::kafka::identity::{OffsetMetadata, TopicId, TopicIds};
@@ -17,27 +20,40 @@ use crate::delivery::Partition;
 
 type SharedConsumer = Arc<BaseConsumer<Listener>>;
 
+/// A consumer or a producer.
+pub trait AnyClient: 'static {
+    fn as_client(&self) -> &Client<Listener>;
+}
+
+impl AnyClient for BaseConsumer<Listener> {
+    fn as_client(&self) -> &Client<Listener> {
+        self.client()
+    }
+}
+
+impl AnyClient for BaseProducer<Listener> {
+    fn as_client(&self) -> &Client<Listener> {
+        self.client()
+    }
+}
+
 /// A request that is under way. Its answer comes by its timeout, if only as an error.
 pub struct AdminRequest<T> {
     queue: *mut c::rd_kafka_queue_t,
     /// It is given only an event that answers this request and has no error.
     read: unsafe fn(*mut c::rd_kafka_event_t) -> KafkaResult<T>,
     timeout: Duration,
-    _consumer: SharedConsumer,
+    _client: Arc<dyn AnyClient>,
 }
 
 impl<T> AdminRequest<T> {
     fn start(
-        consumer: &SharedConsumer,
+        owner: &Arc<impl AnyClient>,
         timeout: Duration,
         read: unsafe fn(*mut c::rd_kafka_event_t) -> KafkaResult<T>,
-        send: impl FnOnce(
-            *mut c::rd_kafka_t,
-            *const c::rd_kafka_AdminOptions_t,
-            *mut c::rd_kafka_queue_t,
-        ),
+        send: impl FnOnce(*mut c::rd_kafka_t, *mut c::rd_kafka_AdminOptions_t, *mut c::rd_kafka_queue_t),
     ) -> Self {
-        let client = consumer.client().native_ptr();
+        let client = owner.as_client().native_ptr();
         // SAFETY: the client is alive, and `self` keeps it for as long as the queue. A request copies its options.
         let queue = unsafe {
             let queue = c::rd_kafka_queue_new(client);
@@ -57,7 +73,7 @@ impl<T> AdminRequest<T> {
             queue,
             read,
             timeout,
-            _consumer: Arc::clone(consumer),
+            _client: owner.clone(),
         }
     }
 
@@ -88,28 +104,21 @@ impl<T> Drop for AdminRequest<T> {
 
 /// The ids of those of `topics` that exist. The answer is a broker's, and never comes from the client's cache.
 pub fn topic_ids(
-    consumer: &SharedConsumer,
+    client: &Arc<impl AnyClient>,
     topics: &BTreeSet<Arc<str>>,
     timeout: Duration,
 ) -> AdminRequest<TopicIds> {
     let names: Vec<_> = topics.iter().map(|topic| c_string(topic)).collect();
     let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
-    AdminRequest::start(
-        consumer,
-        timeout,
-        read_topic_ids,
-        |client, options, queue| {
-            // SAFETY: the names outlive the calls, which copy them. The collection is ours to release.
-            unsafe {
-                let topics = c::rd_kafka_TopicCollection_of_topic_names(
-                    pointers.as_mut_ptr(),
-                    pointers.len(),
-                );
-                c::rd_kafka_DescribeTopics(client, topics, options, queue);
-                c::rd_kafka_TopicCollection_destroy(topics);
-            }
-        },
-    )
+    AdminRequest::start(client, timeout, read_topic_ids, |client, options, queue| {
+        // SAFETY: the names outlive the calls, which copy them. The collection is ours to release.
+        unsafe {
+            let topics =
+                c::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
+            c::rd_kafka_DescribeTopics(client, topics, options, queue);
+            c::rd_kafka_TopicCollection_destroy(topics);
+        }
+    })
 }
 
 unsafe fn read_topic_ids(event: *mut c::rd_kafka_event_t) -> KafkaResult<TopicIds> {
@@ -134,10 +143,12 @@ unsafe fn read_topic_ids(event: *mut c::rd_kafka_event_t) -> KafkaResult<TopicId
     Ok(ids)
 }
 
-/// All of the group's offsets, in whatever topic.
+/// The group's offsets in `stable`, or an error while a transaction has some pending there. Without `stable`, all its
+/// offsets in whatever topic, as last committed.
 pub fn group_offsets(
     consumer: &SharedConsumer,
     group: &str,
+    stable: Option<&TopicPartitionList>,
     timeout: Duration,
 ) -> AdminRequest<Committed> {
     let group = c_string(group);
@@ -146,10 +157,17 @@ pub fn group_offsets(
         timeout,
         read_group_offsets,
         |client, options, queue| {
-            // SAFETY: the name outlives the calls, which copy it. The request is ours to release.
+            // SAFETY: the name and the list outlive the calls, which copy them. The request is ours to release, and so
+            // is an error, which may be null.
             unsafe {
+                let error = c::rd_kafka_AdminOptions_set_require_stable_offsets(
+                    options,
+                    stable.is_some().into(),
+                );
+                c::rd_kafka_error_destroy(error);
+                let partitions = stable.map_or(ptr::null_mut(), TopicPartitionList::ptr);
                 let mut request =
-                    c::rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), ptr::null());
+                    c::rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), partitions);
                 c::rd_kafka_ListConsumerGroupOffsets(client, &mut request, 1, options, queue);
                 c::rd_kafka_ListConsumerGroupOffsets_destroy(request);
             }

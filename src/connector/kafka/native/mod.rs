@@ -4,7 +4,9 @@
 pub mod admin;
 mod records;
 
+use std::ffi::CStr;
 use std::ptr;
+use std::sync::Arc;
 
 use rdkafka::bindings as c;
 use rdkafka::client::Client;
@@ -44,6 +46,22 @@ pub fn start_commit(
         Err(KafkaError::ConsumerCommit(error.into()))
     } else {
         Ok(())
+    }
+}
+
+/// What the group calls this consumer. None while it is in no generation of the group.
+pub fn member_id(client: &Client<impl ClientContext>) -> Option<Arc<str>> {
+    // SAFETY: the client is alive. The metadata is checked, owns its id, and is ours to release.
+    unsafe {
+        let metadata = c::rd_kafka_consumer_group_metadata(client.native_ptr());
+        if metadata.is_null() {
+            return None;
+        }
+        let id = CStr::from_ptr(c::rd_kafka_consumer_group_metadata_member_id(metadata));
+        let generation = c::rd_kafka_consumer_group_metadata_generation_id(metadata);
+        let id = (generation > 0 && !id.is_empty()).then(|| id.to_string_lossy().into());
+        c::rd_kafka_consumer_group_metadata_destroy(metadata);
+        id
     }
 }
 

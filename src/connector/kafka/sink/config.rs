@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::envelope::RowEncoder;
 use crate::connector::kafka::properties::Properties;
-use crate::sink::Changes;
+use crate::sink::{Changes, Guarantee};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Partitioner {
@@ -23,9 +23,20 @@ pub struct TopicSink {
     pub(super) properties: Properties,
     pub(super) partitioner: Partitioner,
     pub(super) changes: Changes,
+    pub(super) guarantee: Guarantee,
     /// Without one, a row's body is the payload as it is.
     pub(super) encoder: Option<Arc<RowEncoder>>,
     pub(super) outage_timeout: Option<Duration>,
     /// A refusal stops the run, so no more is sent after one.
     pub(super) stops_at_refusal: bool,
+}
+
+impl TopicSink {
+    pub fn is_transactional(&self) -> bool {
+        self.guarantee == Guarantee::ExactlyOnce
+    }
+
+    pub fn properties(&self) -> &Properties {
+        &self.properties
+    }
 }

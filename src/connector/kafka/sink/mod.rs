@@ -2,6 +2,7 @@
 
 mod config;
 mod envelope;
+mod transactional;
 mod writer;
 
 use std::sync::Arc;
@@ -10,9 +11,10 @@ use config::Partitioner;
 pub(super) use config::TopicSink;
 use envelope::RowEncoder;
 use futures_util::future::LocalBoxFuture;
+pub(super) use transactional::TransactionalOutput;
 use writer::TopicWriter;
 
-use super::options::{self, PARTITIONER, SEMANTIC, SINK_TOPIC};
+use super::options::{self, GUARANTEE, PARTITIONER, SINK_TOPIC};
 use super::properties::{Properties, Role};
 use super::subscription::topic_name;
 use crate::connector::SinkConnector;
@@ -20,18 +22,20 @@ use crate::error::ServiceError;
 use crate::plan::{Environment, Table};
 use crate::schema::{Destination, EventOrigin, TableSchema};
 use crate::settings::{ConfigError, Options};
-use crate::sink::{Binding, Buffering, Changes, Output, Sink, Writer};
+use crate::sink::{Binding, Buffering, Changes, Guarantee, Output, Sink, Writer};
+
+const APPENDS: Changes = Changes::InsertOnly("use upsert-kafka in place of kafka");
 
 pub const SINK: SinkConnector = SinkConnector {
     names: options::SOURCE_NAMES,
     option_set: options::SINK_OPTIONS,
     configure: |table, options, environment| {
-        TopicSink::configure(
+        Ok(Box::new(TopicSink::configure(
             table,
             options,
             environment,
-            Changes::InsertOnly("use upsert-kafka in place of kafka"),
-        )
+            APPENDS,
+        )?))
     },
 };
 
@@ -39,9 +43,21 @@ pub const UPSERT_SINK: SinkConnector = SinkConnector {
     names: &["upsert-kafka", "upsert-kafka-x"],
     option_set: options::UPSERT_OPTIONS,
     configure: |table, options, environment| {
-        TopicSink::configure(table, options, environment, Changes::Keyed)
+        Ok(Box::new(TopicSink::configure(
+            table,
+            options,
+            environment,
+            Changes::Keyed,
+        )?))
     },
 };
+
+/// None if `connector` is neither of these two.
+pub(super) fn changes_of(connector: &str) -> Option<Changes> {
+    [(SINK, APPENDS), (UPSERT_SINK, Changes::Keyed)]
+        .into_iter()
+        .find_map(|(sink, changes)| sink.names.contains(&connector).then_some(changes))
+}
 
 const DURABLE: &str = "a row counts as written once every in-sync replica has it";
 const ORDERED: &str = "retries must keep the order, and add no duplicates";
@@ -65,7 +81,7 @@ pub(super) const PRODUCER: Role = Role {
         ("queue.buffering.max.messages", "0", BATCHED),
         ("delivery.report.only.error", "true", DURABLE),
     ],
-    declared: &["bootstrap.servers"],
+    declared: &["bootstrap.servers", "transaction.timeout.ms"],
     no_effect: &[
         "group.",
         "auto.",
@@ -75,7 +91,6 @@ pub(super) const PRODUCER: Role = Role {
         "partition.assignment.strategy",
         "partition.discovery.interval.ms",
         "isolation.level",
-        "transaction.timeout.ms",
         "transactional.id",
     ],
     renamed: &[
@@ -88,12 +103,12 @@ pub(super) const PRODUCER: Role = Role {
 };
 
 impl TopicSink {
-    fn configure(
+    pub fn configure(
         table: &Table,
         options: &Options,
         environment: &Environment,
         changes: Changes,
-    ) -> Result<Box<dyn Sink>, ConfigError> {
+    ) -> Result<Self, ConfigError> {
         let is_upsert = changes == Changes::Keyed;
         if is_upsert == table.primary_key.is_empty() {
             let (message, help) = match is_upsert {
@@ -112,12 +127,7 @@ impl TopicSink {
                     .at(table.span.clone()),
             );
         }
-        if options.get::<String>(&SEMANTIC)? == "exactly-once" {
-            return Err(options
-                .error(&SEMANTIC, "exactly-once delivery is not supported")
-                .help(SEMANTIC.doc));
-        }
-        Ok(Box::new(Self {
+        Ok(Self {
             component: format!("sink {}", table.name),
             topic: topic_name(&options.get::<String>(&SINK_TOPIC)?)
                 .map_err(|why| options.error(&SINK_TOPIC, why))?,
@@ -128,6 +138,10 @@ impl TopicSink {
                 _ => Partitioner::ByKey,
             },
             changes,
+            guarantee: match options.get::<String>(&GUARANTEE)?.as_str() {
+                "exactly-once" => Guarantee::ExactlyOnce,
+                _ => Guarantee::AtLeastOnce,
+            },
             encoder: Some(Arc::new(RowEncoder::configure(
                 table,
                 options,
@@ -136,7 +150,7 @@ impl TopicSink {
             )?)),
             outage_timeout: environment.outage_timeout,
             stops_at_refusal: !environment.has_dead_letters,
-        }))
+        })
     }
 
     /// The source, which uses the same brokers, keeps `outage.timeout`.
@@ -147,6 +161,7 @@ impl TopicSink {
             properties,
             partitioner: Partitioner::ByKey,
             changes: Changes::Shown,
+            guarantee: Guarantee::AtLeastOnce,
             encoder: None,
             outage_timeout: None,
             stops_at_refusal: false,
@@ -179,7 +194,7 @@ impl Output for TopicSink {
             Ok(vec![format!(
                 "topic {} has {} partition(s)",
                 self.topic,
-                TopicWriter::open(looking)?.partitions
+                TopicWriter::open(looking)?.partitions()
             )])
         })
     }
@@ -210,6 +225,10 @@ impl Sink for TopicSink {
 
     fn changes(&self) -> Changes {
         self.changes
+    }
+
+    fn guarantee(&self) -> Guarantee {
+        self.guarantee
     }
 
     fn bind<'a>(

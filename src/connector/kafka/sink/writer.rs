@@ -6,15 +6,12 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::LocalBoxFuture;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer, PurgeConfig};
+use rdkafka::producer::{BaseRecord, Producer as _};
 
 use super::config::{Partitioner, TopicSink};
 use super::envelope::Envelope;
-use crate::connector::kafka::cluster::{
-    POLL_INTERVAL, fatal_error, not_created, partitions_of, retry_a_few_times,
-};
-use crate::connector::kafka::listener::Listener;
-use crate::connector::kafka::native;
+use crate::connector::kafka::cluster::{POLL_INTERVAL, partitions_of, retry_a_few_times};
+use crate::connector::kafka::producer::{ACK_TIMEOUT, Interruption, Producer};
 use crate::error::{Retry, ServiceError};
 use crate::sink::{Chunk, DeadLetters, EncodedRow, Outcome, Refusal, Writer};
 use crate::value::RecordError;
@@ -23,19 +20,25 @@ use crate::value::RecordError;
 const WINDOW_BYTES: usize = 990_000;
 /// What a record adds to its key and payload in a batch, at most.
 const RECORD_OVERHEAD: usize = 32;
-/// How long an acknowledgement may take before that counts as an outage.
-const ACK_TIMEOUT: Duration = Duration::from_secs(5);
 const RECOUNT_INTERVAL: Duration = Duration::from_secs(30);
 
+/// A topic with a producer of its own.
 pub struct TopicWriter {
+    producer: Producer,
+    sender: TopicSender,
+}
+
+/// What is known of one topic, whichever producer writes it.
+pub struct TopicSender {
     sink: TopicSink,
-    producer: BaseProducer<Listener>,
-    pub partitions: usize,
+    partitions: usize,
     /// When `partitions` was counted. None after a failed write, since the topic may have been created again.
     counted_at: Option<Instant>,
     round_robin: usize,
     /// Shrinks to fit a topic with a lower limit.
     window_bytes: usize,
+    /// The size of the smallest letter that has spoilt a transaction. The next attempt cuts such letters unasked.
+    refused_letter_bytes: usize,
     retry: Retry,
 }
 
@@ -51,54 +54,42 @@ impl Outgoing<'_> {
     }
 }
 
-enum Interruption {
-    /// A partition has gone to another copy.
-    NotHeld,
-    Failed(ServiceError),
-}
-
-impl From<ServiceError> for Interruption {
-    fn from(error: ServiceError) -> Self {
-        Self::Failed(error)
-    }
-}
-
-impl TopicWriter {
-    pub fn open(sink: TopicSink) -> Result<Self, ServiceError> {
-        let config = sink.properties.client_config()?;
-        let producer = config
-            .create_with_context(Listener::new(&config))
-            .map_err(not_created)?;
+impl TopicSender {
+    pub fn open(sink: TopicSink, producer: &Producer) -> Result<Self, ServiceError> {
         let retry = Retry::new(sink.component.clone(), 0, sink.outage_timeout);
-        let mut writer = Self {
+        let mut sender = Self {
             sink,
-            producer,
             partitions: 0,
             counted_at: Some(Instant::now()),
             round_robin: 0,
             window_bytes: WINDOW_BYTES,
+            refused_letter_bytes: usize::MAX,
             retry,
         };
         // A broker that creates topics on first use says for a moment that it has no such topic.
         let give_up_at = Instant::now() + Duration::from_secs(2);
-        writer.partitions = loop {
-            match retry_a_few_times(|timeout| writer.count_partitions(timeout)) {
+        sender.partitions = loop {
+            match retry_a_few_times(|timeout| sender.count_partitions(producer, timeout)) {
                 Err(ServiceError::Misconfigured(_))
-                    if writer.serve().is_ok() && Instant::now() < give_up_at =>
+                    if producer.serve().is_ok() && Instant::now() < give_up_at =>
                 {
                     thread::sleep(POLL_INTERVAL * 4);
                 }
                 count => break count?,
             }
         };
-        Ok(writer)
+        Ok(sender)
     }
 
-    fn count_partitions(&self, timeout: Duration) -> Result<usize, ServiceError> {
-        self.serve()?;
+    fn count_partitions(
+        &self,
+        producer: &Producer,
+        timeout: Duration,
+    ) -> Result<usize, ServiceError> {
+        producer.serve()?;
         Ok(partitions_of(
-            self.producer.client(),
-            self.producer.context(),
+            producer.client.client(),
+            producer.listener(),
             &self.sink.topic,
             timeout,
         )?
@@ -106,33 +97,55 @@ impl TopicWriter {
     }
 
     /// Only round-robin picks partitions itself. Without an answer it keeps the old count, and the write shows the cause.
-    fn recount_partitions(&mut self) {
+    fn recount_partitions(&mut self, producer: &Producer) {
         let is_fresh = self
             .counted_at
             .is_some_and(|at| at.elapsed() < RECOUNT_INTERVAL);
         if self.sink.partitioner == Partitioner::RoundRobin && !is_fresh {
             self.partitions = self
-                .count_partitions(ACK_TIMEOUT)
+                .count_partitions(producer, ACK_TIMEOUT)
                 .unwrap_or(self.partitions);
             self.counted_at = Some(Instant::now());
         }
     }
 
-    fn serve(&self) -> Result<(), ServiceError> {
-        while native::has_events(self.producer.client()) {
-            self.producer.poll(Duration::ZERO);
+    /// Sends the rows of those of `chunks` that are `wanted`, and returns once each is acknowledged or refused.
+    pub fn send_chunks(
+        &mut self,
+        producer: &mut Producer,
+        chunks: &[Chunk],
+        wanted: impl Fn(&Chunk) -> bool,
+        refusals: &mut Vec<Refusal>,
+    ) -> Result<(), Interruption> {
+        let own = || chunks.iter().enumerate().filter(|(_, chunk)| wanted(chunk));
+        let mut rows = Vec::with_capacity(own().map(|(_, chunk)| chunk.len()).sum());
+        for (index, chunk) in own() {
+            rows.extend(chunk.rows().map(|row| Outgoing { chunk: index, row }));
         }
-        self.producer.context().check()?;
-        fatal_error(self.producer.client())
+        self.recount_partitions(producer);
+        let delivered = self.deliver(producer, &rows, chunks, refusals);
+        if let Err(Interruption::Failed(_)) = delivered {
+            self.counted_at = None;
+        }
+        delivered
+    }
+
+    pub fn forget_refused_letters(&mut self) {
+        self.refused_letter_bytes = usize::MAX;
     }
 
     fn deliver(
         &mut self,
+        producer: &mut Producer,
         mut rows: &[Outgoing<'_>],
         chunks: &[Chunk],
         refusals: &mut Vec<Refusal>,
     ) -> Result<(), Interruption> {
-        while !rows.is_empty() && (refusals.is_empty() || !self.sink.stops_at_refusal) {
+        while !rows.is_empty() {
+            if !refusals.is_empty() && (self.sink.stops_at_refusal || producer.has_searched_long())
+            {
+                break;
+            }
             let mut bytes = 0;
             let fitting = rows.iter().take_while(|row| {
                 bytes += row.size();
@@ -140,9 +153,9 @@ impl TopicWriter {
             });
             let (window, rest) = rows.split_at(fitting.count().max(1));
             rows = rest;
-            let refused = self.send(window, chunks)?;
+            let refused = self.send(producer, window, chunks)?;
             if let ([alone], [(_, code)]) = (window, &refused[..]) {
-                if !(is_too_large(*code) && self.send_cut_letter(alone, chunks)?) {
+                if !(is_too_large(*code) && self.send_cut_letter(producer, alone, chunks)?) {
                     refusals.push(self.refusal(alone, *code));
                 }
                 continue;
@@ -154,7 +167,7 @@ impl TopicWriter {
                     .min(again.iter().map(Outgoing::size).sum::<usize>() * 3 / 4);
             }
             for half in again.chunks(again.len().div_ceil(2).max(1)) {
-                self.deliver(half, chunks, refusals)?;
+                self.deliver(producer, half, chunks, refusals)?;
             }
         }
         Ok(())
@@ -163,11 +176,15 @@ impl TopicWriter {
     /// True if the row is a dead letter, and was taken once it was cut.
     fn send_cut_letter(
         &mut self,
+        producer: &mut Producer,
         whole: &Outgoing<'_>,
         chunks: &[Chunk],
     ) -> Result<bool, Interruption> {
         if self.sink.encoder.is_some() {
             return Ok(false);
+        }
+        if producer.has_restarted() {
+            self.refused_letter_bytes = self.refused_letter_bytes.min(whole.size());
         }
         let body = &DeadLetters::cut(
             whole.row.body,
@@ -175,6 +192,7 @@ impl TopicWriter {
         );
         Ok(self
             .send(
+                producer,
                 &[Outgoing {
                     row: EncodedRow { body, ..whole.row },
                     ..*whole
@@ -187,39 +205,39 @@ impl TopicWriter {
     /// Returns once each row is acknowledged or refused, with the refused ones in their order.
     fn send(
         &mut self,
+        producer: &mut Producer,
         window: &[Outgoing<'_>],
         chunks: &[Chunk],
     ) -> Result<Vec<(usize, Code)>, Interruption> {
         let chunks = &chunks[window[0].chunk..=window[window.len() - 1].chunk];
         if !chunks.iter().all(Chunk::is_held) {
-            return Err(Interruption::NotHeld);
+            return Err(Interruption::RolledBack);
         }
         // Left to librdkafka, it would read the clock for each record.
         let now = rdkafka::util::current_time_millis();
         let mut failed = Vec::new();
         for (index, outgoing) in window.iter().enumerate() {
-            if let Err(code) = self.produce(index, &outgoing.row, now) {
+            if outgoing.size() >= self.refused_letter_bytes {
+                failed.push((index, Code::MessageSizeTooLarge));
+            } else if let Err(code) = self.produce(producer, index, &outgoing.row, now) {
                 failed.push((index, code));
             }
         }
-        let flushed = self.flush(chunks);
+        let flushed = self.flush(producer, chunks);
         if flushed.is_err() {
-            self.producer
-                .purge(PurgeConfig::default().queue().inflight());
-            while !native::flush(self.producer.client(), Duration::from_millis(1)) {
-                let _ = self.serve();
-            }
+            producer.purge();
         }
-        failed.append(&mut self.producer.context().undelivered.lock().unwrap());
+        let mut undelivered = producer.take_undelivered();
         flushed?;
-        if let Some((_, code)) = failed
-            .iter()
-            .find(|(_, code)| !is_too_large(*code) && !is_invalid(*code))
-        {
+        if producer.is_transactional && undelivered.iter().any(|(_, code)| is_refusal(*code)) {
+            // The other rows have only gone down with the transaction.
+            undelivered.retain(|(_, code)| is_refusal(*code));
+            producer.restart()?;
+        }
+        failed.append(&mut undelivered);
+        if let Some((_, code)) = failed.iter().find(|(_, code)| !is_refusal(*code)) {
             let doing = format!("write topic `{}`", self.sink.topic);
-            return Err(self
-                .producer
-                .context()
+            return Err(producer
                 .explain(&doing, &KafkaError::MessageProduction(*code))
                 .into());
         }
@@ -228,7 +246,13 @@ impl TopicWriter {
     }
 
     #[inline]
-    fn produce(&mut self, index: usize, row: &EncodedRow<'_>, now: i64) -> Result<(), Code> {
+    fn produce(
+        &mut self,
+        producer: &Producer,
+        index: usize,
+        row: &EncodedRow<'_>,
+        now: i64,
+    ) -> Result<(), Code> {
         let Envelope {
             key,
             payload,
@@ -260,30 +284,31 @@ impl TopicWriter {
             headers,
             delivery_opaque: index,
         };
-        self.producer
+        producer
+            .client
             .send(record)
             .map_err(|(error, _)| error.rdkafka_error_code().unwrap_or(Code::Fail))
     }
 
     /// An outage is waited out here, since only this producer can send its rows again without duplicates.
-    fn flush(&self, chunks: &[Chunk]) -> Result<(), Interruption> {
+    fn flush(&self, producer: &Producer, chunks: &[Chunk]) -> Result<(), Interruption> {
         let mut attempts = self.retry.begin();
         let mut since = Instant::now();
         let mut step = Duration::from_millis(4);
-        while !native::flush(self.producer.client(), step) {
+        while !producer.flush(step) {
             step = POLL_INTERVAL.min(step * 2);
-            self.serve()?;
+            producer.serve()?;
             if !chunks.iter().all(Chunk::is_held) {
-                return Err(Interruption::NotHeld);
+                return Err(Interruption::RolledBack);
             }
             if since.elapsed() > ACK_TIMEOUT {
                 since = Instant::now();
                 let timed_out = KafkaError::Flush(Code::OperationTimedOut);
-                attempts.pause_after(self.producer.context().explain("write", &timed_out))?;
+                attempts.pause_after(producer.listener().explain("write", &timed_out))?;
             }
         }
-        self.serve()?;
-        self.producer.context().forget_error();
+        producer.serve()?;
+        producer.listener().forget_error();
         Ok(())
     }
 
@@ -310,14 +335,27 @@ fn is_too_large(code: Code) -> bool {
     matches!(code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge)
 }
 
-fn is_invalid(code: Code) -> bool {
-    matches!(
-        code,
-        Code::InvalidRecord
-            | Code::InvalidDifferentRecord
-            | Code::InvalidTimestamp
-            | Code::InvalidMessage
-    )
+fn is_refusal(code: Code) -> bool {
+    is_too_large(code)
+        || matches!(
+            code,
+            Code::InvalidRecord
+                | Code::InvalidDifferentRecord
+                | Code::InvalidTimestamp
+                | Code::InvalidMessage
+        )
+}
+
+impl TopicWriter {
+    pub fn open(sink: TopicSink) -> Result<Self, ServiceError> {
+        let producer = Producer::connect(&sink.properties.client_config()?)?;
+        let sender = TopicSender::open(sink, &producer)?;
+        Ok(Self { producer, sender })
+    }
+
+    pub fn partitions(&self) -> usize {
+        self.sender.partitions
+    }
 }
 
 impl Writer for TopicWriter {
@@ -326,19 +364,14 @@ impl Writer for TopicWriter {
         chunks: &'a [Chunk],
     ) -> LocalBoxFuture<'a, Result<Outcome, ServiceError>> {
         Box::pin(async {
-            let mut rows = Vec::with_capacity(chunks.iter().map(Chunk::len).sum());
-            for (index, chunk) in chunks.iter().enumerate() {
-                rows.extend(chunk.rows().map(|row| Outgoing { chunk: index, row }));
-            }
-            self.recount_partitions();
             let mut refusals = Vec::new();
-            match self.deliver(&rows, chunks, &mut refusals) {
+            match self
+                .sender
+                .send_chunks(&mut self.producer, chunks, |_| true, &mut refusals)
+            {
                 Ok(()) => Ok(Outcome::Durable(refusals)),
-                Err(Interruption::NotHeld) => Ok(Outcome::RolledBack(Vec::new())),
-                Err(Interruption::Failed(error)) => {
-                    self.counted_at = None;
-                    Err(error)
-                }
+                Err(Interruption::RolledBack) => Ok(Outcome::RolledBack(Vec::new())),
+                Err(Interruption::Failed(error)) => Err(error),
             }
         })
     }

@@ -8,7 +8,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use crate::connector::kafka::listener::classify;
 use crate::connector::kafka::native::{Fetched, Message};
 use crate::connector::kafka::partitions::{Checkpoints, Offsets, Partitions};
-use crate::delivery::{Batcher, Checkpoint, Header, Partition, PartitionId, Slot};
+use crate::delivery::{Batcher, Checkpoint, Header, Lease, Partition, PartitionId, Slot};
 use crate::error::ServiceError;
 use crate::telemetry::{self, Gauge};
 
@@ -177,6 +177,14 @@ impl Assignment {
             .committable()
             .map(|(partition, checkpoint)| (partition.clone(), checkpoint))
             .collect()
+    }
+
+    pub fn lease(&self, partition: &Partition) -> Option<&Arc<Lease>> {
+        let assigned = self
+            .assigned
+            .get(&partition.topic)?
+            .get(&partition.number)?;
+        self.batcher.lease(assigned.slot)
     }
 
     /// A position beyond the end proves nothing: it may be beyond the log too, which only a fetch shows.

@@ -2,19 +2,24 @@
 //!
 //! A commit names its topic, and would be taken for a new topic of that name too. So each one first asks for the ids.
 
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use rdkafka::consumer::Consumer;
 
+use super::assignment::Assignment;
 use crate::connector::kafka::cluster::{Cluster, POLL_INTERVAL};
 use crate::connector::kafka::committed::Committed;
-use crate::connector::kafka::group::Policy;
+use crate::connector::kafka::group::Group;
 use crate::connector::kafka::identity::{JobIdentity, TopicIds};
 use crate::connector::kafka::native::{
     self,
     admin::{self, AdminRequest},
 };
 use crate::connector::kafka::partitions::{Checkpoints, Offsets, topics_of};
+use crate::connector::kafka::transactions::{Progress, Transactions};
 use crate::delivery::Partition;
 use crate::error::ServiceError;
 use crate::telemetry::{self, Counter, Gauge};
@@ -28,9 +33,12 @@ enum State {
     Committing {
         requests: usize,
     },
+    /// A transaction blocks, so it runs on a thread of its own.
+    InTransaction(Receiver<Result<Offsets, ServiceError>>),
 }
 
 pub struct Commits {
+    transactions: Option<Arc<Transactions>>,
     interval: Duration,
     /// Offsets that have not moved are committed this often, to learn whether the membership still stands.
     idle_interval: Duration,
@@ -47,8 +55,10 @@ pub struct Commits {
 }
 
 impl Commits {
-    pub fn new(policy: &Policy) -> Self {
+    pub fn new(group: &Group) -> Self {
+        let policy = &group.policy;
         Self {
+            transactions: group.transactions.clone(),
             interval: policy.commit_interval.max(POLL_INTERVAL),
             idle_interval: policy.session_timeout / 4,
             confirmed: Offsets::new(),
@@ -84,6 +94,11 @@ impl Commits {
         self.confirmed.get(partition) == Some(&offset)
     }
 
+    /// A process that ended now would leave a transaction open, and the next owner would wait for its timeout.
+    pub fn is_in_transaction(&self) -> bool {
+        matches!(self.state, State::InTransaction(_))
+    }
+
     pub fn since_last_success(&self) -> Duration {
         self.last_success.elapsed()
     }
@@ -96,6 +111,13 @@ impl Commits {
         urgent: bool,
         offsets: impl FnOnce() -> Checkpoints,
     ) -> Result<Option<TopicIds>, ServiceError> {
+        if let State::InTransaction(answer) = &self.state {
+            if let Ok(answer) = answer.try_recv() {
+                self.state = State::Idle;
+                self.note(answer)?;
+            }
+            return Ok(None);
+        }
         while let State::Committing { requests } = &mut self.state {
             let Some(answer) = cluster.listener().commits.lock().unwrap().pop_front() else {
                 return Ok(None);
@@ -156,19 +178,20 @@ impl Commits {
     }
 
     /// Commits the offsets that `topic_ids` were asked for, except in topics that are gone and in partitions that have
-    /// been given up since. `committable` is what the ledger allows now.
+    /// been given up since.
     pub fn send(
         &mut self,
         cluster: &Cluster,
         job: &JobIdentity,
         topic_ids: &TopicIds,
-        committable: &Checkpoints,
+        assignment: &Assignment,
     ) -> Result<(), ServiceError> {
         let State::AskingForTopicIds(_, mut offsets) =
             std::mem::replace(&mut self.state, State::Idle)
         else {
             return Ok(());
         };
+        let committable = assignment.committable();
         offsets.retain(|partition, then| {
             committable
                 .get(partition)
@@ -186,6 +209,16 @@ impl Commits {
             return self.note(Err(ServiceError::Outage(format!(
                 "cannot commit: topic `{topic}` does not exist"
             ))));
+        }
+        if let Some(transactions) = &self.transactions {
+            let with_lease = |(partition, at)| {
+                let lease = Arc::clone(assignment.lease(&partition)?);
+                Some((partition, (lease, at)))
+            };
+            let progress = offsets.into_iter().filter_map(with_lease).collect();
+            self.state =
+                start_transaction(Arc::clone(transactions), progress, self.idle_interval / 2)?;
+            return Ok(());
         }
         let requests = Committed::at(job, &offsets, topic_ids).requests();
         for request in &requests {
@@ -228,5 +261,30 @@ impl Commits {
             Err(error) => return Err(error),
         }
         Ok(())
+    }
+}
+
+/// Its end unparks the calling thread.
+fn start_transaction(
+    transactions: Arc<Transactions>,
+    progress: Progress,
+    max_age: Duration,
+) -> Result<State, ServiceError> {
+    let offsets = progress
+        .iter()
+        .map(|(partition, (_, at))| (partition.clone(), at.offset))
+        .collect();
+    let (reply, answer) = mpsc::channel();
+    let poller = thread::current();
+    let commit = move || {
+        let committed = transactions.commit_offsets(progress, max_age);
+        let _ = reply.send(committed.map(|()| offsets));
+        poller.unpark();
+    };
+    match thread::Builder::new().name("commit".into()).spawn(commit) {
+        Ok(_) => Ok(State::InTransaction(answer)),
+        Err(error) => Err(ServiceError::Fatal(format!(
+            "cannot start a thread: {error}"
+        ))),
     }
 }

@@ -88,7 +88,7 @@ impl Poller {
             turns,
             shutdown: batcher.shutdown().clone(),
             assignment: Assignment::new(batcher, source.keeps_headers),
-            commits: Commits::new(&source.group.policy),
+            commits: Commits::new(&source.group),
             bounds: Bounds::default(),
             topics: TopicNames::new(),
             topic_ids: TopicIds::new(),
@@ -121,7 +121,7 @@ impl Poller {
             .drain_deadline()
             .map_or(Ok(()), |deadline| self.finish(deadline));
         self.monitor = None;
-        self.assignment.release_all();
+        self.leave();
         self.paused.set(0.0);
         let give_up_at = Instant::now() + Duration::from_secs(3);
         self.cluster.close(
@@ -249,7 +249,7 @@ impl Poller {
                 &self.cluster,
                 &self.source.job,
                 &topic_ids,
-                &self.assignment.committable(),
+                &self.assignment,
             )?;
         }
         // A failure has been reported by then, and the last commit is still worth its try.
@@ -380,7 +380,9 @@ impl Poller {
         loop {
             self.turn(true)?;
             let mut durable = self.assignment.committable().into_iter();
-            if durable.all(|(partition, at)| self.commits.is_committed(&partition, at.offset)) {
+            if !self.commits.is_in_transaction()
+                && durable.all(|(partition, at)| self.commits.is_committed(&partition, at.offset))
+            {
                 return Ok(true);
             }
             if Instant::now()

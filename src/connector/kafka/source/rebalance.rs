@@ -133,6 +133,9 @@ impl Poller {
     /// Drops every partition uncommitted, to join anew.
     pub(super) fn leave(&mut self) {
         self.assignment.release_all();
+        if let Some(transactions) = &self.source.group.transactions {
+            transactions.member.end();
+        }
         self.membership = Membership::Left;
     }
 
@@ -140,7 +143,7 @@ impl Poller {
     fn replace_consumer(&mut self) -> Result<(), ServiceError> {
         let cluster = Arc::new(self.source.group.connect()?);
         self.records = RecordQueue::new(Arc::clone(&cluster.consumer));
-        self.commits = Commits::new(&self.source.group.policy);
+        self.commits = Commits::new(&self.source.group);
         self.cluster.close(Instant::now() + Duration::from_secs(1));
         if let Some(monitor) = &self.monitor {
             monitor.switch_to(Arc::clone(&cluster));
@@ -160,6 +163,8 @@ impl Poller {
                     .monitor
                     .as_ref()
                     .is_some_and(LagMonitor::brokers_are_away));
+        let transactions = self.source.group.transactions.as_ref();
+        let has_given_up = transactions.is_some_and(|shared| shared.member.has_ended());
         let is_holding = || self.assignment.len() > 0;
         let why = match self.membership {
             Membership::Outside | Membership::Left => return,
@@ -171,6 +176,9 @@ impl Poller {
             }
             _ if is_cut_off && is_holding() => {
                 "the group's coordinator has been out of reach for the session timeout"
+            }
+            _ if has_given_up && is_holding() => {
+                "a transaction could not be committed, or its outcome is unknown"
             }
             _ => return,
         };
@@ -220,6 +228,12 @@ impl Poller {
                 return found.and(answered.map_err(refused));
             }
         };
+        if let Some(transactions) = &self.source.group.transactions {
+            if self.assignment.len() == 0 {
+                transactions.member.begin(&self.cluster, &self.source.job);
+            }
+            transactions.member.set_topic_ids(&self.topic_ids);
+        }
         let checkpoints = committed.checkpoints_at(&starts);
         let as_own = Committed::at(&self.source.job, &checkpoints, &self.topic_ids);
         for (partition, start) in &checkpoints {
@@ -259,6 +273,8 @@ impl Poller {
         };
         self.follow_topic_ids(&topic_ids)?;
         self.retry_until_stopped(|poller, timeout| {
+            // The group refuses a former owner's offsets from now on, so these stay stable.
+            poller.cluster.check_stable(partitions, timeout)?;
             let committed = poller
                 .source
                 .usable_offsets(&poller.cluster, &topic_ids, timeout)?;

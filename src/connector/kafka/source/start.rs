@@ -24,6 +24,13 @@ impl GroupSource {
         let partitions = self.group.partitions(cluster, timeout)?;
         self.refuse_second_address(cluster)?;
         let topic_ids = cluster.topic_ids(&topics_of(&partitions), timeout)?;
+        // Topic ids came with Kafka 2.8, and so vouch for KIP-447, which came with 2.5.
+        if self.group.transactions.is_some() && topic_ids.values().any(Option::is_none) {
+            return Err(ServiceError::Misconfigured(
+                "exactly-once needs Kafka 2.8 or later, and these brokers give their topics no id; upgrade them, or set \
+                 `sink.delivery-guarantee` to `at-least-once`".into(),
+            ));
+        }
         let committed = self.usable_offsets(cluster, &topic_ids, timeout)?;
         let marks = self.group.read_marks(&partitions, &topic_ids)?;
         self.group.refuse_outside_rewind(&committed, &marks)?;
@@ -100,7 +107,13 @@ impl GroupSource {
             // For all partitions at once, since a second copy must find either no offsets or every one.
             offsets = bounds.starts_of(cluster, &partitions, timeout)?;
         }
-        cluster.commit_from_outside(&Committed::by(&self.job, &offsets, &topic_ids), give_up)?;
+        let claim = Committed::by(&self.job, &offsets, &topic_ids);
+        if let Some(transactions) = &self.group.transactions {
+            transactions.claim(cluster, &claim, &committed)?;
+            cluster.check_stable(&partitions, timeout)?;
+        } else {
+            cluster.commit_from_outside(&claim, give_up)?;
+        }
         self.own_offsets(cluster, timeout).map(drop)
     }
 
