@@ -17,6 +17,10 @@ ONCE = {"connector": "kafka", "format": "json", "sink.delivery-guarantee": "exac
 SHORT_SESSION = {"properties.session.timeout.ms": 3000}
 
 
+def behind(relay):
+    return [f"--set=table.{name}.properties.bootstrap.servers={relay.bootstrap}" for name in ("source", "sink")]
+
+
 class CopyJob(KafkaJob):
     """Copies its topic to `target`, exactly once."""
 
@@ -26,8 +30,7 @@ class CopyJob(KafkaJob):
         super().__init__(enrichd, kafka, sink=sink, **tables)
 
     def start_behind(self, relay, options=None, *arguments):
-        servers = [f"--set=table.{name}.properties.bootstrap.servers={relay.bootstrap}" for name in ("source", "sink")]
-        return self.start(options, *servers, *arguments)
+        return self.start(options, *behind(relay), *arguments)
 
     def written(self, isolation="read_committed"):
         return [json.loads(message.value())["n"] for message in self.kafka.consume(self.target, isolation)]
@@ -70,6 +73,25 @@ def test_two_sinks_and_the_dead_letters_commit_with_the_offsets(enrichd, kafka, 
     assert sorted(row["n"] for row in kafka.consume_json(large)) == list(range(50, 100))
     assert [letter["payload"] for letter in kafka.consume_json(letters)] == ["bad"]
     assert kafka.committed(group, source) == kafka.end_offsets(source)
+
+
+def test_a_table_with_marks_and_a_topic_each_get_a_record_once(enrichd, kafka, oceanbase, broker):
+    job = CopyJob(enrichd, kafka)
+    ledger = f"'connector' = 'mysql-x', {oceanbase.options('ledger')}, 'sink.delivery-guarantee' = 'exactly-once'"
+    both = f"CREATE TABLE ledger (n BIGINT) WITH ({ledger}); INSERT INTO ledger SELECT * FROM source;"
+    script = enrichd.job(job.script(SHORT_SESSION).read_text() + both)
+    refused = enrichd.run("check", script, "--set", "dead-letter.topic=letters", expect=2).stderr
+    assert "after the marks of table `ledger`" in refused
+
+    job.produce(numbered(100))
+    broker.freeze_at(PRODUCE, END_TXN)
+    killed = enrichd.start("run", script, *behind(broker))
+    killed.wait_until(lambda: broker.sprung, "the commit")
+    killed.kill()
+    broker.close()
+    assert oceanbase.count("ledger") > 0
+    enrichd.drain(script)
+    assert job.written() == sorted(row["n"] for row in oceanbase.rows("ledger")) == list(range(100))
 
 
 def test_offsets_pass_filtered_records_and_markers_and_name_their_job_and_topic(enrichd, kafka):
@@ -202,10 +224,10 @@ def test_a_broker_that_is_cut_off_and_restarted_is_waited_out(enrichd, kafka, fa
 
 
 def test_a_flush_too_slow_for_one_transaction_is_written_in_smaller_ones(enrichd, kafka, broker):
-    slow = {"properties.transaction.timeout.ms": 1000, "sink.transaction-interval": "1min"}
+    slow = {"properties.transaction.timeout.ms": 2000, "sink.transaction-interval": "1min"}
     job = CopyJob(enrichd, kafka, slow, columns="n BIGINT, padding STRING")
     job.produce([{"n": n, "padding": "x" * 1000} for n in range(12_000)])
-    broker.delay = 0.02
+    broker.delay = 0.06
     job.start_behind(broker, None, "--until-end").wait(expect=0)
     assert job.written() == list(range(12_000))
 

@@ -80,7 +80,11 @@ impl Producer {
         }
         self.listener().check()?;
         match self.client.client().fatal_error() {
-            // A transaction that times out ends its producer. A new one can go on with no duplicates.
+            // No other process has this id, so only a timeout fences it.
+            Some((Code::Fenced, _)) => Err(ServiceError::Outage(
+                "the broker has aborted a transaction that outlasted its timeout".into(),
+            )),
+            // A new producer can go on with no duplicates.
             Some((code, reason)) if self.is_transactional => {
                 Err(classify(code, &format!("{code}: {reason}")))
             }

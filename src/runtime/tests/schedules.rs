@@ -73,7 +73,7 @@ fn setup(seed: u64, has_dead_letters: bool) -> Setup {
     for index in exactly_once {
         let sink = &mut setup.sinks[*index];
         sink.guarantee = Guarantee::ExactlyOnce;
-        // A record's rows are never split, and a transaction is never split at all.
+        // A record's rows are never split, and a transaction is split only between batches.
         sink.capacity = if seed % 6 == 5 {
             usize::MAX
         } else {

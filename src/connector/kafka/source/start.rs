@@ -86,7 +86,8 @@ impl GroupSource {
     ///
     /// The broker takes that commit only while the group has no members. So of different jobs that start at once, the
     /// last to commit is the owner from the first join on, and the others find that before they read. In a group that
-    /// has members, the identity is stored by the first commit after the assignment.
+    /// has members, the identity is stored by the first commit after the assignment. A transaction's claim has the
+    /// same effect, since each member waits for stable offsets before it reads.
     pub fn claim_group(
         &self,
         cluster: &Cluster,
