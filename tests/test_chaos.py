@@ -25,6 +25,15 @@ def test_nothing_is_lost_or_wrong_after_a_fault_of_every_kind(job, faults):
     assert Run(job(), faults, 22_000).play().failures == {}
 
 
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize(("protocol", "letter_topic"), [("classic", False), ("consumer", True)])
+def test_exactly_once_writes_nothing_twice_when_commits_lose_their_answers(job, faults, protocol, letter_topic):
+    kinds = ["lose-kafka-commit", "kill-all-at-a-commit", "freeze-copy-past-its-session"]
+    kinds += [] if letter_topic else ["lose-database-commit"]
+    run = Run(job(protocol=protocol, exactly_once=True, letter_topic=letter_topic), faults, 5000, kinds=kinds)
+    assert run.play().failures == {}
+
+
 @pytest.mark.parametrize("patch", sorted((ROOT / "tests/chaos").glob("*.patch")), ids=lambda path: path.stem)
 def test_a_patch_that_makes_the_checker_fail_still_applies(patch):
     subprocess.run(["git", "apply", "--check", patch], cwd=ROOT, check=True)
