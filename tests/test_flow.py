@@ -19,7 +19,9 @@ SMALL = ("--set", "memory.buffers=64mb")
 
 def backlog(enrichd, kafka, partitions, each, busy=None, batch_bytes=16384):
     job = KafkaJob(enrichd, kafka, partitions, columns="p INT METADATA FROM 'partition', pad STRING")
-    producer = Producer({**kafka.client_config, "batch.size": batch_bytes, "linger.ms": 200, "queue.buffering.max.messages": 0})
+    producer = Producer(
+        {**kafka.client_config, "batch.size": batch_bytes, "linger.ms": 200, "queue.buffering.max.messages": 0}
+    )
     for partition in busy or range(partitions):
         for _ in range(each):
             producer.produce(job.topic, PADDED, partition=partition)

@@ -38,7 +38,7 @@ pub fn set_defaults(properties: &mut Properties, memory: usize, workers: usize) 
 impl FetchSizes {
     /// For topics with so many `partitions` in all.
     pub fn new(properties: &Properties, partitions: usize) -> Self {
-        let number = |name| properties.number(name).map(|number| number.max(1) as usize);
+        let number = |name| properties.number(name).map(|number| number.max(1));
         let fetch_bytes = number(FETCH_BYTES).unwrap_or(1);
         let shares = (partitions / 2).clamp(1, MAX_PARTITIONS_IN_A_FETCH);
         Self {

@@ -215,7 +215,7 @@ impl RowEncoder {
                     Clock::Convert(zones) => {
                         out.extend_from_slice(b"CONVERT_TZ(");
                         write(time, out);
-                        out.extend([b','].iter().chain(zones.as_bytes()).chain(b")"));
+                        out.extend(b",".iter().chain(zones.as_bytes()).chain(b")"));
                     }
                 }
             }
