@@ -31,6 +31,11 @@ const MAX_VALUE_SIZE: Opt = Opt::new(
     "The longest text or binary value, up to 64mb. A longer one is never cut: it makes the records that match its row bad.",
 )
 .default("4mb");
+const COMPATIBLE_MODE: Opt = Opt::new(
+    "compatible-mode",
+    Kind::Choice(&["mysql"]),
+    "The mode of OceanBase's tenant. Oracle's is not supported.",
+);
 
 pub const OPTIONS: &[Opt] = &[
     URL,
@@ -40,6 +45,7 @@ pub const OPTIONS: &[Opt] = &[
     PASSWORD,
     FETCH_SIZE,
     MAX_VALUE_SIZE,
+    COMPATIBLE_MODE,
 ];
 
 pub fn max_value_size(options: &Options) -> Result<usize, ConfigError> {

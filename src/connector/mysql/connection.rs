@@ -89,7 +89,7 @@ impl Server {
     pub async fn connect(&self) -> Result<Connection, ServiceError> {
         self.logins.lock().unwrap().begin()?;
         let mut causes = Vec::new();
-        for (host, port) in &self.url.hosts {
+        for (host, port) in &self.url.hosts_in_turn() {
             match self.log_in(host, *port).await {
                 Ok(connection) => {
                     self.logins

@@ -15,7 +15,7 @@ const SCHEMES: [&str; 3] = ["jdbc:mysql:", "jdbc:oceanbase:", "jdbc:mariadb:"];
 const UNDERSTOOD: &str = "user password connectTimeout socketTimeout sessionVariables useCompression \
     zeroDateTimeBehavior sslMode useSSL requireSSL verifyServerCertificate trustServerCertificate \
     disableSslHostnameVerification serverSslCert trustCertificateKeyStoreUrl clientCertificateKeyStoreUrl \
-    clientCertificateKeyStorePassword";
+    clientCertificateKeyStorePassword compatibleMode compatible-mode";
 
 /// These tune the Java driver, or work around it. Text is always utf8mb4 here, and times follow the declared types.
 const NO_EFFECT: &str = "useUnicode characterEncoding characterSetResults connectionCollation serverTimezone \
@@ -28,12 +28,14 @@ const NO_EFFECT: &str = "useUnicode characterEncoding characterSetResults connec
     transformedBitIsBoolean yearIsDateType useAffectedRows useOldAliasMetadataBehavior useInformationSchema \
     nullCatalogMeansCurrent nullDatabaseMeansCurrent createDatabaseIfNotExist maxAllowedPacket jdbcCompliantTruncation \
     useBatchMultiSend connectionAttributes enabledTLSProtocols tlsVersions trustCertificateKeyStoreType \
-    trustCertificateKeyStorePassword clientCertificateKeyStoreType";
+    trustCertificateKeyStorePassword clientCertificateKeyStoreType loadBalanceStrategy loadBalanceBlacklistTimeout \
+    loadBalanceBlocklistTimeout loadBalanceConnectionGroup retriesAllDown";
 
 #[derive(Clone)]
 pub struct Url {
-    /// Tried in this order.
     pub hosts: Vec<(String, u16)>,
+    /// Whether connections are spread over the hosts. Otherwise each takes the first that answers.
+    balances_load: bool,
     pub database: Option<String>,
     pub user: Option<String>,
     pub password: Option<String>,
@@ -60,9 +62,20 @@ impl Url {
             .any(|scheme| text.trim().to_ascii_lowercase().starts_with(scheme))
     }
 
+    /// The order in which a new connection tries the hosts.
+    pub fn hosts_in_turn(&self) -> Vec<(String, u16)> {
+        let mut hosts = self.hosts.clone();
+        if self.balances_load {
+            fastrand::shuffle(&mut hosts);
+        }
+        hosts
+    }
+
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
         let (scheme, rest) = text.trim().split_once("//").unwrap_or_default();
         let scheme = scheme.to_ascii_lowercase();
+        let balances_load = scheme.ends_with(":loadbalance:");
+        let scheme = scheme.replace(":loadbalance:", ":");
         if scheme == "jdbc:oceanbase:oracle:" {
             return Err(ConfigError::new(ORACLE_MODE));
         }
@@ -82,6 +95,14 @@ impl Url {
             3306
         };
         let parameters = Parameters::parse(query)?;
+        let modes = ["compatibleMode", "compatible-mode"].map(|name| parameters.text(name));
+        if modes
+            .iter()
+            .flatten()
+            .any(|mode| !mode.eq_ignore_ascii_case("mysql"))
+        {
+            return Err(ConfigError::new(ORACLE_MODE));
+        }
         let timeout = |name| {
             Ok(parameters
                 .get::<Duration>(name)?
@@ -97,6 +118,7 @@ impl Url {
                 .split(',')
                 .map(|host| host_and_port(host, default_port))
                 .collect::<Result<_, _>>()?,
+            balances_load,
             database: Some(decoded(database)).filter(|database| !database.is_empty()),
             user: parameters.text("user"),
             password: parameters.text("password"),

@@ -15,6 +15,7 @@ const RENAMED: &[(&str, &str)] = &[
     ("currentSQLID", "CurrentSQLID"),
     ("currentFunctionPath", "CurrentFunctionPath"),
     ("currentPackageSet", "CurrentPackageSet"),
+    ("currentLockTimeout", "LockTimeout"),
     ("sslCertLocation", "SSLServerCertificate"),
     ("sslClientHostnameValidation", "SSLClientHostnameValidation"),
     ("clientProgramName", "ProgramName"),
@@ -24,12 +25,16 @@ const RENAMED: &[(&str, &str)] = &[
     ("clientAccountingInformation", "ClientAcctStr"),
 ];
 const TRANSLATED: &str = "sslConnection securityMechanism loginTimeout connectionTimeout blockingReadConnectionTimeout \
-    commandTimeout sslTrustStoreLocation";
+    commandTimeout sslTrustStoreLocation encryptionAlgorithm sslVersion defaultIsolationLevel jdbcCollection \
+    clientRerouteAlternateServerName clientRerouteAlternatePortNumber";
 /// These tune the Java driver.
 const NO_EFFECT: &str = "retrieveMessagesFromServerOnGetMessage fullyMaterializeLobData fullyMaterializeInputStreams \
     progressiveStreaming progresssiveLocators deferPrepares useJDBC4ColumnNameAndLabelSemantics driverType readOnly \
     resultSetHoldability allowNextOnExhaustedResultSet keepAliveTimeOut queryDataSize fetchSize traceLevel \
-    sslTrustStorePassword";
+    sslTrustStorePassword enableClientAffinitiesList enableSeamlessFailover maxRetriesForClientReroute \
+    retryIntervalForClientReroute affinityFailbackInterval";
+/// The Java driver's, and that of Db2 for z/OS and i.
+const DEFAULT_PORT: &str = "446";
 
 #[derive(Clone, Default)]
 pub struct Address {
@@ -41,6 +46,9 @@ pub struct Address {
     /// The longest silence that the URL allows.
     pub receive_timeout: Option<Duration>,
     pub no_effect: Vec<&'static str>,
+    /// For client reroute: the other servers, each with the port at its place.
+    alternate_hosts: Vec<String>,
+    alternate_ports: Vec<u16>,
 }
 
 impl Address {
@@ -74,11 +82,12 @@ impl Address {
         let (server, rest) = rest
             .strip_prefix("//")
             .and_then(|rest| rest.split_once('/'))
-            .ok_or_else(|| malformed("needs a host, port and database"))?;
-        let (host, port) = server
-            .rsplit_once(':')
-            .filter(|(_, port)| port.parse::<u16>().is_ok())
-            .ok_or_else(|| malformed("needs a port"))?;
+            .ok_or_else(|| malformed("needs a host and a database"))?;
+        let with_port = server.rsplit_once(':').filter(|_| !server.ends_with(']'));
+        let (host, port) = with_port.unwrap_or((server, DEFAULT_PORT));
+        if port.parse::<u16>().is_err() {
+            return Err(malformed("has a port that is not a number up to 65535"));
+        }
         let (database, properties) = rest.split_once(':').unwrap_or((rest, ""));
         if host.is_empty()
             || database.is_empty()
@@ -111,6 +120,11 @@ impl Address {
                 .ok_or_else(|| malformed("has a property without a value"))?;
             address.translate(name.trim(), value)?;
         }
+        if address.alternate_hosts.len() != address.alternate_ports.len() {
+            return Err(ConfigError::new(
+                "the URL needs one `clientRerouteAlternatePortNumber` for each `clientRerouteAlternateServerName`",
+            ));
+        }
         Ok(address)
     }
 
@@ -141,14 +155,44 @@ impl Address {
                 "AUTHENTICATION",
                 match value {
                     "3" => "SERVER",
-                    "9" => "SERVER_ENCRYPT",
+                    "7" | "9" => "SERVER_ENCRYPT",
                     "11" => "KERBEROS",
                     "13" => "DATA_ENCRYPT",
                     "15" => "GSSPLUGIN",
                     "18" => "CERTIFICATE",
-                    _ => return Err(wrong("3, 9, 11, 13, 15 or 18".into())),
+                    _ => return Err(wrong("3, 7, 9, 11, 13, 15 or 18".into())),
                 },
             )?,
+            "encryptionAlgorithm" => match value {
+                "1" | "2" => self.set("ClientEncAlg", value)?,
+                _ => return Err(wrong("1 or 2".into())),
+            },
+            "sslVersion" => match value.to_ascii_uppercase().as_str() {
+                "TLSV1.2" => self.set("TLSVersion", "TLSV12")?,
+                "TLSV1.3" => self.set("TLSVersion", "TLSV13")?,
+                "TLS" => {}
+                _ => return Err(wrong("TLSv1.2, TLSv1.3 or TLS".into())),
+            },
+            // JDBC and ODBC give the levels the same numbers.
+            "defaultIsolationLevel" => match value {
+                "1" | "2" | "4" | "8" => self.set("TxnIsolation", value)?,
+                _ => return Err(wrong("1, 2, 4 or 8".into())),
+            },
+            "jdbcCollection" if self.get("CurrentPackageSet").is_none() => {
+                self.set("CurrentPackageSet", value)?
+            }
+            "clientRerouteAlternateServerName" => {
+                let hosts = value
+                    .split(',')
+                    .map(|host| host.trim().trim_matches(['[', ']']));
+                self.alternate_hosts = hosts.map(str::to_owned).collect();
+            }
+            "clientRerouteAlternatePortNumber" => {
+                let ports = value.split(',').map(|port| port.trim().parse());
+                let ports = ports.collect::<Result<_, _>>();
+                self.alternate_ports =
+                    ports.map_err(|_| wrong("port numbers, with commas".into()))?;
+            }
             "loginTimeout" | "connectionTimeout" if seconds()? > 0 => {
                 self.set("ConnectTimeout", value)?
             }
@@ -166,6 +210,27 @@ impl Address {
             },
         }
         Ok(())
+    }
+
+    /// This address, and then the same at each alternate server.
+    pub fn servers(&self) -> Result<Vec<Self>, ConfigError> {
+        let mut servers = vec![self.clone()];
+        for (host, port) in self.alternate_hosts.iter().zip(&self.alternate_ports) {
+            let mut other = self.clone();
+            other.set("HOSTNAME", host)?;
+            other.set("PORT", &port.to_string())?;
+            // With client affinities, the list starts with the URL's own server.
+            if other.server() != self.server() {
+                servers.push(other);
+            }
+        }
+        Ok(servers)
+    }
+
+    /// As `host:port`.
+    pub fn server(&self) -> String {
+        let part = |keyword| self.get(keyword).unwrap_or_default();
+        format!("{}:{}", part("HOSTNAME"), part("PORT"))
     }
 
     /// Replaces an earlier value.
@@ -265,7 +330,7 @@ mod tests {
             refusal("jdbc:db2://h:1/D:sslConection=true;").help.unwrap(),
             "did you mean `sslConnection`?"
         );
-        assert!(refusal("jdbc:db2://h/D").message.contains("needs a port"));
+        assert!(refusal("jdbc:db2://h:x/D").message.contains("not a number"));
         assert!(refusal("jdbc:db2:D").message.contains("needs a host"));
         assert!(
             refusal("jdbc:db2://h:1/D?user=me")

@@ -9,6 +9,8 @@ mod types;
 
 use std::num::NonZeroUsize;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 pub use address::{DB2_SCHEME, ODBC_SCHEME};
@@ -47,6 +49,9 @@ const HOW_TO_INSTALL: &str = "Install IBM's driver, as with `pip install --only-
 #[derive(Clone)]
 pub struct Odbc {
     address: Address,
+    /// The address at each server, and which of them is tried first.
+    servers: Arc<[Address]>,
+    first_server: Arc<AtomicUsize>,
     password: Option<Secret>,
     driver: Option<String>,
     table: TableName,
@@ -79,7 +84,12 @@ impl Odbc {
         // The driver's own timeouts end a thread that the watchdog has left behind, so they come a little later.
         let later = Duration::from_secs(timeout.as_secs().min(32_000) + 2);
         if address.is_db2 && address.get("ConnectTimeout").is_none() {
-            address.set("ConnectTimeout", &later.as_secs().to_string())?;
+            // With alternate servers, each must get its turn before the watchdog ends the attempt.
+            let seconds = match address.servers().map_err(at(&URL))?.len() as u64 {
+                1 => later.as_secs(),
+                count => (later.as_secs() / (count + 1)).max(1),
+            };
+            address.set("ConnectTimeout", &seconds.to_string())?;
         }
         for (keyword, setting) in options.family(&KEYWORDS) {
             address
@@ -103,6 +113,8 @@ impl Odbc {
         };
         Ok(Self {
             receive_timeout: address.receive_timeout.unwrap_or(later),
+            servers: address.servers().map_err(at(&URL))?.into(),
+            first_server: Arc::default(),
             address,
             password: options.secret(&PASSWORD),
             driver,
@@ -165,6 +177,32 @@ impl Odbc {
             .is_some_and(|password| password.is_rotated(sent))
     }
 
+    fn log_in(&self) -> Result<Box<dyn Connection>, LookupError> {
+        let driver = self.find_driver()?;
+        let current = self.with_password()?;
+        let mut opened = current.open(driver.as_deref());
+        if opened.as_ref().is_err_and(Diagnostic::refuses_the_login)
+            && current.is_password_rotated()
+        {
+            opened = self.with_password()?.open(driver.as_deref());
+        }
+        match opened {
+            Ok(connection) => Ok(Box::new(connection)),
+            Err(diagnostic) if diagnostic.is_missing_driver() => {
+                let way_out = if self.address.is_db2 {
+                    HOW_TO_INSTALL
+                } else {
+                    "Give the driver's absolute path"
+                };
+                Err(ServiceError::Misconfigured(format!(
+                    "cannot load the ODBC driver: {diagnostic}. {way_out}"
+                ))
+                .into())
+            }
+            Err(diagnostic) => Err(QueryError::from(diagnostic).into()),
+        }
+    }
+
     fn open(&self, driver: Option<&str>) -> Result<OdbcConnection, Diagnostic> {
         let connection = ConnectionHandle::new()?;
         if self.address.is_db2 {
@@ -194,14 +232,17 @@ impl Odbc {
 
 impl Driver for Odbc {
     fn describe(&self) -> String {
-        match self.address.no_effect.as_slice() {
-            [] => format!("ODBC: {}", self.address.shown()),
-            names => format!(
-                "ODBC: {} no effect in the URL: {}",
-                self.address.shown(),
-                names.join(", ")
-            ),
+        let mut line = format!("ODBC: {}", self.address.shown());
+        for alternate in &self.servers[1..] {
+            line += &format!(" or at {};", alternate.server());
         }
+        if !self.address.no_effect.is_empty() {
+            line += &format!(
+                " no effect in the URL: {}",
+                self.address.no_effect.join(", ")
+            );
+        }
+        line
     }
 
     fn syntax(&self) -> SqlSyntax {
@@ -217,29 +258,26 @@ impl Driver for Odbc {
         self.table.spelled(&syntax, |name| syntax.usual_name(name))
     }
 
+    /// Starts at the server that answered last. An HADR standby refuses a connection as if it were away.
     fn connect(&self) -> Result<Box<dyn Connection>, LookupError> {
-        let driver = self.find_driver()?;
-        let current = self.with_password()?;
-        let mut opened = current.open(driver.as_deref());
-        if opened.as_ref().is_err_and(Diagnostic::refuses_the_login)
-            && current.is_password_rotated()
-        {
-            opened = self.with_password()?.open(driver.as_deref());
-        }
-        match opened {
-            Ok(connection) => Ok(Box::new(connection)),
-            Err(diagnostic) if diagnostic.is_missing_driver() => {
-                let way_out = if self.address.is_db2 {
-                    HOW_TO_INSTALL
-                } else {
-                    "Give the driver's absolute path"
-                };
-                Err(ServiceError::Misconfigured(format!(
-                    "cannot load the ODBC driver: {diagnostic}. {way_out}"
-                ))
-                .into())
+        let first = self.first_server.load(Ordering::Relaxed);
+        let mut causes = Vec::new();
+        for index in (first..self.servers.len()).chain(0..first) {
+            let address = self.servers[index].clone();
+            match (Self {
+                address,
+                ..self.clone()
+            })
+            .log_in()
+            {
+                Err(LookupError::Service(ServiceError::Outage(cause))) => {
+                    let next = (index + 1) % self.servers.len();
+                    self.first_server.store(next, Ordering::Relaxed);
+                    causes.push(cause);
+                }
+                outcome => return outcome,
             }
-            Err(diagnostic) => Err(QueryError::from(diagnostic).into()),
         }
+        Err(ServiceError::Outage(causes.join("; ")).into())
     }
 }
