@@ -275,6 +275,7 @@ fn run(joined_refuses: &'static str) -> (RunError, Events) {
             branches,
         }],
         lookups: vec![plan::Lookup {
+            scans_once: false,
             table: table("tags", &["id", "tag"]),
             keys: vec![0],
             columns: vec![1],

@@ -119,7 +119,7 @@ MISTAKES = [
     ("SELECT id FROM orders; SET »'table.local-time-zone' = 'UTC'", "before the first INSERT"),
     ("»BEGIN STATEMENT SET; INSERT INTO shown SELECT id, region FROM orders;", "add `END;`"),
     ("SELECT id FROM orders UNION ALL »SELECT tags FROM orders", "CAST one of them"),
-    ("SELECT 1 FROM orders o JOIN »customers c ON customer = c.ID", f"add `{AS_OF}` after `customers`"),
+    ("SELECT 1 FROM orders o JOIN »orders c ON o.customer = c.id", f"add `{AS_OF}` after `orders`"),
     (f"SELECT 1 FROM orders o JOIN customers c »{AS_OF} ON customer = c.ID", "in that order"),
     ("SELECT 1 FROM orders o JOIN customers FOR SYSTEM_TIME AS OF »o.at_time ON customer = ID", "event-time"),
     (f"SELECT 1 FROM orders o JOIN »customers {AS_OF} ON customer > ID", "has no key"),

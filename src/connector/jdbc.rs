@@ -6,7 +6,7 @@ use super::database::{DatabaseTable, Driver};
 use super::mysql::lookup::MySql;
 use super::mysql::url::Url;
 use super::odbc::{self, DB2_SCHEME, ODBC_SCHEME, Odbc};
-use crate::lookup::{Lookup, Policy, policy};
+use crate::lookup::{self, Lookup, Policy};
 use crate::plan::{self, Environment};
 use crate::settings::{ConfigError, Kind, Opt, OptionSet, Options};
 
@@ -38,8 +38,8 @@ pub const CHUNJUN: LookupConnector = LookupConnector {
     option_set: OptionSet {
         options: &[
             options::OPTIONS,
-            &[policy::CACHE_TYPE.default("LRU")],
-            policy::OPTIONS,
+            &[lookup::options::CACHE_TYPE.default("LRU")],
+            lookup::options::OPTIONS,
             odbc::OPTIONS,
             REFUSED,
         ],
@@ -54,8 +54,8 @@ pub const FLINK: LookupConnector = LookupConnector {
     option_set: OptionSet {
         options: &[
             options::OPTIONS,
-            &[policy::CACHE_TYPE],
-            policy::OPTIONS,
+            &[lookup::options::CACHE_TYPE],
+            lookup::options::OPTIONS,
             odbc::OPTIONS,
             REFUSED,
         ],
@@ -69,7 +69,7 @@ fn configure(
     options: &Options,
     environment: &Environment,
 ) -> Result<Lookup, ConfigError> {
-    let policy = Policy::read(options, environment)?;
+    let policy = Policy::read(lookup, options, environment)?;
     let url = options.get::<String>(&URL)?.trim().to_ascii_lowercase();
     let driver: Box<dyn Driver> = if url.starts_with(DB2_SCHEME) || url.starts_with(ODBC_SCHEME) {
         Box::new(Odbc::configure(options, policy.timeout)?)
@@ -91,7 +91,7 @@ fn configure(
     };
     Ok(Lookup::new(
         lookup,
-        DatabaseTable::new(lookup, driver)?,
+        DatabaseTable::new(lookup, &policy, driver)?,
         policy,
     ))
 }

@@ -21,6 +21,8 @@ pub struct MemoryLimits {
     pub output: usize,
     /// The records of partitions that wait for a schema change.
     pub waiting: usize,
+    /// One worker's records and rows that wait for a lookup's retry. No job has both these and the last.
+    pub retrying: usize,
     /// The rows of one record, which takes the whole output stage and a share of its own.
     pub record: usize,
 }
@@ -39,6 +41,7 @@ impl MemoryLimits {
             work: 3 * share / workers,
             output: 7 * share,
             waiting: 4 * share,
+            retrying: 4 * share / workers,
             record: (10 * share).min(MAX_RECORD),
         }
     }
@@ -49,13 +52,14 @@ enum Stage {
     Input,
     Output,
     Waiting,
+    Retrying,
 }
 
 #[derive(Debug)]
 pub struct MemoryBudget {
     limits: MemoryLimits,
     /// Bytes, indexed by [`Stage`].
-    used: Mutex<[usize; 3]>,
+    used: Mutex<[usize; 4]>,
     /// Wakes sources, which block their threads.
     released: Condvar,
     /// Wakes the worker at the head of `output_queue`.
@@ -102,6 +106,11 @@ impl MemoryBudget {
         self.reserve(Stage::Waiting, bytes)
     }
 
+    /// Counts records that make way for more input while they wait for a retry. Each worker keeps to its own limit.
+    pub fn reserve_retrying(self: &Arc<Self>, bytes: usize) -> Reservation {
+        self.reserve(Stage::Retrying, bytes)
+    }
+
     /// Waits for room, and makes the sinks flush meanwhile. A request past the limit gets the whole stage.
     pub async fn reserve_output(self: &Arc<Self>, bytes: usize) -> Reservation {
         let bytes = bytes.min(self.limits.output);
@@ -130,13 +139,13 @@ impl MemoryBudget {
 
     /// Waits until the workers have finished every record that they were given.
     pub fn wait_for_workers(&self, timeout: Duration) -> bool {
-        self.wait_until(timeout, |used| used[Stage::Input as usize] == 0)
+        self.wait_until(timeout, |used| with_workers(used) == 0)
     }
 
     /// Waits until no record is on its way to a sink.
     pub fn wait_for_sinks(&self, timeout: Duration) -> bool {
         self.wait_until(timeout, |used| {
-            used[Stage::Input as usize] + used[Stage::Output as usize] == 0
+            with_workers(used) + used[Stage::Output as usize] == 0
         })
     }
 
@@ -167,13 +176,17 @@ impl MemoryBudget {
         }
     }
 
-    fn wait_until(&self, timeout: Duration, condition: impl Fn(&[usize; 3]) -> bool) -> bool {
+    fn wait_until(&self, timeout: Duration, condition: impl Fn(&[usize; 4]) -> bool) -> bool {
         let used = self.used.lock().unwrap();
         let waited = self
             .released
             .wait_timeout_while(used, timeout, |used| !condition(used));
         condition(&waited.unwrap().0)
     }
+}
+
+fn with_workers(used: &[usize; 4]) -> usize {
+    used[Stage::Input as usize] + used[Stage::Retrying as usize]
 }
 
 impl Reservation {

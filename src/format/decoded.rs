@@ -42,12 +42,21 @@ impl Run {
     }
 }
 
+/// A statement about a declared table, which gives no rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum StatementKind {
+    Ddl,
+    Truncate,
+}
+
 #[derive(Debug, Default)]
 pub struct Decoded {
     /// In the order of their records.
     pub runs: Vec<Run>,
     /// Each with the time at which the source made it.
     pub schema_changes: Vec<(SchemaChange, i64)>,
+    /// Set by a reader that follows a declared table's statements. Otherwise they are only logged.
+    pub statements: Option<Vec<StatementKind>>,
     /// The bytes of all runs but the last.
     earlier_bytes: usize,
 }

@@ -44,8 +44,18 @@ impl RecordDecoder {
         options: &Options,
         zone: Zone,
     ) -> Result<Self, ConfigError> {
+        Self::configure_as(source, options, zone, false)
+    }
+
+    /// An `upsert` table's key is its primary key, and is always read.
+    pub fn configure_as(
+        source: &plan::Source,
+        options: &Options,
+        zone: Zone,
+        upsert: bool,
+    ) -> Result<Self, ConfigError> {
         let table = &source.table;
-        let layout = Layout::configure(table, options, false)?;
+        let layout = Layout::configure(table, options, upsert)?;
         let position = |column: usize| source.columns.iter().position(|used| *used == column);
         refuse_foreign(options)?;
         let mut value = Reader::configure(source, &layout.value, &VALUE, options)?;
@@ -54,7 +64,7 @@ impl RecordDecoder {
             .key
             .iter()
             .any(|(_, column)| position(*column).is_some() && !is_in_payload(*column));
-        let key = key_is_read
+        let key = (key_is_read || upsert)
             .then(|| Reader::configure(source, &layout.key, &KEY, options))
             .transpose()?;
 
@@ -123,6 +133,26 @@ impl RecordDecoder {
             decoded.schema_changes.truncate(earlier_changes);
         }
         outcome
+    }
+
+    /// The cells of a declared row.
+    pub fn width(&self) -> usize {
+        self.width.unwrap_or_default()
+    }
+
+    /// Fills only the cells of an upsert table's key.
+    pub fn decode_key(
+        &self,
+        record: &Record<'_>,
+        cells: &mut [Cell],
+        arena: &mut Arena,
+    ) -> Result<(), RecordError> {
+        match (&self.key, record.key) {
+            (Some(reader), Some(key)) => self
+                .read_key(reader, key, cells, arena)
+                .map_err(|error| error.within("its key")),
+            _ => Err(RecordError::malformed("it has no key")),
+        }
     }
 
     /// Reads only the record's schema changes. A bad record has none.

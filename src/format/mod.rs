@@ -9,9 +9,9 @@ mod metadata;
 mod options;
 mod raw;
 
-pub use decoded::{Decoded, DiscoveredSchema, Run};
+pub use decoded::{Decoded, DiscoveredSchema, Run, StatementKind};
 pub use decoder::{MAX_PAYLOAD_BYTES, RecordDecoder, not_null_columns, require_values};
 pub use encoder::MessageEncoder;
 pub use json::scan::objects;
 pub use json::{JsonReader, JsonWriter, Leniency};
-pub use options::{CHANGE_OPTIONS, SINK_OPTIONS, SOURCE_OPTIONS};
+pub use options::{CHANGE_OPTIONS, SINK_OPTIONS, SOURCE_OPTIONS, is_upsert};

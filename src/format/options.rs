@@ -88,6 +88,11 @@ pub const SOURCE_OPTIONS: &[Opt] = listed!(KEY_FIELDS, KEY_PREFIX, FIELDS_INCLUD
 pub const SINK_OPTIONS: &[Opt] = SOURCE_OPTIONS;
 pub const CHANGE_OPTIONS: &[Opt] = &super::change::options::ALL;
 
+/// Whether the options are those of `upsert-kafka`, whose key has a format and no fields of its own.
+pub fn is_upsert(options: &Options) -> bool {
+    options.is_set(&KEY_FORMAT) && !options.is_set(&KEY_FIELDS)
+}
+
 /// An option of another format than the payload's would be ignored.
 pub fn refuse_foreign(options: &Options) -> Result<(), ConfigError> {
     let format: String = options.get(&FORMAT)?;

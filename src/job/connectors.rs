@@ -12,7 +12,12 @@ pub const SOURCES: &[Connector<()>] = &[Connector {
     configure: (),
 }];
 
-pub const LOOKUPS: &[LookupConnector] = &[jdbc::CHUNJUN, jdbc::FLINK, file::lookup::FILESYSTEM];
+pub const LOOKUPS: &[LookupConnector] = &[
+    jdbc::CHUNJUN,
+    jdbc::FLINK,
+    file::lookup::FILESYSTEM,
+    kafka::lookup::TOPIC_TABLE,
+];
 
 pub const SINKS: &[SinkConnector] = &[
     console::STREAM,

@@ -89,6 +89,7 @@ impl Job {
                 .plan
                 .unused
                 .iter()
+                .filter(|table| !self.is_change_table(table))
                 .map(|table| table.name.clone())
                 .collect::<Vec<_>>(),
         ));

@@ -4,6 +4,7 @@ mod changes;
 pub mod connectors;
 pub mod daemon;
 mod describe;
+mod feeds;
 mod identity;
 mod marks;
 mod pipeline_file;
@@ -34,6 +35,8 @@ pub struct Job {
     pub decoders: Vec<RecordDecoder>,
     sources: Vec<Chosen<()>>,
     lookups: Vec<Chosen<ConfigureLookup>>,
+    /// For each lookup, the table that carries its changes.
+    feeds: Vec<Option<feeds::ChangeTable>>,
     sinks: Vec<Chosen<ConfigureSink>>,
 }
 
@@ -116,7 +119,8 @@ impl Job {
                 settings_of(&lookup.table),
             )
         });
-        let lookups = lookups.collect::<Result<_, _>>()?;
+        let lookups: Vec<_> = lookups.collect::<Result<_, _>>()?;
+        let feeds = feeds::choose_all(&lookups, &tables().collect::<Vec<_>>(), settings_of)?;
         let sinks = plan.sinks.iter_mut().map(|table| {
             let (keys, settings): (Vec<_>, _) = settings_of(table)
                 .into_iter()
@@ -166,6 +170,7 @@ impl Job {
             decoders,
             sources,
             lookups,
+            feeds,
             sinks,
         })
     }
@@ -179,7 +184,15 @@ impl Job {
         let Chosen {
             connector, options, ..
         } = &self.lookups[index];
-        (connector.configure)(&self.plan.lookups[index], options, &self.environment)
+        let planned = &self.plan.lookups[index];
+        let mut lookup = (connector.configure)(planned, options, &self.environment)?;
+        if let Some(changes) = self.feeds[index]
+            .as_ref()
+            .filter(|_| lookup.follows_a_topic())
+        {
+            lookup.follow(changes.feed(planned, &self.environment)?);
+        }
+        Ok(lookup)
     }
 
     pub fn lookups(&self) -> Result<Vec<Lookup>, ConfigError> {

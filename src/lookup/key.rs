@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use super::join::STAGE;
 use super::packed::{each_text, put_bytes, put_cell};
+use super::policy::{Mode, Policy};
+use super::weights::Weights;
+use crate::error::ServiceError;
 use crate::expr::Expr;
 use crate::value::decimal::{MAX_PRECISION, Numeral};
-use crate::value::{Arena, BatchContext, Cell, Decimal, Rows};
+use crate::value::{Arena, BatchContext, Cell, Decimal, RowKind, RowTag, Rows};
 
 /// How a table compares the values of one key column.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,13 +17,29 @@ pub enum Comparison {
     Exact,
     /// Trailing blanks do not count.
     Unpadded,
-    /// A collation with one weight for each character, under which trailing blanks do not count.
-    /// Characters past the table's end weigh as U+FFFD.
-    Weighted(Arc<[u16]>),
+    /// By the weights of a collation.
+    Weighted(Arc<Weights>),
     /// Text that stands for a number, so that `007` is `7`.
     Number,
     /// Only the database can tell, for this reason. It reports a row under the key that was asked for.
     Opaque(String),
+}
+
+/// Fails if only the database can tell which keys are equal, and the cache has to.
+pub fn check_comparisons(comparisons: &[Comparison], policy: &Policy) -> Result<(), ServiceError> {
+    for comparison in comparisons {
+        let message = match comparison {
+            Comparison::Opaque(reason) if policy.follows.is_some() => format!(
+                "a cache that follows changes cannot match keys as the database does: {reason}. Use plain LRU, without lookup.changes or lookup.refresh.column"
+            ),
+            Comparison::Opaque(reason) if policy.mode == Mode::All => format!(
+                "the ALL cache cannot match keys as the database does: {reason}. Set lookup.cache-type to LRU"
+            ),
+            _ => continue,
+        };
+        return Err(ServiceError::Misconfigured(message));
+    }
+    Ok(())
 }
 
 /// Appends a key. Returns false, and appends nothing, if it can match nothing.
@@ -51,19 +70,11 @@ fn put_part(cell: Cell, comparison: &Comparison, arena: &Arena, out: &mut Vec<u8
         }
         (Cell::Bytes(span), Comparison::Unpadded) => put_bytes(unpadded(arena.bytes(span)), out),
         (Cell::Text(span), Comparison::Weighted(weights)) => {
-            let text = arena.text(span).trim_end_matches(' ');
-            put_cell(Cell::Int(text.chars().count() as i64), arena, out);
-            let weight = |character| {
-                weights
-                    .get(character as usize)
-                    .or(weights.get(0xFFFD))
-                    .copied()
-                    .unwrap_or(0)
-            };
-            out.extend(
-                text.chars()
-                    .flat_map(|character| weight(character).to_le_bytes()),
-            );
+            let length = out.len();
+            out.extend([0; 4]);
+            weights.each(arena.text(span), |weight| out.extend(weight.to_le_bytes()));
+            let bytes = (out.len() - length) as u32;
+            out[length..][..4].copy_from_slice(&bytes.to_le_bytes());
         }
         (Cell::Text(span), Comparison::Number) => match exact_number(arena.text(span)) {
             Some(number) => put_cell(Cell::Decimal(number), arena, out),
@@ -159,5 +170,41 @@ impl Keys {
 
     pub fn cells(&self, row: usize) -> &[Cell] {
         &self.cells[row * self.width..][..self.width]
+    }
+}
+
+/// Keys as values, which outlive the batch or record that they came from.
+#[derive(Clone, Default)]
+pub struct KeyList {
+    pub rows: Rows,
+    pub arena: Arena,
+}
+
+impl KeyList {
+    pub fn push(&mut self, key: &[Cell], arena: &Arena) {
+        if self.rows.is_empty() {
+            self.rows = Rows::with_capacity(key.len(), 0);
+        }
+        let tag = RowTag {
+            record: 0,
+            kind: RowKind::Insert,
+        };
+        for (copy, cell) in self.rows.push(tag, &[]).iter_mut().zip(key) {
+            *copy = self.arena.import(*cell, arena);
+        }
+    }
+
+    pub fn extend(&mut self, other: &Self) {
+        for row in other.rows.iter() {
+            self.push(row.cells, &other.arena);
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn size(&self) -> usize {
+        self.rows.size() + self.arena.size()
     }
 }

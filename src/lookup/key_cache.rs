@@ -4,45 +4,37 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use foldhash::fast::RandomState;
-use lru::LruCache;
 use tokio::runtime::Handle;
 use tokio::sync::SetOnce;
 
-use super::key::{self, Keys};
-use super::{Comparison, LookupBackend, Mode, Policy, TableRow, packed};
+use super::backend::{Answer, Key, LookupBackend, Reply, Request};
+use super::changes::ChangeQueue;
+use super::key::{self, Comparison, KeyList, Keys};
+use super::policy::Policy;
+use super::recent::RecentAnswers;
 use crate::error::ServiceError;
-use crate::value::{Arena, RowKind, RowTag, Rows};
+use crate::value::Arena;
 
-/// The most keys in one `fetch`. More are spread over the connections.
-pub const MAX_KEYS: usize = 500;
-/// About what the map and the allocator add to an entry.
-const ENTRY_OVERHEAD: usize = 128;
-
-type Key = Arc<[u8]>;
-/// A key's packed matches, if it has any.
-pub type Answer = Option<Arc<[u8]>>;
+/// The longest that a key in use waits for others to be asked for again with it.
+const MAX_LINGER: Duration = Duration::from_millis(250);
 
 pub struct KeyCache {
-    backend: LookupBackend,
+    backend: Arc<LookupBackend>,
     /// Queries run here, so that they outlive a batch that is dropped while others wait for its keys.
     runtime: Handle,
-    entries: Mutex<Entries>,
+    state: Mutex<State>,
 }
 
-struct Entries {
+struct State {
     /// How the keys here are encoded. It follows the table.
     comparisons: Arc<[Comparison]>,
-    known: LruCache<Key, Entry, RandomState>,
-    bytes: usize,
+    known: RecentAnswers,
     /// The keys that have been asked for, each with its place in its query.
     in_flight: HashMap<Key, (Arc<PendingQuery>, usize)>,
-}
-
-struct Entry {
-    answer: Answer,
-    expires: Instant,
-    last_used: Instant,
+    /// Keys in use whose answers expire soon. It is set while a task asks for them.
+    due: Option<KeyList>,
+    /// Where changes are followed, all those before this moment have been.
+    complete_at: Option<Instant>,
 }
 
 /// A query under way.
@@ -51,288 +43,269 @@ struct PendingQuery {
     reply: SetOnce<Result<Reply, ServiceError>>,
 }
 
-enum Reply {
-    /// An answer's age counts from when it was asked for.
-    Answers {
-        answers: Vec<Answer>,
-        asked: Instant,
-    },
-    /// The table now compares keys in this other way, so keys that were taken for one may differ.
-    ComparisonsChanged(Arc<[Comparison]>),
+/// The moments that decide, for one batch, what becomes of an answer that was asked for before them.
+struct Expiry {
+    expired: Option<Instant>,
+    due: Option<Instant>,
 }
 
-#[derive(PartialEq, Eq)]
-pub enum Completion {
-    Done,
-    /// The keys must be encoded again, for the new [`KeyCache::comparisons`].
-    ComparisonsChanged,
+impl PendingQuery {
+    fn new(since: Instant) -> Arc<Self> {
+        let reply = SetOnce::new();
+        Arc::new(Self { since, reply })
+    }
 }
 
-/// The keys of one query.
-struct Request {
-    comparisons: Arc<[Comparison]>,
-    query: Arc<PendingQuery>,
-    places: HashMap<Key, usize>,
-    keys: Rows,
-    arena: Arena,
+impl Expiry {
+    /// An answer that is used in the last quarter of its time is asked for again.
+    fn new(now: Instant, ttl: Duration) -> Self {
+        Self {
+            expired: now.checked_sub(ttl),
+            due: now.checked_sub(ttl - ttl / 4),
+        }
+    }
 }
 
 impl KeyCache {
-    pub fn open(backend: LookupBackend, comparisons: Arc<[Comparison]>) -> Arc<Self> {
-        backend.pool.enter_service();
-        let known = LruCache::unbounded_with_hasher(RandomState::default());
-        let entries = Mutex::new(Entries {
+    pub fn new(backend: Arc<LookupBackend>, comparisons: Arc<[Comparison]>) -> Arc<Self> {
+        let state = State {
             comparisons,
-            known,
-            bytes: 0,
+            known: RecentAnswers::default(),
             in_flight: HashMap::default(),
-        });
+            due: None,
+            complete_at: backend.policy.follows.is_some().then(Instant::now),
+        };
         Arc::new(Self {
             backend,
             runtime: Handle::current(),
-            entries,
+            state: Mutex::new(state),
         })
     }
 
     pub fn comparisons(&self) -> Arc<[Comparison]> {
-        self.entries.lock().unwrap().comparisons.clone()
+        self.state.lock().unwrap().comparisons.clone()
     }
 
-    /// Looks up each key that has no matches in `answers` yet.
-    pub async fn complete(
+    /// The answer for each row that has a key. None if the keys must be encoded again, for new [`Self::comparisons`].
+    pub async fn answers(
         self: &Arc<Self>,
-        answers: &mut Vec<Answer>,
         keys: &Keys,
         arena: &Arena,
         trust_misses: bool,
-    ) -> Result<Completion, ServiceError> {
-        answers.resize(keys.iter().len(), None);
-        let policy = &self.backend.policy;
+    ) -> Result<Option<Vec<Option<Answer>>>, ServiceError> {
+        let mut answers;
         let mut awaited = Vec::new();
-        let mut requests = Vec::<Request>::new();
-        let mut sought = 0;
+        let mut queries = Vec::<(Request, Arc<PendingQuery>)>::new();
         {
-            let mut entries = self.entries.lock().unwrap();
-            if !Arc::ptr_eq(&entries.comparisons, &keys.comparisons) {
-                return Ok(Completion::ComparisonsChanged);
+            let mut state = self.state.lock().unwrap();
+            if !Arc::ptr_eq(&state.comparisons, &keys.comparisons) {
+                return Ok(None);
             }
             let now = Instant::now();
-            for (row, (key, answer)) in keys.iter().zip(answers.iter_mut()).enumerate() {
-                let (Some(key), None) = (key, &answer) else {
+            let ttl = state.ttl(now, &self.backend.policy);
+            answers = self.remembered(&mut state, keys, arena, trust_misses, now);
+            for (row, (key, answer)) in keys.iter().zip(&answers).enumerate() {
+                let (Some(key), None) = (key, answer) else {
                     continue;
                 };
-                sought += 1;
-                if let Some(known) = entries.get(key, now, policy)
-                    && (known.is_some() || trust_misses)
-                {
-                    answer.clone_from(known);
-                } else if let Some((query, place)) = entries.in_flight.get(key)
-                    && now - query.since <= policy.ttl
+                if let Some((query, place)) = state.in_flight.get(key)
+                    && now - query.since <= ttl
                 {
                     awaited.push((row, query.clone(), *place));
-                } else {
-                    let unfilled = requests.pop_if(|request| request.keys.len() < MAX_KEYS);
-                    let mut request =
-                        unfilled.unwrap_or_else(|| Request::new(&keys.comparisons, now));
-                    let key = Key::from(key);
-                    let place = request.add(key.clone(), keys, row, arena);
-                    entries
-                        .in_flight
-                        .insert(key, (request.query.clone(), place));
-                    awaited.push((row, request.query.clone(), place));
-                    requests.push(request);
+                    continue;
                 }
+                let (mut request, query) = queries
+                    .pop_if(|(request, _)| !request.is_full())
+                    .unwrap_or_else(|| (Request::new(&keys.comparisons), PendingQuery::new(now)));
+                let key = Key::from(key);
+                let place = request.add(key.clone(), keys.cells(row), arena);
+                state.in_flight.insert(key, (query.clone(), place));
+                awaited.push((row, query.clone(), place));
+                queries.push((request, query));
             }
         }
-        let asked: usize = requests.iter().map(|request| request.keys.len()).sum();
-        self.backend.metrics.misses.inc_by(asked as u64);
-        self.backend.metrics.hits.inc_by((sought - asked) as u64);
-        for request in requests {
-            self.runtime
-                .spawn(self.clone().run_query(Arc::new(request)));
+        let mut hits = keys.present();
+        for (request, query) in queries {
+            hits -= request.places.len();
+            self.runtime.spawn(self.clone().run_query(request, query));
         }
+        self.backend.metrics.hits.inc_by(hits as u64);
         for (row, query, place) in awaited {
             match query.reply.wait().await {
-                Ok(Reply::Answers { answers: found, .. }) => answers[row].clone_from(&found[place]),
-                Ok(Reply::ComparisonsChanged(_)) => return Ok(Completion::ComparisonsChanged),
+                Ok(Reply::Answers { answers: found, .. }) => {
+                    answers[row] = Some(found[place].clone());
+                }
+                Ok(Reply::ComparisonsChanged(_)) => return Ok(None),
                 Err(error) => return Err(error.clone()),
             }
         }
-        Ok(Completion::Done)
+        Ok(Some(answers))
     }
 
     pub fn clear(&self) {
-        let mut entries = self.entries.lock().unwrap();
-        entries.clear();
-        self.report(&entries);
+        let mut state = self.state.lock().unwrap();
+        state.clear();
+        self.report(&state);
     }
 
-    async fn run_query(self: Arc<Self>, request: Arc<Request>) {
+    /// Forgets each key that changes, until an error ends the run.
+    pub async fn follow(&self, changes: &ChangeQueue) -> ServiceError {
+        let mut key = Vec::new();
+        loop {
+            let changed = changes.next().await;
+            let mut state = self.state.lock().unwrap();
+            if changed.is_unknown {
+                state.clear();
+            }
+            for row in changed.keys.rows.iter() {
+                key.clear();
+                key::encode(row.cells, &state.comparisons, &changed.keys.arena, &mut key);
+                state.known.remove(&key);
+                // The query may have read the row before the change, so its answer is neither shared nor remembered.
+                state.in_flight.remove(key.as_slice());
+            }
+            if let Some(moment) = changed.complete_at {
+                state.complete_at = Some(moment);
+                self.backend.metrics.note_complete(moment);
+            }
+            self.report(&state);
+            if let Err(error) = key::check_comparisons(&state.comparisons, &self.backend.policy) {
+                return error.within(&self.backend.component);
+            }
+        }
+    }
+
+    /// The answers that are young enough to use. Those that soon will not be are asked for again in the background.
+    fn remembered(
+        self: &Arc<Self>,
+        state: &mut State,
+        keys: &Keys,
+        arena: &Arena,
+        trust_misses: bool,
+        now: Instant,
+    ) -> Vec<Option<Answer>> {
         let policy = &self.backend.policy;
-        let reply = self.backend.retry.run(|| self.query(request.clone())).await;
-        let mut entries = self.entries.lock().unwrap();
+        let ttl = state.ttl(now, policy);
+        let miss_ttl = match trust_misses {
+            true => ttl.min(policy.miss_ttl),
+            false => Duration::ZERO,
+        };
+        let expiries = [Expiry::new(now, ttl), Expiry::new(now, miss_ttl)];
+        let idle = policy.max_idle.and_then(|limit| now.checked_sub(limit));
+        let hashes = state.known.prefetch(keys);
+        let answer = |(row, (key, hash)): (usize, (Option<&[u8]>, u64))| {
+            let entry = state.known.get(key?, hash)?;
+            let expiry = &expiries[usize::from(entry.is_miss)];
+            if Some(entry.asked) <= expiry.expired || Some(entry.last_used) <= idle {
+                return None;
+            }
+            entry.last_used = now;
+            if Some(entry.asked) <= expiry.due && !entry.is_due {
+                entry.is_due = true;
+                let due = state.due.get_or_insert_with(|| {
+                    let linger = (ttl / 16).min(MAX_LINGER);
+                    self.runtime.spawn(self.clone().ask_ahead(linger));
+                    KeyList::default()
+                });
+                due.push(keys.cells(row), arena);
+            }
+            Some(entry.answer.clone())
+        };
+        keys.iter().zip(hashes).enumerate().map(answer).collect()
+    }
+
+    /// Asks for the keys that are due, one query at a time, so that the other connections stay free for waiting batches.
+    async fn ask_ahead(self: Arc<Self>, linger: Duration) {
+        loop {
+            tokio::time::sleep(linger).await;
+            let due = {
+                let mut state = self.state.lock().unwrap();
+                let Some(due) = state.due.take().filter(|due| due.len() > 0) else {
+                    return;
+                };
+                state.due = Some(KeyList::default());
+                due
+            };
+            let comparisons = self.comparisons();
+            for request in Request::all_of(&due, &comparisons) {
+                let query = PendingQuery::new(Instant::now());
+                self.state.lock().unwrap().announce(&request, &query);
+                self.clone().run_query(request, query).await;
+            }
+        }
+    }
+
+    async fn run_query(self: Arc<Self>, request: Request, query: Arc<PendingQuery>) {
+        let request = Arc::new(request);
+        let reply = self.backend.fetch(&request).await;
+        let policy = &self.backend.policy;
+        let mut state = self.state.lock().unwrap();
         if let Ok(Reply::ComparisonsChanged(comparisons)) = &reply
-            && Arc::ptr_eq(&entries.comparisons, &request.comparisons)
+            && Arc::ptr_eq(&state.comparisons, &request.comparisons)
         {
-            entries.clear();
-            entries.comparisons = comparisons.clone();
+            state.clear();
+            state.comparisons = comparisons.clone();
         }
         for (key, place) in &request.places {
             // A later query may have taken the key over, and its answer is the newer one.
-            let pending = entries.in_flight.get(key);
-            if pending.is_some_and(|(query, _)| Arc::ptr_eq(query, &request.query)) {
-                entries.in_flight.remove(key);
-                if let (Ok(Reply::Answers { answers, asked }), Mode::Lru) = (&reply, policy.mode) {
-                    entries.insert(key, &answers[*place], *asked, policy);
+            let pending = state.in_flight.get(key);
+            if pending.is_some_and(|(other, _)| Arc::ptr_eq(other, &query)) {
+                state.in_flight.remove(key);
+                if let Ok(Reply::Answers { answers, asked }) = &reply {
+                    state.remember(&answers[*place], *asked, policy);
                 }
             }
         }
-        self.report(&entries);
-        drop(entries);
-        let _ = request.query.reply.set(reply);
+        state.known.shrink_to(policy.max_keys, policy.max_memory);
+        self.report(&state);
+        drop(state);
+        let _ = query.reply.set(reply);
     }
 
-    async fn query(&self, request: Arc<Request>) -> Result<Reply, ServiceError> {
-        let metrics = self.backend.metrics.clone();
-        let limit = self.backend.policy.max_memory;
-        let query = self.backend.pool.run(move |session, heartbeat| {
-            let asked = Instant::now();
-            let mut gathered = vec![Matches::default(); request.keys.len()];
-            let mut key = Vec::new();
-            let mut size = 0;
-            session.fetch(&request.keys, &request.arena, &mut |row| {
-                key.clear();
-                key::encode(row.key, &request.comparisons, row.arena, &mut key);
-                if let Some(place) = request.places.get(key.as_slice()) {
-                    size += gathered[*place].add(row);
-                }
-                if size > limit {
-                    return Err(ServiceError::Fatal(format!(
-                        "one query's rows exceed lookup.cache.max-memory ({limit} bytes)"
-                    )));
-                }
-                heartbeat.beat()
-            })?;
-            metrics.query_seconds.observe(asked.elapsed().as_secs_f64());
-            // Only now, after the fetch has confirmed them, are the session's comparisons known to be the table's.
-            let comparisons = session.info().comparisons.as_slice();
-            if comparisons != &*request.comparisons {
-                return Ok(Reply::ComparisonsChanged(comparisons.into()));
-            }
-            let answers = gathered.into_iter().map(Matches::into_answer).collect();
-            Ok(Reply::Answers { answers, asked })
-        });
-        query.await
-    }
-
-    fn report(&self, entries: &Entries) {
-        self.backend.metrics.rows.set(entries.known.len());
-        self.backend.metrics.bytes.set(entries.bytes);
+    fn report(&self, state: &State) {
+        self.backend.metrics.rows.set(state.known.len());
+        self.backend.metrics.bytes.set(state.known.size());
     }
 }
 
-impl Entries {
+impl State {
     /// Answers that are under way are not remembered either.
     fn clear(&mut self) {
-        self.known.clear();
+        self.known = RecentAnswers::default();
         self.in_flight.clear();
-        self.bytes = 0;
     }
 
-    #[inline]
-    fn get(&mut self, key: &[u8], now: Instant, policy: &Policy) -> Option<&Answer> {
-        let known = self.known.get_mut(key)?;
-        if now >= known.expires
-            || policy
-                .max_idle
-                .is_some_and(|limit| now - known.last_used >= limit)
-        {
-            return None;
+    /// While changes are not being followed, an answer's age is all that speaks for it.
+    fn ttl(&self, now: Instant, policy: &Policy) -> Duration {
+        match self.complete_at {
+            Some(moment) if now - moment >= policy.max_staleness => {
+                policy.ttl.min(policy.max_staleness)
+            }
+            _ => policy.ttl,
         }
-        known.last_used = now;
-        Some(&known.answer)
     }
 
-    fn insert(&mut self, key: &Key, answer: &Answer, asked: Instant, policy: &Policy) {
-        let size = |key: &Key, known: &Entry| {
-            key.len() + known.answer.as_deref().map_or(0, <[u8]>::len) + ENTRY_OVERHEAD
+    /// Lets batches share the query, and changes cancel its answers.
+    fn announce(&mut self, request: &Request, query: &Arc<PendingQuery>) {
+        if Arc::ptr_eq(&self.comparisons, &request.comparisons) {
+            for (key, place) in &request.places {
+                self.in_flight.insert(key.clone(), (query.clone(), *place));
+            }
+        }
+    }
+
+    fn remember(&mut self, answer: &Answer, asked: Instant, policy: &Policy) {
+        // Asking ahead is no use of a key.
+        let last_used = match self.known.remove(answer.key()) {
+            Some(old) if old.is_due => old.last_used,
+            _ => asked,
         };
-        self.bytes -= self.known.pop(key).map_or(0, |old| size(key, &old));
-        let ttl = if answer.is_some() {
-            policy.ttl
-        } else {
-            policy.miss_ttl
+        let ttl = match answer.matches() {
+            [] => policy.miss_ttl,
+            _ => policy.ttl,
         };
         if ttl > Duration::ZERO {
-            let known = Entry {
-                answer: answer.clone(),
-                expires: asked + ttl,
-                last_used: asked,
-            };
-            self.bytes += size(key, &known);
-            self.known.put(key.clone(), known);
+            self.known.insert(answer.clone(), asked, last_used);
         }
-        while (self.known.len() > policy.max_keys || self.bytes > policy.max_memory)
-            && let Some((key, known)) = self.known.pop_lru()
-        {
-            self.bytes -= size(&key, &known);
-        }
-    }
-}
-
-impl Request {
-    fn new(comparisons: &Arc<[Comparison]>, since: Instant) -> Self {
-        let query = Arc::new(PendingQuery {
-            since,
-            reply: SetOnce::new(),
-        });
-        Self {
-            comparisons: comparisons.clone(),
-            query,
-            places: HashMap::default(),
-            keys: Rows::with_capacity(comparisons.len(), 0),
-            arena: Arena::default(),
-        }
-    }
-
-    /// Returns the key's place.
-    fn add(&mut self, key: Key, keys: &Keys, row: usize, arena: &Arena) -> usize {
-        let place = self.keys.len();
-        self.places.insert(key, place);
-        let copy = self.keys.push(
-            RowTag {
-                record: 0,
-                kind: RowKind::Insert,
-            },
-            &[],
-        );
-        for (copy, cell) in copy.iter_mut().zip(keys.cells(row)) {
-            *copy = self.arena.import(*cell, arena);
-        }
-        place
-    }
-}
-
-/// One key's rows, as they arrive.
-#[derive(Clone, Default)]
-struct Matches {
-    bytes: Vec<u8>,
-    last: Option<usize>,
-}
-
-impl Matches {
-    fn into_answer(self) -> Answer {
-        self.last.map(|_| self.bytes.into())
-    }
-
-    /// Returns the bytes added.
-    fn add(&mut self, found: TableRow) -> usize {
-        let place = self.bytes.len();
-        self.bytes.reserve(256);
-        packed::pack(found.cells, found.arena, &mut self.bytes);
-        if let Some(last) = self.last.replace(place) {
-            packed::link(&mut self.bytes, last, place);
-        }
-        self.bytes.len() - place
     }
 }

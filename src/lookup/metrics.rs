@@ -1,4 +1,5 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use crate::telemetry::{Counter, Gauge, Histogram, counter, gauge, histogram};
 
@@ -47,6 +48,23 @@ impl Metrics {
             )),
             table: table.to_owned(),
         }
+    }
+
+    pub fn changes(&self) -> Counter {
+        let help = "Records of a lookup's topic, or changed rows that a refresh found";
+        counter("lookup_changes", help, &[("table", &self.table)])
+    }
+
+    /// Shows that the cache has every change from before `moment`.
+    pub fn note_complete(&self, moment: Instant) {
+        let help = "Every change from before this time is in the cache";
+        let time = (SystemTime::now() - moment.elapsed()).duration_since(UNIX_EPOCH);
+        gauge(
+            "lookup_fresh_timestamp_seconds",
+            help,
+            &[("table", &self.table)],
+        )
+        .set(time.unwrap_or_default().as_secs_f64());
     }
 
     pub fn for_loads(&self) -> LoadMetrics {

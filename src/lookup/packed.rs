@@ -50,10 +50,56 @@ pub fn pack(cells: Result<&[Cell], RecordError>, arena: &Arena, out: &mut Vec<u8
     }
 }
 
-/// Makes the row at `next` the match after the earlier row at `row`.
-pub fn link(bytes: &mut [u8], row: usize, next: usize) {
-    bytes[row..row + LINK_BYTES]
-        .copy_from_slice(&((next - row) as u64).to_le_bytes()[..LINK_BYTES]);
+/// One key's rows, each linked to the next.
+#[derive(Clone, Default)]
+pub struct Matches {
+    bytes: Vec<u8>,
+    last: Option<usize>,
+}
+
+impl Matches {
+    /// Returns the bytes added.
+    pub fn add(&mut self, cells: Result<&[Cell], RecordError>, arena: &Arena) -> usize {
+        let place = self.link();
+        self.bytes.reserve(256);
+        pack(cells, arena, &mut self.bytes);
+        self.bytes.len() - place
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    /// Links the last row to the place of the next, and returns that place.
+    fn link(&mut self) -> usize {
+        let next = self.bytes.len();
+        if let Some(last) = self.last.replace(next) {
+            let distance = ((next - last) as u64).to_le_bytes();
+            self.bytes[last..][..LINK_BYTES].copy_from_slice(&distance[..LINK_BYTES]);
+        }
+        next
+    }
+}
+
+/// From rows that are packed already, whatever they link to.
+impl<'a> FromIterator<&'a [u8]> for Matches {
+    fn from_iter<I: IntoIterator<Item = &'a [u8]>>(rows: I) -> Self {
+        let mut matches = Self::default();
+        for row in rows {
+            matches.link();
+            matches.bytes.extend_from_slice(&[0; LINK_BYTES]);
+            matches.bytes.extend_from_slice(&row[LINK_BYTES..]);
+        }
+        matches
+    }
+}
+
+/// The rows of `matches`, which must end with the last of them.
+pub fn each_row(mut matches: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let row = matches.split_off(..matches.len() - rest(matches).len())?;
+        (!row.is_empty()).then_some(row)
+    })
 }
 
 /// The matches after the first of `matches`. Empty if there is none.

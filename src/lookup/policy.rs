@@ -1,155 +1,17 @@
-//! The `lookup.*` options, under ChunJun's names and Flink's.
+//! What a lookup's options ask of its cache.
 
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use crate::plan::Environment;
-use crate::settings::{ConfigError, Kind, Opt, Options};
+use super::options::*;
+use crate::plan::{self, Environment};
+use crate::settings::{ConfigError, Opt, Options};
 
-/// Each connector declares it with its own default.
-pub const CACHE_TYPE: Opt = Opt::new(
-    "lookup.cache-type",
-    Kind::Choice(&["NONE", "LRU", "ALL"]),
-    "NONE asks the database for every batch, LRU remembers recent keys, and ALL holds the whole table.",
-);
-const FLINK_CACHE: Opt = Opt::new(
-    "lookup.cache",
-    Kind::Choice(&["NONE", "PARTIAL", "FULL"]),
-    "Flink's names for NONE, LRU and ALL. `lookup.cache-type` wins where both are set.",
-);
-const PERIOD: Opt = Opt::new(
-    "lookup.cache-period",
-    Kind::Duration,
-    "ALL: the time from one load to the next.",
-)
-.aliases(&["lookup.full-cache.periodic-reload.interval"])
-.default("3600000");
-const RELOAD_STRATEGY: Opt = Opt::new(
-    "lookup.full-cache.reload-strategy",
-    Kind::Choice(&["PERIODIC"]),
-    "ALL: to reload at a set time, send SIGHUP.",
-);
-const MAX_STALENESS: Opt = Opt::new(
-    "lookup.max-staleness",
-    Kind::Duration,
-    "ALL: when no reload has succeeded for this long, the daemon pauses as in an outage. By default three periods.",
-);
-const ALLOW_EMPTY: Opt = Opt::new(
-    "lookup.allow-empty-reload",
-    Kind::Flag,
-    "ALL: accept a reload that finds no rows where there were some. Otherwise it counts as failed.",
-)
-.default("false");
-const SETTLE_TIME: Opt = Opt::new(
-    "lookup.settle-time",
-    Kind::Duration,
-    "ALL: a table that has lost over a tenth of its rows is taken only once it has not grown for this long. By default 30s, or the period if that is shorter.",
-);
-const MAX_ROWS: Opt = Opt::new(
-    "lookup.cache.max-rows",
-    Kind::Integer,
-    "LRU: how many keys are remembered. 0 or less turns the cache off.",
-)
-.default("10000");
-const TTL: Opt = Opt::new(
-    "lookup.cache.ttl",
-    Kind::Duration,
-    "LRU: the greatest age of an answer, from when it was asked for.",
-)
-.default("60000");
-const FLINK_MAX_ROWS: Opt = Opt::new(
-    "lookup.partial-cache.max-rows",
-    Kind::Integer,
-    "LRU: Flink's name for `lookup.cache.max-rows`.",
-);
-const FLINK_TTL: Opt = Opt::new(
-    "lookup.partial-cache.expire-after-write",
-    Kind::Duration,
-    "LRU: Flink's name for `lookup.cache.ttl`.",
-);
-const MAX_IDLE: Opt = Opt::new(
-    "lookup.partial-cache.expire-after-access",
-    Kind::Duration,
-    "LRU: an answer that was not used for this long is asked for again, even within its TTL.",
-);
-const CACHE_MISSES: Opt = Opt::new(
-    "lookup.partial-cache.cache-missing-key",
-    Kind::Flag,
-    "LRU: remember that a key has no row.",
-)
-.aliases(&[
-    "lookup.cache.caching-missing-key",
-    "lookup.partial-cache.caching-missing-key",
-])
-.default("true");
-const MISS_TTL: Opt = Opt::new(
-    "lookup.cache.miss-ttl",
-    Kind::Duration,
-    "LRU: how long a key without a row is remembered. By default, and at most, `lookup.cache.ttl`.",
-);
-const MAX_MEMORY: Opt = Opt::new(
-    "lookup.cache.max-memory",
-    Kind::Size,
-    "The most that the cache, or one query's rows, may take. While ALL reloads, the old rows are held as well.",
-)
-.default("2gb");
-const CONNECTIONS: Opt = Opt::new(
-    "lookup.parallelism",
-    Kind::Integer,
-    "NONE and LRU: how many connections may be at work, up to 256.",
-)
-.default("4");
-const MAX_RETRIES: Opt = Opt::new(
-    "lookup.max-retries",
-    Kind::Integer,
-    "How often a failed query is tried again before the daemon reports an outage. It goes on trying after that.",
-)
-.default("3");
-const TIMEOUT: Opt = Opt::new(
-    "lookup.timeout",
-    Kind::Duration,
-    "A connection that stays silent for this long, while connecting or in a query, is replaced.",
-)
-.aliases(&["lookup.async-timeout"])
-.default("30s");
-
-/// All but [`CACHE_TYPE`].
-pub const OPTIONS: &[Opt] = &[
-    FLINK_CACHE,
-    PERIOD,
-    RELOAD_STRATEGY,
-    MAX_STALENESS,
-    ALLOW_EMPTY,
-    SETTLE_TIME,
-    MAX_ROWS,
-    TTL,
-    MISS_TTL,
-    FLINK_MAX_ROWS,
-    FLINK_TTL,
-    MAX_IDLE,
-    CACHE_MISSES,
-    MAX_MEMORY,
-    CONNECTIONS,
-    MAX_RETRIES,
-    TIMEOUT,
-];
-const FOR_ALL: &[Opt] = &[
-    PERIOD,
-    RELOAD_STRATEGY,
-    MAX_STALENESS,
-    ALLOW_EMPTY,
-    SETTLE_TIME,
-];
-const FOR_LRU: &[Opt] = &[
-    MAX_ROWS,
-    TTL,
-    MISS_TTL,
-    FLINK_MAX_ROWS,
-    FLINK_TTL,
-    MAX_IDLE,
-    CACHE_MISSES,
-];
+/// How far a cache that follows changes may fall behind, unless the job says.
+const DEFAULT_LAG: Duration = Duration::from_secs(60);
+/// With a change topic, the time to live only guards against a producer that has stopped.
+const FOLLOWED_TTL: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -158,9 +20,26 @@ pub enum Mode {
     All,
 }
 
+/// What tells a cache which keys have changed.
+#[derive(Clone, Debug)]
+pub enum Follow {
+    /// The name of a table of the script.
+    Topic(String),
+    Column(Refresh),
+}
+
+#[derive(Clone, Debug)]
+pub struct Refresh {
+    pub column: String,
+    pub interval: Duration,
+    pub overlap: Duration,
+}
+
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub mode: Mode,
+    pub follows: Option<Follow>,
+    pub recheck: Duration,
     pub period: Duration,
     pub max_staleness: Duration,
     pub allow_empty: bool,
@@ -179,14 +58,102 @@ pub struct Policy {
     pub unused: BTreeSet<&'static str>,
 }
 
-impl Policy {
-    pub fn read(options: &Options, environment: &Environment) -> Result<Self, ConfigError> {
-        let positive = |opt| match options.get(opt)? {
-            Duration::ZERO => {
-                Err(options.error(opt, format!("`{}` must be more than 0", opt.name)))
-            }
-            duration => Ok(duration),
+impl Follow {
+    fn read(options: &Options) -> Result<Option<Self>, ConfigError> {
+        let name = |opt| -> Result<Option<String>, ConfigError> {
+            let name = options.maybe::<String>(opt)?.unwrap_or_default();
+            let name = name.trim().trim_matches(['`', '"']);
+            Ok((!name.is_empty()).then(|| name.to_owned()))
         };
+        match (name(&CHANGES)?, name(&REFRESH_COLUMN)?) {
+            (Some(_), Some(_)) => Err(options.error(
+                &REFRESH_COLUMN,
+                "give `lookup.changes` or `lookup.refresh.column`, not both",
+            )),
+            (None, Some(column)) => Ok(Some(Self::Column(Refresh {
+                column,
+                interval: positive(options, &REFRESH_INTERVAL)?,
+                overlap: options.get(&REFRESH_OVERLAP)?,
+            }))),
+            (table, None) => Ok(table.map(Self::Topic)),
+        }
+    }
+}
+
+fn positive(options: &Options, opt: &Opt) -> Result<Duration, ConfigError> {
+    match options.get(opt)? {
+        Duration::ZERO => Err(options.error(opt, format!("`{}` must be more than 0", opt.name))),
+        duration => Ok(duration),
+    }
+}
+
+/// The rows are renewed only so often, and must be allowed to last that long.
+fn max_staleness(
+    options: &Options,
+    follows: Option<&Follow>,
+    period: Duration,
+) -> Result<Duration, ConfigError> {
+    let (renewal, what, default) = match follows {
+        Some(Follow::Topic(_)) => (
+            Duration::from_secs(1),
+            "a look at the topic's end",
+            DEFAULT_LAG,
+        ),
+        Some(Follow::Column(Refresh { interval, .. })) => (
+            *interval,
+            "`lookup.refresh.interval`",
+            DEFAULT_LAG.max(*interval * 3),
+        ),
+        None if period == NEVER => return Ok(NEVER),
+        None => (period, "`lookup.cache-period`", period * 3),
+    };
+    match options.maybe(&MAX_STALENESS)?.unwrap_or(default) {
+        limit if limit > renewal => Ok(limit),
+        _ => Err(options.error(
+            &MAX_STALENESS,
+            format!("`lookup.max-staleness` must be longer than {what} ({renewal:?})"),
+        )),
+    }
+}
+
+impl Policy {
+    pub fn read(
+        lookup: &plan::Lookup,
+        options: &Options,
+        environment: &Environment,
+    ) -> Result<Self, ConfigError> {
+        let base = Self {
+            max_memory: options.get(&MAX_MEMORY)?,
+            max_retries: options.get(&MAX_RETRIES)?,
+            timeout: positive(options, &TIMEOUT)?,
+            outage_timeout: environment.outage_timeout,
+            ..Self::load_once()
+        };
+        if !lookup.scans_once {
+            return base.with_cache(options);
+        }
+        let applies = [MAX_MEMORY.name, MAX_RETRIES.name, TIMEOUT.name];
+        let idle = OPTIONS.iter().chain([&CACHE_TYPE]);
+        let unused = idle.filter(|opt| options.is_set(opt) && !applies.contains(&opt.name));
+        Ok(Self {
+            unused: unused.map(|opt| opt.name).collect(),
+            ..base
+        })
+    }
+
+    /// For a topic that is the lookup table.
+    pub fn of_topic(options: &Options, environment: &Environment) -> Result<Self, ConfigError> {
+        Ok(Self {
+            max_staleness: max_staleness(options, Some(&Follow::Topic(String::new())), NEVER)?,
+            max_memory: options.get(&MAX_MEMORY)?,
+            max_retries: options.get(&MAX_RETRIES)?,
+            outage_timeout: environment.outage_timeout,
+            ..Self::load_once()
+        })
+    }
+
+    fn with_cache(self, options: &Options) -> Result<Self, ConfigError> {
+        let follows = Follow::read(options)?;
         let either = |own, flink| {
             if options.is_set(flink) && !options.is_set(own) {
                 flink
@@ -196,7 +163,10 @@ impl Policy {
         };
         let max_keys =
             usize::try_from(options.get::<i64>(either(&MAX_ROWS, &FLINK_MAX_ROWS))?).unwrap_or(0);
-        let ttl: Duration = options.get(either(&TTL, &FLINK_TTL))?;
+        let ttl = match (either(&TTL, &FLINK_TTL), &follows) {
+            (opt, Some(Follow::Topic(_))) if !options.is_set(opt) => FOLLOWED_TTL,
+            (opt, _) => options.get(opt)?,
+        };
         let mode = match options
             .maybe::<String>(either(&CACHE_TYPE, &FLINK_CACHE))?
             .as_deref()
@@ -206,20 +176,15 @@ impl Policy {
             Some("LRU" | "PARTIAL") => Mode::Lru,
             // Flink's older way to ask for a cache.
             None if options.is_set(&MAX_ROWS) || options.is_set(&TTL) => Mode::Lru,
+            None if follows.is_some() => Mode::Lru,
             _ => Mode::None,
         };
+        let follows = follows.filter(|_| mode != Mode::None);
         let period = if mode == Mode::All {
-            positive(&PERIOD)?
+            positive(options, &PERIOD)?
         } else {
             NEVER
         };
-        let max_staleness = options.maybe(&MAX_STALENESS)?.unwrap_or(period * 3);
-        if mode == Mode::All && max_staleness <= period {
-            let message = format!(
-                "`lookup.max-staleness` must be longer than `lookup.cache-period` ({period:?})"
-            );
-            return Err(options.error(&MAX_STALENESS, message));
-        }
         let connections = options.get::<NonZeroUsize>(&CONNECTIONS)?.get();
         if connections > 256 {
             return Err(options.error(&CONNECTIONS, "`lookup.parallelism` must be 256 at most"));
@@ -230,9 +195,15 @@ impl Policy {
             Duration::ZERO
         };
         let miss_ttl = options.maybe(&MISS_TTL)?.unwrap_or(ttl).min(ttl);
-        let of_other_modes = [(Mode::All, FOR_ALL), (Mode::Lru, FOR_LRU)]
-            .into_iter()
-            .filter(|(owner, _)| *owner != mode);
+        let refreshes = matches!(follows, Some(Follow::Column(_)));
+        let groups: [(bool, &[Opt]); _] = [
+            (mode == Mode::All, FOR_ALL),
+            (mode == Mode::Lru, FOR_LRU),
+            (mode == Mode::All || follows.is_some(), &[MAX_STALENESS]),
+            (follows.is_some(), &[CHANGES, REFRESH_COLUMN, RECHECK]),
+            (refreshes, &[REFRESH_INTERVAL, REFRESH_OVERLAP]),
+        ];
+        let of_other_modes = groups.into_iter().filter(|(applies, _)| !applies);
         let pairs = [
             (&CACHE_TYPE, &FLINK_CACHE),
             (&MAX_ROWS, &FLINK_MAX_ROWS),
@@ -246,7 +217,8 @@ impl Policy {
         Ok(Self {
             mode,
             period,
-            max_staleness,
+            max_staleness: max_staleness(options, follows.as_ref(), period)?,
+            recheck: options.get(&RECHECK)?,
             allow_empty: options.get(&ALLOW_EMPTY)?,
             settle_time: options
                 .maybe(&SETTLE_TIME)?
@@ -259,22 +231,35 @@ impl Policy {
                 Duration::ZERO
             },
             max_idle: options.maybe(&MAX_IDLE)?,
-            max_memory: options.get(&MAX_MEMORY)?,
-            connections,
-            max_retries: options.get(&MAX_RETRIES)?,
-            timeout: positive(&TIMEOUT)?,
-            outage_timeout: environment.outage_timeout,
+            // Changes must not wait behind a reload.
+            connections: connections.max(1 + usize::from(mode == Mode::All && follows.is_some())),
+            follows,
             unused: idle
                 .filter(|opt| options.is_set(opt))
                 .map(|opt| opt.name)
                 .collect(),
+            ..self
         })
+    }
+
+    pub fn refresh_column(&self) -> Option<&str> {
+        match &self.follows {
+            Some(Follow::Column(refresh)) => Some(&refresh.column),
+            _ => None,
+        }
+    }
+
+    /// Whether rows are ever queried by their keys.
+    pub(super) fn asks_for_keys(&self) -> bool {
+        self.mode != Mode::All || self.follows.is_some()
     }
 
     /// An ALL cache that is loaded once, for a table that stands in for another.
     pub fn load_once() -> Self {
         Self {
             mode: Mode::All,
+            follows: None,
+            recheck: Duration::ZERO,
             period: NEVER,
             max_staleness: NEVER,
             allow_empty: true,
@@ -303,7 +288,8 @@ impl Policy {
             ..
         } = self;
         let mut lines = vec![match self.mode {
-            Mode::All if *period == NEVER => "cache ALL: loaded once".to_owned(),
+            Mode::All if *period == NEVER => "scanned once at start, as a JOIN without FOR SYSTEM_TIME AS OF is in Flink: later changes are not seen".to_owned(),
+            Mode::All if self.follows.is_some() => format!("cache ALL: reloaded every {period:?}"),
             Mode::All => format!(
                 "cache ALL: reloaded every {period:?}, and used for at most {max_staleness:?}"
             ),
@@ -314,6 +300,12 @@ impl Policy {
                 format!("cache NONE: every batch asks the table; up to {connections} connections")
             }
         }];
+        lines.extend(self.follows.as_ref().map(|follows| match follows {
+            Follow::Topic(table) => format!("reads each key again that `{table}` names, at most {max_staleness:?} behind"),
+            Follow::Column(Refresh { column, interval, overlap }) => format!(
+                "reads the rows with a newer {column} every {interval:?}, with an overlap of {overlap:?}, at most {max_staleness:?} behind"
+            ),
+        }));
         if !self.unused.is_empty() {
             lines.push(format!(
                 "no effect with this cache: {}",
@@ -324,4 +316,4 @@ impl Policy {
     }
 }
 
-const NEVER: Duration = Duration::from_secs(100 * 365 * 86_400);
+pub(super) const NEVER: Duration = Duration::from_secs(100 * 365 * 86_400);

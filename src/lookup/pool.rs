@@ -106,15 +106,7 @@ impl Pool {
     }
 
     fn classify(&self, error: LookupError) -> ServiceError {
-        match error {
-            LookupError::Unreadable(cause) if !self.in_service.load(Ordering::Relaxed) => {
-                ServiceError::Misconfigured(cause)
-            }
-            LookupError::Unreadable(cause) | LookupError::LoginUnchecked(cause) => {
-                ServiceError::Outage(cause)
-            }
-            LookupError::Service(error) => error,
-        }
+        error.into_service_error(self.in_service.load(Ordering::Relaxed))
     }
 
     /// A thread that stays silent is left behind, since a driver's call cannot be interrupted.

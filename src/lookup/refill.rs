@@ -4,16 +4,14 @@ use std::time::{Duration, Instant};
 
 /// Follows the row counts of the loads of one reload.
 pub struct RefillCheck {
-    rows_before: usize,
     settle_time: Duration,
     /// The count of a table that was seen to have shrunk, and when it last grew.
     shrunk: Option<(usize, Instant)>,
 }
 
 impl RefillCheck {
-    pub fn new(rows_before: usize, settle_time: Duration) -> Self {
+    pub fn new(settle_time: Duration) -> Self {
         Self {
-            rows_before,
             settle_time,
             shrunk: None,
         }
@@ -24,11 +22,11 @@ impl RefillCheck {
     }
 
     /// How much longer a table of `rows` must stand still before it is taken. Zero means now.
-    pub fn time_to_settle(&mut self, rows: usize, now: Instant) -> Duration {
+    pub fn time_to_settle(&mut self, rows_before: usize, rows: usize, now: Instant) -> Duration {
         // A table that was seen half filled is not whole merely because it has passed nine tenths.
         let enough = match self.shrunk {
-            None => self.rows_before - self.rows_before / 10,
-            Some(_) => self.rows_before,
+            None => rows_before - rows_before / 10,
+            Some(_) => rows_before,
         };
         if rows >= enough {
             return Duration::ZERO;
@@ -52,11 +50,11 @@ mod tests {
 
     /// The first of `counts` that is taken, where loads are 10 seconds apart and a million rows came before.
     fn taken(counts: &[usize]) -> Option<usize> {
-        let mut check = RefillCheck::new(1_000_000, Duration::from_secs(20));
+        let mut check = RefillCheck::new(Duration::from_secs(20));
         let mut now = Instant::now();
         for &rows in counts {
             now += Duration::from_secs(10);
-            if check.time_to_settle(rows, now).is_zero() {
+            if check.time_to_settle(1_000_000, rows, now).is_zero() {
                 return Some(rows);
             }
         }

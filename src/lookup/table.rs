@@ -1,8 +1,9 @@
 //! What a lookup connector offers. Every call may block: each session has a thread of its own.
 
-use super::{Comparison, Mode};
+use super::key::Comparison;
+use super::policy::Mode;
 use crate::error::ServiceError;
-use crate::value::{Arena, Cell, RecordError, Rows};
+use crate::value::{Arena, Cell, RecordError, Rows, Timestamp};
 
 pub trait Table: Send + Sync {
     /// Lines for `check`, made without any I/O.
@@ -30,6 +31,32 @@ pub trait Session {
 
     /// Fetches some key and drops the answer, so that what cannot work fails at start.
     fn try_fetch(&mut self) -> Result<(), LookupError>;
+
+    /// Warnings for `check --connect`. What cannot be found out gives none.
+    fn missing_indexes(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The greatest value of `lookup.refresh.column`, if it has any. A time is no later than the database's clock.
+    fn newest_version(&mut self) -> Result<Option<Version>, LookupError> {
+        Err(no_versions())
+    }
+
+    /// Visits the rows whose version is greater than `since`, or all of them.
+    fn scan_since(&mut self, _: Option<Version>, _: &mut VisitVersion) -> Result<(), LookupError> {
+        Err(no_versions())
+    }
+}
+
+fn no_versions() -> LookupError {
+    LookupError::Unreadable("lookup.refresh.column needs a table in a database".into())
+}
+
+/// A value of `lookup.refresh.column`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Version {
+    Number(i64),
+    Time(Timestamp),
 }
 
 /// What connecting has shown about the table.
@@ -42,6 +69,7 @@ pub struct TableInfo {
 }
 
 pub type Visit<'a> = dyn FnMut(TableRow) -> Result<(), ServiceError> + 'a;
+pub type VisitVersion<'a> = dyn FnMut(TableRow, Option<Version>) -> Result<(), ServiceError> + 'a;
 
 /// A row of the table, in the declared types.
 pub struct TableRow<'a> {
@@ -60,6 +88,17 @@ pub enum LookupError {
     /// The server could not check the password. That may pass, but each try may count towards locking the account.
     LoginUnchecked(String),
     Service(ServiceError),
+}
+
+impl LookupError {
+    /// A table or topic is in service once it has been read.
+    pub fn into_service_error(self, in_service: bool) -> ServiceError {
+        match self {
+            Self::Unreadable(cause) if !in_service => ServiceError::Misconfigured(cause),
+            Self::Unreadable(cause) | Self::LoginUnchecked(cause) => ServiceError::Outage(cause),
+            Self::Service(error) => error,
+        }
+    }
 }
 
 impl From<ServiceError> for LookupError {

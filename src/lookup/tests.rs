@@ -1,17 +1,21 @@
 //! The caches, over a table in memory that records what it is asked.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::error::ServiceError;
 use crate::expr::Expr;
+use crate::plan;
 use crate::plan::{Environment, Join, RetryOnMiss};
 use crate::schema::Column;
 use crate::settings::{OptionSet, Options, Origin, Setting};
-use crate::value::{Arena, Cell, Decimal, RowKind, RowTag, Timestamp, Type, Zone};
+use crate::value::{
+    Arena, BatchContext, Cell, Decimal, RowKind, RowTag, Rows, Timestamp, Type, Zone,
+};
 
 type Key = [Option<String>; 2];
 
@@ -45,21 +49,34 @@ impl Fake {
     }
 
     async fn open(&self, options: &[(&str, &str)]) -> Result<Arc<Cache>, ServiceError> {
-        let table = plan::Table {
-            columns: vec![Column::new("v", Type::BigInt)],
-            ..plan::Table::default()
-        };
-        Lookup::new(
-            &plan::Lookup {
-                table,
-                keys: Vec::new(),
-                columns: vec![0],
-            },
-            self.clone(),
-            policy(options),
-        )
-        .open()
-        .await
+        Lookup::new(&planned(), self.clone(), policy(options))
+            .open()
+            .await
+    }
+}
+
+fn planned() -> plan::Lookup {
+    let table = plan::Table {
+        columns: vec![Column::new("v", Type::BigInt)],
+        ..plan::Table::default()
+    };
+    plan::Lookup {
+        table,
+        keys: Vec::new(),
+        columns: vec![0],
+        scans_once: false,
+    }
+}
+
+async fn join_rows(
+    cache: &Cache,
+    join: &Join,
+    rows: &Rows,
+    work: &mut BatchContext,
+) -> Result<Rows, ServiceError> {
+    match cache.join(join, rows, work, false).await? {
+        Joined::Rows(rows) => Ok(rows),
+        Joined::Missed(_) => panic!("misses were not asked for"),
     }
 }
 
@@ -115,7 +132,7 @@ impl Session for FakeSession {
 
 fn policy(options: &[(&str, &str)]) -> Policy {
     let option_set = OptionSet {
-        options: &[&[policy::CACHE_TYPE], policy::OPTIONS],
+        options: &[&[super::options::CACHE_TYPE], super::options::OPTIONS],
         no_effect: &[],
     };
     let setting = |(key, value): &(&str, &str)| Setting {
@@ -133,7 +150,7 @@ fn policy(options: &[(&str, &str)]) -> Policy {
         prints_json: false,
         session_timeout: Duration::MAX,
     };
-    Policy::read(&options, &environment).unwrap()
+    Policy::read(&planned(), &options, &environment).unwrap()
 }
 
 fn key(name: &str) -> Key {
@@ -177,8 +194,7 @@ async fn joined(cache: &Cache, join: &Join, keys: &[Key]) -> Result<Vec<(u32, i6
             panic!("{cell:?}")
         }
     };
-    Ok(cache
-        .join(join, &rows, &mut work)
+    Ok(join_rows(cache, join, &rows, &mut work)
         .await?
         .iter()
         .map(|row| (row.tag.record, value(row.cells[2])))
@@ -315,6 +331,11 @@ async fn a_retry_asks_again_only_for_the_misses_and_past_the_cache() {
         ..inner_join()
     };
     let keys = [key("never"), key("late"), [None, None], key("a")];
+    let (rows, mut work) = batch(&keys, RowKind::Insert);
+    let Ok(Joined::Missed(missing)) = cache.join(&join, &rows, &mut work, true).await else {
+        panic!("one key has no row");
+    };
+    assert!(cache.retry(&join, missing).await.unwrap().is_some());
     assert_eq!(
         joined(&cache, &join, &keys).await.unwrap(),
         [(1, 2), (3, 1)]
@@ -354,13 +375,14 @@ async fn a_password_that_has_changed_is_sent_once_however_many_queries_wait() {
 #[tokio::test]
 async fn a_retraction_is_kept_by_an_inner_join_without_a_query() {
     let (fake, (rows, mut work)) = (Fake::with(&[("a", 1)]), batch(&[key("a")], RowKind::Delete));
-    let kept = fake
-        .open(&[])
-        .await
-        .unwrap()
-        .join(&inner_join(), &rows, &mut work)
-        .await
-        .unwrap();
+    let kept = join_rows(
+        &fake.open(&[]).await.unwrap(),
+        &inner_join(),
+        &rows,
+        &mut work,
+    )
+    .await
+    .unwrap();
     assert!(kept.len() == 1 && kept.get(0).cells[2].is_null() && fake.state().fetches.is_empty());
 }
 
@@ -372,8 +394,7 @@ async fn a_join_that_fans_out_stops_at_the_batchs_limit() {
     );
     let cache = fake.open(&[("cache-type", "ALL")]).await.unwrap();
     assert!(
-        cache
-            .join(&inner_join(), &rows, &mut work)
+        join_rows(&cache, &inner_join(), &rows, &mut work)
             .await
             .unwrap()
             .len()

@@ -144,6 +144,8 @@ pub struct Lookup {
     pub keys: Vec<usize>,
     /// The columns in use, as indexes into the table's. May be empty.
     pub columns: Vec<usize>,
+    /// Set for a JOIN without FOR SYSTEM_TIME AS OF, which sees the table as it was at start.
+    pub scans_once: bool,
 }
 
 impl Lookup {

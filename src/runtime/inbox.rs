@@ -57,6 +57,11 @@ impl Part {
         }
     }
 
+    /// Gives back this part's share of the batch's memory, which `reservation` now counts.
+    pub fn move_to(&mut self, reservation: Reservation) {
+        self.reservations = Arc::new([reservation]);
+    }
+
     /// Keeps at most `count` records, and returns any others.
     fn split_off(&mut self, count: u32) -> Option<Self> {
         let rest = self.records.start.saturating_add(count)..self.records.end;

@@ -13,6 +13,7 @@ mod outcome;
 mod outputs;
 mod pending;
 mod program;
+mod retry;
 mod sink_task;
 mod start;
 #[cfg(test)]

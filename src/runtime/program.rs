@@ -5,7 +5,7 @@ use crate::delivery::TablesOfTopic;
 use crate::error::Retry;
 use crate::format::RecordDecoder;
 use crate::lookup::Cache;
-use crate::plan::{Plan, Unrepeatable};
+use crate::plan::{Plan, Step, Unrepeatable};
 use crate::sink::Sink;
 use crate::telemetry::{self, Counter};
 
@@ -81,6 +81,17 @@ impl Program {
                 .sources
                 .iter()
                 .all(|source| source.discovery.is_none())
+    }
+
+    /// How many joins wait for a row that is missing.
+    pub fn retrying_joins(&self) -> usize {
+        let branches = self.plan.sources.iter().flat_map(|source| &source.branches);
+        let retries =
+            |step: &&Step| matches!(step, Step::Join(join) if join.retry_on_miss.is_some());
+        branches
+            .flat_map(|branch| &branch.steps)
+            .filter(retries)
+            .count()
     }
 
     pub fn branches_into(&self, sink: usize) -> usize {

@@ -14,7 +14,8 @@ use super::program::Program;
 use crate::delivery::Batch;
 use crate::error::ServiceError;
 use crate::format::{Decoded, Run};
-use crate::plan::{Step, TableTransform};
+use crate::lookup::{Joined, MissingKeys};
+use crate::plan::{Join, Step, TableTransform};
 use crate::schema::SourceTable;
 use crate::sink::{Chunk, Target};
 use crate::value::{Arena, BatchContext, Row, Rows};
@@ -33,6 +34,15 @@ pub enum Attempt {
     TooLarge,
 }
 
+/// What a part's joins have done about their retry hints.
+#[derive(Default)]
+pub struct Retries<'a> {
+    /// The joins that have waited, and now take a miss as it is.
+    pub done: Vec<&'a Join>,
+    /// What the other joins have missed. Unless it is empty, the attempt gave no result.
+    pub missed: Vec<(&'a Join, MissingKeys)>,
+}
+
 pub struct Transformed {
     /// The first of the records that were asked for. Those after them are yet to be done.
     pub records: Range<u32>,
@@ -48,6 +58,8 @@ pub struct Transformed {
 pub enum Stop {
     Wait(SchemaWait),
     Fail(ServiceError),
+    /// The run is stopping, and does not wait for a retry.
+    Shutdown,
 }
 
 /// The state of one attempt.
@@ -85,8 +97,13 @@ impl<'a> Transform<'a> {
         }
     }
 
-    /// The rows may take `limit` bytes.
-    pub async fn apply(&self, part: &Part, limit: usize) -> Result<Attempt, ServiceError> {
+    /// The rows may take `limit` bytes. None if keys have been added to `retries`, to be waited for.
+    pub async fn apply(
+        &self,
+        part: &Part,
+        limit: usize,
+        retries: &mut Retries<'a>,
+    ) -> Result<Option<Attempt>, ServiceError> {
         let Program { plan, .. } = self.program;
         let batch = &part.batch;
         let mut progress = Progress {
@@ -102,7 +119,7 @@ impl<'a> Transform<'a> {
         let mut arrivals: Vec<Vec<Arrival<'_>>> = plan.sinks.iter().map(|_| Vec::new()).collect();
         for (source, decoded) in sources.iter().enumerate() {
             if !progress.context.arena.is_overfull() {
-                self.route(source, decoded, &mut arrivals, &mut progress)
+                self.route(source, decoded, &mut arrivals, &mut progress, retries)
                     .await?;
             }
         }
@@ -118,7 +135,11 @@ impl<'a> Transform<'a> {
             ..
         } = progress;
         if context.arena.is_overfull() {
-            return Ok(Attempt::TooLarge);
+            retries.missed.clear();
+            return Ok(Some(Attempt::TooLarge));
+        }
+        if !retries.missed.is_empty() {
+            return Ok(None);
         }
 
         let has_new_errors = context.bad.len() > known_errors;
@@ -143,13 +164,13 @@ impl<'a> Transform<'a> {
             }
         }
         self.program.rows_filtered.inc_by(filtered as u64);
-        Ok(Attempt::Done(Transformed {
+        Ok(Some(Attempt::Done(Transformed {
             records,
             chunks,
             peak_bytes: context.arena.peak_bytes(),
             errors: context.bad,
             stop,
-        }))
+        })))
     }
 
     /// Applies the DDL of `table` that `part` holds, ahead of its turn. In its turn it then changes nothing.
@@ -222,6 +243,7 @@ impl<'a> Transform<'a> {
         decoded: &'r Decoded,
         arrivals: &mut [Vec<Arrival<'r>>],
         progress: &mut Progress<'_>,
+        retries: &mut Retries<'a>,
     ) -> Result<(), ServiceError> {
         for (change, time) in &decoded.schema_changes {
             self.binder
@@ -250,7 +272,7 @@ impl<'a> Transform<'a> {
                         let rows = match &bound.transform {
                             Some(rule) => Cow::Owned(progress.transform(rule, run)),
                             None => {
-                                self.follow_branch(source, branch, &run.rows, progress)
+                                self.follow_branch(source, branch, &run.rows, progress, retries)
                                     .await?
                             }
                         };
@@ -286,6 +308,7 @@ impl<'a> Transform<'a> {
         branch: usize,
         decoded: &'r Rows,
         progress: &mut Progress<'_>,
+        retries: &mut Retries<'a>,
     ) -> Result<Cow<'r, Rows>, ServiceError> {
         let Program { plan, caches, .. } = self.program;
         let planned = &plan.sources[source].branches[branch];
@@ -308,7 +331,20 @@ impl<'a> Transform<'a> {
                     operators::project(values, sink_columns, unrepeatable, &rows, context)
                 }
                 Step::Unnest(unnest) => operators::unnest(unnest, unrepeatable, &rows, context),
-                Step::Join(join) => caches[join.lookup].join(join, &rows, context).await?,
+                Step::Join(join) => {
+                    let has_waited = retries.done.iter().any(|done| std::ptr::eq(*done, join));
+                    let may_wait = join.retry_on_miss.is_some() && !has_waited;
+                    match caches[join.lookup]
+                        .join(join, &rows, context, may_wait)
+                        .await?
+                    {
+                        Joined::Rows(rows) => rows,
+                        Joined::Missed(keys) => {
+                            retries.missed.push((join, keys));
+                            return Ok(Cow::Owned(Rows::default()));
+                        }
+                    }
+                }
             };
             if matches!(step, Step::Filter(_) | Step::Join(_)) {
                 progress.filtered +=

@@ -1,6 +1,7 @@
 //! The worker loop: transforms a few parts at a time, and hands them to the sinks in their order.
 
 use std::cell::Cell;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use futures_util::StreamExt;
@@ -13,6 +14,7 @@ use super::outcome::{RunError, RunOutcome};
 use super::outputs::Outputs;
 use super::pending::{Pending, RecordErrors};
 use super::program::Program;
+use super::retry::Retrier;
 use super::transform::{Attempt, Stop, Transform, Transformed};
 use crate::delivery::{MemoryBudget, QueuedBatch, Reservation};
 use crate::error::ServiceError;
@@ -66,6 +68,7 @@ pub async fn run_worker(shared: &WorkerShared, queue: UnboundedReceiver<QueuedBa
 struct Worker<'a> {
     shared: &'a WorkerShared,
     transform: Transform<'a>,
+    retrier: Retrier<'a>,
     submitted: UnboundedSender<Submitted>,
     parts_in_progress: usize,
     /// The memory for one part's rows.
@@ -81,7 +84,15 @@ impl<'a> Worker<'a> {
             true => (work_bytes / MIN_PART_BYTES).clamp(1, MAX_PARTS_IN_PROGRESS),
             false => 1,
         };
+        // Under a retry hint, as many parts again may be looking for their misses.
+        let shares = parts_in_progress * (1 + shared.program.retrying_joins().min(1));
         Self {
+            retrier: Retrier::new(
+                &shared.program,
+                &shared.budget,
+                &shared.outcome.shutdown,
+                parts_in_progress,
+            ),
             transform: Transform::new(
                 &shared.program,
                 shared.outputs.bad_records.stop_the_run(),
@@ -90,7 +101,7 @@ impl<'a> Worker<'a> {
             shared,
             submitted,
             parts_in_progress,
-            part_bytes: (work_bytes / parts_in_progress).min(MAX_PART_BYTES),
+            part_bytes: (work_bytes / shares).min(MAX_PART_BYTES),
             part_records: Cell::new(u32::MAX),
         }
     }
@@ -100,20 +111,23 @@ impl<'a> Worker<'a> {
         let mut in_progress = FuturesOrdered::new();
         let mut has_input = true;
         while has_input || !in_progress.is_empty() {
-            let has_room = has_input && in_progress.len() < self.parts_in_progress;
+            let has_room = has_input
+                && (in_progress.len() < self.parts_in_progress || self.retrier.has_room());
             tokio::select! {
                 biased;
                 () = self.submitted.closed() => return,
                 Some((part, attempt)) = in_progress.next() => {
-                    if let Err(error) = self.finish(&part, attempt, &mut inbox).await {
-                        return self.shared.outcome.fail(error);
+                    match self.finish(&part, attempt, &mut inbox).await {
+                        Ok(ControlFlow::Continue(())) => self.retrier.finish_first(),
+                        Ok(ControlFlow::Break(())) => return,
+                        Err(error) => return self.shared.outcome.fail(error),
                     }
                     // Lets earlier parts be acknowledged, even if the queue never runs dry.
                     tokio::task::yield_now().await;
                 }
-                part = inbox.next(self.part_records.get()), if has_room => {
+                part = self.next_part(&mut inbox), if has_room => {
                     has_input = part.is_some();
-                    in_progress.extend(part.map(|part| self.attempt(part)));
+                    in_progress.extend(part.map(|part| self.attempt(part, self.retrier.enqueue())));
                     if let Err(error) = self.look_ahead(&mut inbox).await {
                         return self.shared.outcome.fail(error);
                     }
@@ -122,9 +136,25 @@ impl<'a> Worker<'a> {
         }
     }
 
-    async fn attempt(&self, part: Part) -> (Part, Result<Attempt, ServiceError>) {
-        let attempt = self.transform.apply(&part, self.part_bytes).await;
+    async fn next_part(&self, inbox: &mut Inbox) -> Option<Part> {
+        self.retrier.wait_for_slot().await;
+        inbox.next(self.part_records.get()).await
+    }
+
+    async fn attempt(
+        &self,
+        mut part: Part,
+        number: usize,
+    ) -> (Part, Result<Attempt, ServiceError>) {
+        let attempt = self
+            .retrier
+            .apply_in_queue(&self.transform, &mut part, number, self.part_bytes)
+            .await;
         (part, attempt)
+    }
+
+    async fn apply(&self, part: &Part, limit: usize) -> Result<Attempt, ServiceError> {
+        self.retrier.apply(&self.transform, part, limit).await
     }
 
     async fn look_ahead(&self, inbox: &mut Inbox) -> Result<(), ServiceError> {
@@ -140,7 +170,7 @@ impl<'a> Worker<'a> {
         part: &Part,
         first: Result<Attempt, ServiceError>,
         inbox: &mut Inbox,
-    ) -> Result<(), RunError> {
+    ) -> Result<ControlFlow<()>, RunError> {
         let mut tried = part.clone();
         let mut attempt = first?;
         loop {
@@ -170,13 +200,15 @@ impl<'a> Worker<'a> {
                 match stop {
                     Some(Stop::Fail(error)) => return Err(error.into()),
                     Some(Stop::Wait(wait)) => {
-                        return Ok(inbox.hold(part.with_records(start..part.records.end), wait)?);
+                        inbox.hold(part.with_records(start..part.records.end), wait)?;
+                        return Ok(ControlFlow::Continue(()));
                     }
+                    Some(Stop::Shutdown) => return Ok(ControlFlow::Break(())),
                     None => {}
                 }
             }
             if start == part.records.end {
-                return Ok(());
+                return Ok(ControlFlow::Continue(()));
             }
             tried.records = start
                 ..part
@@ -185,7 +217,7 @@ impl<'a> Worker<'a> {
                     .min(start.saturating_add(self.part_records.get()));
             // The sinks' answers must be served meanwhile, and the heartbeat too.
             tokio::task::yield_now().await;
-            attempt = self.transform.apply(&tried, self.part_bytes).await?;
+            attempt = self.apply(&tried, self.part_bytes).await?;
         }
     }
 
@@ -208,7 +240,7 @@ impl<'a> Worker<'a> {
         loop {
             limit = (limit * 4).min(most);
             let mut reservation = budget.reserve_output(limit).await;
-            let done = match self.transform.apply(record, limit).await? {
+            let done = match self.apply(record, limit).await? {
                 Attempt::Done(done) => done,
                 Attempt::TooLarge if limit < most => continue,
                 Attempt::TooLarge => too_large(record, most, self.shared.outputs.sinks.len()),

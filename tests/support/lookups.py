@@ -5,12 +5,14 @@ import sysconfig
 import urllib.error
 import urllib.request
 
+from support.services import sql_options
+
 MODES = ["NONE", "LRU", "ALL"]
 SQLITE_DRIVER = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/odbc/libsqlite3odbc.so"
 NO_BROKER = "'topic' = 'unused', 'properties.bootstrap.servers' = '127.0.0.1:9'"
 
 
-def job(options, keys, columns=None, event_keys=None, source=NO_BROKER, hint=""):
+def job(options, keys, columns=None, event_keys=None, source=NO_BROKER, hint="", constraint=""):
     """Prints each event's offset as `n`, and the `columns` of its matches. Both dictionaries map names to types."""
     columns = columns or {"V": "INT"}
 
@@ -20,7 +22,7 @@ def job(options, keys, columns=None, event_keys=None, source=NO_BROKER, hint="")
     return f"""
         CREATE TABLE events ({declared(event_keys or keys)}, n BIGINT METADATA FROM 'offset', p AS PROCTIME())
             WITH ('connector' = 'kafka', {source}, 'format' = 'json');
-        CREATE TABLE side ({declared(keys | columns)}) WITH ({options});
+        CREATE TABLE side ({declared(keys | columns)}{constraint}) WITH ({options});
         CREATE TABLE printed (n BIGINT, {declared(columns)}) WITH ('connector' = 'print');
         INSERT INTO printed SELECT {hint} e.n, {", ".join(f"s.`{name}`" for name in columns)}
         FROM events AS e LEFT JOIN side FOR SYSTEM_TIME AS OF e.p AS s
@@ -44,15 +46,18 @@ def joined(enrichd, script, events, mode, *arguments):
 
 
 class Stream:
-    """A daemon that joins K to V."""
+    """A daemon that joins K to V. `more` is put before the script."""
 
-    def __init__(self, enrichd, kafka, table, options, hint="", key="INT", value="INT", env=None):
+    def __init__(self, enrichd, kafka, table, options, hint="", key="INT", value="INT", env=None, more="", **declared):
         self.kafka, self.topic, self.group, self.sent = kafka, kafka.topic(), kafka.group(), 0
         source = kafka.options(self.topic, self.group)
-        script = enrichd.job(job(table, {"K": key}, {"V": value}, source=source, hint=hint))
-        self.daemon = enrichd.start(
-            "run", script, "--format", "json", "--set", "http.listen=127.0.0.1:0", *settings(options), env=env
-        )
+        script = enrichd.job(more + job(table, {"K": key}, {"V": value}, source=source, hint=hint, **declared))
+        arguments = ["run", script, "--format", "json", "--set", "http.listen=127.0.0.1:0", *settings(options)]
+        self._start = lambda: enrichd.start(*arguments, env=env)
+        self.start()
+
+    def start(self):
+        self.daemon = self._start()
         self.address = self.daemon.wait_until(lambda: re.search(r"http://\S+/", self.daemon.stderr))[0]
 
     def send(self, *keys):
@@ -82,3 +87,45 @@ class Stream:
 
     def wait_for_stall(self):
         self.wait_until(lambda: "lookup side" in self.page("readyz"))
+
+    def wait_for(self, *keys, values):
+        """Asks until the keys give these values."""
+
+        def answers():
+            self.send(*keys)
+            return self.values()[-len(keys) :] == values
+
+        self.daemon.wait_until(answers, f"{keys} to give {values}")
+
+
+class ChangeTopic:
+    """Debezium's events for a table of K and V. Jobs reach it through `wire`, and their other topics go around that."""
+
+    def __init__(self, kafka, relay, partitions=2):
+        self.kafka, self.name = kafka, kafka.topic(partitions)
+        port = int(kafka.client_config["bootstrap.servers"].split(":")[1])
+        self.wire = relay(port)
+        # The broker tells clients its own address, as a name and a port of four bytes.
+        own, relayed = (b"127.0.0.1" + number.to_bytes(4) for number in (port, self.wire.port))
+        self.wire.rewrite = lambda data: data.replace(own, relayed)
+
+    def options(self, **more):
+        servers = f"127.0.0.1:{self.wire.port}"
+        options = {"connector": "kafka", "topic": self.name, "properties.bootstrap.servers": servers}
+        return sql_options(options | (more or {"format": "debezium-json"}))
+
+    def declaration(self, key="INT"):
+        return f"CREATE TABLE changes (K {key}, V INT) WITH ({self.options()});"
+
+    def tell(self, before, after, partition=0):
+        """Each row is (K, V) or None."""
+        before, after = (row and dict(zip("KV", row, strict=True)) for row in (before, after))
+        operation = "u" if before and after else "c" if after else "d"
+        self.kafka.produce(self.name, [{"before": before, "after": after, "op": operation}], partition)
+
+    def go_away(self):
+        self.wire.refusing = True
+        self.wire.cut()
+
+    def come_back(self):
+        self.wire.refusing = False

@@ -14,6 +14,7 @@ pub struct Description {
     /// In the order of the projection's keys and columns.
     pub keys: Vec<Column>,
     pub columns: Vec<Column>,
+    pub version: Option<Column>,
 }
 
 impl Description {
@@ -27,7 +28,7 @@ impl Description {
         let find = |fields: &[Field]| {
             fields
                 .iter()
-                .map(|field| find_column(field, &present, &table).cloned())
+                .map(|field| find_column(&field.name, &present, &table).cloned())
                 .collect::<Result<Vec<_>, _>>()
         };
         let keys = find(&projection.keys)?;
@@ -44,7 +45,10 @@ impl Description {
                 )));
             }
         }
+        let version = projection.version.as_ref();
+        let version = version.map(|name| find_version(connection, name, &present, &table));
         Ok(Self {
+            version: version.transpose()?,
             table,
             keys,
             columns,
@@ -60,6 +64,14 @@ impl Description {
         let mut comparisons = Vec::new();
         for (field, column) in projection.keys.iter().zip(&self.keys) {
             comparisons.push(match keys::rule(&field.ty, column.db_type) {
+                KeyRule::Fixed(Comparison::Opaque(_)) | KeyRule::AskDatabase
+                    if projection.compares_exactly =>
+                {
+                    match column.db_type {
+                        DatabaseType::Text { padded: true, .. } => Comparison::Unpadded,
+                        _ => Comparison::Exact,
+                    }
+                }
                 KeyRule::Fixed(comparison) => comparison,
                 KeyRule::AskDatabase => {
                     let name = connection.syntax().quoted(&column.name);
@@ -131,22 +143,51 @@ fn find_table(
     Err(LookupError::Unreadable(refusal.unwrap_or_default()))
 }
 
+/// `SELECT *` leaves out a hidden column, which Db2's ROW CHANGE TIMESTAMP often is.
+fn find_version(
+    connection: &mut dyn Connection,
+    name: &str,
+    present: &[Column],
+    table: &str,
+) -> Result<Column, LookupError> {
+    let column = match find_column(name, present, table) {
+        Ok(column) => column.clone(),
+        Err(missing) => {
+            let syntax = connection.syntax();
+            let hidden = syntax.quoted(&syntax.usual_name(name));
+            let found = connection.columns(&format!("SELECT {hidden} FROM {table} WHERE 1 = 0"));
+            match found.map_err(LookupError::from) {
+                Ok(mut columns) => columns.pop().ok_or(missing)?,
+                Err(LookupError::Unreadable(_)) => return Err(missing),
+                Err(other) => return Err(other),
+            }
+        }
+    };
+    match column.db_type {
+        DatabaseType::Timestamp(_)
+        | DatabaseType::Integer { .. }
+        | DatabaseType::Decimal { scale: 0, .. } => Ok(column),
+        other => Err(LookupError::Unreadable(format!(
+            "lookup.refresh.column `{name}` is {other} in the database, and must be a timestamp or an integer"
+        ))),
+    }
+}
+
 /// The column of that name, or else the only one that differs from it in letter case alone.
 fn find_column<'a>(
-    field: &Field,
+    name: &str,
     columns: &'a [Column],
     table: &str,
 ) -> Result<&'a Column, LookupError> {
     let names = || columns.iter().map(|column| column.name.as_str());
-    if let Some(index) = name::position(&field.name, names()) {
+    if let Some(index) = name::position(name, names()) {
         return Ok(&columns[index]);
     }
-    let near = nearest(&field.name, names());
+    let near = nearest(name, names());
     let hint = near
         .map(|name| format!("; did you mean `{name}`?"))
         .unwrap_or_default();
     Err(LookupError::Unreadable(format!(
-        "{table} has no column `{}`{hint}",
-        field.name
+        "{table} has no column `{name}`{hint}"
     )))
 }

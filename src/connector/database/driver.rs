@@ -38,6 +38,9 @@ pub trait Connection {
     /// Whether a column's collation can change while its type stays the same.
     fn can_change_collation(&self) -> bool;
 
+    /// The first column of each of the table's indexes. None if the driver cannot tell, as for a view.
+    fn indexed_columns(&mut self, table: &str) -> Option<Vec<String>>;
+
     /// Returns the types of the result's columns as they are at this execution.
     fn query(
         &mut self,

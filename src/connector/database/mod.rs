@@ -10,6 +10,7 @@ mod query;
 mod session;
 #[cfg(test)]
 mod tests;
+mod version;
 
 use std::sync::Arc;
 
@@ -21,7 +22,7 @@ pub use query::SqlSyntax;
 
 use self::query::Queries;
 use self::session::DatabaseSession;
-use crate::lookup::{LookupError, Mode, Session, Table};
+use crate::lookup::{LookupError, Mode, Policy, Session, Table};
 use crate::plan;
 use crate::settings::ConfigError;
 use crate::value::Field;
@@ -35,10 +36,18 @@ pub struct DatabaseTable {
 struct Projection {
     keys: Vec<Field>,
     columns: Vec<Field>,
+    /// `lookup.refresh.column`, which need not be declared.
+    version: Option<String>,
+    /// In a join that scans the table once, Flink compares the keys, and not the database.
+    compares_exactly: bool,
 }
 
 impl DatabaseTable {
-    pub fn new(lookup: &plan::Lookup, driver: Box<dyn Driver>) -> Result<Self, ConfigError> {
+    pub fn new(
+        lookup: &plan::Lookup,
+        policy: &Policy,
+        driver: Box<dyn Driver>,
+    ) -> Result<Self, ConfigError> {
         let mut in_use = lookup
             .keys
             .iter()
@@ -55,6 +64,8 @@ impl DatabaseTable {
         let projection = Projection {
             keys: lookup.fields(&lookup.keys),
             columns: lookup.fields(&lookup.columns),
+            version: policy.refresh_column().map(str::to_owned),
+            compares_exactly: lookup.scans_once,
         };
         Ok(Self {
             driver,

@@ -59,6 +59,14 @@ impl TableName {
         Self(parts.map(str::trim).map(part).collect())
     }
 
+    /// The schema, if there is one, and the table of a name that [`Self::spelled`] has written.
+    pub fn split(spelled: &str) -> (Option<String>, String) {
+        let parts = Self::parse(spelled).0.into_iter();
+        let mut names = parts.map(|(Part::Plain(name) | Part::Quoted(name))| name);
+        let table = names.next_back().unwrap_or_default();
+        (names.next_back(), table)
+    }
+
     pub fn has_schema(&self) -> bool {
         self.0.len() > 1
     }

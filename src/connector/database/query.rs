@@ -69,6 +69,27 @@ impl Queries {
         format!("SELECT {} FROM {}{}", self.list, self.table, self.suffix)
     }
 
+    /// Each row ends with its version. If `is_bounded`, only those past a parameter are read.
+    pub fn scan_with(&self, version: &str, is_bounded: bool) -> String {
+        let Self {
+            list,
+            table,
+            suffix,
+            ..
+        } = self;
+        let condition = match is_bounded {
+            true => format!(" WHERE {version} > ?"),
+            false => String::new(),
+        };
+        format!("SELECT {list}, {version} FROM {table}{condition}{suffix}")
+    }
+
+    /// The greatest version, and the database's clock.
+    pub fn newest(&self, version: &str) -> String {
+        let Self { table, suffix, .. } = self;
+        format!("SELECT MAX({version}), CURRENT_TIMESTAMP FROM {table}{suffix}")
+    }
+
     /// For a key of one column.
     pub fn by_list(&self, size: usize) -> String {
         self.within(&vec!["?"; size].join(", "))

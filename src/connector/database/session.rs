@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 use super::convert::{as_text, read_column};
 use super::description::Description;
-use super::keys;
 use super::query::{LIST_SIZES, Queries, UNION_SIZES};
 use super::{Column, Connection, DatabaseType, Driver, Parameter, Projection, QueryError, Value};
+use super::{keys, version};
 use crate::error::ServiceError;
-use crate::lookup::{Comparison, LookupError, Session, TableInfo, TableRow, Visit};
+use crate::lookup::{
+    Comparison, LookupError, Session, TableInfo, TableRow, Version, Visit, VisitVersion,
+};
 use crate::value::{Arena, Cell, RecordError, Rows};
 
 pub struct DatabaseSession {
@@ -92,6 +94,16 @@ impl DatabaseSession {
             return Err(altered().into());
         }
         Ok(())
+    }
+
+    /// The quoted name and the type of `lookup.refresh.column`.
+    fn version_column(&self) -> (String, DatabaseType) {
+        let column = self.description.version.as_ref();
+        let column = column.expect("versions are asked for only with a refresh column");
+        (
+            self.connection.syntax().quoted(&column.name),
+            column.db_type,
+        )
     }
 
     fn uses_list(&self) -> bool {
@@ -187,6 +199,62 @@ impl Session for DatabaseSession {
             })?;
         self.is_unconfirmed = true;
         self.confirm_description()
+    }
+
+    fn newest_version(&mut self) -> Result<Option<Version>, LookupError> {
+        let (column, db_type) = self.version_column();
+        let mut newest = None;
+        self.connection
+            .query(&self.queries.newest(&column), &[], &mut |row| {
+                newest = version::newest(row, db_type);
+                Ok(())
+            })?;
+        Ok(newest)
+    }
+
+    fn scan_since(
+        &mut self,
+        since: Option<Version>,
+        visit: &mut VisitVersion,
+    ) -> Result<(), LookupError> {
+        let (column, db_type) = self.version_column();
+        let bound = since.and_then(|since| version::parameter(since, db_type));
+        let sql = self.queries.scan_with(&column, bound.is_some());
+        let reader = &mut self.reader;
+        self.connection.query(&sql, bound.as_slice(), &mut |row| {
+            reader.read_key(row);
+            let version = row.last().and_then(|value| version::read(*value, db_type));
+            visit(reader.read_columns(row), version)
+        })?;
+        self.is_unconfirmed = true;
+        self.confirm_description()
+    }
+
+    fn missing_indexes(&mut self) -> Vec<String> {
+        let Description {
+            table,
+            keys,
+            version,
+            ..
+        } = &self.description;
+        let Some(indexed) = self.connection.indexed_columns(table) else {
+            return Vec::new();
+        };
+        let warning = |columns: &[Column], query: &str| {
+            let names: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
+            let is_indexed = indexed.iter().any(|first| names.contains(&first.as_str()));
+            (!is_indexed && !names.is_empty()).then(|| {
+                format!(
+                    "warning: no index of {table} starts with {}, so each {query} scans the table",
+                    names.join(" or ")
+                )
+            })
+        };
+        let warnings = [
+            warning(keys, "query for keys"),
+            warning(version.as_slice(), "refresh"),
+        ];
+        warnings.into_iter().flatten().collect()
     }
 
     fn try_fetch(&mut self) -> Result<(), LookupError> {

@@ -54,6 +54,10 @@ impl Connection for FourBytes {
         Ok(Comparison::Unpadded)
     }
 
+    fn indexed_columns(&mut self, _: &str) -> Option<Vec<String>> {
+        None
+    }
+
     fn can_change_collation(&self) -> bool {
         false
     }
@@ -99,6 +103,8 @@ fn found(asked: &[&str]) -> Result<Vec<String>, LookupError> {
         );
     }
     let declared = Projection {
+        version: None,
+        compares_exactly: false,
         keys: vec![Field::new("K", Type::STRING)],
         columns: Vec::new(),
     };

@@ -8,8 +8,8 @@ use crate::connector::LookupConnector;
 use crate::error::ServiceError;
 use crate::format::{JsonReader, Leniency, objects};
 use crate::lookup::{
-    Comparison, Lookup, LookupError, Mode, Policy, Session, Table, TableInfo, TableRow, Visit,
-    exact_number, policy,
+    self, Comparison, Lookup, LookupError, Mode, Policy, Session, Table, TableInfo, TableRow,
+    Visit, exact_number,
 };
 use crate::plan;
 use crate::settings::{Kind, Opt, OptionSet};
@@ -29,8 +29,8 @@ pub const FILESYSTEM: LookupConnector = LookupConnector {
     names: &["filesystem"],
     option_set: OptionSet {
         options: &[
-            &[PATH, FORMAT, policy::CACHE_TYPE.default("ALL")],
-            policy::OPTIONS,
+            &[PATH, FORMAT, lookup::options::CACHE_TYPE.default("ALL")],
+            lookup::options::OPTIONS,
         ],
         no_effect: &["json.timestamp-format.standard"],
     },
@@ -44,7 +44,7 @@ pub const FILESYSTEM: LookupConnector = LookupConnector {
         Ok(Lookup::new(
             lookup,
             table,
-            Policy::read(options, environment)?,
+            Policy::read(lookup, options, environment)?,
         ))
     },
 };

@@ -72,7 +72,7 @@ impl Subscription {
 }
 
 impl Topics {
-    fn configure(options: &Options) -> Result<Self, ConfigError> {
+    pub fn configure(options: &Options) -> Result<Self, ConfigError> {
         let Some(written) = options.maybe::<String>(&TOPIC_PATTERN)? else {
             let list: String = options.get(&TOPIC)?;
             let names = list

@@ -9,6 +9,7 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Params, Value as Raw};
 use tokio::runtime::Runtime;
 
+use super::collation::Collation;
 use super::connection::{self, Server, within};
 use super::{error, quote};
 use crate::connector::database::options::{TABLE_NAME, max_value_size};
@@ -17,7 +18,7 @@ use crate::connector::database::{
     VisitRow,
 };
 use crate::error::ServiceError;
-use crate::lookup::{Comparison, LookupError};
+use crate::lookup::{Comparison, LookupError, Weights};
 use crate::settings::{ConfigError, Options};
 
 const BINARY_CHARSET: u16 = 63;
@@ -28,8 +29,8 @@ pub struct MySql {
     table: String,
     timeout: Duration,
     max_value_size: usize,
-    /// Those of utf8mb4_general_ci, once a connection has asked for them.
-    weights: Arc<OnceLock<Arc<[u16]>>>,
+    /// Those of each [`Collation`], once a connection has asked for them.
+    weights: Arc<[OnceLock<Option<Arc<Weights>>>; 2]>,
 }
 
 impl MySql {
@@ -118,45 +119,15 @@ struct MySqlConnection {
 }
 
 impl MySqlConnection {
-    /// The server's own weight for each character up to U+FFFF, if it gives exactly one of two bytes.
-    fn weights(&mut self) -> Result<Option<Arc<[u16]>>, QueryError> {
-        if let Some(known) = self.settings.weights.get() {
-            return Ok(Some(known.clone()));
+    fn weights(&mut self, collation: Collation) -> Result<Option<Arc<Weights>>, QueryError> {
+        let known = &self.settings.weights[collation as usize];
+        if let Some(weights) = known.get() {
+            return Ok(weights.clone());
         }
-        let mut weights = Vec::new();
-        let characters: Vec<_> = (0..=0xFFFF)
-            .map(|code| char::from_u32(code).unwrap_or('?'))
-            .collect();
-        for piece in characters.chunks(8192) {
-            // The last character keeps a blank from counting as padding.
-            let text = hex::encode(piece.iter().chain(&['.']).collect::<String>());
-            let sql = format!(
-                "SELECT WEIGHT_STRING(CONVERT(x'{text}' USING utf8mb4) COLLATE utf8mb4_general_ci)"
-            );
-            match self
-                .runtime
-                .block_on(self.connection.query::<Option<Vec<u8>>>(&sql))
-            {
-                Ok(ref rows)
-                    if let [Some(bytes)] = rows.as_slice()
-                        && bytes.len() == 2 * (piece.len() + 1) =>
-                {
-                    weights.extend(
-                        bytes
-                            .as_chunks()
-                            .0
-                            .iter()
-                            .take(piece.len())
-                            .map(|pair| u16::from_be_bytes(*pair)),
-                    );
-                }
-                Err(error) if error.is_outage() => return Err(error.into()),
-                _ => return Ok(None),
-            }
-        }
-        Ok(Some(
-            self.settings.weights.get_or_init(|| weights.into()).clone(),
-        ))
+        let weights = self
+            .runtime
+            .block_on(collation.weights(&mut self.connection))?;
+        Ok(known.get_or_init(|| weights.map(Arc::new)).clone())
     }
 }
 
@@ -203,11 +174,29 @@ impl Connection for MySqlConnection {
                 Comparison::Exact
             }
             name if name.ends_with("_bin") => Comparison::Unpadded,
-            "utf8mb4_general_ci" | "utf8mb3_general_ci" | "utf8_general_ci" => {
-                self.weights()?.map_or_else(opaque, Comparison::Weighted)
-            }
+            name if let Some(known) = Collation::named(name) => self
+                .weights(known)?
+                .map_or_else(opaque, Comparison::Weighted),
             _ => opaque(),
         })
+    }
+
+    fn indexed_columns(&mut self, table: &str) -> Option<Vec<String>> {
+        let mut rows = |sql: String| {
+            self.runtime
+                .block_on(self.connection.query::<mysql_async::Row>(&sql))
+                .ok()
+        };
+        // A view has no index of its own, and answers with more columns.
+        if rows(format!("SHOW CREATE TABLE {table}"))?.first()?.len() != 2 {
+            return None;
+        }
+        let parts = rows(format!("SHOW INDEX FROM {table}"))?;
+        let text = |row: &mysql_async::Row, name: &str| row.get_opt::<String, _>(name)?.ok();
+        let first = parts
+            .iter()
+            .filter(|part| text(part, "Seq_in_index").as_deref() == Some("1"));
+        Some(first.filter_map(|part| text(part, "Column_name")).collect())
     }
 
     fn can_change_collation(&self) -> bool {

@@ -1,5 +1,6 @@
 //! OceanBase and MySQL, over MySQL's protocol.
 
+mod collation;
 pub mod connection;
 pub mod error;
 mod login;

@@ -6,7 +6,8 @@ use super::handle::{ConnectionHandle, TextInfo};
 use super::statement::Statement;
 use super::types::ColumnDescription;
 use crate::connector::database::{
-    Column, Connection, DatabaseType, Driver, Parameter, QueryError, SqlSyntax, VisitRow,
+    Column, Connection, DatabaseType, Driver, Parameter, QueryError, SqlSyntax, TableName, Value,
+    VisitRow,
 };
 use crate::lookup::{Comparison, LookupError};
 
@@ -78,6 +79,36 @@ impl OdbcConnection {
             Ok(())
         })?;
         Ok(count)
+    }
+
+    /// The rows, as text, of one of the catalog procedures that Db2 has on every platform. `rest` follows the table.
+    fn catalog(&mut self, procedure: &str, table: &str, rest: &str) -> Option<Vec<Vec<String>>> {
+        let (schema, name) = TableName::split(table);
+        let schema = schema.or_else(|| {
+            self.settings
+                .address
+                .get("CurrentSchema")
+                .map(str::to_owned)
+        });
+        let marker = if schema.is_some() { "?" } else { "NULL" };
+        let sql =
+            format!("CALL SYSIBM.{procedure}(NULL, {marker}, ?, {rest}, 'DATATYPE=''ODBC'';')");
+        let parameters: Vec<_> = schema
+            .into_iter()
+            .chain([name])
+            .map(Parameter::Text)
+            .collect();
+        let text = |value: &Value| match value {
+            Value::Text(bytes) => String::from_utf8_lossy(bytes).into_owned(),
+            Value::Int(number) => number.to_string(),
+            _ => String::new(),
+        };
+        let mut rows = Vec::new();
+        let called = self.query(&sql, &parameters, &mut |row| {
+            rows.push(row.iter().map(text).collect());
+            Ok(())
+        });
+        called.ok().map(|_| rows)
     }
 
     fn probe(
@@ -170,6 +201,22 @@ impl Connection for OdbcConnection {
             ))),
             (probed, _) => probed.map_err(QueryError::Other),
         }
+    }
+
+    fn indexed_columns(&mut self, table: &str) -> Option<Vec<String>> {
+        /// ODBC's place of ORDINAL_POSITION, which COLUMN_NAME follows.
+        const POSITION: usize = 7;
+        if !self.is_db2() || self.catalog("SQLTABLES", table, "'''TABLE'''")?.is_empty() {
+            return None;
+        }
+        let parts = self.catalog("SQLSTATISTICS", table, "1, 0")?;
+        let first = parts
+            .into_iter()
+            .filter_map(|part| match part.get(POSITION..)? {
+                [position, name, ..] if position == "1" => Some(name.clone()),
+                _ => None,
+            });
+        Some(first.collect())
     }
 
     /// Db2's collation belongs to the whole database.

@@ -1,13 +1,13 @@
 use super::declared::DeclaredTable;
 use super::discovered::DiscoveredTables;
-use super::event::{Action, Event, Producer};
+use super::event::{Action, Event, Producer, text};
 use super::metadata::EventMetadata;
 use super::options::{CANAL, DATABASES, DEBEZIUM, TABLES};
 use super::{canal, debezium};
 use crate::expr::Context;
-use crate::format::decoded::Decoded;
+use crate::format::decoded::{Decoded, StatementKind};
 use crate::format::json::{JsonReader, Leniency, scan};
-use crate::schema::{Column, TableFilter};
+use crate::schema::{Column, Statement, TableFilter};
 use crate::settings::{ConfigError, Opt, Options};
 use crate::telemetry::Counter;
 use crate::value::{Arena, Field, RecordError, RowKind, RowTag};
@@ -156,6 +156,10 @@ impl ChangeReader {
         let event = event.with_source()?;
         match &self.tables {
             Tables::Declared(table) if table.takes(&event)? => {
+                if let Some(statements) = &mut decoded.statements {
+                    statements.push(statement_kind(&event)?);
+                    return Ok(());
+                }
                 let table = event.source_table()?;
                 tracing::warn!(%table, "a script does not apply the source's DDL or TRUNCATE");
             }
@@ -208,4 +212,11 @@ impl ChangeReader {
         }
         Ok(())
     }
+}
+
+fn statement_kind(event: &Event<'_>) -> Result<StatementKind, RecordError> {
+    Ok(match (event.action, Statement::parse(&text(event.sql)?)) {
+        (Action::Truncate, _) | (_, Statement::Withheld("TRUNCATE")) => StatementKind::Truncate,
+        _ => StatementKind::Ddl,
+    })
 }

@@ -7,10 +7,19 @@ use super::relation::{Action, Lookup, Relation, Stage, TableUse, UnionArm, Value
 use super::scope::{Label, Scope, find, labels, numbered};
 use super::{Planner, check_count};
 use crate::expr::{self, Expr, Node};
+use crate::plan::RetryOnMiss;
 use crate::settings::ConfigError;
 use crate::sql::limits;
 use crate::sql::syntax::tree::{Expression, Join, Name, Rows};
 use crate::value::Cell;
+
+/// When a join reads its table.
+#[derive(Clone, Copy)]
+enum Reading {
+    AsOfNow(Option<RetryOnMiss>),
+    /// At start, as Flink does for a JOIN without FOR SYSTEM_TIME AS OF.
+    Once,
+}
 
 impl Planner {
     pub fn join(
@@ -44,11 +53,15 @@ impl Planner {
             } => {
                 let right = self.operand(operand, named)?;
                 self.check_time(left, time)?;
-                self.lookup_join(left, &right, join, name, hints)?;
+                let retry = hints.retry_for([name, operand.name().unwrap_or(name)]);
+                let table = single_table(&right).ok_or_else(|| not_one_table(name))?;
+                self.lookup_join(left, &right, table, join, Reading::AsOfNow(retry))?;
             }
             _ => {
-                self.operand(operand, named)?;
-                return Err(two_streams(left, join));
+                let right = self.operand(operand, named)?;
+                let table = single_table(&right).filter(|table| !is_topic(table));
+                let table = table.ok_or_else(|| two_streams(left, join))?;
+                self.lookup_join(left, &right, table, join, Reading::Once)?;
             }
         }
         check_count(left.labels.len(), limits::COLUMNS, "columns", &operand.span)
@@ -58,21 +71,25 @@ impl Planner {
         &self,
         left: &mut Joined,
         right: &Relation,
+        table: &TableUse,
         join: &Join,
-        name: &Name,
-        hints: &mut LookupHints,
+        reading: Reading,
     ) -> Result<(), ConfigError> {
         let operand = &join.operand;
-        let retry_on_miss = hints.retry_for([name, operand.name().unwrap_or(name)]);
-        let (table, filters, values) = looked_up(right, name)?;
+        let filters = &right.arms[0].stages[0].filters;
+        let values = &right.arms[0].values;
         let outer = join.outer;
         let span = operand.span.clone();
         let lookup = Lookup {
-            table,
+            table: table.clone(),
             keys: Vec::new(),
             condition: None,
             outer,
-            retry_on_miss,
+            retry_on_miss: match reading {
+                Reading::AsOfNow(retry) => retry,
+                Reading::Once => None,
+            },
+            scans_once: matches!(reading, Reading::Once),
             span,
         };
         let first = left.labels.len();
@@ -229,29 +246,36 @@ fn shared_column(labels: &[Label], first: usize, name: &Name) -> Result<[usize; 
     Ok([side(true)?, side(false)?])
 }
 
-/// The table, filters and values of a lookup table, or of a view that only selects from one.
-fn looked_up<'a>(
-    rows: &'a Relation,
-    name: &Name,
-) -> Result<(TableUse, &'a [Expr], &'a [Value]), ConfigError> {
+/// The table that `rows` are, or that they only select from.
+fn single_table(rows: &Relation) -> Option<&TableUse> {
     if let [arm] = &rows.arms[..]
         && let [
             Stage {
                 action: Action::Scan(table),
-                filters,
                 ..
             },
         ] = &arm.stages[..]
     {
-        return Ok((table.clone(), filters, &arm.values));
+        return Some(table);
     }
+    None
+}
+
+/// As the script declares it. If a setting makes it one later, its connector refuses to be scanned once.
+fn is_topic(table: &TableUse) -> bool {
+    let mut options = table.table.options.iter().chain(&table.hint);
+    let connector = options.rfind(|setting| setting.is("connector"));
+    connector.is_some_and(|setting| setting.value.to_ascii_lowercase().contains("kafka"))
+}
+
+fn not_one_table(view: &Name) -> ConfigError {
     let error = ConfigError::new(format!(
         "the view `{}` does more than select from one table",
-        name.text
+        view.text
     ));
-    Err(error
+    error
         .help("look up each table in a join of its own")
-        .at(name.span.clone()))
+        .at(view.span.clone())
 }
 
 fn as_of_clause(left: &Joined) -> String {
@@ -278,7 +302,7 @@ fn as_of_clause(left: &Joined) -> String {
 fn two_streams(left: &Joined, join: &Join) -> ConfigError {
     let help = match &join.operand.rows {
         Rows::Named { name, .. } => format!(
-            "to look rows up, add {} after `{}`",
+            "put the stream first; to look rows up, add {} after `{}`",
             as_of_clause(left),
             name.text
         ),

@@ -15,23 +15,29 @@ use crate::value::Type;
 /// A table that is read in one way, and the columns that any of its readers needs.
 struct SharedRead {
     table: TableUse,
-    /// Empty for a source.
-    keys: Vec<usize>,
+    access: Access,
     columns: BTreeSet<usize>,
+}
+
+/// How a lookup finds its rows. A source or sink has the default.
+#[derive(Default, PartialEq)]
+struct Access {
+    keys: Vec<usize>,
+    scans_once: bool,
 }
 
 #[derive(Default)]
 struct Readers(Vec<SharedRead>);
 
 impl Readers {
-    fn index(&mut self, table: &TableUse, keys: Vec<usize>) -> usize {
+    fn index(&mut self, table: &TableUse, access: Access) -> usize {
         self.0
             .iter()
-            .position(|shared| shared.table == *table && shared.keys == keys)
+            .position(|shared| shared.table == *table && shared.access == access)
             .unwrap_or_else(|| {
                 self.0.push(SharedRead {
                     table: table.clone(),
-                    keys,
+                    access,
                     columns: BTreeSet::new(),
                 });
                 self.0.len() - 1
@@ -67,13 +73,14 @@ pub fn lower<'a>(
     for shared in &lowering.lookups.0 {
         plan.lookups.push(plan::Lookup {
             table: shared.table.to_table(),
-            keys: shared.keys.clone(),
+            keys: shared.access.keys.clone(),
+            scans_once: shared.access.scans_once,
             columns: columns(shared),
         });
     }
     let mut sinks = Readers::default();
     for (output, live) in outputs.into_iter().zip(live) {
-        let sink = sinks.index(&output.sink, Vec::new());
+        let sink = sinks.index(&output.sink, Access::default());
         if sink == plan.sinks.len() {
             plan.sinks.push(sink_table(&output));
         }
@@ -119,8 +126,11 @@ fn without_key(lookup: &Lookup) -> ConfigError {
     .at(lookup.span.clone())
 }
 
-fn key_columns(lookup: &Lookup) -> Vec<usize> {
-    lookup.keys.iter().map(|(column, _)| *column).collect()
+fn access(lookup: &Lookup) -> Access {
+    Access {
+        keys: lookup.keys.iter().map(|(column, _)| *column).collect(),
+        scans_once: lookup.scans_once,
+    }
 }
 
 impl Lowering {
@@ -143,18 +153,18 @@ impl Lowering {
             }
         }
         for stage in &mut arm.stages {
-            let (readers, table, keys) = match &mut stage.action {
-                Action::Scan(table) => (&mut self.sources, &*table, Vec::new()),
+            let (readers, table, access) = match &mut stage.action {
+                Action::Scan(table) => (&mut self.sources, &*table, Access::default()),
                 Action::Lookup(lookup) if lookup.keys.is_empty() => {
                     return Err(without_key(lookup));
                 }
                 Action::Lookup(lookup) => {
                     lookup.keys.sort_by_key(|(column, _)| *column);
-                    (&mut self.lookups, &lookup.table, key_columns(lookup))
+                    (&mut self.lookups, &lookup.table, access(lookup))
                 }
                 Action::Compute(_) | Action::Unnest(_) => continue,
             };
-            let index = readers.index(table, keys);
+            let index = readers.index(table, access);
             let cells = live[stage.positions.clone()].iter().enumerate();
             readers.0[index].columns.extend(
                 cells
@@ -177,7 +187,7 @@ impl Lowering {
             let start = stage.positions.start;
             match stage.action {
                 Action::Scan(table) => {
-                    source = self.sources.index(&table, Vec::new());
+                    source = self.sources.index(&table, Access::default());
                     row.append_columns(&self.sources.0[source], start);
                 }
                 Action::Compute(_) if !live[start] => {}
@@ -206,7 +216,7 @@ impl Lowering {
                     }));
                 }
                 Action::Lookup(join) => {
-                    let lookup = self.lookups.index(&join.table, key_columns(&join));
+                    let lookup = self.lookups.index(&join.table, access(&join));
                     row.append_columns(&self.lookups.0[lookup], start);
                     let keys = join
                         .keys

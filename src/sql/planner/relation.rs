@@ -59,6 +59,7 @@ pub struct Lookup {
     pub condition: Option<Expr>,
     pub outer: bool,
     pub retry_on_miss: Option<RetryOnMiss>,
+    pub scans_once: bool,
     pub span: Span,
 }
 

@@ -2,12 +2,14 @@
 #![allow(unsafe_code)]
 
 pub mod admin;
+mod groupless;
 mod records;
 
 use std::ffi::CStr;
 use std::ptr;
 use std::sync::Arc;
 
+pub use groupless::PartitionFetch;
 use rdkafka::bindings as c;
 use rdkafka::client::Client;
 use rdkafka::error::{IsError, KafkaError, KafkaResult};

@@ -17,10 +17,10 @@ const BYTES_PER_CALL: usize = 1 << 20;
 /// The fetched records, apart from the consumer's events. That allows the batch call, which would swallow a rebalance,
 /// and lets a member serve its events without taking records: librdkafka stops fetching while this queue is full.
 pub struct RecordQueue {
-    queue: *mut c::rd_kafka_queue_t,
+    pub(super) queue: *mut c::rd_kafka_queue_t,
     /// For the partitions whose turn it is. Between turns it passes all on to `queue`.
     turn: *mut c::rd_kafka_queue_t,
-    consumer: Arc<BaseConsumer<Listener>>,
+    pub(super) consumer: Arc<BaseConsumer<Listener>>,
     /// Messages in the next call.
     limit: usize,
     /// The mean of the last call.
