@@ -124,14 +124,19 @@ def test_a_pipeline_makes_the_source_tables_of_the_producers_events(enrichd, kaf
     # A wall clock is stored in the server's zone, and read here in UTC.
     shift = timedelta(hours=8)
     expected = VALUES | {"money": Decimal("-12345678.90"), "bytes": b"\0\xff\x10", "image": b"\x80", "era": 2024}
-    expected |= {"day": date(1969, 12, 31), "clock": timedelta(days=1, microseconds=-876544), "code": "ab"}
+    expected |= {
+        "day": date(1969, 12, 31),
+        "clock": timedelta(days=1, microseconds=-876544),
+        "code": "ab",
+        "bits": b"\x02\x01",
+    }
     expected |= {name: datetime.fromisoformat(VALUES[name]) - shift for name in ["born", "moment"]}
     expected |= {"body": "long\ntext", "size": "large", "colours": "red,blue", "doc": '{"a": [1, 2]}'}
     instant = datetime(2020, 7, 30, 10, 8, 22, 123000)
     if stream == "canal":
-        expected |= {"ubig": 2**64 - 1, "bits": 513, "instant": instant - shift}
+        expected |= {"ubig": 2**64 - 1, "instant": instant - shift}
     else:
-        expected |= {"ubig": -1, "bits": b"\x02\x01", "instant": instant}
+        expected |= {"ubig": -1, "instant": instant}
     assert oceanbase.rows("kinds")[-2] == expected
 
 
@@ -196,3 +201,28 @@ def test_a_sink_that_keeps_values_under_null_is_refused_at_start(enrichd):
     sink = "'connector' = 'oceanbase-x', 'url' = 'jdbc:mysql://127.0.0.1:1/d', 'username' = 'u'"
     assert "sink.all-replace" in enrichd.run("check", joined(enrichd, sink), expect=2).stderr
     enrichd.run("check", joined(enrichd, f"{sink}, 'sink.all-replace' = 'true'"))
+
+
+def test_a_value_that_the_source_has_not_logged_never_replaces_the_stored_one(enrichd):
+    update = {"op": "u", "before": {"id": 1}, "after": {"id": 1, "item": "__debezium_unavailable_value"}}
+    assert "REPLICA IDENTITY" in enrichd.try_job(printed("debezium", "item STRING"), [update], expect=3).stderr
+    partial = [canal("INSERT", TYPES, {"id": 1, "item": "pen"}), canal("UPDATE", {"id": "int"}, {"id": 2}, {"id": 1})]
+    assert "binlog_row_image" in enrichd.try_job(printed("canal", "item STRING"), partial, expect=3).stderr
+    assert len(enrichd.try_job(printed("canal", "id INT, absent STRING"), partial).rows) == 3
+
+
+def test_milliseconds_are_not_taken_for_the_microseconds_of_a_bare_timestamp(enrichd):
+    event = {"op": "c", "after": {"d": 1700000000000}}
+    assert "TIMESTAMP(0)" in enrichd.try_job(printed("debezium", "d TIMESTAMP", MODES), [event], expect=3).stderr
+
+
+def test_a_delete_that_has_only_its_key_passes_a_filter(enrichd, kafka, oceanbase):
+    topic = kafka.topic()
+    kafka.produce(topic, [{"op": "c", "after": {"id": key, "n": 5}} for key in [1, 2]])
+    kafka.produce(topic, [{"op": "d", "before": {"id": 1, "n": None}}])
+    job = enrichd.job(f"""
+        {source("debezium", "id INT, n INT", connection=kafka.options(topic, kafka.group()))}
+        CREATE TABLE sink (id INT PRIMARY KEY NOT ENFORCED, n INT) WITH ('connector' = 'oceanbase', {oceanbase.options("t")});
+        INSERT INTO sink SELECT * FROM source WHERE n > 0;""")
+    enrichd.drain(job)
+    assert oceanbase.sql("SELECT id FROM t") == [(2,)]

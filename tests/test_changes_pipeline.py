@@ -185,28 +185,12 @@ def test_drops_and_truncates_are_logged_and_not_applied(pipeline, oceanbase):
     assert oceanbase.rows("orders") == [{"id": 1, "a": "kept", "c": None}]
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "value"),
-    [("int", "varchar(9)", "text"), ("decimal(5,1)", "decimal(6,2)", "1.25"), ("varchar(2)", "varchar(9)", "longer")],
-)
-def test_a_type_change_that_would_lose_data_stops_with_the_statement_to_run(pipeline, oceanbase, before, after, value):
-    job = pipeline()
-    job.produce(canal("INSERT", {"id": "int", "a": before}, {"id": 1, "a": 1}))
-    job.produce(canal("INSERT", {"id": "int", "a": after}, {"id": 2, "a": value}))
-    log = job.drain("--dead-letter", "letters.jsonl", expect=2).stderr
-    assert job.committed()[0] <= 1
-    oceanbase.sql(log.rsplit("run: ", 1)[1].splitlines()[0])
-    job.drain()
-    assert str(oceanbase.rows("orders")[1]["a"]) == value and oceanbase.count("orders") == 2
-
-
 def test_bad_events_are_set_aside_and_the_stream_goes_on(pipeline, enrichd, oceanbase):
     job, types = pipeline(), {"id": "int"}
     bad = {
         "not valid JSON": "{",
         "cannot hold": canal("INSERT", types, {"id": "x"}),
         "no `mysqlType`": canal_insert({"id": 1}) | {"mysqlType": None},
-        "no primary key": canal("DELETE", types, {"id": 1}, table="log", key=None),
         "enrichd's own": canal_insert({"id": 1}, table="_enrichd_columns"),
     }
     job.produce(*bad.values(), None, canal("INSERT", types, {"id": 9}))

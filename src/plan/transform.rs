@@ -1,8 +1,9 @@
 //! A pipeline's `transform`: a rule as it is written, and what it becomes for one schema.
 
-use crate::expr::Expr;
+use super::provenance::Unrepeatable;
+use crate::expr::{Expr, Node};
 use crate::schema::{TablePattern, TableSchema};
-use crate::value::Zone;
+use crate::value::{Type, Zone};
 
 /// Its expressions stay text, since their types depend on the columns that a table has at the time.
 #[derive(Clone, Debug)]
@@ -29,5 +30,39 @@ pub struct TableTransform {
     pub values: Vec<Expr>,
     pub schema: TableSchema,
     pub source_key: Vec<usize>,
+    /// How many cells the source's rows have.
+    pub source_width: usize,
     pub soft_delete: bool,
+}
+
+impl TableTransform {
+    /// Whether a row gives the same values when it is deleted as when it was written.
+    pub fn is_repeatable(&self) -> bool {
+        let hidden = Unrepeatable([vec![false; self.source_width], vec![true; 2]].concat());
+        !self.values.iter().any(|value| hidden.affects(value))
+    }
+
+    /// The source's dates and times that are more than copied or compared.
+    pub fn computed_times(&self) -> Vec<usize> {
+        let mut found = Vec::new();
+        let mut waiting: Vec<&Expr> = self.values.iter().chain(&self.filter).collect();
+        while let Some(Expr { ty, node }) = waiting.pop() {
+            let Node::Call(_, args) = node else {
+                continue;
+            };
+            for arg in args {
+                let is_time = matches!(
+                    arg.ty,
+                    Type::Date | Type::Time(_) | Type::Timestamp(_) | Type::TimestampLtz(_)
+                );
+                match arg.node {
+                    Node::Column(position) if is_time && *ty != Type::Boolean => {
+                        found.push(position)
+                    }
+                    _ => waiting.push(arg),
+                }
+            }
+        }
+        found
+    }
 }

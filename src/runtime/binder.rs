@@ -137,7 +137,10 @@ impl<'a> Binder<'a> {
                             || plan.sinks[branch.sink].name.clone(),
                             |found| found.table.to_string(),
                         );
-                        bound.push(BoundSink::new(table, &schema, sink.changes(), encoder));
+                        let mut to = BoundSink::new(table, &schema, sink.changes(), encoder);
+                        to.finds_by_values =
+                            transform.as_ref().is_none_or(TableTransform::is_repeatable);
+                        bound.push(to);
                     }
                     Binding::Refused(error) => return Ok(Bound::Refused(error)),
                     Binding::Wait(reason) => {
@@ -271,7 +274,8 @@ impl<'a> Binder<'a> {
             partition: batch.lease(record).partition.to_string(),
             offset: batch.record(record).offset,
             time,
-            sends_ddl: ddl_topic.is_none_or(|topic| self.program.reads_topic(topic)),
+            sends_ddl: ddl_topic
+                .is_none_or(|topic| !topic.is_empty() && self.program.reads_topic(topic)),
         }
     }
 }

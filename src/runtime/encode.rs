@@ -14,6 +14,8 @@ pub struct BoundSink {
     not_null: Vec<(usize, String)>,
     /// None unless the sink deletes by it.
     key: Option<Vec<usize>>,
+    /// Whether a row without a key can be found again by its values.
+    pub finds_by_values: bool,
     /// Of the last chunk, to size the next.
     pub bytes_per_row: Cell<usize>,
 }
@@ -30,6 +32,7 @@ impl BoundSink {
             encoder,
             not_null: not_null_columns(schema.columns.iter()),
             key: (changes == Changes::Keyed).then(|| schema.primary_key.clone()),
+            finds_by_values: false,
             bytes_per_row: Cell::new(0),
         }
     }
@@ -39,10 +42,12 @@ impl BoundSink {
             return require_values(&self.not_null, row.cells);
         }
         match &self.key {
-            Some(key) if key.is_empty() => Err(RecordError::refused(format!(
-                "table {} has no primary key, so its updates and deletes cannot be applied",
-                self.table
-            ))),
+            Some(key) if key.is_empty() && !self.finds_by_values => {
+                Err(RecordError::refused(format!(
+                    "table {} has no primary key, so its updates and deletes cannot be applied",
+                    self.table
+                )))
+            }
             _ => Ok(()),
         }
     }

@@ -17,7 +17,7 @@ use crate::format::{Decoded, Run};
 use crate::lookup::{Joined, MissingKeys};
 use crate::plan::{Join, Step, TableTransform};
 use crate::schema::SourceTable;
-use crate::sink::{Chunk, Target};
+use crate::sink::{Changes, Chunk, Target};
 use crate::value::{Arena, BatchContext, Row, Rows};
 
 /// One worker's.
@@ -325,7 +325,8 @@ impl<'a> Transform<'a> {
             };
             let output = match step {
                 Step::Filter(condition) => {
-                    operators::filter(condition, unrepeatable, &rows, context)
+                    let is_keyed = self.program.sinks[planned.sink].changes() == Changes::Keyed;
+                    operators::filter(condition, is_keyed, unrepeatable, &rows, context)
                 }
                 Step::Project(values) => {
                     operators::project(values, sink_columns, unrepeatable, &rows, context)

@@ -1,7 +1,7 @@
 //! As much of the source's DDL as says what became of a table's columns.
 
 use super::change::{ColumnChange, Statement};
-use super::mysql_type::mysql_type;
+use super::mysql_type::MySqlType;
 use super::tokens::{Token, tokens};
 
 struct Words<'a>(&'a [Token]);
@@ -140,7 +140,7 @@ impl<'a> Words<'a> {
         };
         Some(ColumnChange::Add {
             name,
-            ty: mysql_type(self.0),
+            ty: MySqlType::of_words(self.0).on_wall_clock().value_type(),
             fills: self.0.windows(2).any(fills),
         })
     }

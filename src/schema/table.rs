@@ -1,5 +1,6 @@
 use std::fmt;
 
+use super::mysql_type::MySqlType;
 use crate::settings::Span;
 use crate::value::{Field, Type};
 
@@ -15,6 +16,8 @@ pub struct TableSchema {
 pub struct Column {
     pub name: String,
     pub ty: Type,
+    /// Its type in a pipeline's source, where that is MySQL and states it in full.
+    pub source_type: Option<MySqlType>,
     pub not_null: bool,
     /// The key of a METADATA column. A sink's VIRTUAL columns are not listed.
     pub metadata: Option<String>,
@@ -27,11 +30,21 @@ impl Column {
         Self {
             name: name.into(),
             ty,
+            source_type: None,
             not_null: false,
             metadata: None,
             comment: None,
             span: Span::default(),
         }
+    }
+
+    /// A column of a MySQL source. None if no type of the job holds its values.
+    pub fn of_mysql(name: impl Into<String>, source_type: MySqlType) -> Option<Self> {
+        let column = Self::new(name, source_type.value_type()?);
+        Some(Self {
+            source_type: Some(source_type),
+            ..column
+        })
     }
 
     pub fn field(&self) -> Field {

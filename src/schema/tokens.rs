@@ -10,6 +10,14 @@ pub enum Token {
 }
 
 impl Token {
+    /// What it says as a string. Unless ANSI_QUOTES is on, one may stand in double quotes.
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) | Self::Name(text) => Some(text),
+            _ => None,
+        }
+    }
+
     pub fn is(&self, keyword: &str) -> bool {
         matches!(self, Self::Word(word) if word.eq_ignore_ascii_case(keyword))
     }

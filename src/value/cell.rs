@@ -18,7 +18,7 @@ pub enum Cell {
     Decimal(Decimal),
     Text(ArenaRange),
     Bytes(ArenaRange),
-    /// Days since 1970-01-01.
+    /// Days since 1970-01-01. In a pipeline, this and the next two may be [irregular](super::irregular).
     Date(i32),
     /// Nanoseconds since midnight.
     Time(i64),

@@ -5,6 +5,7 @@ mod cell;
 pub mod decimal;
 mod decimal_math;
 mod error;
+pub mod irregular;
 pub mod json;
 pub mod name;
 pub mod read;

@@ -1,7 +1,7 @@
 //! Writers of numbers, dates and times, shared by every output format.
 
-use super::Timestamp;
 use super::time::{NANOS_PER_SECOND, SECONDS_PER_DAY, calendar_parts};
+use super::{Timestamp, irregular};
 
 /// How many digits of a second's fraction to write.
 #[derive(Clone, Copy, Debug)]
@@ -89,7 +89,7 @@ fn three_pairs(numbers: [u32; 3], separator: u8) -> [u8; 8] {
 
 #[inline]
 pub fn write_date(day: i32, out: &mut Vec<u8>) {
-    let (year, month, day) = calendar_parts(day);
+    let (year, month, day) = irregular::parts(day).unwrap_or_else(|| calendar_parts(day));
     out.extend_from_slice(&[
         b'0' + (year / 1000 % 10) as u8,
         b'0' + (year / 100 % 10) as u8,
@@ -98,10 +98,18 @@ pub fn write_date(day: i32, out: &mut Vec<u8>) {
 }
 
 #[inline]
-pub fn write_time(nanos_of_day: i64, fraction: Fraction, out: &mut Vec<u8>) {
+pub fn write_time(nanos: i64, fraction: Fraction, out: &mut Vec<u8>) {
+    let second = (nanos.abs() / NANOS_PER_SECOND) as u32;
+    // MySQL's TIME has a sign, and up to 838 hours.
+    if nanos < 0 {
+        out.push(b'-');
+    }
+    if second >= 360_000 {
+        write_integer((second / 360_000).into(), out);
+    }
     write_clock(
-        (nanos_of_day / NANOS_PER_SECOND) as u32,
-        (nanos_of_day % NANOS_PER_SECOND) as u32,
+        second,
+        (nanos.abs() % NANOS_PER_SECOND) as u32,
         fraction,
         out,
     );

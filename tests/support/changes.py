@@ -38,6 +38,19 @@ def canal_ddl(sql, table="orders", time=0):
     return event | {"database": "shop", "table": table, "es": time, "isDdl": True, "sql": sql, "type": "ALTER"}
 
 
+def debezium(op, fields, before=None, after=None, **source):
+    """A field's type is Connect's, or a pair of that and Debezium's name for it."""
+
+    def field(name, ty):
+        return {"field": name} | (
+            {"type": ty} if isinstance(ty, str) else {"type": ty[0], "name": f"io.debezium.{ty[1]}"}
+        )
+
+    schema = {"fields": [{"field": "after", "fields": [field(*pair) for pair in fields.items()]}]}
+    source = {"db": "shop", "table": "orders"} | source
+    return {"schema": schema, "payload": {"before": before, "after": after, "source": source, "op": op}}
+
+
 class PipelineJob:
     """A pipeline file from a topic of its own into the test's database."""
 

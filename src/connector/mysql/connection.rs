@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{Compression, Conn, DriverError, OptsBuilder, Row};
 
@@ -10,6 +11,7 @@ use super::error::{ACCESS_DENIED, Error};
 use super::login::Logins;
 use super::url::{ORACLE_MODE, Url};
 use crate::error::ServiceError;
+use crate::schema::MySqlType;
 use crate::settings::{ConfigError, Kind, Opt, Options, Secret};
 
 pub const URL: Opt = Opt::new(
@@ -24,8 +26,10 @@ pub const USERNAME: Opt = Opt::new(
 );
 pub const PASSWORD: Opt = Opt::new("password", Kind::Secret, "The login's password.");
 
-/// Whatever the server's defaults: a value that does not fit is an error, 0 is a key like any other, and `\` escapes.
-const SESSION: &str = "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO', autocommit = 1";
+/// Whatever the server's defaults: a value that does not fit is an error, 0 is a key like any other, `\` escapes, and
+/// a date that a source has stored is taken.
+const SESSION: &str =
+    "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', autocommit = 1";
 
 #[derive(Clone)]
 pub struct Server {
@@ -231,5 +235,40 @@ pub async fn within<T, E: Into<Error>>(
     match tokio::time::timeout(limit, work).await {
         Ok(done) => done.map_err(Into::into),
         Err(_) => Err(ServiceError::Outage(format!("no answer in {limit:.1?}")).into()),
+    }
+}
+
+/// The type of a result's column. The protocol does not tell the kinds of text apart, nor those of bytes.
+pub fn column_type(column: &mysql_async::Column) -> MySqlType {
+    use ColumnType::*;
+    const BINARY_CHARSET: u16 = 63;
+    let unsigned = column.flags().contains(ColumnFlags::UNSIGNED_FLAG);
+    let integer = |bits| MySqlType::Integer { bits, unsigned };
+    let digits = column.decimals();
+    match column.column_type() {
+        MYSQL_TYPE_BIT => MySqlType::Bit(column.column_length().clamp(1, 64) as u8),
+        MYSQL_TYPE_YEAR => MySqlType::Year,
+        MYSQL_TYPE_TINY => integer(8),
+        MYSQL_TYPE_SHORT => integer(16),
+        MYSQL_TYPE_INT24 => integer(24),
+        MYSQL_TYPE_LONG => integer(32),
+        MYSQL_TYPE_LONGLONG => integer(64),
+        MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
+            // The length counts the point and the sign.
+            let marks = u32::from(digits > 0) + u32::from(!unsigned);
+            MySqlType::Decimal {
+                precision: column.column_length().saturating_sub(marks).min(255) as u8,
+                scale: digits,
+            }
+        }
+        MYSQL_TYPE_FLOAT => MySqlType::Float,
+        MYSQL_TYPE_DOUBLE => MySqlType::Double,
+        MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => MySqlType::Date,
+        MYSQL_TYPE_TIME | MYSQL_TYPE_TIME2 => MySqlType::Time(digits.min(6)),
+        MYSQL_TYPE_DATETIME | MYSQL_TYPE_DATETIME2 => MySqlType::DateTime(digits.min(6)),
+        MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIMESTAMP2 => MySqlType::Timestamp(digits.min(6)),
+        MYSQL_TYPE_JSON => MySqlType::Json,
+        _ if column.character_set() == BINARY_CHARSET => MySqlType::LONGBLOB,
+        _ => MySqlType::LONGTEXT,
     }
 }

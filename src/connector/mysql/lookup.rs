@@ -4,13 +4,12 @@ use std::io::Write;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::prelude::Queryable;
 use mysql_async::{Params, Value as Raw};
 use tokio::runtime::Runtime;
 
 use super::collation::Collation;
-use super::connection::{self, Server, within};
+use super::connection::{self, Server, column_type, within};
 use super::{error, quote};
 use crate::connector::database::options::{TABLE_NAME, max_value_size};
 use crate::connector::database::{
@@ -19,9 +18,8 @@ use crate::connector::database::{
 };
 use crate::error::ServiceError;
 use crate::lookup::{Comparison, LookupError, Weights};
+use crate::schema::MySqlType;
 use crate::settings::{ConfigError, Options};
-
-const BINARY_CHARSET: u16 = 63;
 
 #[derive(Clone)]
 pub struct MySql {
@@ -242,11 +240,7 @@ impl Connection for MySqlConnection {
 impl MySql {
     /// A TIMESTAMP is an instant, which the server would otherwise send as the session's wall clock.
     fn unix_time(&self, column: &mysql_async::Column) -> Option<String> {
-        use ColumnType::{MYSQL_TYPE_TIMESTAMP, MYSQL_TYPE_TIMESTAMP2};
-        if !matches!(
-            column.column_type(),
-            MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIMESTAMP2
-        ) {
+        if !matches!(column_type(column), MySqlType::Timestamp(_)) {
             return None;
         }
         let seconds = format!("UNIX_TIMESTAMP({})", quote::name(&column.name_str()));
@@ -306,44 +300,29 @@ impl MySql {
 }
 
 fn db_type(column: &mysql_async::Column) -> DatabaseType {
-    use ColumnType::*;
-    let is_unsigned = column.flags().contains(ColumnFlags::UNSIGNED_FLAG);
-    let digits = column.decimals();
-    let integer = |bits: u8| DatabaseType::Integer {
-        bits: bits + u8::from(is_unsigned),
-    };
-    match column.column_type() {
-        MYSQL_TYPE_BIT => DatabaseType::Bits(column.column_length().clamp(1, 64) as u8),
-        MYSQL_TYPE_YEAR => DatabaseType::Year,
-        MYSQL_TYPE_TINY => integer(8),
-        MYSQL_TYPE_SHORT => integer(16),
-        MYSQL_TYPE_INT24 => integer(24),
-        MYSQL_TYPE_LONG => integer(32),
-        MYSQL_TYPE_LONGLONG if is_unsigned => DatabaseType::Decimal {
+    match column_type(column) {
+        MySqlType::Bit(bits) => DatabaseType::Bits(bits),
+        MySqlType::Year => DatabaseType::Year,
+        MySqlType::Integer {
+            bits: 64,
+            unsigned: true,
+        } => DatabaseType::Decimal {
             precision: 20,
             scale: 0,
         },
-        MYSQL_TYPE_LONGLONG => DatabaseType::Integer { bits: 64 },
-        MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
-            // The length counts the point and the sign.
-            let precision = column
-                .column_length()
-                .saturating_sub(u32::from(digits > 0) + u32::from(!is_unsigned));
-            DatabaseType::Decimal {
-                precision: precision.min(255) as u8,
-                scale: digits,
-            }
+        MySqlType::Integer { bits, unsigned } => DatabaseType::Integer {
+            bits: bits + u8::from(unsigned),
+        },
+        MySqlType::Decimal { precision, scale } => DatabaseType::Decimal { precision, scale },
+        MySqlType::Float => DatabaseType::Real,
+        MySqlType::Double => DatabaseType::Double,
+        MySqlType::Date => DatabaseType::Date,
+        MySqlType::Time(digits) => DatabaseType::Time(digits),
+        MySqlType::DateTime(digits) | MySqlType::Timestamp(digits) => {
+            DatabaseType::Timestamp(digits)
         }
-        MYSQL_TYPE_FLOAT => DatabaseType::Real,
-        MYSQL_TYPE_DOUBLE => DatabaseType::Double,
-        MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => DatabaseType::Date,
-        MYSQL_TYPE_TIME | MYSQL_TYPE_TIME2 => DatabaseType::Time(digits.min(6)),
-        MYSQL_TYPE_DATETIME
-        | MYSQL_TYPE_DATETIME2
-        | MYSQL_TYPE_TIMESTAMP
-        | MYSQL_TYPE_TIMESTAMP2 => DatabaseType::Timestamp(digits.min(6)),
-        MYSQL_TYPE_JSON => DatabaseType::Other,
-        _ if column.character_set() == BINARY_CHARSET => DatabaseType::Bytes { length: None },
+        MySqlType::Json => DatabaseType::Other,
+        MySqlType::Blob(_) => DatabaseType::Bytes { length: None },
         _ => DatabaseType::Text {
             length: None,
             padded: false,

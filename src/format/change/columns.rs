@@ -5,13 +5,12 @@ use serde_json::Value;
 use super::debezium;
 use super::event::text;
 use crate::format::json::{Encoding, scan};
-use crate::schema::mysql_type::mysql_type;
-use crate::schema::tokens::{Token, tokens};
-use crate::value::{Field, RecordError, Type};
+use crate::schema::{Column, MySqlType};
+use crate::value::{RecordError, Type};
 
 #[derive(Debug)]
 pub struct SourceColumn {
-    pub field: Field,
+    pub column: Column,
     pub encoding: Option<Encoding>,
     pub labels: Option<Labels>,
 }
@@ -48,31 +47,46 @@ pub fn of_canal(types: &str) -> Result<Vec<SourceColumn>, RecordError> {
     let mut columns = Vec::new();
     scan::members(types, |name, written| {
         let written = text(written)?;
-        let words = tokens(&written);
-        let ty = mysql_type(&words).ok_or_else(|| {
+        let column = canal_column(name, &written).ok_or_else(|| {
             RecordError::malformed(format!(
                 "column `{name}` has the type `{written}`, which is not supported"
             ))
         })?;
-        let names = words.iter().filter_map(|word| {
-            if let Token::Text(label) = word {
-                Some(label.clone())
-            } else {
-                None
-            }
-        });
-        let labels = Labels {
-            names: names.collect(),
-            is_set: words.first().is_some_and(|word| word.is("set")),
+        let encoding = match column.ty {
+            Type::Date | Type::Time(_) | Type::Timestamp(_) => Some(Encoding::MySqlText),
+            _ => column.ty.is_binary().then_some(Encoding::Latin1),
+        };
+        let labels = match column.source_type.clone() {
+            Some(MySqlType::Enum(names)) => Some(Labels {
+                names,
+                is_set: false,
+            }),
+            Some(MySqlType::Set(names)) => Some(Labels {
+                names,
+                is_set: true,
+            }),
+            _ => None,
         };
         columns.push(SourceColumn {
-            encoding: ty.is_binary().then_some(Encoding::Latin1),
-            field: Field::new(name, ty),
-            labels: (!labels.names.is_empty()).then_some(labels),
+            column,
+            encoding,
+            labels,
         });
         Ok(())
     })?;
     Ok(columns)
+}
+
+fn canal_column(name: &str, written: &str) -> Option<Column> {
+    use MySqlType::*;
+    // Some producers leave out the sizes, which then do not have their defaults.
+    let unsized_type = match MySqlType::parse(written) {
+        Decimal { .. } | Char(_) | Enum(_) | Set(_) if !written.contains('(') => Type::STRING,
+        Binary(_) if !written.contains('(') => Type::BYTES,
+        Bit(_) if !written.contains('(') => Bit(64).value_type()?,
+        ty => return Column::of_mysql(name, ty.on_wall_clock()),
+    };
+    Some(Column::new(name, unsized_type))
 }
 
 /// From Debezium's `schema`.
@@ -81,12 +95,24 @@ pub fn of_debezium(schema: &str) -> Result<Vec<SourceColumn>, RecordError> {
         let name = column["field"]
             .as_str()
             .ok_or_else(|| RecordError::malformed("its schema has a column without a name"))?;
-        let (ty, encoding) = match debezium::logical_type(column) {
-            Some((ty, encoding)) => (ty, Some(encoding)),
-            None => (connect_type(column), None),
+        let source_type = debezium_source_type(column);
+        let (ty, encoding) = match (&source_type, debezium::logical_type(column)) {
+            (Some(MySqlType::Geometry(_)), _) => (Type::BYTES, Some(Encoding::Geometry)),
+            (_, Some((ty @ Type::Time(_), Encoding::Ticks(6)))) => {
+                (ty, Some(Encoding::MicroDuration))
+            }
+            (_, Some((ty, encoding))) => (ty, Some(encoding)),
+            (Some(ty @ MySqlType::Integer { .. }), _) => (
+                ty.value_type().unwrap_or(Type::BigInt),
+                Some(Encoding::Wrapped),
+            ),
+            _ => (connect_type(column), None),
         };
         Ok(SourceColumn {
-            field: Field::new(name, ty),
+            column: Column {
+                source_type,
+                ..Column::new(name, ty)
+            },
             encoding,
             labels: None,
         })
@@ -94,10 +120,49 @@ pub fn of_debezium(schema: &str) -> Result<Vec<SourceColumn>, RecordError> {
     debezium::columns(schema)?.iter().map(column).collect()
 }
 
+/// The source's type, where the schema tells more of it than the value's type does.
+fn debezium_source_type(column: &Value) -> Option<MySqlType> {
+    let number = |name| debezium::parameter::<u8>(column, name);
+    // A comma within a label has a backslash in front of it.
+    let labels = || {
+        let allowed = debezium::parameter::<String>(column, "allowed")?.replace(r"\,", "\0");
+        Some(
+            allowed
+                .split(',')
+                .map(|label| label.replace('\0', ","))
+                .collect(),
+        )
+    };
+    Some(match column["name"].as_str().unwrap_or_default() {
+        "io.debezium.time.Year" => MySqlType::Year,
+        "io.debezium.data.Json" => MySqlType::Json,
+        "io.debezium.data.Enum" => MySqlType::Enum(labels()?),
+        "io.debezium.data.EnumSet" => MySqlType::Set(labels()?),
+        "io.debezium.data.Bits" => MySqlType::Bit(number("length").filter(|bits| *bits <= 64)?),
+        "io.debezium.data.geometry.Point" => MySqlType::Geometry("POINT".into()),
+        "io.debezium.data.geometry.Geometry" => MySqlType::Geometry("GEOMETRY".into()),
+        "org.apache.kafka.connect.data.Decimal" => {
+            let precision =
+                number("connect.decimal.precision").filter(|digits| (1..=65).contains(digits))?;
+            let scale = number("scale").filter(|scale| *scale <= precision.min(30))?;
+            MySqlType::Decimal { precision, scale }
+        }
+        _ if column["type"] == "int64" && stated_type(column).starts_with("BIGINT UNSIGNED") => {
+            MySqlType::Integer {
+                bits: 64,
+                unsigned: true,
+            }
+        }
+        _ => return None,
+    })
+}
+
+/// It is there, with its length, if the connector has `column.propagate.source.type`.
+fn stated_type(column: &Value) -> String {
+    debezium::parameter(column, "__debezium.source.column.type").unwrap_or_default()
+}
+
 fn connect_type(column: &Value) -> Type {
-    // Both are there if the connector has `column.propagate.source.type`.
-    let source_type =
-        debezium::parameter::<String>(column, "__debezium.source.column.type").unwrap_or_default();
     let length = debezium::parameter(column, "__debezium.source.column.length");
     match column["type"].as_str().unwrap_or_default() {
         _ if column["name"] == "io.debezium.time.ZonedTimestamp" => Type::TimestampLtz(6),
@@ -109,7 +174,7 @@ fn connect_type(column: &Value) -> Type {
         "float" | "float32" => Type::Float,
         "double" | "float64" => Type::Double,
         "bytes" => Type::BYTES,
-        "string" if matches!(&*source_type, "CHAR" | "VARCHAR") => {
+        "string" if matches!(&*stated_type(column), "CHAR" | "VARCHAR") => {
             length.map_or(Type::STRING, Type::Varchar)
         }
         // A struct or an array is kept as its JSON.

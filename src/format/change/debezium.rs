@@ -1,7 +1,9 @@
 //! Debezium's events, as Kafka Connect's JSON converter writes them, with or without their schemas.
 
 use std::cell::RefCell;
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use serde_json::Value;
 
 use super::event::{Action, Event, is_present, text};
@@ -10,6 +12,15 @@ use crate::format::json::JsonReader;
 use crate::format::json::scan::{self, Recent};
 use crate::telemetry::redact;
 use crate::value::{Arena, RecordError, RowKind, RowTag, Rows, Type};
+
+/// What stands for a value that the source has not logged, as text and as bytes in base64.
+static PLACEHOLDERS: LazyLock<[Finder<'static>; 2]> = LazyLock::new(|| {
+    [
+        r#""__debezium_unavailable_value""#,
+        r#""X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==""#,
+    ]
+    .map(Finder::new)
+});
 
 pub fn parse(object: &str) -> Result<Event<'_>, RecordError> {
     const PARTS: [&str; 9] = [
@@ -26,10 +37,12 @@ pub fn parse(object: &str) -> Result<Event<'_>, RecordError> {
         })
     })?;
     let mut types = "";
+    let mut event = object;
     match parts {
         [_, _, _, "", _, _, "null", ..] => return Ok(Event::default()),
         [_, _, _, "", _, schema, payload, ..] if !payload.is_empty() => {
             (parts, types) = (scan::pick(payload, PARTS)?, schema);
+            event = payload;
         }
         _ => {}
     }
@@ -42,6 +55,7 @@ pub fn parse(object: &str) -> Result<Event<'_>, RecordError> {
         "m" => Action::Nothing,
         "" if !sql.is_empty() => Action::Ddl,
         "" if matches!(status, r#""BEGIN""# | r#""END""#) => Action::Nothing,
+        "" if is_heartbeat(event, sent_at) => Action::Nothing,
         "" => {
             return Err(RecordError::malformed(
                 "it has no `op`, so it is not a Debezium event; events that were flattened are read with the format json",
@@ -59,6 +73,16 @@ pub fn parse(object: &str) -> Result<Event<'_>, RecordError> {
         types,
         ..Event::default()
     })
+}
+
+/// A heartbeat has nothing but its time.
+fn is_heartbeat(event: &str, sent_at: &str) -> bool {
+    let mut has_more = false;
+    let listed = scan::members(event, |name, _| {
+        has_more |= !name.starts_with("ts_");
+        Ok(())
+    });
+    listed.is_ok() && !has_more && !sent_at.is_empty()
 }
 
 #[inline]
@@ -80,6 +104,16 @@ pub fn read_rows(
         )),
         _ => Err(RecordError::malformed("it has no `after`")),
     };
+    if event.action == Action::Update
+        && PLACEHOLDERS
+            .iter()
+            .any(|finder| finder.find(event.after.as_bytes()).is_some())
+    {
+        return Err(RecordError::malformed(
+            "an unchanged large value is sent as __debezium_unavailable_value, and would replace the stored one; \
+             have the source log whole rows (REPLICA IDENTITY FULL), or use Debezium's ReselectColumnsPostProcessor",
+        ));
+    }
     match event.action {
         Action::Insert => add(RowKind::Insert),
         Action::Update => add(RowKind::UpdateBefore).and_then(|()| add(RowKind::UpdateAfter)),
@@ -116,6 +150,9 @@ pub fn logical_type(column: &Value) -> Option<(Type, Encoding)> {
             "Timestamp" => (Type::Timestamp(3), Encoding::Ticks(3)),
             "MicroTimestamp" => (Type::Timestamp(6), Encoding::Ticks(6)),
             "NanoTimestamp" => (Type::Timestamp(9), Encoding::Ticks(9)),
+            "IsoDate" => (Type::Date, Encoding::IsoLocal),
+            "IsoTime" => (Type::Time(6), Encoding::IsoLocal),
+            "IsoTimestamp" => (Type::Timestamp(6), Encoding::IsoLocal),
             "VariableScaleDecimal" => (Type::STRING, Encoding::VariableScale),
             "Bits" => (
                 Type::Binary(parameter::<u32>(column, "length")?.div_ceil(8)),
@@ -176,6 +213,7 @@ impl Modes {
             (Type::Time(_) | Type::Timestamp(_), _, None) => Some(Encoding::UnknownTicks),
             (Type::Time(_) | Type::Timestamp(_), _, Some("connect")) => Some(Encoding::Ticks(3)),
             (Type::Time(_), _, Some("adaptive_time_microseconds")) => Some(Encoding::Ticks(6)),
+            (Type::Timestamp(4..=6), ..) => Some(Encoding::LikelyMicros),
             (Type::Time(digits) | Type::Timestamp(digits), ..) => {
                 Some(Encoding::Ticks(digits.div_ceil(3).max(1) * 3))
             }

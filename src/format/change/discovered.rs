@@ -8,7 +8,7 @@ use super::layout::RowLayout;
 use super::memo::Memo;
 use crate::format::decoded::DiscoveredSchema;
 use crate::format::json::{JsonReader, Leniency, scan};
-use crate::schema::{Column, ColumnChange, SchemaChange, Statement, TableFilter, TableSchema};
+use crate::schema::{ColumnChange, SchemaChange, Statement, TableFilter, TableSchema};
 use crate::value::RecordError;
 use crate::value::name;
 
@@ -96,6 +96,11 @@ impl DiscoveredTables {
             }
             (Producer::Debezium, Some(key)) if is_present(JsonReader::text(key)?) => {
                 let key = JsonReader::text(key)?;
+                if !key.starts_with('{') {
+                    return Err(RecordError::malformed(
+                        "it is not a JSON object; set key.converter=org.apache.kafka.connect.json.JsonConverter",
+                    ));
+                }
                 let [schema, payload] = scan::pick(key, ["schema", "payload"])?;
                 let has_schema = !schema.is_empty() && payload.starts_with('{');
                 scan::members(if has_schema { payload } else { key }, |name, _| {
@@ -126,7 +131,7 @@ impl DiscoveredTables {
         if table.name.is_empty() || found.is_empty() {
             return Err(RecordError::malformed("it names no table, or no column"));
         }
-        let fields: Vec<_> = found.iter().map(|column| column.field.clone()).collect();
+        let fields: Vec<_> = found.iter().map(|column| column.column.field()).collect();
         let position =
             |name: &str| name::position(name, fields.iter().map(|field| field.name.as_str()));
         let key_column = |name| {
@@ -134,10 +139,7 @@ impl DiscoveredTables {
                 .ok_or_else(|| RecordError::malformed(format!("its key `{name}` is not a column")))
         };
         let schema = TableSchema {
-            columns: fields
-                .iter()
-                .map(|field| Column::new(&field.name, field.ty.clone()))
-                .collect(),
+            columns: found.iter().map(|found| found.column.clone()).collect(),
             primary_key: key_names
                 .split_terminator('\0')
                 .map(key_column)

@@ -80,7 +80,11 @@ impl Event<'_> {
 
     /// Where the producer sends its DDL, if that is a topic of its own. Debezium names it after the server.
     pub fn ddl_topic(&self) -> Option<String> {
-        let [server] = scan::pick(self.source, ["name"]).ok()?;
+        let [server, connector] = scan::pick(self.source, ["name", "connector"]).ok()?;
+        // These send no statements, so no topic has them.
+        if matches!(connector, r#""db2""# | r#""sqlserver""# | r#""postgresql""#) {
+            return Some(String::new());
+        }
         Some(text(server).unwrap_or_default().into())
     }
 }

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::scan;
 use crate::value::time::{NANOS_PER_SECOND, SECONDS_PER_DAY, checked_day, fraction_unit};
-use crate::value::{Arena, Cell, RecordError, Timestamp, Type, read};
+use crate::value::{Arena, Cell, RecordError, Timestamp, Type, irregular, read};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
@@ -15,6 +15,8 @@ pub enum Encoding {
     Ticks(u8),
     /// A number of ticks whose length nothing states.
     UnknownTicks,
+    /// Microseconds, by the declared precision. That is 6 where a script states none, while the source's is then 0.
+    LikelyMicros,
     /// A decimal at this scale, as base64 of its big-endian two's complement.
     Unscaled(i32),
     /// The same in an object that has the scale.
@@ -25,6 +27,16 @@ pub enum Encoding {
     Latin1,
     /// Big-endian bytes as base64 of little-endian ones: Debezium's BIT.
     LittleEndian,
+    /// MySQL's text for a date or a time, which may be irregular.
+    MySqlText,
+    /// MySQL's TIME as a number of microseconds.
+    MicroDuration,
+    /// A date or a wall clock that ends in a `Z` without meaning.
+    IsoLocal,
+    /// An unsigned number of 64 bits that was read as a signed one.
+    Wrapped,
+    /// MySQL's geometry as an object with `srid`, and `wkb` in base64.
+    Geometry,
 }
 
 const STATE_THE_UNIT: &str = "without its schema, the number may count milliseconds, microseconds or nanoseconds; \
@@ -48,9 +60,28 @@ impl Encoding {
             Self::Ticks(digits) => number()
                 .map(|ticks| moment(from_ticks(ticks, digits), ty))
                 .transpose(),
+            // As milliseconds these are whole seconds from 1973 to 2286, and as microseconds the first months of 1970.
+            Self::LikelyMicros => match number() {
+                Some(ticks @ 100_000_000_000..10_000_000_000_000) if ticks % 1000 == 0 => {
+                    Err(RecordError::new(
+                        "it seems to count milliseconds; declare the column with the source's precision, such as TIMESTAMP(0)",
+                    ))
+                }
+                _ => Self::Ticks(6).read(value, ty, arena),
+            },
             Self::UnknownTicks => {
                 number().map_or(Ok(None), |_| Err(RecordError::new(STATE_THE_UNIT)))
             }
+            Self::MicroDuration => number()
+                .map(|micros| match micros.unsigned_abs() < 839 * 3_600_000_000 {
+                    true => Ok(Cell::Time(micros * 1000)),
+                    false => Err(RecordError::new("it is out of range")),
+                })
+                .transpose(),
+            Self::Wrapped => number()
+                .map(|number| read::from_text(&number.cast_unsigned().to_string(), ty, arena))
+                .transpose(),
+            Self::Geometry => geometry(value, arena).map(Some),
             Self::VariableScale if value.starts_with('{') => {
                 variable_scale(value, ty, arena).map(Some)
             }
@@ -91,6 +122,14 @@ impl Encoding {
                 out.reverse();
                 Ok(())
             }),
+            Self::MySqlText if matches!(ty, Type::Time(_)) => irregular::read_time(text)
+                .map_or_else(
+                    || read::from_text(text, ty, arena),
+                    |time| Ok(Cell::Time(time)),
+                ),
+            Self::MySqlText => read::from_text(text, ty, arena)
+                .or_else(|error| irregular::read_date(text, ty).ok_or(error)),
+            Self::IsoLocal => read::from_text(text.trim_end_matches('Z'), ty, arena),
             _ => read::from_text(text, ty, arena),
         }
     }
@@ -170,4 +209,13 @@ fn variable_scale(object: &str, ty: &Type, arena: &mut Arena) -> Result<Cell, Re
         (Ok(scale), Some(value)) => decimal(&value, scale, ty, arena),
         _ => Err(RecordError::new("it is not a decimal's scale and value")),
     }
+}
+
+fn geometry(object: &str, arena: &mut Arena) -> Result<Cell, RecordError> {
+    let [srid, wkb] = scan::pick(object, ["srid", "wkb"])?;
+    let wkb = scan::string(wkb)?.ok_or_else(|| RecordError::new("it has no `wkb`"))?;
+    arena.build_bytes(|_, out| {
+        out.extend(srid.parse::<u32>().unwrap_or(0).to_le_bytes());
+        read::decode_base64(wkb.as_bytes(), out)
+    })
 }

@@ -3,7 +3,8 @@
 use super::project;
 use crate::format::Run;
 use crate::plan::{TableTransform, Unrepeatable};
-use crate::value::{BatchContext, Cell, RowKind, RowTag, Rows};
+use crate::value::irregular::is_irregular;
+use crate::value::{BatchContext, Cell, RecordError, RowKind, RowTag, Rows};
 
 /// Returns the rows of the transform's schema, and how many the filter has left out.
 pub fn transform(rule: &TableTransform, run: &Run, context: &mut BatchContext) -> (Rows, usize) {
@@ -13,6 +14,7 @@ pub fn transform(rule: &TableTransform, run: &Run, context: &mut BatchContext) -
     let passes_retractions = (rule.filter.as_ref()).is_some_and(|test| repeatable.affects(test));
     let labels = ["+I", "-U", "+U", "-D"].map(|label| context.arena.add_text(label));
     let mut kept = Rows::with_capacity(width, run.rows.len());
+    let computed_times = rule.computed_times();
     let mut filtered = 0;
     let mut next = 0;
     while next < run.rows.len() && !context.is_overfull(&kept) {
@@ -20,6 +22,10 @@ pub fn transform(rule: &TableTransform, run: &Run, context: &mut BatchContext) -
         let first_kept = kept.len();
         for (&kind, index) in kinds.iter().zip(next..) {
             let row = run.rows.get(index);
+            if computed_times.iter().any(|&at| is_irregular(row.cells[at])) {
+                let cause = "the transform computes with a date that the calendar lacks, or a time outside a day";
+                context.reject(row.tag.record, "expression", RecordError::new(cause));
+            }
             if context.is_bad(row.tag.record) {
                 continue;
             }

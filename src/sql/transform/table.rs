@@ -44,6 +44,7 @@ pub fn compile_transform(
                 comment: rule.comment.clone().or(source.comment.clone()),
             },
             source_key: source.primary_key.clone(),
+            source_width: source.columns.len(),
             soft_delete: rule.soft_delete,
         })
     })

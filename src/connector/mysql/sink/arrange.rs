@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 
 use super::options::OnDuplicate;
 use super::table::{Key, Keys, Misfit, Target};
+use crate::connector::mysql::quote::literals;
 use crate::sink::{Chunk, EncodedRow, Refusal};
 use crate::value::RecordError;
 
@@ -76,6 +77,30 @@ impl<'a> PendingRow<'a> {
             record: self.record,
             error,
         }
+    }
+}
+
+/// Takes the values out of each row that its target omits. What is left of them is kept in `bodies`.
+pub fn omit_values<'a, 't>(
+    rows: &mut [PendingRow<'a>],
+    target_of: impl Fn(u32) -> &'t Target,
+    bodies: &'a mut Vec<(usize, Vec<u8>)>,
+) {
+    let mut index = 0;
+    for rows in rows.chunk_by(|a, b| a.key.binding == b.key.binding) {
+        let omitted = &target_of(rows[0].key.binding).schema.omitted;
+        for (row, index) in rows.iter().zip(index..).filter(|_| !omitted.is_empty()) {
+            let values = literals(row.body).enumerate();
+            let kept = values.filter(|(at, _)| omitted.iter().all(|(position, _)| position != at));
+            bodies.push((
+                index,
+                kept.map(|(_, value)| value).collect::<Vec<_>>().join(&b','),
+            ));
+        }
+        index += rows.len();
+    }
+    for (index, body) in bodies {
+        rows[*index].body = body;
     }
 }
 
@@ -151,7 +176,7 @@ fn split_by_connection(
         drop_superseded(&mut rows, on_duplicate);
         rows.sort_by_key(|row| (row.key.partition, !row.deletes));
         count = (rows.len() / ROWS_PER_CONNECTION).clamp(1, max_connections);
-    } else {
+    } else if keys != Keys::Several {
         rows.sort_by_key(|row| row.key.partition);
     }
     let mut parts: Vec<_> = (0..count)

@@ -205,6 +205,7 @@ fn schema(name: &TableName) -> Schema {
     Schema {
         name: name.clone(),
         columns,
+        omitted: Vec::new(),
         key: vec![0, 1],
         comment,
         renames: Vec::new(),

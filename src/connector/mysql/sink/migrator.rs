@@ -137,6 +137,13 @@ impl<'a> TableMigrator<'a> {
         {
             column.name = name;
         }
+        if let Some(found) = &self.found {
+            schema.omit(|_, column| {
+                found
+                    .column(&column.name)
+                    .is_some_and(|stored| stored.is_generated)
+            });
+        }
         let added = schema
             .columns
             .iter()
@@ -225,6 +232,7 @@ impl<'a> TableMigrator<'a> {
                     let schema = Schema {
                         name: self.name.clone(),
                         columns,
+                        omitted: Vec::new(),
                         key: Vec::new(),
                         comment: None,
                         renames: Vec::new(),
@@ -240,6 +248,17 @@ impl<'a> TableMigrator<'a> {
             self.apply(entry).await?;
         }
         Ok(())
+    }
+
+    pub async fn widen(
+        &mut self,
+        known: &StoredTable,
+        statement: String,
+    ) -> Result<(), ServiceError> {
+        if self.found.as_ref() != Some(known) {
+            return Ok(());
+        }
+        self.run(statement, "widen").await
     }
 
     async fn apply(&mut self, entry: Entry) -> Result<(), ServiceError> {

@@ -87,6 +87,7 @@ fn configure(
     mut settings: Settings,
 ) -> Result<Box<dyn Sink>, ConfigError> {
     let is_pipeline = table.columns.is_empty();
+    settings.is_pipeline = is_pipeline;
     if table.takes_changes || is_pipeline {
         settings.take_change_stream();
     }

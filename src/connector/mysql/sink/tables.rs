@@ -8,7 +8,7 @@ use super::arrange::PendingRow;
 use super::journal;
 use super::migrator::TableMigrator;
 use super::options::Settings;
-use super::session::Sessions;
+use super::session::{Session, Sessions};
 use super::table::{Schema, Target};
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::Error;
@@ -138,6 +138,23 @@ impl Tables {
             }
         }
         Ok(are_current)
+    }
+
+    /// Runs a statement that was made for `target`, unless the table has changed since.
+    pub async fn widen(
+        &self,
+        target: &Target,
+        statement: String,
+        settings: &Settings,
+    ) -> Result<(), ServiceError> {
+        let name = &target.schema.name;
+        let widen = async |session: &mut Session| {
+            let mut migrator = TableMigrator::open(session, name, settings).await?;
+            migrator.widen(&target.stored, statement).await
+        };
+        self.sessions.with(settings, widen).await?;
+        self.forget(name);
+        Ok(())
     }
 
     pub fn forget(&self, name: &TableName) {

@@ -138,10 +138,23 @@ impl WriteConnection {
             } else {
                 &target.statements.write
             };
-            let (sent, rest) = part
-                .split_at(template.fill(part.iter().map(PendingRow::values), &mut self.statement));
+            let count = if part[0].deletes && target.keys == Keys::None {
+                target
+                    .statements
+                    .delete_equal(part[0].body, &mut self.statement);
+                1
+            } else {
+                template.fill(part.iter().map(PendingRow::values), &mut self.statement)
+            };
+            let (sent, rest) = part.split_at(count);
             parts.extend(Some(rest).filter(|rest| !rest.is_empty()));
             match (self.connection.execute(&self.statement).await, sent) {
+                (Err(error), _)
+                    if target.keys == Keys::Several
+                        && matches!(error.code, Some(OVERFLOW | DUPLICATE_KEY)) =>
+                {
+                    return Err(clash(target).into());
+                }
                 (Err(error), [row]) if error.refuses_a_row => {
                     refused.duplicates += usize::from(error.code == Some(DUPLICATE_KEY));
                     refused.rows.push(row.refusal(explain(&error, row, target)));
@@ -167,6 +180,16 @@ fn explain(error: &Error, row: &PendingRow<'_>, target: &Target) -> RecordError 
         ),
         _ => format!("the server refused the row with the key ({key}): {cause}"),
     })
+}
+
+/// No row is to blame, since the source has stored both.
+fn clash(target: &Target) -> ServiceError {
+    let table = &target.schema.name;
+    let index = quote::name(target.stored.other_key(&target.schema).unwrap_or_default());
+    ServiceError::Misconfigured(format!(
+        "two rows of {table} meet in a second unique key, as they can in a replay or from different partitions; \
+         make it a plain index, or run: ALTER TABLE {table} DROP INDEX {index}"
+    ))
 }
 
 pub fn check_deadline(deadline: Instant) -> Result<(), ServiceError> {

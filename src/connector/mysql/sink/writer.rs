@@ -12,7 +12,7 @@ use super::direct::{Load, Loader};
 use super::marks::{KnownMarks, MarksTable, Progress, Share};
 use super::memstore::Memstore;
 use super::options::Settings;
-use super::table::{Misfit, ServerInfo, Target};
+use super::table::{ServerInfo, Target};
 use super::tables::Tables;
 use super::transaction::{Refusals, WriteConnection, check_deadline};
 use crate::connector::mysql::connection::Connection;
@@ -80,6 +80,7 @@ impl TableWriter {
             self.idle = connections;
             return Err(full);
         }
+        let mut bodies = Vec::new();
         let mut rows = PendingRow::all(chunks);
         let mut progress = None;
         if let Some(marks) = &mut self.marks {
@@ -91,6 +92,7 @@ impl TableWriter {
             progress = Some(begun);
         }
         let targets = self.tables.targets(&rows, &self.settings).await?;
+        arrange::omit_values(&mut rows, |binding| &targets[&binding], &mut bodies);
         let tables = arrange::by_table(&rows, |binding| &targets[&binding]);
         drop(rows);
         let outcome = if let Some(refused) = self.refuse_misfits(connection, &tables).await? {
@@ -133,15 +135,16 @@ impl TableWriter {
             return Ok(Some(AGAIN));
         }
         let mut refusals = Vec::new();
-        for (target, row, Misfit { column, error }) in misfits {
+        for (target, row, misfit) in misfits {
             // A pipeline's row is not at fault where its source could store it.
-            if let Some(statement) = target.history_version.and_then(|_| target.widening(column)) {
-                return Err(ServiceError::Misconfigured(format!(
-                    "table {}: {error}; the source's column is wider, so run: {statement}",
-                    target.schema.name
-                )));
+            if self.settings.is_pipeline
+                && let Some(statement) = target.widening(&misfit)
+            {
+                let widened = self.tables.widen(target, statement, &self.settings).await;
+                widened.map_err(|error| error.within(&misfit.error.to_string()))?;
+                return Ok(Some(AGAIN));
             }
-            refusals.push(row.refusal(error));
+            refusals.push(row.refusal(misfit.error));
         }
         refusals.sort_by_key(|refusal| (refusal.chunk, refusal.record));
         if let Some(loader) = &mut self.loader {

@@ -105,6 +105,7 @@ impl MarksTable {
             columns: columns.map(column).into(),
             key: vec![0, 1, 2, 3],
             comment: Some("How far enrichd has written. Move it with enrichd offsets.".into()),
+            omitted: Vec::new(),
             renames: Vec::new(),
             additions: Additions::Any,
         }

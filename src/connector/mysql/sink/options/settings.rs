@@ -32,6 +32,8 @@ pub struct Settings {
     /// Keys that differ in any byte are different keys, whatever the table's collation says.
     pub has_exact_keys: bool,
     pub is_change_stream: bool,
+    /// Its tables follow the source's, so a column is judged by the values that come, and is widened for them.
+    pub is_pipeline: bool,
     pub is_exactly_once: bool,
     /// No transaction is committed later than this after its start.
     pub transaction_limit: Duration,
@@ -147,6 +149,7 @@ impl Settings {
             runs_ddl: options.get::<String>(&DDL)? == "auto",
             has_exact_keys: options.get::<String>(&KEY_COMPARISON)? == "exact",
             is_change_stream: false,
+            is_pipeline: false,
             is_exactly_once: options.get::<String>(&GUARANTEE)? == "exactly-once",
             transaction_limit: environment.session_timeout * 2 / 3,
             remarks: Vec::new(),

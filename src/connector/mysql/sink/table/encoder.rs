@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use super::column_type::ColumnType;
 use super::partitions::Partitions;
-use super::schema::MAX_FRACTION;
 use super::stored::StoredColumn;
 use super::{Schema, ServerInfo};
 use crate::connector::mysql::quote;
 use crate::connector::mysql::sink::options::Settings;
 use crate::error::ServiceError;
+use crate::schema::{MAX_FRACTION, MySqlType};
 use crate::sink::Encoder;
-
+use crate::value::irregular::is_irregular;
 use crate::value::text::{
     Fraction, write_date, write_float, write_integer, write_time, write_timestamp,
 };
-use crate::value::time::parse_offset;
+use crate::value::time::{fraction_unit, parse_offset};
 use crate::value::{Arena, Cell, RecordError, Row, Type, Zone, json};
 
 const UTC: &str = "+00:00";
@@ -55,6 +54,8 @@ pub struct RowEncoder {
     max_row_bytes: usize,
     /// LOAD DATA knows no hexadecimal literals.
     raw_bytes: bool,
+    /// A fraction is written whole, so that the writer can tell whether its column must be widened.
+    whole_fractions: bool,
 }
 
 struct Field {
@@ -89,23 +90,23 @@ impl RowEncoder {
         let in_utc = offset.is_none()
             && pairs().any(|(ty, stored)| {
                 matches!(
-                    (ty, stored.kind),
-                    (Type::TimestampLtz(_), ColumnType::Timestamp(_))
+                    (ty, &stored.kind),
+                    (Type::TimestampLtz(_), MySqlType::Timestamp(_))
                 )
             });
         let convert =
             |from, to| Clock::Convert(format!("{},{}", quote::text(from), quote::text(to)));
         let field = |(index, (ty, stored)): (usize, (&Type, &&StoredColumn))| {
-            let clock = match (ty, stored.kind, offset) {
+            let clock = match (ty, &stored.kind, offset) {
                 (
                     Type::TimestampLtz(_),
-                    ColumnType::Timestamp(_) | ColumnType::DateTime(_),
+                    MySqlType::Timestamp(_) | MySqlType::DateTime(_),
                     Some(zone),
                 ) => Clock::Shift(zone),
-                (Type::TimestampLtz(_), ColumnType::DateTime(_), None) => {
+                (Type::TimestampLtz(_), MySqlType::DateTime(_), None) => {
                     convert(UTC, &server_info.zone)
                 }
-                (Type::Timestamp(_), ColumnType::Timestamp(_), _) if in_utc => {
+                (Type::Timestamp(_), MySqlType::Timestamp(_), _) if in_utc => {
                     convert(&server_info.zone, UTC)
                 }
                 _ => Clock::Same,
@@ -117,7 +118,18 @@ impl RowEncoder {
                 clock,
             }
         };
-        let fields: Vec<_> = pairs().enumerate().map(field).collect();
+        let mut fields: Vec<_> = pairs().enumerate().map(field).collect();
+        // Their values are encoded too, since other rows of the same shape may need them.
+        for (position, column) in &schema.omitted {
+            let types = Schema {
+                columns: vec![column.clone()],
+                key: Vec::new(),
+                ..schema.clone()
+            };
+            let stored = StoredColumn::planned(&column.name, &types.column_types(server_info)[0]);
+            fields.insert(*position, field((usize::MAX, (&column.ty, &&stored))));
+        }
+        let positions = schema.positions();
         if settings.direct.is_some()
             && fields
                 .iter()
@@ -136,19 +148,44 @@ impl RowEncoder {
                 server_info.zone.clone()
             },
             fields,
-            key: schema.key.clone(),
+            key: schema.key.iter().map(|&index| positions[index]).collect(),
             partitions,
             max_row_bytes,
             raw_bytes: settings.direct.is_some(),
+            whole_fractions: settings.is_pipeline,
         })
     }
 
-    /// The first column that would misread this encoder's literals, if the table now has these `columns`.
-    pub fn first_outdated<'a>(&self, columns: &[&'a StoredColumn]) -> Option<&'a StoredColumn> {
-        let mut pairs = self.fields.iter().zip(columns);
-        let outdated =
-            pairs.find(|(field, column)| !column.kind.reads_literals_for(field.stored.kind));
+    /// The first column that would misread this encoder's literals, if those at `positions` are now `columns`.
+    pub fn first_outdated<'a>(
+        &self,
+        positions: &[usize],
+        columns: &[&'a StoredColumn],
+    ) -> Option<&'a StoredColumn> {
+        let mut pairs = positions.iter().map(|&at| &self.fields[at]).zip(columns);
+        let outdated = pairs.find(|(field, column)| !self.suits(field, &column.kind));
         outdated.map(|(_, column)| *column)
+    }
+
+    /// Whether the field's literals mean the same to a column that has become `now`.
+    fn suits(&self, field: &Field, now: &MySqlType) -> bool {
+        use MySqlType::*;
+        let is_number = |ty: &MySqlType| ty.digits().is_some();
+        match (&field.stored.kind, now) {
+            (Time(written), Time(kept))
+            | (DateTime(written), DateTime(kept))
+            | (Timestamp(written), Timestamp(kept)) => written <= kept || self.whole_fractions,
+            (Timestamp(_), DateTime(_)) => {
+                self.whole_fractions
+                    && matches!(field.clock, Clock::Same)
+                    && matches!(field.ty, Type::Timestamp(_))
+            }
+            (Date, DateTime(_)) | (Float | Rounded { .. }, Double) => true,
+            (old, _) if is_number(old) && is_number(now) => true,
+            (old, _) if now.is_text() => old.is_text() || self.whole_fractions && !field.is_key,
+            (old, _) if now.is_binary() => old.is_binary(),
+            (old, _) => std::mem::discriminant(old) == std::mem::discriminant(now),
+        }
     }
 
     #[inline]
@@ -176,16 +213,23 @@ impl RowEncoder {
         arena: &Arena,
         out: &mut Vec<u8>,
     ) -> Result<(), RecordError> {
-        let kind = field.stored.kind;
+        let kind = &field.stored.kind;
         // Compared with a bare number, a text key would be read as one.
-        let number = |out: &mut Vec<u8>, write: &dyn Fn(&mut Vec<u8>)| match kind {
-            ColumnType::Text(_) => quoted(out, write),
-            _ => write(out),
+        let number = |out: &mut Vec<u8>, write: &dyn Fn(&mut Vec<u8>)| match kind.is_text() {
+            true => quoted(out, write),
+            false => write(out),
         };
-        let digits = || match kind {
-            ColumnType::Time(digits)
-            | ColumnType::DateTime(digits)
-            | ColumnType::Timestamp(digits) => Fraction::Exactly(digits.min(MAX_FRACTION)),
+        let digits = |nanos: i64| match *kind {
+            MySqlType::Time(digits)
+            | MySqlType::DateTime(digits)
+            | MySqlType::Timestamp(digits) => {
+                let is_cut = nanos % i64::from(fraction_unit(digits)) / 1000 != 0;
+                Fraction::Exactly(if self.whole_fractions && is_cut {
+                    MAX_FRACTION
+                } else {
+                    digits
+                })
+            }
             _ => Fraction::AtLeast(0),
         };
         match cell {
@@ -195,22 +239,30 @@ impl RowEncoder {
             Cell::Int(value) => number(out, &|out| write_integer(value, out)),
             Cell::Decimal(value) => number(out, &|out| value.write(out)),
             // Literals are doubles, and the shortest digits of a float can round to another one, or out of range.
-            Cell::Float(value) if kind == ColumnType::Float => {
+            Cell::Float(value) if *kind == MySqlType::Float => {
                 field.write_float(f64::from(value), out)?
             }
             Cell::Float(value) => field.write_float(value, out)?,
             Cell::Double(value) => field.write_float(value, out)?,
+            // Compared with text, a DECIMAL key would be read as a double.
+            Cell::Text(span)
+                if matches!(kind, MySqlType::Decimal { .. }) && is_numeral(arena.text(span)) =>
+            {
+                out.extend_from_slice(arena.text(span).as_bytes())
+            }
             Cell::Text(span) => quote::write_text(arena.text(span).as_bytes(), out),
             Cell::Bytes(span) if self.raw_bytes => quote::write_text(arena.bytes(span), out),
             Cell::Bytes(span) => quote::write_bytes(arena.bytes(span), out),
             Cell::Date(day) => quoted(out, |out| write_date(day, out)),
-            Cell::Time(time) => quoted(out, |out| write_time(time, digits(), out)),
+            Cell::Time(time) => quoted(out, |out| write_time(time, digits(time), out)),
             Cell::Timestamp(time) => {
+                let digits = digits(time.nanos.into());
                 let write = |time, out: &mut Vec<u8>| {
-                    quoted(out, |out| write_timestamp(time, b' ', digits(), out))
+                    quoted(out, |out| write_timestamp(time, b' ', digits, out))
                 };
                 match &field.clock {
                     Clock::Same => write(time, out),
+                    _ if is_irregular(cell) => write(time, out),
                     Clock::Shift(zone) => write(zone.wall_clock(time).checked()?, out),
                     Clock::Convert(zones) => {
                         out.extend_from_slice(b"CONVERT_TZ(");
@@ -266,7 +318,8 @@ impl RowEncoder {
             out,
         )?;
         let key_end = out.len();
-        if !row.tag.kind.retracts() {
+        // Without a key, a row is deleted by all its values.
+        if !row.tag.kind.retracts() || self.key.is_empty() {
             self.write_list(
                 self.fields.iter().zip(row.cells.iter().copied()),
                 arena,
@@ -297,7 +350,7 @@ impl Field {
         value: F,
         out: &mut Vec<u8>,
     ) -> Result<(), RecordError> {
-        if matches!(self.stored.kind, ColumnType::Text(_)) {
+        if self.stored.kind.is_text() {
             quoted(out, |out| write_float(value, out));
             return Ok(());
         }
@@ -337,4 +390,12 @@ fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     out.push(b'\'');
     write(out);
     out.push(b'\'');
+}
+
+fn is_numeral(text: &str) -> bool {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
+    [whole, fraction]
+        .iter()
+        .all(|digits| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
 }

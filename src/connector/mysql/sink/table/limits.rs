@@ -2,15 +2,18 @@
 //!
 //! The writer does this, on encoded rows, because only it can tell whether its description of the table still holds.
 
+use std::borrow::Cow;
+use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use super::Schema;
-use super::column_type::ColumnType;
 use super::stored::StoredColumn;
 use crate::connector::mysql::quote::{literals, unescape};
 use crate::connector::mysql::sink::options::Settings;
+use crate::schema::{Column, MAX_FRACTION, MySqlType};
+use crate::value::time::parse_timestamp;
 use crate::value::{RecordError, Type};
 
 pub struct Limits {
@@ -26,6 +29,15 @@ pub struct Misfit {
     /// An index into the schema's columns.
     pub column: usize,
     pub error: RecordError,
+    pub need: Need,
+}
+
+/// What a column must do to take a value.
+#[derive(Clone, Debug)]
+pub enum Need {
+    AllowNull,
+    /// With a type that would do, where the value tells one.
+    Widen(Option<MySqlType>),
 }
 
 struct ColumnLimits {
@@ -36,13 +48,15 @@ struct ColumnLimits {
 }
 
 enum Limit {
-    Range {
-        min: i128,
-        max: i128,
-    },
+    Range(RangeInclusive<i128>),
     /// The server would read 24 as 2024.
     Year,
-    WholeDigits(usize),
+    /// In front of the point, and behind it.
+    Digits(u8, u8),
+    /// Of a second.
+    Fraction(u8),
+    /// Unlike DATETIME, TIMESTAMP takes no date that the calendar lacks, but for the zero.
+    RealDate,
     /// The server would cut trailing spaces to make a text fit.
     Characters(usize),
     Bytes(usize),
@@ -63,14 +77,13 @@ impl Limits {
         let mut columns = Vec::new();
         for (index, (column, &stored)) in schema.columns.iter().zip(stored).enumerate() {
             let is_key = schema.key.contains(&index);
-            let mut limits = Vec::from_iter(Limit::of_size(&column.ty, stored.kind));
-            // A change stream comes from a column with the same rules, and may name a member by its position.
-            if !settings.is_change_stream {
-                limits.extend(Limit::of_form(
-                    &column.ty,
-                    stored,
-                    is_key && settings.has_exact_keys,
-                ));
+            let mut limits = Vec::from_iter(Limit::of_size(column, &stored.kind));
+            if settings.is_pipeline {
+                limits.extend(Limit::of_source(column, stored));
+            } else if !settings.is_change_stream {
+                // A change stream comes from a column with the same rules, and may name a member by its position.
+                let is_exact_key = is_key && settings.has_exact_keys;
+                limits.extend(Limit::of_form(&column.ty, stored, is_exact_key));
             }
             columns.push(ColumnLimits {
                 ty: column.ty.clone(),
@@ -101,7 +114,11 @@ impl Limits {
         for (column, literal) in columns.zip(literals(values)) {
             self.columns[column]
                 .check(literal)
-                .map_err(|error| Misfit { column, error })?;
+                .map_err(|(error, need)| Misfit {
+                    column,
+                    error,
+                    need,
+                })?;
         }
         Ok(())
     }
@@ -109,13 +126,13 @@ impl Limits {
 
 impl ColumnLimits {
     #[inline]
-    fn check(&self, literal: &[u8]) -> Result<(), RecordError> {
+    fn check(&self, literal: &[u8]) -> Result<(), (RecordError, Need)> {
         let StoredColumn { name, sql_type, .. } = &self.stored;
         if literal == b"NULL" {
             if self.refuses_null {
-                return Err(RecordError::new(format!(
-                    "column `{name}` cannot hold NULL: the table's column is NOT NULL"
-                )));
+                let cause =
+                    format!("column `{name}` cannot hold NULL: the table's column is NOT NULL");
+                return Err((RecordError::new(cause), Need::AllowNull));
             }
             return Ok(());
         }
@@ -124,46 +141,91 @@ impl ColumnLimits {
             Some(limit) => {
                 let error =
                     RecordError::new(format!("it {} the table's {sql_type}", limit.complaint()));
-                Err(error.in_column(name, &self.ty, &String::from_utf8_lossy(literal)))
+                let error = error.in_column(name, &self.ty, &String::from_utf8_lossy(literal));
+                Err((error, Need::Widen(limit.wider(&self.stored.kind, literal))))
             }
         }
     }
 }
 
 impl Limit {
-    fn of_size(ty: &Type, kind: ColumnType) -> Option<Self> {
-        let is_bytes = matches!(ty, Type::Binary(_) | Type::Varbinary(_));
-        match kind {
-            ColumnType::Integer { min, max } if kind.is_narrower_than(ty) => {
-                Some(Self::Range { min, max })
+    fn of_size(column: &Column, kind: &MySqlType) -> Option<Self> {
+        let ty = &column.ty;
+        let own = ty
+            .integer_range()
+            .map(|all| [*all.start(), *all.end()].map(i128::from));
+        match (kind, kind.range(), kind.digits()) {
+            (MySqlType::Year, ..) => Some(Self::Year),
+            (MySqlType::Rounded { .. }, ..) if column.source_type.as_ref() == Some(kind) => None,
+            (_, Some(range), _) => {
+                let takes_all = own.is_some_and(|ends| ends.iter().all(|end| range.contains(end)));
+                (!takes_all && !ty.is_binary()).then_some(Self::Range(range))
             }
-            ColumnType::Bit(bits) if !is_bytes => Some(Self::Range {
-                min: 0,
-                max: (1 << bits.min(64)) - 1,
-            }),
-            ColumnType::Year => Some(Self::Year),
-            ColumnType::Decimal { precision, scale }
-                if ty.is_integer() || kind.is_narrower_than(ty) =>
-            {
-                Some(Self::WholeDigits(precision.saturating_sub(scale).into()))
+            (_, _, Some((whole, kept))) => {
+                let takes_all = matches!(*ty, Type::Decimal { precision, scale } if precision - scale <= whole && scale <= kept);
+                (!takes_all && *ty != Type::Boolean).then_some(Self::Digits(whole, kept))
             }
-            ColumnType::Json if has_long_decimal(ty) => Some(Self::JsonNumbers),
-            ColumnType::Text(most) => most.map(Self::Characters),
-            ColumnType::Bytes(most) => most.map(Self::Bytes),
-            _ => None,
+            (MySqlType::Json, ..) => has_long_decimal(ty).then_some(Self::JsonNumbers),
+            // No packet is larger.
+            _ if kind.length().is_none_or(|most| most > 1 << 30) => None,
+            (MySqlType::Char(most) | MySqlType::Varchar(most), ..) => {
+                Some(Self::Characters(*most as usize))
+            }
+            _ => kind.length().map(|most| Self::Bytes(most as usize)),
         }
     }
 
     fn of_form(ty: &Type, stored: &StoredColumn, is_exact_key: bool) -> Option<Self> {
-        let pads = stored.is_padded() && !matches!(ty, Type::Char(_) | Type::Binary(_));
+        let pads = !matches!(ty, Type::Char(_) | Type::Binary(_));
         match stored.kind {
-            ColumnType::Bytes(Some(length)) if pads => Some(Self::AtLeastBytes(length)),
-            ColumnType::Text(_) if pads && is_exact_key => Some(Self::NoTrailingSpace),
-            _ if !ty.is_text() => None,
-            _ if stored.sql_type.starts_with("enum") => {
-                Some(Self::OneOf(members(&stored.sql_type)))
+            MySqlType::Binary(length) if pads => Some(Self::AtLeastBytes(length as usize)),
+            MySqlType::Char(_) if pads && is_exact_key => Some(Self::NoTrailingSpace),
+            _ if ty.is_text() => Self::of_labels(stored),
+            _ => None,
+        }
+    }
+
+    /// What a pipeline's types do not rule out, since its columns are judged by their values.
+    fn of_source(column: &Column, stored: &StoredColumn) -> Vec<Self> {
+        match (&stored.kind, &column.source_type) {
+            (MySqlType::Timestamp(digits), _) => vec![Self::Fraction(*digits), Self::RealDate],
+            (MySqlType::Time(digits) | MySqlType::DateTime(digits), _) => {
+                vec![Self::Fraction(*digits)]
             }
-            _ if stored.sql_type.starts_with("set") => Some(Self::SetOf(members(&stored.sql_type))),
+            (MySqlType::Char(_), Some(MySqlType::Varchar(_) | MySqlType::Text(_))) => {
+                vec![Self::NoTrailingSpace]
+            }
+            (MySqlType::Binary(length), Some(MySqlType::Varbinary(_) | MySqlType::Blob(_))) => {
+                vec![Self::AtLeastBytes(*length as usize)]
+            }
+            (_, Some(_)) => Vec::from_iter(Self::of_labels(stored)),
+            (_, None) => Vec::new(),
+        }
+    }
+
+    fn of_labels(stored: &StoredColumn) -> Option<Self> {
+        match stored.kind {
+            MySqlType::Enum(_) => Some(Self::OneOf(members(&stored.sql_type))),
+            MySqlType::Set(_) => Some(Self::SetOf(members(&stored.sql_type))),
+            _ => None,
+        }
+    }
+
+    /// What a column of type `kind` could become to take a literal that this limit refuses.
+    fn wider(&self, kind: &MySqlType, literal: &[u8]) -> Option<MySqlType> {
+        match (self, kind) {
+            (Self::Fraction(_), MySqlType::Time(_)) => Some(MySqlType::Time(MAX_FRACTION)),
+            (Self::Fraction(_), _) => kind.widened_for(&MySqlType::DateTime(MAX_FRACTION)),
+            (Self::RealDate, MySqlType::Timestamp(digits)) => Some(MySqlType::DateTime(*digits)),
+            (Self::OneOf(_), _) => Some(MySqlType::Varchar(255)),
+            (Self::SetOf(_), _) => Some(MySqlType::LONGTEXT),
+            (Self::Digits(..), _) => {
+                let (whole, scale) = digits(literal)?;
+                kind.widened_for(&MySqlType::Decimal {
+                    precision: whole.checked_add(scale).filter(|digits| *digits <= 65)?,
+                    scale,
+                })
+            }
             _ => None,
         }
     }
@@ -173,13 +235,25 @@ impl Limit {
         let number = || str::from_utf8(literal).ok()?.parse::<i128>().ok();
         let text = || String::from_utf8_lossy(&unescape(literal)).into_owned();
         match self {
-            Self::Range { min, max } => {
-                number().is_some_and(|number| (*min..=*max).contains(&number))
-            }
+            Self::Range(range) => number().is_some_and(|number| range.contains(&number)),
             Self::Year => matches!(number(), Some(0 | 1901..=2155)),
-            Self::WholeDigits(most) => {
-                let whole = literal.iter().take_while(|byte| **byte != b'.');
-                whole.skip_while(|byte| matches!(byte, b'-' | b'0')).count() <= *most
+            Self::Digits(whole, scale) => {
+                digits(literal).is_some_and(|own| own.0 <= *whole && own.1 <= *scale)
+            }
+            Self::Fraction(most) => {
+                let fraction = literal.iter().skip_while(|byte| **byte != b'.').skip(1);
+                let mut beyond = fraction
+                    .take_while(|byte| byte.is_ascii_digit())
+                    .skip((*most).into());
+                beyond.all(|digit| *digit == b'0')
+            }
+            Self::RealDate => {
+                let mut parts = literal.split(|byte| *byte == b'\'');
+                let date = parts
+                    .nth(1)
+                    .and_then(|text| str::from_utf8(text).ok())
+                    .unwrap_or_default();
+                parse_timestamp(date).is_ok() || !date.contains(|digit| matches!(digit, '1'..='9'))
             }
             Self::Characters(most) => literal.len() <= most + 2 || text().chars().count() <= *most,
             Self::Bytes(most) => literal.len() <= most + 2 || byte_count(literal) <= *most,
@@ -195,7 +269,10 @@ impl Limit {
 
     fn complaint(&self) -> &'static str {
         match self {
-            Self::Range { .. } | Self::Year | Self::WholeDigits(_) => "is out of range for",
+            Self::Range(_) | Self::Year | Self::Digits(..) | Self::RealDate => {
+                "is out of range for"
+            }
+            Self::Fraction(_) => "would be rounded by",
             Self::Characters(_) | Self::Bytes(_) => "is too long for",
             Self::JsonNumbers => {
                 "has a number that LONGTEXT would keep, and that would be rounded by"
@@ -205,6 +282,21 @@ impl Limit {
             Self::OneOf(_) | Self::SetOf(_) => "is not listed in",
         }
     }
+}
+
+/// How many digits of a number count, in front of its point and behind it. None for text.
+fn digits(literal: &[u8]) -> Option<(u8, u8)> {
+    let mut number = Cow::Borrowed(
+        str::from_utf8(literal)
+            .ok()
+            .filter(|text| !text.starts_with('\''))?,
+    );
+    if number.contains('e') {
+        number = number.parse::<f64>().ok()?.to_string().into();
+    }
+    let (whole, fraction) = number.split_once('.').unwrap_or((&number, ""));
+    let count = |digits: &str| u8::try_from(digits.len()).ok();
+    count(whole.trim_start_matches(['-', '0'])).zip(count(fraction.trim_end_matches('0')))
 }
 
 fn has_long_decimal(ty: &Type) -> bool {

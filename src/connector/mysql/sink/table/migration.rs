@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use mysql_async::prelude::Queryable;
 
-use super::stored::{KeyPart, StoredColumn, StoredTable};
+use super::stored::{KeyPart, StoredColumn, StoredTable, has_whole_key};
 use super::{Schema, ServerInfo, grants};
 use crate::connector::mysql::connection::{Connection, within};
 use crate::connector::mysql::error::Error;
 use crate::connector::mysql::quote;
 use crate::connector::mysql::sink::options::{OnDuplicate, Settings};
 use crate::error::ServiceError;
-use crate::schema::Rename;
-use crate::value::name::alike;
+use crate::schema::{Column, MySqlType, Rename};
+use crate::value::Type;
 
 const UNKNOWN_DATABASE: u16 = 1049;
 /// The database, table or column is there already, or the old name is gone: another copy was quicker.
@@ -177,7 +177,9 @@ impl Migration {
             ))
         };
         migration.rename_columns(schema).map_err(misfit)?;
-        let added = migration.add_columns(schema, server_info).map_err(misfit)?;
+        let added = migration
+            .add_columns(schema, server_info, settings)
+            .map_err(misfit)?;
         migration.check_keys(schema, settings).map_err(misfit)?;
         migration
             .check_other_columns(schema, &added)
@@ -209,6 +211,7 @@ impl Migration {
         &mut self,
         schema: &'a Schema,
         server_info: &ServerInfo,
+        settings: &Settings,
     ) -> Result<Vec<&'a str>, String> {
         let mut added = Vec::new();
         for (index, column) in schema.columns.iter().enumerate() {
@@ -227,7 +230,30 @@ impl Migration {
                         "its column `{name}` is generated; leave it out of the sink"
                     ));
                 }
-                Some(stored) if !stored.kind.keeps(ty) => {
+                Some(stored) if stored.kind.keeps(ty) => {}
+                Some(stored) if settings.is_pipeline && takes_some_values(&stored.kind, column) => {
+                }
+                Some(stored) if settings.is_pipeline => {
+                    let wanted = schema.wanted_type(index, server_info);
+                    let modify = |ty| {
+                        self.stored
+                            .modify_statement(&schema.name, stored, ty, false)
+                    };
+                    let wider = stored
+                        .kind
+                        .widened_for(&wanted)
+                        .filter(|wider| wider.keeps(ty) || takes_some_values(wider, column));
+                    let Some(wider) = wider else {
+                        return Err(format!(
+                            "its column `{name}` is {}, the source's is {wanted}, and no type holds both; \
+                             to convert the stored values, run: {}",
+                            stored.sql_type,
+                            modify(&wanted),
+                        ));
+                    };
+                    self.statements.push(modify(&wider));
+                }
+                Some(stored) => {
                     return Err(format!(
                         "its column `{name}` is {}, which would change values of {ty}; CAST them in the job and \
                          declare that type, or run: ALTER TABLE {} MODIFY {} {}{}",
@@ -238,7 +264,6 @@ impl Migration {
                         if stored.nullable { "" } else { " NOT NULL" },
                     ));
                 }
-                Some(_) => {}
             }
         }
         Ok(added)
@@ -308,25 +333,32 @@ impl Migration {
             };
         }
         let key = schema.key_names();
-        let has_whole_key = |parts: &[KeyPart]| {
-            let has = |name: &str| {
-                parts
-                    .iter()
-                    .any(|part| !part.is_prefix && alike(&part.column, name))
+        let has_own = (clashing.clone())
+            .any(|(_, parts)| has_whole_key(parts, schema) && parts.len() == schema.key.len());
+        if settings.is_pipeline && !has_own {
+            let drop = if self.stored.unique.contains_key("PRIMARY") {
+                "DROP PRIMARY KEY, "
+            } else {
+                ""
             };
-            schema
-                .key
-                .iter()
-                .all(|&index| has(&schema.columns[index].name))
-        };
-        if let Some(other) = clashing.clone().find(|(_, parts)| !has_whole_key(parts)) {
+            return Err(format!(
+                "the source's key is ({key}), and the table's is not; once all rows with an earlier key are written, \
+                 run: ALTER TABLE {} {drop}ADD PRIMARY KEY ({key})",
+                schema.name
+            ));
+        }
+        // A pipeline's source has the same index, and its statements fail where they would meet another key's row.
+        if let Some(other) = clashing
+            .clone()
+            .find(|(_, parts)| !has_whole_key(parts, schema) && !settings.is_pipeline)
+        {
             return Err(format!(
                 "it has the unique key {}, through which an upsert by ({key}) could change another key's row; \
                  make that index a plain one, or make it the job's key",
                 shown(other)
             ));
         }
-        if !clashing.any(|(_, parts)| parts.len() == schema.key.len()) {
+        if !has_own {
             return Err(format!(
                 "it has no unique key on exactly ({key}), so an upsert would add rows; \
                  change the job's key, or give the table that one: ALTER TABLE {} ADD UNIQUE ({key})",
@@ -339,4 +371,20 @@ impl Migration {
 
 fn one_line(statement: &str) -> String {
     statement.replace("\n ", "").replace('\n', " ")
+}
+
+/// Whether a pipeline's values can go into such a column, if each is checked. Events often state a wider type than
+/// their source has.
+fn takes_some_values(kind: &MySqlType, column: &Column) -> bool {
+    use MySqlType::*;
+    match (&column.ty, kind) {
+        (Type::Time(_), Time(_)) | (Type::Date, Timestamp(_)) => true,
+        (Type::Timestamp(_) | Type::TimestampLtz(_), DateTime(_) | Timestamp(_)) => true,
+        (Type::Float | Type::Double | Type::Varchar(_), Decimal { .. } | Rounded { .. }) => {
+            (column.source_type.as_ref()).is_none_or(|own| {
+                own == kind || matches!((own, kind), (Decimal { .. }, Decimal { .. }))
+            })
+        }
+        _ => false,
+    }
 }

@@ -1,6 +1,5 @@
 //! One table: the job's schema, what the server has, the DDL between the two, and how its rows are written.
 
-mod column_type;
 mod encoder;
 mod grants;
 mod limits;

@@ -7,11 +7,11 @@ use chrono::Datelike;
 use regex::Regex;
 
 use super::Schema;
-use super::column_type::ColumnType;
 use super::stored::StoredColumn;
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::quote;
 use crate::error::ServiceError;
+use crate::schema::MySqlType;
 use crate::value::name::alike;
 use crate::value::time::{date_of, parse_timestamp};
 use crate::value::{Arena, Cell, Timestamp, Type};
@@ -178,9 +178,9 @@ impl Term {
         let ty = &schema.columns[column].ty;
         let stored = stored[column];
         let is_followed = match stored.kind {
-            ColumnType::Integer { .. } => ty.is_integer() && of_date.is_none(),
-            ColumnType::Text(_) => ty.is_text() && of_date.is_none(),
-            ColumnType::Date | ColumnType::DateTime(_) => {
+            MySqlType::Integer { .. } => ty.is_integer() && of_date.is_none(),
+            _ if stored.kind.is_text() => ty.is_text() && of_date.is_none(),
+            MySqlType::Date | MySqlType::DateTime(_) => {
                 matches!(ty, Type::Date | Type::Timestamp(_))
             }
             _ => false,

@@ -2,18 +2,18 @@
 
 use super::ServerInfo;
 use crate::connector::mysql::quote::{self, TableName};
-use crate::schema::{Additions, Column, Rename, TableSchema};
+use crate::schema::{Additions, Column, MAX_FRACTION, MySqlType, Rename, TableSchema};
 use crate::settings::ConfigError;
 use crate::value::Type;
 use crate::value::name::alike;
 
-/// The most digits of a second's fraction that a server keeps.
-pub const MAX_FRACTION: u8 = 6;
-
 #[derive(Clone, Debug)]
 pub struct Schema {
     pub name: TableName,
+    /// Those that are written.
     pub columns: Vec<Column>,
+    /// A pipeline's columns that are not, each with its place in a row, in their order.
+    pub omitted: Vec<(usize, Column)>,
     /// Indexes into `columns`.
     pub key: Vec<usize>,
     pub comment: Option<String>,
@@ -51,11 +51,31 @@ impl Schema {
         Ok(Self {
             name,
             columns: table.columns.clone(),
+            omitted: Vec::new(),
             key: table.primary_key.clone(),
             comment: table.comment.clone(),
             renames,
             additions: Additions::Any,
         })
+    }
+
+    /// Leaves out the columns for which `is_omitted` holds, given their place in a row, but none of the key.
+    pub fn omit(&mut self, is_omitted: impl Fn(usize, &Column) -> bool) {
+        for (index, position) in self.positions().into_iter().enumerate().rev() {
+            if !self.key.contains(&index) && is_omitted(position, &self.columns[index]) {
+                self.omitted.push((position, self.columns.remove(index)));
+                for key in &mut self.key {
+                    *key -= usize::from(*key > index);
+                }
+            }
+        }
+        self.omitted.sort_by_key(|(position, _)| *position);
+    }
+
+    /// The place in a row of each column that is written.
+    pub fn positions(&self) -> Vec<usize> {
+        let is_written = |at: &usize| self.omitted.iter().all(|(position, _)| position != at);
+        (0..).filter(is_written).take(self.columns.len()).collect()
     }
 
     pub fn has_column(&self, name: &str) -> bool {
@@ -86,7 +106,7 @@ impl Schema {
     /// The new column allows NULL, which is what the rows before it hold.
     pub fn add_statement(&self, index: usize, server_info: &ServerInfo) -> String {
         let mut ty = self.column_types(server_info).swap_remove(index);
-        if self.columns[index].ty.is_text() {
+        if MySqlType::parse(&ty).is_text() && !ty.contains(" COLLATE ") {
             ty += " CHARACTER SET utf8mb4";
         }
         format!(
@@ -128,6 +148,9 @@ impl Schema {
             .max_row_bytes()
             .saturating_sub(key_lengths.iter().map(|(_, bytes)| bytes).sum());
         let column_type = |(index, column): (usize, &Column)| {
+            if let Some(ty) = source_type(column, server_info) {
+                return ty;
+            }
             if let Some((_, bytes)) = key_lengths.iter().find(|(key, _)| *key == index) {
                 return match server_info
                     .key_collation
@@ -157,6 +180,15 @@ impl Schema {
         self.columns.iter().enumerate().map(column_type).collect()
     }
 
+    /// The type that a stored column is widened for: the source's, or else the one that it would be created with.
+    pub fn wanted_type(&self, index: usize, server_info: &ServerInfo) -> MySqlType {
+        let created = || MySqlType::parse(&self.column_types(server_info)[index]);
+        self.columns[index]
+            .source_type
+            .clone()
+            .unwrap_or_else(created)
+    }
+
     /// The bytes for each key column of text or bytes. Those that declare too many share what the others leave.
     fn key_lengths(&self, server_info: &ServerInfo) -> Vec<(usize, u64)> {
         let mut lengths: Vec<_> = self
@@ -182,6 +214,27 @@ fn comment(comment: &Option<String>) -> String {
         .as_ref()
         .map(|comment| format!(" COMMENT {}", quote::text(comment)))
         .unwrap_or_default()
+}
+
+/// The source's own type, where the job's would lose what the column is. Text is left out, since it can take more
+/// bytes in utf8mb4, and on OceanBase so is geometry, whose SRID is refused unless the server has loaded it.
+fn source_type(column: &Column, server_info: &ServerInfo) -> Option<String> {
+    use MySqlType::*;
+    match column.source_type.as_ref()? {
+        ty @ (Enum(labels) | Set(labels)) => {
+            // Under the default collation, two such labels could be one.
+            let is_plain = |(at, label): (usize, &String)| {
+                label.is_ascii() && !labels[..at].iter().any(|other| alike(other, label))
+            };
+            Some(match labels.iter().enumerate().all(is_plain) {
+                true => ty.to_string(),
+                false => format!("{ty} COLLATE utf8mb4_bin"),
+            })
+        }
+        Geometry(_) if server_info.is_oceanbase => None,
+        ty @ (Decimal { .. } | Bit(2..) | Year | Json | Geometry(_)) => Some(ty.to_string()),
+        _ => None,
+    }
 }
 
 fn declared_bytes(ty: &Type) -> Option<u64> {

@@ -1,8 +1,10 @@
 //! The text around a table's encoded rows.
 
 use super::Schema;
+use super::stored::StoredColumn;
 use crate::connector::mysql::quote;
 use crate::connector::mysql::sink::options::OnDuplicate;
+use crate::schema::MySqlType;
 
 /// The server plans an upsert anew for each count of rows, so counts are powers of two, up to this.
 const MAX_ROWS: usize = 256;
@@ -12,6 +14,8 @@ const USUAL_BYTES: usize = 1 << 20;
 pub struct Statements {
     pub write: Template,
     pub delete: Template,
+    /// For a table without a key: what stands around each value, to find the rows that have it.
+    comparisons: Vec<(String, &'static str)>,
     /// Finds a stored row with any of the keys.
     pub find: Template,
     /// Needs the privileges that `write` needs, and changes nothing.
@@ -28,11 +32,14 @@ pub struct Template {
 }
 
 impl Statements {
-    /// An upsert fails with an overflow where it meets a row that differs in the bytes of an `exact` column.
+    /// An upsert fails with an overflow where it meets a row that differs in the bytes of an `exact` column, or, with
+    /// `has_other_keys`, a row with another key.
     pub fn new(
         schema: &Schema,
         on_duplicate: OnDuplicate,
+        stored: &[&StoredColumn],
         exact: &[usize],
+        has_other_keys: bool,
         max_packet: usize,
     ) -> Self {
         let names: Vec<_> = schema
@@ -58,6 +65,16 @@ impl Statements {
             let differs = format!("CAST({name} AS BINARY)<>CAST(VALUES({name}) AS BINARY)");
             assignments.push(format!("{name}=IF(~0+({differs}),{name},NULL)"));
         }
+        for name in schema
+            .key
+            .iter()
+            .map(|&index| &names[index])
+            .filter(|_| has_other_keys)
+        {
+            assignments.push(format!(
+                "{name}=IF(~0+({name}<>VALUES({name})),{name},NULL)"
+            ));
+        }
         // INSERT IGNORE would also cut text and turn NULL into 0.
         if assignments.is_empty() && on_duplicate != OnDuplicate::Refuse {
             assignments.extend(
@@ -80,9 +97,24 @@ impl Statements {
             tail: tail.into(),
             max_packet,
         };
+        let comparison = |(name, stored): (&String, &&StoredColumn)| match &stored.kind {
+            MySqlType::Json => (format!("{name}<=>CAST("), " AS JSON)"),
+            MySqlType::Bit(_) => (format!("{name}+0<=>CAST("), " AS UNSIGNED)"),
+            // A FLOAT(m, d) is compared at its scale, and all other types but text exactly.
+            kind if kind.is_text() => (
+                format!("CAST(CONVERT({name} USING utf8mb4) AS BINARY)<=>CAST("),
+                " AS BINARY)",
+            ),
+            _ => (format!("{name}<=>"), ""),
+        };
+        let delete = match schema.key.is_empty() {
+            true => template(format!("DELETE FROM {table} WHERE "), " LIMIT 1"),
+            false => template(format!("DELETE FROM {table} WHERE ({key}) IN ("), ")"),
+        };
         Self {
+            comparisons: names.iter().zip(stored).map(comparison).collect(),
             write: template(format!("INSERT INTO {table} ({columns}) VALUES "), &update),
-            delete: template(format!("DELETE FROM {table} WHERE ({key}) IN ("), ")"),
+            delete,
             find: template(
                 format!("SELECT 1 FROM {table} WHERE ({key}) IN ("),
                 ") LIMIT 1",
@@ -92,6 +124,17 @@ impl Statements {
             ),
             columns,
         }
+    }
+
+    /// Makes `statement` delete one row that has all these `values`, from a table without a key.
+    pub fn delete_equal(&self, values: &[u8], statement: &mut Vec<u8>) {
+        statement.clear();
+        statement.extend_from_slice(self.delete.head.as_bytes());
+        for ((before, after), value) in self.comparisons.iter().zip(quote::literals(values)) {
+            statement.extend([before.as_bytes(), value, after.as_bytes(), b" AND "].concat());
+        }
+        statement.extend_from_slice(b"TRUE");
+        statement.extend_from_slice(self.delete.tail.as_bytes());
     }
 
     pub fn max_row_bytes(&self) -> usize {

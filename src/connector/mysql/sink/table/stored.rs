@@ -7,10 +7,10 @@ use mysql_async::Row;
 use regex::Regex;
 
 use super::Schema;
-use super::column_type::ColumnType;
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::Error;
 use crate::connector::mysql::quote::{self, TableName};
+use crate::schema::MySqlType;
 use crate::value::name::alike;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub struct StoredColumn {
     pub name: String,
     /// The type in the server's words.
     pub sql_type: String,
-    pub kind: ColumnType,
+    pub kind: MySqlType,
     pub collation: Option<String>,
     pub nullable: bool,
     pub has_default: bool,
@@ -70,7 +70,7 @@ impl StoredTable {
             let word = |field| text(&row, field).unwrap_or_default().to_lowercase();
             stored.columns.push(StoredColumn {
                 name: text(&row, "Field").unwrap_or_default(),
-                kind: ColumnType::parse(&word("Type")),
+                kind: MySqlType::parse(&text(&row, "Type").unwrap_or_default()),
                 sql_type: text(&row, "Type").unwrap_or_default(),
                 collation: text(&row, "Collation"),
                 nullable: word("Null") == "yes",
@@ -140,6 +140,49 @@ impl StoredTable {
             .filter(move |(_, parts)| !parts.iter().any(is_counter))
     }
 
+    /// The name of a unique index that lacks a part of the schema's key.
+    pub fn other_key(&self, schema: &Schema) -> Option<&str> {
+        let other = self
+            .unique
+            .iter()
+            .find(|(_, parts)| !has_whole_key(parts, schema));
+        other.map(|(name, _)| name.as_str())
+    }
+
+    /// Gives a column another type, or lets it be NULL, and keeps all else of its definition.
+    pub fn modify_statement(
+        &self,
+        table: &TableName,
+        column: &StoredColumn,
+        ty: &MySqlType,
+        nullable: bool,
+    ) -> String {
+        static TYPE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^\w+(\(('([^'\\]|\\.)*'|[^)'])*\))?( unsigned)?( zerofill)?")
+                .expect("the pattern is fixed")
+        });
+        let name = quote::name(&column.name);
+        let mut lines = self
+            .definition
+            .iter()
+            .flat_map(|definition| definition.lines());
+        let line = lines.find_map(|line| line.trim().strip_prefix(&name)?.strip_prefix(' '));
+        let mut rest = match line {
+            Some(line) => TYPE.replace(line.trim_end_matches(','), "").into_owned(),
+            None if column.nullable => " NULL".into(),
+            None => " NOT NULL".into(),
+        };
+        if nullable && !column.nullable {
+            rest = rest.replacen(" NOT NULL", " NULL", 1);
+        }
+        let ty = match ty {
+            _ if *ty == column.kind => column.sql_type.clone(),
+            _ if ty.is_text() && !column.kind.is_text() => format!("{ty} CHARACTER SET utf8mb4"),
+            _ => ty.to_string(),
+        };
+        format!("ALTER TABLE {table} MODIFY {name} {ty}{rest}")
+    }
+
     pub fn rename(&mut self, old: &str, new: &str) {
         let names = self.columns.iter_mut().map(|column| &mut column.name);
         let indexed = self
@@ -171,6 +214,14 @@ async fn read_unsafe_engine(
     }
 }
 
+pub fn has_whole_key(parts: &[KeyPart], schema: &Schema) -> bool {
+    let has = |name: &str| (parts.iter()).any(|part| !part.is_prefix && alike(&part.column, name));
+    schema
+        .key
+        .iter()
+        .all(|&index| has(&schema.columns[index].name))
+}
+
 /// The table's CREATE statement, without the counter that moves with its rows.
 async fn read_definition(
     connection: &mut Connection,
@@ -200,8 +251,8 @@ impl StoredColumn {
         };
         Self {
             name: name.to_owned(),
-            sql_type: sql_type.to_lowercase(),
-            kind: ColumnType::parse(sql_type),
+            sql_type: sql_type.to_owned(),
+            kind: MySqlType::parse(sql_type),
             collation,
             nullable: true,
             has_default: false,
@@ -212,7 +263,7 @@ impl StoredColumn {
 
     /// Whether the type is CHAR or BINARY, which fill a shorter value up.
     pub fn is_padded(&self) -> bool {
-        self.sql_type.starts_with("char") || self.sql_type.starts_with("binary")
+        matches!(self.kind, MySqlType::Char(_) | MySqlType::Binary(_))
     }
 
     /// Whether two values are equal to the server only if their bytes are.
@@ -224,7 +275,6 @@ impl StoredColumn {
             )
         };
         !self.is_padded()
-            && (!matches!(self.kind, ColumnType::Text(_))
-                || self.collation.as_deref().is_some_and(is_exact))
+            && (!self.kind.is_text() || self.collation.as_deref().is_some_and(is_exact))
     }
 }

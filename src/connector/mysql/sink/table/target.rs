@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use super::column_type::ColumnType;
 use super::encoder::RowEncoder;
-use super::limits::Limits;
+use super::limits::{Limits, Misfit, Need};
 use super::partitions::Partitions;
 use super::statements::Statements;
 use super::stored::StoredColumn;
 use super::{Migration, Schema, ServerInfo, StoredTable};
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::Error;
-use crate::connector::mysql::quote;
 use crate::connector::mysql::sink::options::{OnDuplicate, Settings};
 use crate::error::ServiceError;
+use crate::schema::MySqlType;
 use crate::value::Type;
 
 /// All but the schema is a cache. Ask [`Target::is_current`] before a row is called durable or bad.
@@ -43,6 +42,8 @@ pub enum Keys {
     Collated,
     /// The same, but a row is refused where it would land on one whose key has other bytes.
     Guarded,
+    /// The table has a second unique key. Rows keep their order, and none may land on another key's row.
+    Several,
 }
 
 impl Target {
@@ -56,7 +57,10 @@ impl Target {
     ) -> Result<Self, ServiceError> {
         let mut partitions = None;
         let mut ungrouped = None;
-        if settings.by_partition {
+        if settings.by_partition
+            && schema.omitted.is_empty()
+            && !(settings.is_pipeline && schema.key.is_empty())
+        {
             match Partitions::read(connection, schema, &stored.columns_of(schema)).await? {
                 Ok(known) => partitions = Some(known),
                 Err(why) => ungrouped = Some(format!("rows are written ungrouped, since {why}")),
@@ -100,6 +104,8 @@ impl Target {
         collated.retain(|&index| !columns[index].compares_exactly());
         let keys = if schema.key.is_empty() {
             Keys::None
+        } else if settings.is_pipeline && stored.other_key(schema).is_some() {
+            Keys::Several
         } else if collated.is_empty() {
             Keys::Exact
         } else if settings.has_exact_keys && on_duplicate != OnDuplicate::Refuse {
@@ -116,7 +122,14 @@ impl Target {
         } else {
             &[]
         };
-        let statements = Statements::new(schema, on_duplicate, guarded, server_info.max_packet);
+        let statements = Statements::new(
+            schema,
+            on_duplicate,
+            &columns,
+            guarded,
+            keys == Keys::Several,
+            server_info.max_packet,
+        );
         let against_direct_load = against_direct_load(schema, &stored, keys, on_duplicate);
         if let Some(why) = against_direct_load
             .as_ref()
@@ -176,10 +189,10 @@ impl Target {
 
     /// Keeps the encoder of an older description, since its rows are on their way.
     pub fn with_encoder_of(mut self, older: &Self) -> Result<Self, ServiceError> {
-        if let Some(column) = older
-            .encoder
-            .first_outdated(&self.stored.columns_of(&self.schema))
-        {
+        if let Some(column) = older.encoder.first_outdated(
+            &self.schema.positions(),
+            &self.stored.columns_of(&self.schema),
+        ) {
             return Err(ServiceError::Misconfigured(format!(
                 "column `{}` of {} is now {}, whose values are written differently; start the job again",
                 column.name, self.schema.name, column.sql_type
@@ -191,36 +204,52 @@ impl Target {
 
     /// Whether the rows of both can share statements, as those of a table's shards do.
     pub fn is_like(&self, other: &Self) -> bool {
-        fn columns(target: &Target) -> impl Iterator<Item = (&String, &Type)> {
+        fn columns(target: &Target) -> impl Iterator<Item = (&String, &Type, &Option<MySqlType>)> {
             target
                 .schema
                 .columns
                 .iter()
-                .map(|column| (&column.name, &column.ty))
+                .map(|column| (&column.name, &column.ty, &column.source_type))
         }
         self.schema.name == other.schema.name
             && self.schema.key == other.schema.key
+            && self.schema.positions() == other.schema.positions()
+            && self.schema.omitted.len() == other.schema.omitted.len()
             && self.history_version == other.history_version
             && self.encoder.zone == other.encoder.zone
             && self.stored == other.stored
             && columns(self).eq(columns(other))
     }
 
-    /// The statement that gives a column the schema's type, if it may refuse values of that type.
-    pub fn widening(&self, index: usize) -> Option<String> {
-        let column = &self.schema.columns[index];
+    /// The statement after which the column takes the value. None if the source could not have stored it either.
+    pub fn widening(&self, misfit: &Misfit) -> Option<String> {
+        let column = &self.schema.columns[misfit.column];
         let stored = self.stored.column(&column.name)?;
-        let statement = format!(
-            "ALTER TABLE {} MODIFY {} {}{}",
-            self.schema.name,
-            quote::name(&column.name),
-            self.schema.column_types(&self.server_info)[index],
-            if stored.nullable { "" } else { " NOT NULL" },
-        );
-        stored
-            .kind
-            .is_narrower_than(&column.ty)
-            .then_some(statement)
+        let modify = |ty: &MySqlType, nullable| {
+            self.stored
+                .modify_statement(&self.schema.name, stored, ty, nullable)
+        };
+        let Need::Widen(for_value) = &misfit.need else {
+            return Some(modify(&stored.kind, true));
+        };
+        // Debezium by default sends the upper half of a BIGINT UNSIGNED as negative numbers.
+        let is_unsigned = stored.kind
+            == MySqlType::Integer {
+                bits: 64,
+                unsigned: true,
+            };
+        let wanted = self.schema.wanted_type(misfit.column, &self.server_info);
+        let for_type = stored.kind.widened_for(&wanted);
+        let choices = match column.source_type {
+            Some(_) => [&for_type, for_value],
+            None if is_unsigned => return None,
+            None => [for_value, &for_type],
+        };
+        let wider = choices
+            .into_iter()
+            .flatten()
+            .find(|wider| **wider != stored.kind)?;
+        Some(modify(wider, false))
     }
 }
 
@@ -259,7 +288,10 @@ fn against_direct_load(
         if !schema.has_column(name) {
             (on_duplicate == OnDuplicate::Overwrite)
                 .then(|| format!("reset `{name}`, which the job does not write"))
-        } else if matches!(column.kind, ColumnType::Bit(_) | ColumnType::Array { .. }) {
+        } else if matches!(
+            column.kind,
+            MySqlType::Bit(_) | MySqlType::Array(_) | MySqlType::Geometry(_)
+        ) {
             Some(format!("take the values of `{name}` for text"))
         } else {
             None
