@@ -35,7 +35,7 @@ def test_layers_apply_to_the_source_and_the_sink(enrichd):
 @pytest.mark.parametrize(
     ("written", "wrong", "message"),
     [
-        ("type: kafka", "type: mysql", "docs/change-streams.md"),
+        ("type: kafka", "type: postgres", "a source can use kafka"),
         ("canal-json", "json", "reads canal-json or debezium-json"),
         ("type: oceanbase", "type: oceanbase\n  direct-load.enabled: true", "direct load cannot"),
         ("route:", "routes:", "did you mean `route`"),

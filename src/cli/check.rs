@@ -18,10 +18,14 @@ pub fn check(args: Args) -> Result<(), Exit> {
     let mut job = args.job.load(&OutputArgs::default())?;
     let (lookups, sinks) = (job.lookups()?, job.sinks()?);
     job.name_sinks_to_groups(&sinks)?;
+    let mysql = job.mysql_source(&sinks)?;
     let transaction = job.transaction(&sinks)?;
     job.describe(&lookups, &sinks, transaction.as_ref())
         .iter()
         .try_for_each(|(heading, lines)| print_paragraph(heading, lines))?;
+    if let Some(source) = &mysql {
+        print_paragraph("MySQL", &source.describe())?;
+    }
     if !args.connect {
         return Ok(());
     }
@@ -37,6 +41,9 @@ pub fn check(args: Args) -> Result<(), Exit> {
     };
     let runtime = runtime::executor()?;
     let identity = job.identity()?;
+    if let Some(source) = &mysql {
+        report("MySQL".to_owned(), source.check())?;
+    }
     for group in &job.groups {
         report("Kafka".to_owned(), group.verify(&identity))?;
     }

@@ -8,6 +8,7 @@ use super::{JobArgs, OutputArgs, print};
 use crate::connector::kafka::{
     GroupMarks, GroupOffsets, JobIdentity, MarkMove, PartitionOffsets, Position,
 };
+use crate::connector::mysql::source::{Move, MySqlSource};
 use crate::delivery::Partition;
 use crate::error::ServiceError;
 use crate::settings::ConfigError;
@@ -16,12 +17,15 @@ use crate::value::{Zone, time};
 const FORMS: &str = "give earliest, latest, a time such as '2024-05-01 08:00:00' or '2024-05-01T08:00:00Z', \
                      PARTITION:OFFSET or TOPIC:PARTITION:OFFSET";
 
+const LOG_FORMS: &str = "give initial, initial:DATABASE.TABLE, next, earliest, latest, a time, FILE:POSITION or a set of GTIDs";
+
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     job: JobArgs,
     /// Move the offsets of the stopped group: earliest, latest, a TIME (in the job's zone unless it has one, or in
-    /// milliseconds since 1970), or [TOPIC:]PARTITION:OFFSET. Of several, a later one wins
+    /// milliseconds since 1970), or [TOPIC:]PARTITION:OFFSET. Of several, a later one wins. For MySQL, in place of
+    /// the last: FILE:POSITION, GTIDs, next, initial or initial:DATABASE.TABLE
     #[arg(long, value_name = "WHERE", value_delimiter = ',')]
     to: Vec<String>,
     /// Whether exactly-once sinks write the records from --to up to their marks again (rewind) or skip them (keep).
@@ -54,7 +58,11 @@ struct View {
 
 pub fn offsets(args: Args) -> Result<(), Exit> {
     let mut job = args.job.load(&OutputArgs::default())?;
-    job.name_sinks_to_groups(&job.sinks()?)?;
+    let sinks = job.sinks()?;
+    if let Some(source) = job.mysql_source(&sinks)? {
+        return log_position(&source, &args, job.daemon.zone);
+    }
+    job.name_sinks_to_groups(&sinks)?;
     let parse = |text: &String| {
         Target::parse(text.trim(), job.daemon.zone)
             .ok_or_else(|| ConfigError::new(format!("--to cannot be `{text}`")).help(FORMS))
@@ -121,6 +129,28 @@ pub fn offsets(args: Args) -> Result<(), Exit> {
         }
     }
     unread_marks.map_or(Ok(()), |error| Err(error.into()))
+}
+
+/// For a job that reads MySQL.
+fn log_position(source: &MySqlSource, args: &Args, zone: Zone) -> Result<(), Exit> {
+    // A set of GTIDs has commas of its own.
+    let joined = Move::parse(&args.to.join(","), None).filter(Move::is_gtids);
+    let parse = |text: &String| {
+        let time = match Target::parse(text.trim(), zone) {
+            Some(Target::All(Position::Time(millis))) => Some(millis),
+            _ => None,
+        };
+        Move::parse(text.trim(), time)
+            .ok_or_else(|| ConfigError::new(format!("--to cannot be `{text}`")).help(LOG_FORMS))
+    };
+    let moves = joined.map_or_else(
+        || args.to.iter().map(parse).collect(),
+        |gtids| Ok(vec![gtids]),
+    )?;
+    let lines = source.offsets(&moves, args.take_over)?;
+    lines
+        .iter()
+        .try_for_each(|line| print(&format!("{}\n", clean(line))))
 }
 
 impl Target {

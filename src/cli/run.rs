@@ -30,8 +30,12 @@ pub fn run(args: Args) -> Result<(), Exit> {
     let (started, mut job) = (Instant::now(), args.job.load(&args.output)?);
     let (lookups, sinks, dead_letters) = (job.lookups()?, job.sinks()?, job.dead_letters(true));
     job.name_sinks_to_groups(&sinks)?;
+    let mysql = job.mysql_source(&sinks)?;
     let transaction = job.transaction(&sinks)?;
-    let sources = group_sources(&mut job, args.until_end)?;
+    let sources: Vec<Box<dyn Source>> = match mysql {
+        Some(source) => vec![Box::new(source.until_end(args.until_end))],
+        None => group_sources(&mut job, args.until_end)?,
+    };
     tracing::info!(
         "enrichd {} is starting, in the time zone {}",
         env!("CARGO_PKG_VERSION"),

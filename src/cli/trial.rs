@@ -31,6 +31,12 @@ pub struct Args {
 
 pub fn trial(args: Args) -> Result<(), Exit> {
     let (started, mut job) = (Instant::now(), args.job.load(&args.output)?);
+    if job.reads_mysql() {
+        let help = "to see its rows, run it with `--until-end --set table.SINK.connector=print`";
+        return Err(ConfigError::new("a file cannot stand in for MySQL's log")
+            .help(help)
+            .into());
+    }
     if job.daemon.logs_values != Some(false) {
         redact::show_values_in_log();
     }

@@ -2,7 +2,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::lease::Lease;
-use super::record::{Header, Record};
+use super::record::{Header, Record, RecordContext};
+
+/// About what one takes.
+const CONTEXT_BYTES: usize = 400;
 
 /// Records of one worker's partitions, kept as they came until they are acknowledged.
 #[derive(Debug, Default)]
@@ -12,6 +15,7 @@ pub struct Batch {
     header_bytes: usize,
     records: Vec<StoredRecord>,
     runs: Vec<Run>,
+    contexts: Vec<Arc<dyn RecordContext>>,
 }
 
 /// Neighbouring records of one partition.
@@ -32,6 +36,8 @@ struct StoredRecord {
     headers: Range<u32>,
     leader_epoch: Option<i32>,
     log_append_time: bool,
+    /// An index into the contexts.
+    context: Option<u32>,
 }
 
 impl Batch {
@@ -69,6 +75,16 @@ impl Batch {
                 size_of::<Header>() + name.len() + value.as_ref().map_or(0, Vec::len);
             self.headers.push(header.clone());
         }
+        let context = record.context.map(|context| {
+            if !self
+                .contexts
+                .last()
+                .is_some_and(|last| Arc::ptr_eq(last, context))
+            {
+                self.contexts.push(Arc::clone(context));
+            }
+            self.contexts.len() as u32 - 1
+        });
         let Record {
             offset,
             timestamp,
@@ -85,6 +101,7 @@ impl Batch {
             headers,
             leader_epoch,
             log_append_time,
+            context,
         });
     }
 
@@ -123,7 +140,10 @@ impl Batch {
 
     #[inline]
     pub fn size(&self) -> usize {
-        self.bytes.len() + self.header_bytes + size_of_val(self.records.as_slice())
+        self.bytes.len()
+            + self.header_bytes
+            + self.contexts.len() * CONTEXT_BYTES
+            + size_of_val(self.records.as_slice())
     }
 
     #[inline]
@@ -138,6 +158,7 @@ impl Batch {
             timestamp: stored.timestamp,
             log_append_time: stored.log_append_time,
             leader_epoch: stored.leader_epoch,
+            context: stored.context.map(|index| &self.contexts[index as usize]),
         }
     }
 

@@ -17,5 +17,5 @@ pub use batcher::{Batcher, QueuedBatch, Slot, TablesOfTopic};
 pub use budget::{FlushRequest, MemoryBudget, MemoryLimits, Reservation};
 pub use lease::Lease;
 pub use ledger::{Checkpoint, Generation, Ledger};
-pub use record::{Header, Partition, PartitionId, Record};
+pub use record::{Header, Partition, PartitionId, Record, RecordContext, SourcePosition};
 pub use shutdown::Shutdown;

@@ -3,6 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
+use crate::schema::DiscoveredSchema;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Partition {
     pub topic: Arc<str>,
@@ -23,6 +27,38 @@ pub struct PartitionId {
     pub partition: Partition,
 }
 
+impl PartitionId {
+    /// A database's log is one partition, as read under this `name`.
+    pub fn of_log(name: &str) -> Self {
+        Self {
+            group: name.into(),
+            topic_id: Self::LOG.into(),
+            partition: Partition {
+                topic: Self::LOG.into(),
+                number: 0,
+            },
+        }
+    }
+
+    pub const LOG: &str = "binlog";
+}
+
+/// Where a source goes on whose offsets mean nothing outside one run. Only that source can read it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SourcePosition {
+    pub place: String,
+    /// It may be large, and is the same allocation for as long as it does not change.
+    pub schemas: Arc<str>,
+}
+
+/// What such a source knows about neighbouring records.
+pub trait RecordContext: fmt::Debug + Send + Sync {
+    /// None unless they are rows.
+    fn table(&self) -> Option<&Arc<DiscoveredSchema>>;
+
+    fn position_after(&self, offset: i64) -> SourcePosition;
+}
+
 pub type Header = (String, Option<Vec<u8>>);
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,4 +72,5 @@ pub struct Record<'a> {
     /// Whether the broker set the timestamp, and not the producer.
     pub log_append_time: bool,
     pub leader_epoch: Option<i32>,
+    pub context: Option<&'a Arc<dyn RecordContext>>,
 }

@@ -2,17 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::schema::{SchemaChange, SourceTable, TableSchema};
+pub use crate::schema::DiscoveredSchema;
+use crate::schema::SchemaChange;
 use crate::value::Rows;
-
-/// A table's columns and key, as some of its events state them.
-#[derive(Debug)]
-pub struct DiscoveredSchema {
-    pub table: SourceTable,
-    pub schema: TableSchema,
-    /// Where the producer sends its DDL, if that is a topic of its own.
-    pub ddl_topic: Option<String>,
-}
 
 /// Neighbouring rows of one schema.
 #[derive(Debug)]
@@ -22,9 +14,17 @@ pub struct Run {
     pub rows: Rows,
     /// Each row at which [`Self::time_of`] changes, with the time from there on.
     times: Vec<(usize, i64)>,
+    /// The record that has told of the table, if no row did.
+    announced_by: Option<u32>,
 }
 
 impl Run {
+    /// None if there is nothing to bind.
+    pub fn first_record(&self) -> Option<u32> {
+        let first_row = || self.rows.iter().next().map(|row| row.tag.record);
+        self.announced_by.or_else(first_row)
+    }
+
     /// When the source made the change of the row at `index`, in milliseconds since 1970. It is 0 if that is not known.
     pub fn time_of(&self, index: usize) -> i64 {
         let earlier = &self.times[..self.times.partition_point(|(first, _)| *first <= index)];
@@ -67,6 +67,7 @@ impl Decoded {
         let run = Run {
             discovered: None,
             times: Vec::new(),
+            announced_by: None,
             rows: Rows::with_capacity(width, records),
         };
         Self {
@@ -96,6 +97,7 @@ impl Decoded {
                 self.runs.push(Run {
                     discovered: Some(Arc::clone(next)),
                     times: Vec::new(),
+                    announced_by: None,
                     rows,
                 });
             }
@@ -105,6 +107,15 @@ impl Decoded {
             self.runs[last].set_time(time());
         }
         &mut self.runs[last].rows
+    }
+
+    /// Starts a run that may stay without rows.
+    pub(super) fn announce(&mut self, table: &Arc<DiscoveredSchema>, record: u32, time: i64) {
+        if self.rows_of(Some(table), || time).is_empty()
+            && let Some(run) = self.runs.last_mut()
+        {
+            run.announced_by.get_or_insert(record);
+        }
     }
 
     /// Drops the rows of the newest record, which has this index.
@@ -125,7 +136,7 @@ impl Decoded {
         while self
             .runs
             .last()
-            .is_some_and(|run| run.discovered.is_some() && run.rows.is_empty())
+            .is_some_and(|run| run.discovered.is_some() && run.first_record().is_none())
         {
             self.runs.pop();
         }

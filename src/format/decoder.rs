@@ -1,3 +1,4 @@
+use super::captured::CapturedReader;
 use super::change::{ChangeReader, Producer};
 use super::decoded::Decoded;
 use super::json::JsonReader;
@@ -36,6 +37,7 @@ enum Reader {
     },
     Raw(Raw, Option<usize>),
     Changes(Box<ChangeReader>),
+    Captured(Box<CapturedReader>),
 }
 
 impl RecordDecoder {
@@ -82,19 +84,38 @@ impl RecordDecoder {
             }
         }
         Ok(Self {
-            width: source.discovery.is_none().then_some(source.columns.len()),
-            value,
             key,
             metadata,
+            ..Self::new(source, value)
+        })
+    }
+
+    /// For a source that reads a database, whose times without a zone are in `server_zone`.
+    pub fn captured(
+        source: &plan::Source,
+        server_zone: Zone,
+        zone: Zone,
+    ) -> Result<Self, ConfigError> {
+        let reader = CapturedReader::configure(source, server_zone, &Context { zone })?;
+        Ok(Self::new(source, Reader::Captured(Box::new(reader))))
+    }
+
+    fn new(source: &plan::Source, value: Reader) -> Self {
+        let table = &source.table;
+        Self {
+            width: source.discovery.is_none().then_some(source.columns.len()),
+            value,
+            key: None,
+            metadata: Vec::new(),
             not_null: not_null_columns(source.columns.iter().map(|column| &table.columns[*column])),
             empty_records: records_skipped(&table.name, "empty"),
             broken_records: records_skipped(&table.name, "broken"),
-        })
+        }
     }
 
     /// Whether its rows can take earlier ones back.
     pub fn is_change_stream(&self) -> bool {
-        matches!(self.value, Reader::Changes(_))
+        matches!(self.value, Reader::Changes(_) | Reader::Captured(_))
     }
 
     /// Whether the partition holds DDL among its rows. Canal's first does.
@@ -179,6 +200,7 @@ impl RecordDecoder {
             kind: RowKind::Insert,
         };
         let (found, ignores_errors) = match (record.payload, &self.value) {
+            (_, Reader::Captured(reader)) => return reader.read(record, index, decoded, arena),
             (None, _) => (Ok(0), false),
             (Some(payload), _) if payload.len() > MAX_PAYLOAD_BYTES => {
                 return Err(RecordError::too_large(
@@ -253,7 +275,7 @@ impl RecordDecoder {
     ) -> Result<(), RecordError> {
         match reader {
             Reader::Raw(raw, Some(position)) => cells[*position] = raw.read(key, arena)?,
-            Reader::Raw(_, None) | Reader::Changes(_) => {}
+            Reader::Raw(_, None) | Reader::Changes(_) | Reader::Captured(_) => {}
             Reader::Json {
                 reader,
                 ignores_errors,

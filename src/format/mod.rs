@@ -1,5 +1,6 @@
 //! Bytes to rows and back: a record's payload, key and metadata.
 
+mod captured;
 mod change;
 mod decoded;
 mod decoder;
@@ -9,6 +10,7 @@ mod metadata;
 mod options;
 mod raw;
 
+pub use captured::{Operation, Value, captured_as_json};
 pub use decoded::{Decoded, DiscoveredSchema, Run, StatementKind};
 pub use decoder::{MAX_PAYLOAD_BYTES, RecordDecoder, not_null_columns, require_values};
 pub use encoder::MessageEncoder;

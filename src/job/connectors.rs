@@ -6,11 +6,18 @@ use crate::connector::{
 use crate::plan::Table;
 use crate::settings::{ConfigError, Kind, Opt, Options, Origin, Setting};
 
-pub const SOURCES: &[Connector<()>] = &[Connector {
-    names: kafka::SOURCE_NAMES,
-    option_set: kafka::SOURCE_OPTIONS,
-    configure: (),
-}];
+pub const SOURCES: &[Connector<()>] = &[
+    Connector {
+        names: kafka::SOURCE_NAMES,
+        option_set: kafka::SOURCE_OPTIONS,
+        configure: (),
+    },
+    Connector {
+        names: mysql::source::NAMES,
+        option_set: mysql::source::OPTIONS,
+        configure: (),
+    },
+];
 
 pub const LOOKUPS: &[LookupConnector] = &[
     jdbc::CHUNJUN,

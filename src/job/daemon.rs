@@ -25,7 +25,7 @@ pub const DEAD_LETTER_FILE: Opt = Opt::new(
     Kind::Text,
     "Bad records are appended to this file, and the stream goes on. Also `--dead-letter`.",
 );
-const DEAD_LETTER_TOPIC: Opt = Opt::new(
+pub const DEAD_LETTER_TOPIC: Opt = Opt::new(
     "dead-letter.topic",
     Kind::Text,
     "Bad records go to this topic, on the cluster of the first source. A file, if set, wins.",

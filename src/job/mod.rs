@@ -7,6 +7,7 @@ mod describe;
 mod feeds;
 mod identity;
 mod marks;
+mod mysql;
 mod pipeline_file;
 mod reference;
 mod transaction;
@@ -33,6 +34,8 @@ pub struct Job {
     pub environment: Environment,
     pub groups: Vec<kafka::Group>,
     pub decoders: Vec<RecordDecoder>,
+    /// Set if the job reads MySQL, and then it has no groups.
+    mysql: Option<crate::connector::mysql::source::Config>,
     sources: Vec<Chosen<()>>,
     lookups: Vec<Chosen<ConfigureLookup>>,
     /// For each lookup, the table that carries its changes.
@@ -111,6 +114,7 @@ impl Job {
             )
         });
         let sources: Vec<_> = sources.collect::<Result<_, _>>()?;
+        let mysql = mysql::configure(&plan, &sources, &daemon)?;
         let lookups = plan.lookups.iter().map(|lookup| {
             choose(
                 &lookup.table,
@@ -121,25 +125,38 @@ impl Job {
         });
         let lookups: Vec<_> = lookups.collect::<Result<_, _>>()?;
         let feeds = feeds::choose_all(&lookups, &tables().collect::<Vec<_>>(), settings_of)?;
+        let mut needs_keeper = mysql.as_ref();
         let sinks = plan.sinks.iter_mut().map(|table| {
             let (keys, settings): (Vec<_>, _) = settings_of(table)
                 .into_iter()
                 .partition(|setting| setting.is(PRIMARY_KEY.name));
             keys.last()
                 .map_or(Ok(()), |key| set_primary_key(table, key))?;
-            match table.columns.is_empty() {
+            let choose = |settings| match table.columns.is_empty() {
                 true => choose(table, "a pipeline's sink", PIPELINE_SINKS, settings),
                 false => choose(table, "a sink", SINKS, settings),
-            }
+            };
+            let chosen = choose(Vec::clone(&settings))?;
+            let Some(keeping) =
+                needs_keeper.and_then(|config| mysql::position_setting(&chosen, config))
+            else {
+                return Ok(chosen);
+            };
+            needs_keeper = None;
+            choose([settings, vec![keeping]].concat())
         });
         let sinks = sinks.collect::<Result<_, _>>()?;
 
         let read = || plan.sources.iter().zip(&sources);
         let decoders: Vec<_> = read()
-            .map(|(source, chosen)| RecordDecoder::configure(source, &chosen.options, daemon.zone))
+            .map(|(source, chosen)| match &mysql {
+                Some(config) => RecordDecoder::captured(source, config.zone, daemon.zone),
+                None => RecordDecoder::configure(source, &chosen.options, daemon.zone),
+            })
             .collect::<Result<_, _>>()?;
         let groups = kafka::configure_groups(
             &read()
+                .filter(|_| mysql.is_none())
                 .map(|(source, chosen)| (&source.table, &chosen.options))
                 .collect::<Vec<_>>(),
             daemon.memory().fetch,
@@ -168,6 +185,7 @@ impl Job {
             environment,
             groups,
             decoders,
+            mysql,
             sources,
             lookups,
             feeds,

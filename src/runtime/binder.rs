@@ -98,7 +98,7 @@ impl<'a> Binder<'a> {
         batch: &Batch,
     ) -> Result<Bound, ServiceError> {
         let Program { plan, sinks, .. } = self.program;
-        let record = run.rows.get(0).tag.record;
+        let record = run.first_record().unwrap_or_default();
         let discovered = run.discovered.as_deref();
         let origin = discovered.map(|found| {
             self.origin(

@@ -256,8 +256,10 @@ impl<'a> Transform<'a> {
                 )
                 .await?;
         }
-        for run in decoded.runs.iter().filter(|run| !run.rows.is_empty()) {
-            let first = run.rows.get(0).tag.record;
+        for run in &decoded.runs {
+            let Some(first) = run.first_record() else {
+                continue;
+            };
             let first_bad = progress.context.bad.keys().next();
             if self.stops_at_bad_record && first_bad.is_some_and(|bad| *bad < first) {
                 break;

@@ -13,4 +13,4 @@ pub use change::{ColumnChange, EventOrigin, SchemaChange, Statement};
 pub use mysql_type::{MAX_FRACTION, MySqlType};
 pub use renamed_columns::{Additions, DeclaredChanges, Rename};
 pub use routes::{Destination, Route, Routes, TableFilter, TablePattern};
-pub use table::{Column, SourceTable, TableSchema};
+pub use table::{Column, DiscoveredSchema, SourceTable, TableSchema};

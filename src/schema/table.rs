@@ -77,3 +77,12 @@ impl fmt::Display for SourceTable {
         write!(f, "{}.{}", self.namespace(), self.name)
     }
 }
+
+/// A table's columns and key, as some of its events state them.
+#[derive(Debug)]
+pub struct DiscoveredSchema {
+    pub table: SourceTable,
+    pub schema: TableSchema,
+    /// Where the producer sends its DDL, if that is a topic of its own.
+    pub ddl_topic: Option<String>,
+}

@@ -39,13 +39,27 @@ pub fn tokens(sql: &str) -> Vec<Token> {
     while let Some(first) = rest.chars().next() {
         let after = |end: &str| rest.split_once(end).map_or("", |(_, after)| after);
         rest = match first {
+            // The server runs what such a comment holds.
+            '/' if rest.starts_with("/*!") || rest.starts_with("/*M!") => {
+                after("!").trim_start_matches(|digit: char| digit.is_ascii_digit())
+            }
+            '*' if rest.starts_with("*/") => after("*/"),
             '/' if rest.starts_with("/*") => after("*/"),
             '#' | '-' if first == '#' || rest.starts_with("-- ") => after("\n"),
             '`' | '"' | '\'' => {
                 let (mut inside, mut characters) = (String::new(), rest[1..].chars());
                 while let Some(next) = characters.next() {
                     match next {
-                        '\\' if first != '`' => inside.extend(characters.next()),
+                        '\\' if first != '`' => match characters.next() {
+                            Some('0') => inside.push('\0'),
+                            Some('b') => inside.push('\x08'),
+                            Some('n') => inside.push('\n'),
+                            Some('r') => inside.push('\r'),
+                            Some('t') => inside.push('\t'),
+                            Some('Z') => inside.push('\x1a'),
+                            Some(wildcard @ ('%' | '_')) => inside.extend(['\\', wildcard]),
+                            other => inside.extend(other),
+                        },
                         _ if next != first => inside.push(next),
                         _ if characters.as_str().starts_with(first) => {
                             inside.extend(characters.next())

@@ -1,7 +1,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::delivery::{Batch, Lease};
+use crate::delivery::{Batch, Lease, Record};
 use crate::value::{RecordError, RowTag};
 
 /// The encoded rows that some records of one batch gave for one sink.
@@ -131,6 +131,15 @@ impl Chunk {
             .runs(self.records.clone())
             .filter(|(lease, records)| lease.is_held() || self.has_rows_of(records))
             .map(|(lease, records)| (lease, self.batch.offsets_of(records)))
+    }
+
+    /// The last that [`Self::progress`] covers.
+    pub fn last_record(&self) -> Option<Record<'_>> {
+        let last = self.records.clone().next_back()?;
+        self.batch
+            .lease(last)
+            .is_held()
+            .then(|| self.batch.record(last))
     }
 
     fn has_rows_of(&self, records: &Range<u32>) -> bool {

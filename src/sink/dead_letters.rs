@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::Output;
 use crate::delivery::{Partition, Record};
+use crate::format::captured_as_json;
 use crate::telemetry::redact;
 use crate::value::RecordError;
 
@@ -53,7 +54,9 @@ impl DeadLetters {
             ])
         };
         if shows_values {
-            letter.extend([member("payload", record.payload), member("key", record.key)]);
+            let captured = captured_as_json(record);
+            let payload = captured.as_deref().map(str::as_bytes).or(record.payload);
+            letter.extend([member("payload", payload), member("key", record.key)]);
             letter.insert(
                 "headers".into(),
                 record.headers.iter().map(header).collect(),

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::delivery::PartitionId;
+use serde::{Deserialize, Serialize};
+
+use crate::delivery::{PartitionId, SourcePosition};
 use crate::error::ServiceError;
 
 /// How far one sink has come in each partition: it has dealt with every record before this offset, and with no other.
@@ -34,4 +36,33 @@ pub struct ExactlyOnceSinks {
     pub stores: BTreeMap<String, Arc<dyn MarkStore>>,
     /// One that commits with the group's offsets. It does so last, so it may be behind every mark.
     pub unmarked: Option<String>,
+}
+
+/// The mark of a database's log, with the position that it stands for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PositionMark {
+    pub offset: i64,
+    #[serde(flatten)]
+    pub position: SourcePosition,
+}
+
+/// Where such marks are kept, each under its job's name. The calls block, as those of a [`MarkStore`] do.
+pub trait PositionStore: Send + Sync {
+    /// Reads on from "in". It is the same for all copies of a job.
+    fn location(&self) -> String;
+
+    /// It works before the sink has ever been opened.
+    fn read(&self, name: &str) -> Result<Option<PositionMark>, ServiceError>;
+
+    fn offset(&self, name: &str) -> Result<Option<i64>, ServiceError> {
+        Ok(self.read(name)?.map(|mark| mark.offset))
+    }
+
+    /// Those that have a mark, where several jobs share the place.
+    fn names(&self) -> Result<Vec<String>, ServiceError> {
+        Ok(Vec::new())
+    }
+
+    /// Stores the mark, if the stored one has the offset `from`. Returns whether it did.
+    fn swap(&self, name: &str, from: Option<i64>, to: &PositionMark) -> Result<bool, ServiceError>;
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 pub use chunk::{Chunk, EncodedRow, Target};
 pub use dead_letters::DeadLetters;
 use futures_util::future::LocalBoxFuture;
-pub use marks::{ExactlyOnceSinks, MarkStore, Marks};
+pub use marks::{ExactlyOnceSinks, MarkStore, Marks, PositionMark, PositionStore};
 
 use crate::error::ServiceError;
 use crate::schema::{ColumnChange, Destination, EventOrigin, TableSchema};
@@ -57,6 +57,16 @@ pub trait Sink: Output {
     /// Where it keeps its marks, if that is how it writes each record once.
     fn marks(&self) -> Option<Arc<dyn MarkStore>> {
         None
+    }
+
+    /// Where it can keep the position of a database's log. If it keeps marks, it moves the position with them.
+    fn positions(&self) -> Option<Arc<dyn PositionStore>> {
+        None
+    }
+
+    /// Whether its rows outlive the process.
+    fn is_lasting(&self) -> bool {
+        true
     }
 
     /// Gets `to` ready for rows of `schema`. `origin` is the first such event's, or None for a declared schema.

@@ -174,6 +174,10 @@ impl Output for Console {
 }
 
 impl Sink for Console {
+    fn is_lasting(&self) -> bool {
+        false
+    }
+
     fn changes(&self) -> Changes {
         Changes::Shown
     }

@@ -41,10 +41,15 @@ pub struct Server {
 impl Server {
     /// From the options `url`, `username` and `password`.
     pub fn configure(options: &Options) -> Result<Self, ConfigError> {
-        let mut url = Url::parse(&options.get::<String>(&URL)?).map_err(|error| ConfigError {
+        let url = Url::parse(&options.get::<String>(&URL)?).map_err(|error| ConfigError {
             help: error.help,
             ..options.error(&URL, error.message)
         })?;
+        Self::at(url, options)
+    }
+
+    /// With the options `username` and `password`.
+    pub fn at(mut url: Url, options: &Options) -> Result<Self, ConfigError> {
         url.user = if url.user.is_some() {
             options.maybe(&USERNAME)?.or(url.user)
         } else {

@@ -7,4 +7,5 @@ mod login;
 pub mod lookup;
 pub mod quote;
 pub mod sink;
+pub mod source;
 pub mod url;

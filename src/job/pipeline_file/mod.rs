@@ -147,15 +147,6 @@ impl Reader<'_> {
                 "type" if setting.value.is_empty() => {
                     return Err(setting.error(format!("the {name}'s `type` is empty")));
                 }
-                "type"
-                    if name == "source"
-                        && !setting.value.to_ascii_lowercase().starts_with("kafka") =>
-                {
-                    return Err(setting.error(format!("a source of type `{}` is not supported", setting.value)).help(
-                        "enrichd does not read a database's log; put Canal or Debezium in front and use `type: kafka`, \
-                         as docs/change-streams.md shows",
-                    ));
-                }
                 "type" => setting.key = "connector".into(),
                 "name" => {
                     self.no_effect.push(format!("{name}.name"));

@@ -247,6 +247,7 @@ impl Message {
             )
         };
         Record {
+            context: None,
             offset: raw.offset,
             key: self.bytes(raw.key, raw.key_len),
             payload: self.bytes(raw.payload, raw.len),

@@ -24,6 +24,7 @@ use self::declared::DeclaredTable;
 use self::marks::MarksTable;
 use self::migrator::TableMigrator;
 use self::options::{DIRECT_LOAD, OnDuplicate, RENAMED_COLUMNS, SCHEMA_NAME, Settings, TABLE_NAME};
+pub use self::options::{GUARANTEE, MARKS_TABLE};
 use self::session::Session;
 use self::table::Schema;
 use self::tables::Tables;
@@ -37,7 +38,9 @@ use crate::schema::{
     Additions, ColumnChange, DeclaredChanges, Destination, EventOrigin, Rename, TableSchema,
 };
 use crate::settings::{ConfigError, Options};
-use crate::sink::{Binding, Buffering, Changes, Guarantee, MarkStore, Output, Sink, Writer};
+use crate::sink::{
+    Binding, Buffering, Changes, Guarantee, MarkStore, Output, PositionStore, Sink, Writer,
+};
 use crate::value::RecordError;
 
 pub const OCEANBASE: SinkConnector = SinkConnector {
@@ -305,6 +308,10 @@ impl Sink for DatabaseSink {
     }
 
     fn marks(&self) -> Option<Arc<dyn MarkStore>> {
+        Some(self.marks.clone()?)
+    }
+
+    fn positions(&self) -> Option<Arc<dyn PositionStore>> {
         Some(self.marks.clone()?)
     }
 

@@ -11,7 +11,7 @@ use super::table::{Advance, MarksTable};
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::Error;
 use crate::connector::mysql::sink::arrange::{PendingRow, Runs};
-use crate::delivery::{Lease, PartitionId};
+use crate::delivery::{Lease, PartitionId, SourcePosition};
 use crate::error::ServiceError;
 use crate::sink::Chunk;
 
@@ -26,6 +26,8 @@ struct Known {
     offset: Option<i64>,
     /// False from the start of a transaction until its commit is answered.
     is_certain: bool,
+    /// Those that are stored with the mark, if this writer has stored any.
+    schemas: Option<Arc<str>>,
 }
 
 /// The partitions of one flush.
@@ -43,6 +45,9 @@ struct Span<'a> {
     lease: &'a Arc<Lease>,
     mark: Option<i64>,
     offsets: Range<i64>,
+    /// Only a database's log has one.
+    position: Option<SourcePosition>,
+    has_new_schemas: bool,
 }
 
 impl KnownMarks {
@@ -82,7 +87,15 @@ impl KnownMarks {
             let known = self.marks.get_mut(id).expect("it has just been read");
             known.is_certain = false;
             by_lease.insert(Arc::as_ptr(lease), spans.len());
+            let position = chunks
+                .iter()
+                .rev()
+                .find_map(Chunk::last_record)
+                .and_then(|record| Some(record.context?.position_after(record.offset)));
+            let schemas = position.as_ref().map(|position| &position.schemas);
             spans.push(Span {
+                has_new_schemas: schemas != known.schemas.as_ref(),
+                position,
                 id,
                 lease,
                 mark: known.offset,
@@ -125,6 +138,7 @@ impl KnownMarks {
                 lease: Arc::clone(lease),
                 offset,
                 is_certain: true,
+                schemas: None,
             };
             self.marks.insert(id, known);
         }
@@ -136,6 +150,10 @@ impl KnownMarks {
             if let Some(known) = self.marks.get_mut(span.id) {
                 known.offset = span.mark.max(Some(span.offsets.end));
                 known.is_certain = true;
+                known.schemas = span
+                    .position
+                    .as_ref()
+                    .map(|position| Arc::clone(&position.schemas));
             }
         }
     }
@@ -176,12 +194,18 @@ impl<'a> Progress<'a> {
     }
 
     /// What each connection commits: whole partitions, with their marks. There are none if all is a replay.
-    pub fn share(&self, tables: Vec<Runs<'a>>, max_connections: usize) -> Vec<Share<'a>> {
+    pub fn share(&'a self, tables: Vec<Runs<'a>>, max_connections: usize) -> Vec<Share<'a>> {
         let advances = self.spans.iter().map(|span| {
             (span.mark < Some(span.offsets.end)).then_some(Advance {
                 id: span.id,
                 from: span.mark,
                 to: span.offsets.end,
+                position: span.position.as_ref().map(|position| {
+                    (
+                        &*position.place,
+                        span.has_new_schemas.then_some(&*position.schemas),
+                    )
+                }),
             })
         });
         sharing::by_partition(

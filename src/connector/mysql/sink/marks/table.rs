@@ -3,21 +3,25 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use mysql_async::prelude::FromRow;
+
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::{Error, OVERFLOW};
 use crate::connector::mysql::quote::{self, TableName};
 use crate::connector::mysql::sink::options::{MARKS_NAME, MARKS_TABLE, Settings};
 use crate::connector::mysql::sink::session::Session;
 use crate::connector::mysql::sink::table::{Keys, Migration, Schema, ServerInfo, Target};
-use crate::delivery::PartitionId;
+use crate::delivery::{PartitionId, SourcePosition};
 use crate::error::ServiceError;
 use crate::schema::{Additions, Column};
 use crate::settings::{ConfigError, Options};
-use crate::sink::{MarkStore, Marks};
+use crate::sink::{MarkStore, Marks, PositionMark, PositionStore};
 use crate::value::Type;
 
 const COLUMNS: &str =
     "consumer_group, target, topic_id, partition_number, topic, next_offset, previous_offset";
+const PLACE: &str = "log_position";
+const SCHEMAS: &str = "log_schemas";
 const SET: &str = "next_offset=VALUES(next_offset)";
 /// The most characters of a group's name, and of a target's.
 const MAX_NAME: usize = 255;
@@ -40,6 +44,8 @@ pub struct Advance<'a> {
     /// The offset that the table must hold, or None if it must hold no mark.
     pub from: Option<i64>,
     pub to: i64,
+    /// For a database's log, which is then the only partition: the place, and the schemas if they are new.
+    pub position: Option<(&'a str, Option<&'a str>)>,
 }
 
 impl MarksTable {
@@ -100,9 +106,10 @@ impl MarksTable {
             not_null: true,
             ..Column::new(name, ty)
         };
+        let of_logs = [PLACE, SCHEMAS].map(|name| Column::new(name, Type::STRING));
         Schema {
             name: self.name.clone(),
-            columns: columns.map(column).into(),
+            columns: columns.map(column).into_iter().chain(of_logs).collect(),
             key: vec![0, 1, 2, 3],
             comment: Some("How far enrichd has written. Move it with enrichd offsets.".into()),
             omitted: Vec::new(),
@@ -272,9 +279,28 @@ impl MarksTable {
     }
 
     fn upsert(&self, advances: &[Advance<'_>], assignments: &str) -> String {
-        let row = |Advance { id, from, to }: &Advance<'_>| {
+        let mut columns = COLUMNS.to_owned();
+        let mut values = String::new();
+        let mut assignments = assignments.to_owned();
+        if let [
+            Advance {
+                position: Some((place, schemas)),
+                ..
+            },
+        ] = advances
+        {
+            for (column, text) in [(PLACE, place)]
+                .into_iter()
+                .chain(schemas.iter().map(|text| (SCHEMAS, text)))
+            {
+                columns += &format!(", {column}");
+                values += &format!(",{}", quote::text(text));
+                assignments += &format!(",{column}=VALUES({column})");
+            }
+        }
+        let row = |Advance { id, from, to, .. }: &Advance<'_>| {
             format!(
-                "({},{},{},{},{},{to},{})",
+                "({},{},{},{},{},{to},{}{values})",
                 quote::text(&id.group),
                 quote::text(&self.target),
                 quote::text(&id.topic_id),
@@ -285,7 +311,7 @@ impl MarksTable {
         };
         let rows: Vec<_> = advances.iter().map(row).collect();
         format!(
-            "INSERT INTO {} ({COLUMNS}) VALUES {} ON DUPLICATE KEY UPDATE {assignments}",
+            "INSERT INTO {} ({columns}) VALUES {} ON DUPLICATE KEY UPDATE {assignments}",
             self.name,
             rows.join(",")
         )
@@ -299,10 +325,29 @@ impl MarksTable {
             id,
             from: None,
             to: *mark,
+            position: None,
         };
         let advances: Vec<_> = marks.iter().map(advance).collect();
         let statement = self.upsert(&advances, assignments);
         self.with_connection(async |connection| connection.execute(statement).await)
+    }
+
+    /// Of the marks of logs. `condition` starts with AND.
+    fn select_logs<T: FromRow>(
+        &self,
+        columns: &str,
+        condition: &str,
+    ) -> Result<Vec<T>, ServiceError> {
+        let select = format!(
+            "SELECT {columns} FROM {} WHERE target = {} AND topic_id = '{}'{condition}",
+            self.name,
+            quote::text(&self.target),
+            PartitionId::LOG
+        );
+        self.with_connection(async |connection| match connection.query(&select).await {
+            Err(error) if error.is_missing_table() => Ok(Vec::new()),
+            rows => rows,
+        })
     }
 
     fn with_connection<T>(
@@ -352,5 +397,51 @@ impl MarkStore for MarksTable {
 
     fn replace(&self, marks: &Marks) -> Result<(), ServiceError> {
         self.store(marks, &format!("previous_offset=next_offset,{SET}"))
+    }
+}
+
+impl PositionStore for MarksTable {
+    fn location(&self) -> String {
+        format!(
+            "{}, as `{}`",
+            self.name.to_string().to_lowercase(),
+            self.target
+        )
+    }
+
+    fn read(&self, name: &str) -> Result<Option<PositionMark>, ServiceError> {
+        let columns = format!("next_offset, {PLACE}, {SCHEMAS}");
+        let rows = self.select_logs(
+            &columns,
+            &format!(" AND consumer_group = {}", quote::text(name)),
+        )?;
+        let mark = |(offset, place, schemas): (_, _, String)| PositionMark {
+            offset,
+            position: SourcePosition {
+                place,
+                schemas: schemas.into(),
+            },
+        };
+        Ok(rows.into_iter().next().map(mark))
+    }
+
+    fn offset(&self, name: &str) -> Result<Option<i64>, ServiceError> {
+        Ok(MarkStore::read(self, &[PartitionId::of_log(name)])?
+            .into_values()
+            .next())
+    }
+
+    fn names(&self) -> Result<Vec<String>, ServiceError> {
+        self.select_logs("consumer_group", "")
+    }
+
+    fn swap(&self, name: &str, from: Option<i64>, to: &PositionMark) -> Result<bool, ServiceError> {
+        let advance = Advance {
+            id: &PartitionId::of_log(name),
+            from,
+            to: to.offset,
+            position: Some((&to.position.place, Some(&to.position.schemas))),
+        };
+        self.with_connection(async |connection| self.advance(connection, &[advance]).await)
     }
 }

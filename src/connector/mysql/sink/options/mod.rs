@@ -44,7 +44,7 @@ const KEY_COMPARISON: Opt = Opt::new(
      lets it update the row. A change stream always follows the collation.",
 )
 .default("exact");
-const GUARANTEE: Opt = Opt::new(
+pub const GUARANTEE: Opt = Opt::new(
     "sink.delivery-guarantee",
     Kind::Choice(&["at-least-once", "none", "exactly-once"]),
     "`exactly-once` writes each record's rows once, with or without a key, by keeping each partition's offset in the \
