@@ -31,6 +31,11 @@ impl Run {
         earlier.last().map_or(0, |(_, time)| *time)
     }
 
+    /// The same for the last row of the record at this index in its batch.
+    pub fn time_of_record(&self, record: u32) -> i64 {
+        self.time_of(self.rows.count_up_to(record).saturating_sub(1))
+    }
+
     /// States the time of the rows that are added next.
     #[inline]
     fn set_time(&mut self, time: i64) {

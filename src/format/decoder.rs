@@ -118,10 +118,9 @@ impl RecordDecoder {
         matches!(self.value, Reader::Changes(_) | Reader::Captured(_))
     }
 
-    /// Whether the partition holds DDL among its rows. Canal's first does.
+    /// Whether the partition holds DDL among its rows. The first does, if Canal or a pipeline writes the topic.
     pub fn carries_ddl(&self, partition: &Partition) -> bool {
-        matches!(&self.value, Reader::Changes(changes) if changes.producer == Producer::Canal)
-            && partition.number == 0
+        matches!(self.value, Reader::Changes(_)) && partition.number == 0
     }
 
     /// A place for what so many records yield.

@@ -11,6 +11,7 @@ mod options;
 mod raw;
 
 pub use captured::{Operation, Value, captured_as_json};
+pub use change::{EventFormat, EventWriter, Producer};
 pub use decoded::{Decoded, DiscoveredSchema, Run, StatementKind};
 pub use decoder::{MAX_PAYLOAD_BYTES, RecordDecoder, not_null_columns, require_values};
 pub use encoder::MessageEncoder;

@@ -48,7 +48,7 @@ pub fn check(
                         .at(column.span.clone()));
                 }
                 (Changes::Keyed, None) => check_key(plan, source, branch)?,
-                (Changes::Shown, _) => {}
+                (Changes::Shown | Changes::Paired, _) => {}
             }
         }
     }

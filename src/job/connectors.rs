@@ -41,6 +41,7 @@ pub const SINKS: &[SinkConnector] = &[
 pub const PIPELINE_SINKS: &[SinkConnector] = &[
     mysql::sink::OCEANBASE,
     mysql::sink::JDBC,
+    kafka::PIPELINE_SINK,
     console::STREAM,
     console::FLINK_PRINT,
     console::VALUES,

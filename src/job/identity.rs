@@ -70,7 +70,7 @@ impl Job {
     /// A pipeline's tables are known only from its events, so each pattern stands for its tables as if it were a name.
     fn pipeline_destinations(&self, discovery: &Discovery) -> Result<Vec<String>, ConfigError> {
         let sink = &self.sinks[0];
-        if !["oceanbase", "jdbc"].contains(&sink.name) {
+        if !["oceanbase", "jdbc", "kafka"].contains(&sink.name) {
             return Ok(Vec::new());
         }
         let option = |name: &str| -> Result<Option<String>, ConfigError> {
@@ -81,6 +81,9 @@ impl Job {
                 .find(|opt| opt.name == name);
             opt.map_or(Ok(None), |opt| sink.options.maybe(opt))
         };
+        if let Some(topic) = option("topic")? {
+            return Ok(vec![format!("topic {topic}")]);
+        }
         let default_database = option("schema-name")?;
         let default_table = option("table-name")?;
         let name = |to: Destination| {
@@ -93,6 +96,9 @@ impl Job {
                 .filter(|_| !to.names_table)
                 .unwrap_or(to.table);
             let (database, table) = table.split_once('.').unwrap_or((&database, &table));
+            if sink.name == "kafka" {
+                return format!("topic {database}.{table}");
+            }
             format!(
                 "table `{}`.`{}`",
                 database.trim_matches('`'),

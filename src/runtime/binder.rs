@@ -190,6 +190,7 @@ impl<'a> Binder<'a> {
     }
 
     /// Applies a change that `record` holds, and reports what is withheld of it.
+    /// Returns each sink that passes it on, with the row that stands for it there.
     pub async fn follow(
         &self,
         source: usize,
@@ -197,9 +198,20 @@ impl<'a> Binder<'a> {
         time: i64,
         batch: &Batch,
         record: u32,
-    ) -> Result<(), ServiceError> {
+    ) -> Result<Vec<(usize, Vec<u8>)>, ServiceError> {
         self.alter(source, change, time, batch, record).await?;
-        let change = &self.project(source, change)?;
+        let mut projected = self.project(source, change)?;
+        // The statement as the source wrote it would tell of columns that the transform leaves out.
+        if let Statement::Alter(changes) = &projected.statement
+            && projected.statement != change.statement
+        {
+            projected.sql = ColumnChange::as_statement(&change.table.name, changes);
+        }
+        let change = &projected;
+        let statements = self.encode_statements(source, change, time);
+        if !statements.is_empty() {
+            return Ok(statements);
+        }
         let withhold = |statement: &str| {
             let table = &change.table;
             tracing::warn!(%table, "the source's {statement} on {table} is not applied");
@@ -221,7 +233,30 @@ impl<'a> Binder<'a> {
             }
             Statement::Other => {}
         }
-        Ok(())
+        Ok(statements)
+    }
+
+    fn encode_statements(
+        &self,
+        source: usize,
+        change: &SchemaChange,
+        time: i64,
+    ) -> Vec<(usize, Vec<u8>)> {
+        let says_nothing = match &change.statement {
+            Statement::Alter(changes) => changes.is_empty(),
+            other => *other == Statement::Other,
+        };
+        let mut statements = Vec::new();
+        if says_nothing || change.table.name.is_empty() {
+            return statements;
+        }
+        for branch in &self.program.plan.sources[source].branches {
+            for to in &self.destinations(source, &change.table) {
+                let body = self.program.sinks[branch.sink].encode_statement(to, change, time);
+                statements.extend(body.map(|body| (branch.sink, body)));
+            }
+        }
+        statements
     }
 
     /// Gives an ALTER TABLE to the sinks. Doing so again changes nothing.

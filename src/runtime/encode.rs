@@ -12,8 +12,8 @@ pub struct BoundSink {
     table: String,
     encoder: Box<dyn Encoder>,
     not_null: Vec<(usize, String)>,
-    /// None unless the sink deletes by it.
-    key: Option<Vec<usize>>,
+    changes: Changes,
+    key: Vec<usize>,
     /// Whether a row without a key can be found again by its values.
     pub finds_by_values: bool,
     /// Of the last chunk, to size the next.
@@ -31,7 +31,8 @@ impl BoundSink {
             table,
             encoder,
             not_null: not_null_columns(schema.columns.iter()),
-            key: (changes == Changes::Keyed).then(|| schema.primary_key.clone()),
+            changes,
+            key: schema.primary_key.clone(),
             finds_by_values: false,
             bytes_per_row: Cell::new(0),
         }
@@ -41,8 +42,8 @@ impl BoundSink {
         if !row.tag.kind.retracts() {
             return require_values(&self.not_null, row.cells);
         }
-        match &self.key {
-            Some(key) if key.is_empty() && !self.finds_by_values => {
+        match self.changes {
+            Changes::Keyed if self.key.is_empty() && !self.finds_by_values => {
                 Err(RecordError::refused(format!(
                     "table {} has no primary key, so its updates and deletes cannot be applied",
                     self.table
@@ -54,15 +55,17 @@ impl BoundSink {
 }
 
 /// Adds the rows of good records to `chunk`. With `drops_null_rows`, a NULL in a NOT NULL column drops just its row.
-/// Returns how many were dropped so.
+/// `time_of` tells when the source made a record's change. Returns how many rows were dropped.
 pub fn encode<'a>(
     rows: impl Iterator<Item = (Row<'a>, &'a BoundSink)>,
+    time_of: impl Fn(u32) -> i64,
     drops_null_rows: bool,
     chunk: &mut Chunk,
     context: &mut BatchContext,
 ) -> usize {
     let mut rows = rows.peekable();
     let mut dropped = 0;
+    let mut before = None;
     while let Some((row, sink)) = rows.next() {
         if context.arena.check_room(chunk.size()).is_err() {
             break;
@@ -75,12 +78,14 @@ pub fn encode<'a>(
                 && context.arena.same_key(key, row.cells, next.cells)
                 && (!drops_null_rows || sink.check(*next).is_ok())
         };
-        let is_overwritten = match &sink.key {
-            Some(key) if row.tag.kind == RowKind::UpdateBefore && !key.is_empty() => {
-                rows.peek().is_some_and(|next| replaces(next, key))
-            }
-            _ => false,
+        let joins_updates = match sink.changes {
+            Changes::Keyed => !sink.key.is_empty(),
+            other => other == Changes::Paired,
         };
+        let is_overwritten = row.tag.kind == RowKind::UpdateBefore
+            && joins_updates
+            && rows.peek().is_some_and(|next| replaces(next, &sink.key));
+        let before = std::mem::replace(&mut before, is_overwritten.then_some(row.cells));
         if is_overwritten || context.is_bad(record) {
             continue;
         }
@@ -95,8 +100,13 @@ pub fn encode<'a>(
                 continue;
             }
         }
-        if let Err(error) = chunk.push(row.tag, |out| sink.encoder.encode(row, &context.arena, out))
-        {
+        let pushed = chunk.push(row.tag, |out| match sink.changes {
+            Changes::Paired => {
+                (sink.encoder).encode_change(before, row, time_of(record), &context.arena, out)
+            }
+            _ => sink.encoder.encode(row, &context.arena, out),
+        });
+        if let Err(error) = pushed {
             context.reject(record, "sink", error);
         }
     }

@@ -18,7 +18,7 @@ use crate::lookup::{Joined, MissingKeys};
 use crate::plan::{Join, Step, TableTransform};
 use crate::schema::SourceTable;
 use crate::sink::{Changes, Chunk, Target};
-use crate::value::{Arena, BatchContext, Row, Rows};
+use crate::value::{Arena, BatchContext, Row, RowKind, RowTag, Rows};
 
 /// One worker's.
 pub struct Transform<'a> {
@@ -69,6 +69,8 @@ struct Progress<'a> {
     stop: Option<Stop>,
     context: BatchContext,
     filtered: usize,
+    /// Each sink that passes the source's statements on, with one that it has encoded.
+    statements: Vec<(usize, Vec<u8>)>,
 }
 
 impl Progress<'_> {
@@ -83,6 +85,8 @@ impl Progress<'_> {
 /// The rows that have come through a branch.
 struct Arrival<'a> {
     rows: Cow<'a, Rows>,
+    /// The rows as they were decoded.
+    run: &'a Run,
     bound: Rc<BoundSchema>,
     branch: usize,
 }
@@ -112,6 +116,7 @@ impl<'a> Transform<'a> {
             stop: None,
             context: BatchContext::new(Arena::with_limit(batch.size_of(&part.records), limit)),
             filtered: 0,
+            statements: Vec::new(),
         };
         let sources: Vec<Decoded> = (0..plan.sources.len())
             .map(|source| self.decode(source, &mut progress))
@@ -246,15 +251,9 @@ impl<'a> Transform<'a> {
         retries: &mut Retries<'a>,
     ) -> Result<(), ServiceError> {
         for (change, time) in &decoded.schema_changes {
-            self.binder
-                .follow(
-                    source,
-                    change,
-                    *time,
-                    progress.batch,
-                    progress.records.start,
-                )
-                .await?;
+            let record = progress.records.start;
+            let followed = (self.binder).follow(source, change, *time, progress.batch, record);
+            progress.statements.extend(followed.await?);
         }
         for run in &decoded.runs {
             let Some(first) = run.first_record() else {
@@ -280,6 +279,7 @@ impl<'a> Transform<'a> {
                         };
                         arrivals[planned.sink].push(Arrival {
                             rows,
+                            run,
                             bound: bound.clone(),
                             branch,
                         });
@@ -382,10 +382,25 @@ impl<'a> Transform<'a> {
             Target::Sink(sink),
             capacity,
         );
+        let tag = RowTag {
+            record: progress.records.start,
+            kind: RowKind::Insert,
+        };
+        for (_, body) in progress.statements.iter().filter(|(to, _)| *to == sink) {
+            chunk.push_body(tag, body);
+        }
+        let time_of = |record| {
+            let begun =
+                arrivals.partition_point(|arrival| arrival.run.rows.get(0).tag.record <= record);
+            arrivals[..begun]
+                .last()
+                .map_or(0, |arrival| arrival.run.time_of_record(record))
+        };
         let context = &mut progress.context;
         progress.filtered += if targets().count() == 1 {
             encode(
                 targets().flat_map(rows_for),
+                time_of,
                 self.drops_null_rows,
                 &mut chunk,
                 context,
@@ -399,6 +414,7 @@ impl<'a> Transform<'a> {
             });
             encode(
                 merged.into_iter(),
+                time_of,
                 self.drops_null_rows,
                 &mut chunk,
                 context,

@@ -35,6 +35,22 @@ pub enum ColumnChange {
     },
 }
 
+impl ColumnChange {
+    /// An ALTER TABLE that makes these changes, and is read as them again.
+    pub fn as_statement(table: &str, changes: &[Self]) -> String {
+        let quoted = |name: &str| format!("`{}`", name.replace('`', "``"));
+        let clause = |change: &Self| match change {
+            Self::Drop(name) => format!("DROP COLUMN {}", quoted(name)),
+            Self::Rename { old, new } => {
+                format!("RENAME COLUMN {} TO {}", quoted(old), quoted(new))
+            }
+            Self::Add { name, .. } => format!("ADD COLUMN {}", quoted(name)),
+        };
+        let clauses: Vec<_> = changes.iter().map(clause).collect();
+        format!("ALTER TABLE {} {}", quoted(table), clauses.join(", "))
+    }
+}
+
 /// Where and when an event came from.
 #[derive(Clone, Debug, Default)]
 pub struct EventOrigin {

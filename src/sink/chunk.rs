@@ -71,6 +71,18 @@ impl Chunk {
         Ok(())
     }
 
+    /// Adds a row that is encoded already, and has no key.
+    pub fn push_body(&mut self, tag: RowTag, body: &[u8]) {
+        let start = self.bytes.len() as u32;
+        self.bytes.extend_from_slice(body);
+        self.rows.push(Bounds {
+            tag,
+            start,
+            key_end: start,
+            end: self.bytes.len() as u32,
+        });
+    }
+
     pub fn batch(&self) -> &Arc<Batch> {
         &self.batch
     }

@@ -13,8 +13,8 @@ use futures_util::future::LocalBoxFuture;
 pub use marks::{ExactlyOnceSinks, MarkStore, Marks, PositionMark, PositionStore};
 
 use crate::error::ServiceError;
-use crate::schema::{ColumnChange, Destination, EventOrigin, TableSchema};
-use crate::value::{Arena, RecordError, Row};
+use crate::schema::{ColumnChange, Destination, EventOrigin, SchemaChange, TableSchema};
+use crate::value::{Arena, Cell, RecordError, Row};
 
 /// Takes encoded rows: a sink's, or dead letters. It is configured, and has connected to nothing yet.
 pub trait Output: Send + Sync {
@@ -87,6 +87,16 @@ pub trait Sink: Output {
     ) -> LocalBoxFuture<'a, Result<(), ServiceError>> {
         Box::pin(async { Ok(()) })
     }
+
+    /// For a sink that passes the source's statements on: the body of a row that is written in the statement's place.
+    fn encode_statement(
+        &self,
+        _to: &Destination,
+        _change: &SchemaChange,
+        _time: i64,
+    ) -> Option<Vec<u8>> {
+        None
+    }
 }
 
 pub enum Binding {
@@ -121,6 +131,8 @@ pub enum Changes {
     Shown,
     /// It deletes by the table's primary key. An UPDATE_BEFORE reaches it only if the key goes away.
     Keyed,
+    /// It gets each change whole, through [`Encoder::encode_change`]. An update of the key is a delete and an insert.
+    Paired,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -136,6 +148,18 @@ pub struct Buffering {
 pub trait Encoder {
     /// Appends the row to `out`: its key, if the writer needs one, and then its body. Returns the key's length.
     fn encode(&self, row: Row<'_>, arena: &Arena, out: &mut Vec<u8>) -> Result<usize, RecordError>;
+
+    /// The same for [`Changes::Paired`], with the row that an update replaces, and when the source made the change.
+    fn encode_change(
+        &self,
+        _before: Option<&[Cell]>,
+        row: Row<'_>,
+        _time: i64,
+        arena: &Arena,
+        out: &mut Vec<u8>,
+    ) -> Result<usize, RecordError> {
+        self.encode(row, arena, out)
+    }
 }
 
 /// Writes chunks on a thread of its own, so it may block.

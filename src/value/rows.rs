@@ -97,6 +97,11 @@ impl Rows {
         }
     }
 
+    /// How many rows are of this record or of earlier ones.
+    pub fn count_up_to(&self, record: u32) -> usize {
+        self.tags.partition_point(|tag| tag.record <= record)
+    }
+
     pub fn set_kind(&mut self, index: usize, kind: RowKind) {
         self.tags[index].kind = kind;
     }

@@ -33,7 +33,8 @@ impl<'a> TransactionalSink<'a> {
         options: &'a Options,
         environment: &Environment,
     ) -> Result<Option<Self>, ConfigError> {
-        let Some(changes) = changes_of(connector) else {
+        // A pipeline's sink has no columns, and is another connector of the same name.
+        let Some(changes) = changes_of(connector).filter(|_| !table.columns.is_empty()) else {
             return Ok(None);
         };
         let sink = TopicSink::configure(table, options, environment, changes)?;

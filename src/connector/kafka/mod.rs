@@ -31,5 +31,5 @@ pub use identity::JobIdentity;
 pub use marks::GroupMarks;
 pub use offsets::{GroupOffsets, MarkMove, PartitionOffsets};
 pub use options::{SOURCE_NAMES, SOURCE_OPTIONS};
-pub use sink::{SINK, UPSERT_SINK};
+pub use sink::{PIPELINE_SINK, SINK, UPSERT_SINK};
 pub use subscription::Position;

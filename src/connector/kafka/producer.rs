@@ -92,6 +92,12 @@ impl Producer {
         }
     }
 
+    pub fn reach_brokers(&self, timeout: Duration) -> Result<(), ServiceError> {
+        let listed = self.client.client().fetch_metadata(None, timeout);
+        listed.map_err(|error| self.explain("list the topics", &error))?;
+        self.serve()
+    }
+
     /// False if some record is still without an answer after `timeout`.
     pub fn flush(&self, timeout: Duration) -> bool {
         native::flush(self.client.client(), timeout)

@@ -8,7 +8,7 @@ use crate::format::json::scan::{self, Recent};
 use crate::value::{Arena, RecordError, RowKind, RowTag, Rows};
 
 pub fn parse(object: &str) -> Result<Event<'_>, RecordError> {
-    const PARTS: [&str; 13] = [
+    const PARTS: [&str; 14] = [
         "data",
         "database",
         "es",
@@ -22,6 +22,7 @@ pub fn parse(object: &str) -> Result<Event<'_>, RecordError> {
         "table",
         "ts",
         "type",
+        "columnTypes",
     ];
     thread_local!(static TYPES: RefCell<[Recent; 2]> = RefCell::default());
     let [
@@ -38,9 +39,10 @@ pub fn parse(object: &str) -> Result<Event<'_>, RecordError> {
         table,
         sent_at,
         kind,
+        column_types,
     ] = TYPES.with_borrow_mut(|[mysql, jdbc]| {
         scan::pick_with(object, PARTS, |index, json| match PARTS[index] {
-            "mysqlType" => mysql.value(json),
+            "mysqlType" | "columnTypes" => mysql.value(json),
             "sqlType" => jdbc.value(json),
             _ => json.value(),
         })
@@ -56,6 +58,7 @@ pub fn parse(object: &str) -> Result<Event<'_>, RecordError> {
         changed_at,
         key_names,
         jdbc_types,
+        column_types,
         ..Event::default()
     };
     event.action = match &*text(kind)? {

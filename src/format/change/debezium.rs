@@ -23,13 +23,23 @@ static PLACEHOLDERS: LazyLock<[Finder<'static>; 2]> = LazyLock::new(|| {
 });
 
 pub fn parse(object: &str) -> Result<Event<'_>, RecordError> {
-    const PARTS: [&str; 9] = [
-        "before", "after", "source", "op", "ts_ms", "schema", "payload", "ddl", "status",
+    const PARTS: [&str; 11] = [
+        "before",
+        "after",
+        "source",
+        "op",
+        "ts_ms",
+        "schema",
+        "payload",
+        "ddl",
+        "status",
+        "pkNames",
+        "columnTypes",
     ];
     thread_local!(static SCHEMAS: RefCell<Recent> = RefCell::default());
     let mut parts = SCHEMAS.with_borrow_mut(|schemas| {
         scan::pick_with(object, PARTS, |index, json| {
-            if PARTS[index] == "schema" {
+            if matches!(PARTS[index], "schema" | "columnTypes") {
                 schemas.value(json)
             } else {
                 json.value()
@@ -46,7 +56,19 @@ pub fn parse(object: &str) -> Result<Event<'_>, RecordError> {
         }
         _ => {}
     }
-    let [before, after, source, op, sent_at, _, _, sql, status] = parts;
+    let [
+        before,
+        after,
+        source,
+        op,
+        sent_at,
+        _,
+        _,
+        sql,
+        status,
+        key_names,
+        column_types,
+    ] = parts;
     let action = match &*text(op)? {
         "c" | "r" => Action::Insert,
         "u" => Action::Update,
@@ -71,6 +93,8 @@ pub fn parse(object: &str) -> Result<Event<'_>, RecordError> {
         sent_at,
         sql,
         types,
+        key_names,
+        column_types,
         ..Event::default()
     })
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::columns;
 use super::event::{Action, Event, Producer, is_present, text};
 use super::layout::RowLayout;
 use super::memo::Memo;
+use super::{column_types, columns};
 use crate::format::decoded::DiscoveredSchema;
 use crate::format::json::{JsonReader, Leniency, scan};
 use crate::schema::{ColumnChange, SchemaChange, Statement, TableFilter, TableSchema};
@@ -43,6 +43,7 @@ impl DiscoveredTables {
             event.namespace,
             event.table,
             event.types,
+            event.column_types,
             &key,
         ];
         self.layouts.get(&identity, || {
@@ -65,8 +66,10 @@ impl DiscoveredTables {
             Action::Truncate => Statement::Withheld("TRUNCATE"),
             _ => Statement::parse(&sql),
         };
-        // The type that Debezium gives a column depends on the connector's settings.
-        if let (Statement::Alter(changes), Producer::Debezium) = (&mut statement, self.producer) {
+        // The type that Debezium gives a column depends on the connector's settings, and a pipeline's TIMESTAMP is not Canal's.
+        if let Statement::Alter(changes) = &mut statement
+            && (self.producer == Producer::Debezium || is_present(event.column_types))
+        {
             for change in changes {
                 if let ColumnChange::Add { ty, .. } = change {
                     *ty = None;
@@ -91,7 +94,7 @@ impl DiscoveredTables {
         let mut names = String::new();
         let mut add = |name: &str| names.extend([name, "\0"]);
         match (self.producer, record_key) {
-            (Producer::Canal, _) if is_present(event.key_names) => {
+            _ if is_present(event.key_names) => {
                 scan::elements(event.key_names, |name| text(name).map(|name| add(&name)))?;
             }
             (Producer::Debezium, Some(key)) if is_present(JsonReader::text(key)?) => {
@@ -118,6 +121,7 @@ impl DiscoveredTables {
 
     fn discover(&self, event: &Event<'_>, key_names: &str) -> Result<RowLayout, RecordError> {
         let found = match (self.producer, is_present(event.types)) {
+            _ if is_present(event.column_types) => column_types::read(event.column_types)?,
             (Producer::Canal, true) => columns::of_canal(event.types)?,
             (Producer::Debezium, true) => columns::of_debezium(event.types)?,
             (Producer::Canal, false) => {

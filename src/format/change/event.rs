@@ -40,7 +40,9 @@ pub struct Event<'a> {
     pub namespace: &'a str,
     pub table: &'a str,
     pub changed_at: &'a str,
-    /// Canal's.
+    /// The types as a pipeline writes them, in either format. They hold over [`Self::types`].
+    pub column_types: &'a str,
+    /// Canal's, and a pipeline's.
     pub key_names: &'a str,
     pub jdbc_types: &'a str,
 }
@@ -80,6 +82,9 @@ impl Event<'_> {
 
     /// Where the producer sends its DDL, if that is a topic of its own. Debezium names it after the server.
     pub fn ddl_topic(&self) -> Option<String> {
+        if is_present(self.column_types) {
+            return None;
+        }
         let [server, connector] = scan::pick(self.source, ["name", "connector"]).ok()?;
         // These send no statements, so no topic has them.
         if matches!(connector, r#""db2""# | r#""sqlserver""# | r#""postgresql""#) {

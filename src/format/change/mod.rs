@@ -1,6 +1,7 @@
 //! The formats `canal-json` and `debezium-json`: a database's inserts, updates and deletes.
 
 mod canal;
+mod column_types;
 mod columns;
 mod debezium;
 mod declared;
@@ -11,6 +12,8 @@ mod memo;
 mod metadata;
 pub(super) mod options;
 mod reader;
+mod writer;
 
-pub(super) use event::Producer;
+pub use event::Producer;
 pub(super) use reader::ChangeReader;
+pub use writer::{EventFormat, EventWriter};

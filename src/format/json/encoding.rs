@@ -29,6 +29,8 @@ pub enum Encoding {
     LittleEndian,
     /// MySQL's text for a date or a time, which may be irregular.
     MySqlText,
+    /// A date or time as a pipeline writes it: JSON's text, or Debezium's number. It may be irregular.
+    TextOrCount,
     /// MySQL's TIME as a number of microseconds.
     MicroDuration,
     /// A date or a wall clock that ends in a `Z` without meaning.
@@ -78,6 +80,21 @@ impl Encoding {
                     false => Err(RecordError::new("it is out of range")),
                 })
                 .transpose(),
+            Self::TextOrCount => match (scan::string(value)?, ty) {
+                (Some(text), Type::Time(_)) => {
+                    Self::MySqlText.read_text(&text, ty, arena).map(Some)
+                }
+                (Some(text), _) => read::from_text(&text, ty, arena)
+                    .or_else(|_| {
+                        let plain = text.trim_end_matches('Z').replacen('T', " ", 1);
+                        Self::MySqlText.read_text(&plain, ty, arena)
+                    })
+                    .map(Some),
+                (None, Type::Date) => Self::Days.read(value, ty, arena),
+                (None, Type::Time(_)) => Self::MicroDuration.read(value, ty, arena),
+                (None, Type::Timestamp(..=3)) => Self::Ticks(3).read(value, ty, arena),
+                (None, _) => Self::Ticks(6).read(value, ty, arena),
+            },
             Self::Wrapped => number()
                 .map(|number| read::from_text(&number.cast_unsigned().to_string(), ty, arena))
                 .transpose(),

@@ -19,13 +19,16 @@ pub enum Partitioner {
 pub struct TopicSink {
     /// As in "sink orders".
     pub(super) component: String,
+    /// Empty if each record names its own.
     pub(super) topic: String,
     pub(super) properties: Properties,
     pub(super) partitioner: Partitioner,
     pub(super) changes: Changes,
     pub(super) guarantee: Guarantee,
-    /// Without one, a row's body is the payload as it is.
+    /// A script's table has one.
     pub(super) encoder: Option<Arc<RowEncoder>>,
+    /// A dead letter's body is the payload as it is, with no envelope.
+    pub(super) writes_letters: bool,
     pub(super) outage_timeout: Option<Duration>,
     /// A refusal stops the run, so no more is sent after one.
     pub(super) stops_at_refusal: bool,

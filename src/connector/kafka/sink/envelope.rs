@@ -1,5 +1,5 @@
 //! A record on its way from a worker to the writer. The row's key is the record's; its body is a byte of flags, the
-//! timestamp and the headers if there are any, and then the payload.
+//! topic, the timestamp and the headers if it has any, and then the payload.
 
 use std::sync::Arc;
 
@@ -15,6 +15,8 @@ const KEY: u8 = 1;
 const PAYLOAD: u8 = 2;
 const TIMESTAMP: u8 = 4;
 const HEADERS: u8 = 8;
+const TOPIC: u8 = 16;
+const FIRST_PARTITION: u8 = 32;
 /// In place of a length.
 const NULL: u32 = u32::MAX;
 
@@ -111,14 +113,54 @@ fn write_headers(entries: &[Cell], arena: &Arena, out: &mut Vec<u8>) -> Result<(
             }
             _ => None,
         };
-        out.extend(bytes.map_or(NULL, |bytes| bytes.len() as u32).to_ne_bytes());
-        out.extend_from_slice(bytes.unwrap_or_default());
+        write_sized(bytes, out);
     }
     Ok(())
 }
 
+fn write_sized(bytes: Option<&[u8]>, out: &mut Vec<u8>) {
+    out.extend(bytes.map_or(NULL, |bytes| bytes.len() as u32).to_ne_bytes());
+    out.extend_from_slice(bytes.unwrap_or_default());
+}
+
+/// What stands in front of the payload in all records of one of a pipeline's tables.
+pub struct Address {
+    flags: u8,
+    parts: Vec<u8>,
+}
+
+impl Address {
+    pub fn new(topic: &str, headers: &[(&str, &str)]) -> Self {
+        let mut flags = TOPIC | PAYLOAD;
+        let mut parts = Vec::new();
+        write_sized(Some(topic.as_bytes()), &mut parts);
+        if !headers.is_empty() {
+            flags |= HEADERS;
+            parts.extend((headers.len() as u32).to_ne_bytes());
+            for text in headers.iter().flat_map(|(name, value)| [name, value]) {
+                write_sized(Some(text.as_bytes()), &mut parts);
+            }
+        }
+        Self { flags, parts }
+    }
+
+    pub fn write_after_key(&self, out: &mut Vec<u8>) {
+        out.push(self.flags | KEY);
+        out.extend_from_slice(&self.parts);
+    }
+
+    /// The record goes to partition 0, so that all such records keep their order.
+    pub fn write_without_key(&self, out: &mut Vec<u8>) {
+        out.push(self.flags | FIRST_PARTITION);
+        out.extend_from_slice(&self.parts);
+    }
+}
+
 #[derive(Default)]
 pub struct Envelope<'a> {
+    /// In place of the sink's own.
+    pub topic: Option<&'a str>,
+    pub in_first_partition: bool,
     pub key: Option<&'a [u8]>,
     pub payload: Option<&'a [u8]>,
     pub timestamp: Option<i64>,
@@ -126,11 +168,12 @@ pub struct Envelope<'a> {
 }
 
 impl<'a> Envelope<'a> {
-    /// Of a row that [`RowEncoder`] wrote.
+    /// Of a row that [`RowEncoder`] wrote, or that starts with an [`Address`].
     #[inline]
     pub fn open(row: &EncodedRow<'a>) -> Self {
         let mut rest = row.body;
         let [flags] = take(&mut rest);
+        let topic = (flags & TOPIC != 0).then(|| str::from_utf8(take_sized(&mut rest)?).ok());
         let timestamp = (flags & TIMESTAMP != 0).then(|| i64::from_ne_bytes(take(&mut rest)));
         let headers = (flags & HEADERS != 0).then(|| {
             (0..u32::from_ne_bytes(take(&mut rest))).fold(OwnedHeaders::new(), |headers, _| {
@@ -146,6 +189,8 @@ impl<'a> Envelope<'a> {
             (flags & PAYLOAD != 0).then_some(rest),
         );
         Self {
+            topic: topic.flatten(),
+            in_first_partition: flags & FIRST_PARTITION != 0,
             key,
             payload,
             timestamp,

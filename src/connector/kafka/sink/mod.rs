@@ -1,5 +1,6 @@
 //! Rows to a topic, through an idempotent producer. Durable means acknowledged by all in-sync replicas.
 
+mod changes;
 mod config;
 mod envelope;
 mod transactional;
@@ -7,6 +8,7 @@ mod writer;
 
 use std::sync::Arc;
 
+pub use changes::PIPELINE_SINK;
 use config::Partitioner;
 pub(super) use config::TopicSink;
 use envelope::RowEncoder;
@@ -148,6 +150,7 @@ impl TopicSink {
                 is_upsert,
                 environment.zone,
             )?)),
+            writes_letters: false,
             outage_timeout: environment.outage_timeout,
             stops_at_refusal: !environment.has_dead_letters,
         })
@@ -163,6 +166,7 @@ impl TopicSink {
             changes: Changes::Shown,
             guarantee: Guarantee::AtLeastOnce,
             encoder: None,
+            writes_letters: true,
             outage_timeout: None,
             stops_at_refusal: false,
         }
@@ -181,7 +185,7 @@ impl Output for TopicSink {
             self.topic,
             self.properties.servers()
         )];
-        if self.encoder.is_some() {
+        if !self.writes_letters {
             lines.extend(self.properties.notes.iter().cloned());
         }
         lines

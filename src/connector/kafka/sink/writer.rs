@@ -66,34 +66,11 @@ impl TopicSender {
             refused_letter_bytes: usize::MAX,
             retry,
         };
-        // A broker that creates topics on first use says for a moment that it has no such topic.
-        let give_up_at = Instant::now() + Duration::from_secs(2);
-        sender.partitions = loop {
-            match retry_a_few_times(|timeout| sender.count_partitions(producer, timeout)) {
-                Err(ServiceError::Misconfigured(_))
-                    if producer.serve().is_ok() && Instant::now() < give_up_at =>
-                {
-                    thread::sleep(POLL_INTERVAL * 4);
-                }
-                count => break count?,
-            }
-        };
+        match sender.sink.topic.as_str() {
+            "" => retry_a_few_times(|timeout| producer.reach_brokers(timeout))?,
+            topic => sender.partitions = await_topic(producer, topic)?,
+        }
         Ok(sender)
-    }
-
-    fn count_partitions(
-        &self,
-        producer: &Producer,
-        timeout: Duration,
-    ) -> Result<usize, ServiceError> {
-        producer.serve()?;
-        Ok(partitions_of(
-            producer.client.client(),
-            producer.listener(),
-            &self.sink.topic,
-            timeout,
-        )?
-        .len())
     }
 
     /// Only round-robin picks partitions itself. Without an answer it keeps the old count, and the write shows the cause.
@@ -102,8 +79,7 @@ impl TopicSender {
             .counted_at
             .is_some_and(|at| at.elapsed() < RECOUNT_INTERVAL);
         if self.sink.partitioner == Partitioner::RoundRobin && !is_fresh {
-            self.partitions = self
-                .count_partitions(producer, ACK_TIMEOUT)
+            self.partitions = count_partitions(producer, &self.sink.topic, ACK_TIMEOUT)
                 .unwrap_or(self.partitions);
             self.counted_at = Some(Instant::now());
         }
@@ -180,7 +156,7 @@ impl TopicSender {
         whole: &Outgoing<'_>,
         chunks: &[Chunk],
     ) -> Result<bool, Interruption> {
-        if self.sink.encoder.is_some() {
+        if !self.sink.writes_letters {
             return Ok(false);
         }
         if producer.has_restarted() {
@@ -235,8 +211,8 @@ impl TopicSender {
             producer.restart()?;
         }
         failed.append(&mut undelivered);
-        if let Some((_, code)) = failed.iter().find(|(_, code)| !is_refusal(*code)) {
-            let doing = format!("write topic `{}`", self.sink.topic);
+        if let Some((index, code)) = failed.iter().find(|(_, code)| !is_refusal(*code)) {
+            let doing = format!("write topic `{}`", self.topic_of(&window[*index]));
             return Err(producer
                 .explain(&doing, &KafkaError::MessageProduction(*code))
                 .into());
@@ -254,18 +230,15 @@ impl TopicSender {
         now: i64,
     ) -> Result<(), Code> {
         let Envelope {
+            topic,
+            in_first_partition,
             key,
             payload,
             timestamp,
             headers,
-        } = match self.sink.encoder {
-            Some(_) => Envelope::open(row),
-            None => Envelope {
-                payload: Some(row.body),
-                ..Envelope::default()
-            },
-        };
+        } = self.open_envelope(row);
         let partition = match self.sink.partitioner {
+            _ if in_first_partition => Some(0),
             Partitioner::First => Some(0),
             Partitioner::RoundRobin if key.is_none() => {
                 self.round_robin += 1;
@@ -276,7 +249,7 @@ impl TopicSender {
             _ => None,
         };
         let record = BaseRecord {
-            topic: &self.sink.topic,
+            topic: topic.unwrap_or(&self.sink.topic),
             partition,
             payload,
             key,
@@ -288,6 +261,21 @@ impl TopicSender {
             .client
             .send(record)
             .map_err(|(error, _)| error.rdkafka_error_code().unwrap_or(Code::Fail))
+    }
+
+    #[inline]
+    fn open_envelope<'a>(&self, row: &EncodedRow<'a>) -> Envelope<'a> {
+        match self.sink.writes_letters {
+            true => Envelope {
+                payload: Some(row.body),
+                ..Envelope::default()
+            },
+            false => Envelope::open(row),
+        }
+    }
+
+    fn topic_of<'a>(&'a self, outgoing: &Outgoing<'a>) -> &'a str {
+        (self.open_envelope(&outgoing.row).topic).unwrap_or(&self.sink.topic)
     }
 
     /// An outage is waited out here, since only this producer can send its rows again without duplicates.
@@ -313,7 +301,7 @@ impl TopicSender {
     }
 
     fn refusal(&self, outgoing: &Outgoing<'_>, code: Code) -> Refusal {
-        let topic = &self.sink.topic;
+        let topic = self.topic_of(outgoing);
         let bytes = outgoing.size() - RECORD_OVERHEAD;
         let cause = if is_too_large(code) {
             format!(
@@ -329,6 +317,31 @@ impl TopicSender {
             error: RecordError::new(cause),
         }
     }
+}
+
+/// Returns how many partitions it has. A broker that creates topics on first use says for a moment that it has no such topic.
+fn await_topic(producer: &Producer, topic: &str) -> Result<usize, ServiceError> {
+    let give_up_at = Instant::now() + Duration::from_secs(2);
+    loop {
+        match retry_a_few_times(|timeout| count_partitions(producer, topic, timeout)) {
+            Err(ServiceError::Misconfigured(_))
+                if producer.serve().is_ok() && Instant::now() < give_up_at =>
+            {
+                thread::sleep(POLL_INTERVAL * 4);
+            }
+            count => return count,
+        }
+    }
+}
+
+fn count_partitions(
+    producer: &Producer,
+    topic: &str,
+    timeout: Duration,
+) -> Result<usize, ServiceError> {
+    producer.serve()?;
+    let client = producer.client.client();
+    Ok(partitions_of(client, producer.listener(), topic, timeout)?.len())
 }
 
 fn is_too_large(code: Code) -> bool {
@@ -355,6 +368,11 @@ impl TopicWriter {
 
     pub fn partitions(&self) -> usize {
         self.sender.partitions
+    }
+
+    /// For a sink whose records name their topics.
+    pub fn partitions_of(&self, topic: &str) -> Result<usize, ServiceError> {
+        await_topic(&self.producer, topic)
     }
 }
 
