@@ -1,6 +1,7 @@
 """The plainest programs that do a part of the job, to compare with."""
 
 import itertools
+import re
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -34,14 +35,14 @@ def one_query_per_key(table: str, keys: Iterator[int], delay: float, count: int)
     return count / seconds
 
 
-def upserts(rows: list[object], count: int) -> list[bytes]:
+def upserts(rows: list[object], count: int, table: type[KeyedTable] = KeyedTable) -> list[bytes]:
     """Statements of one shape that write `count` rows like these, each under a key of its own."""
-    names = [column.split()[0] for column in KeyedTable.columns.split(",")]
-    key = names.index(KeyedTable.key)
+    names = [column.split()[0] for column in re.split(r",\s", table.columns)]
+    key = names.index(table.key)
     literals = [[escape_item(value, "utf8mb4") for value in row] for row in rows if isinstance(row, tuple)]
-    parts = itertools.cycle((",".join(row[:key]), ",".join(row[key + 1 :])) for row in literals)
-    values = (f"({before},{serial},{after})" for serial, (before, after) in zip(range(count), parts, strict=False))
-    updates = ",".join(f"{name}=VALUES({name})" for name in names if name != KeyedTable.key)
+    parts = itertools.cycle((",".join([*row[:key], ""]), ",".join(row[key + 1 :])) for row in literals)
+    values = (f"({before}{serial},{after})" for serial, (before, after) in zip(range(count), parts, strict=False))
+    updates = ",".join(f"{name}=VALUES({name})" for name in names if name != table.key)
     statements = []
     while chunk := ",".join(itertools.islice(values, STATEMENT_ROWS)):
         statement = f"INSERT INTO sink VALUES {chunk} ON DUPLICATE KEY UPDATE {updates}"
@@ -49,9 +50,9 @@ def upserts(rows: list[object], count: int) -> list[bytes]:
     return statements
 
 
-def bare_load(statements: list[bytes]) -> float:
+def bare_load(statements: list[bytes], table: type[KeyedTable] = KeyedTable) -> float:
     """Rows a second for ready-made statements: as fast as the server takes them."""
-    with closing(KeyedTable()) as sink:
+    with closing(table()) as sink:
 
         def send(share: list[bytes]) -> None:
             with sink.database.connect() as connection:

@@ -105,7 +105,9 @@ def flink_class_path() -> str:
     return f"{classes}:{jars}"
 
 
-def start_flink(settings: Settings, jobs: list[tuple[Path, Path]], stdout: int = subprocess.DEVNULL) -> Process:
+def start_flink(
+    settings: Settings, jobs: list[tuple[Path, Path]], stdout: int = subprocess.DEVNULL, first_jars: str = ""
+) -> Process:
     """Runs scripts one after another in one JVM. Each comes with the file that it prints to."""
     # The heap of a default task manager, and the collector that costs the least CPU.
     java = [
@@ -117,7 +119,8 @@ def start_flink(settings: Settings, jobs: list[tuple[Path, Path]], stdout: int =
     ]
     java += [f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in ("lang", "util", "time")]
     arguments = [str(settings.flink_seconds), *(str(path) for job in jobs for path in job)]
-    return Process([*java, "-cp", flink_class_path(), "Runner", *arguments], jobs[-1][0].with_suffix(".log"), stdout)
+    class_path = ":".join(filter(None, [first_jars, flink_class_path()]))
+    return Process([*java, "-cp", class_path, "Runner", *arguments], jobs[-1][0].with_suffix(".log"), stdout)
 
 
 def warm_windows(script: Path, total: int, count: int, peak_bytes: int) -> list[Sample]:

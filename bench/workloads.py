@@ -7,7 +7,7 @@ from functools import partial
 from random import Random
 from statistics import median, quantiles
 
-from bench import baselines, data, store
+from bench import baselines, capture, data, store
 from bench.drain import drain, drain_beside, enrichd_rows, enrichd_sample, flink_samples, in_turns, show
 from bench.engines import ENRICHD, FLINK, OTHER, WORK, Sample, Settings
 from bench.jobs import HEAVY, REFERENCE, Job, reference_job, sql_file
@@ -140,6 +140,22 @@ def exactly_once_delay(settings: Settings, name: str) -> Iterator[Figure]:
         yield figure("20,000 records a second to Kafka, exactly once", unit, values, lower_wins=True)
 
 
+def mysql(settings: Settings, name: str) -> Iterator[Figure]:
+    runs = in_turns(
+        settings.repeats, {engine: partial(capture.run, settings, name, engine) for engine in settings.engines}
+    )
+    for phase in ("snapshot", "inserts", "updates"):
+        title = f"MySQL to OceanBase, {phase}"
+        samples = {engine: [run.phases[phase] for run in own] for engine, own in runs.items()}
+        yield from (cpu_per_record(title, samples), per_second(title, samples))
+        if phase != "updates" and ENRICHD in samples:
+            ours = per_second(title, {ENRICHD: samples[ENRICHD]})
+            yield replace(ours, rival="a bare loader", theirs=median(capture.bare_rates(settings)))
+    yield peak_memory("MySQL to OceanBase", samples)
+    delays = {engine: [max(run.delays) * 1000 for run in own] for engine, own in runs.items()}
+    yield figure("MySQL to OceanBase, a lone change", "the longest of 9 delays, ms", delays, lower_wins=True)
+
+
 def start_up(settings: Settings, name: str) -> Iterator[Figure]:
     def seconds(engine: str) -> float:
         with session(settings, name, engine, reference_job(1, rows=1000)) as live:
@@ -198,6 +214,7 @@ WORKLOADS: dict[str, Workload] = {
     "latency": latency,
     "large-table": large_table,
     "oceanbase": oceanbase,
+    "mysql": mysql,
 }
 # These have rivals of their own, so --against leaves them out.
 EXACTLY_ONCE_WORKLOADS: dict[str, Workload] = {

@@ -34,6 +34,18 @@
       </dependencies>
     </profile>
     <profile>
+      <id>flink-cdc</id>
+      <!-- The driver is the one that Flink CDC's Debezium was built for. -->
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.flink</groupId><artifactId>flink-sql-connector-mysql-cdc</artifactId><version>3.5.0</version>
+          <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+        </dependency>
+        <dependency><groupId>com.oceanbase</groupId><artifactId>flink-connector-oceanbase</artifactId><version>1.4</version></dependency>
+        <dependency><groupId>com.mysql</groupId><artifactId>mysql-connector-j</artifactId><version>8.0.33</version></dependency>
+      </dependencies>
+    </profile>
+    <profile>
       <id>debezium</id>
       <!-- The version that made tests/changes. With 3.7, the MySQL connector never starts to read the log of MariaDB. -->
       <dependencies>
