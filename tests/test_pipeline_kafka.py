@@ -5,6 +5,8 @@ import json
 import pytest
 
 from support.changes import PipelineJob, canal, canal_ddl, canal_insert
+from support.mysql_job import MySqlJob
+from support.mysql_values import LENIENT, VALUES, create_table, edge_rows
 from support.services import fresh_name
 from test_changes_types import TYPES, row, shown, types_of
 
@@ -120,6 +122,22 @@ def test_schema_changes_and_changed_keys_come_through_several_partitions(relayed
         reader.drain()
         assert oceanbase.sql("SELECT id, b, n FROM orders ORDER BY id") == expected
         assert list(types_of(oceanbase)) == ["id", "b", "n"]
+
+
+def test_mysql_is_copied_through_a_topic_as_it_is_directly(enrichd, pipeline, kafka, mysql, oceanbase):
+    reader = pipeline(3, source={"format": "debezium-json"})
+    sink = {"type": "kafka", "properties.bootstrap.servers": kafka.bootstrap, "topic": reader.topic}
+    sink |= {"partition.strategy": "hash-by-key"}
+    writer = MySqlJob(enrichd, mysql, source={"position.file": "position.json"}, sink=sink)
+    mysql.sql(LENIENT, create_table("typed", VALUES), f"INSERT INTO typed VALUES {edge_rows(1, VALUES)}")
+    writer.drain()
+    alter = "ALTER TABLE typed RENAME COLUMN c0 TO renamed, ADD added TIMESTAMP(1) NULL"
+    mysql.sql(
+        LENIENT, alter, "UPDATE typed SET id = id + 10, added = NOW(1) WHERE id < 3", "DELETE FROM typed WHERE id = 6"
+    )
+    writer.drain()
+    reader.drain()
+    MySqlJob(enrichd, mysql, oceanbase).assert_copied()
 
 
 def test_the_topic_tells_nothing_of_a_column_that_the_transform_leaves_out(relayed, kafka, oceanbase):

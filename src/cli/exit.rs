@@ -25,6 +25,10 @@ pub enum Exit {
     /// In this input file of a trial.
     #[error("{0}")]
     BadLine(BadRecord, PathBuf),
+    #[error("the copy differs from its source")]
+    Different,
+    #[error("not every table could be compared")]
+    Undecided,
 }
 
 impl From<ServiceError> for Exit {
@@ -40,6 +44,8 @@ impl Exit {
             Self::ConfigError(_)
             | Self::RunError(RunError::Service(ServiceError::Misconfigured(_))) => (2, None),
             Self::RunError(RunError::Service(_)) => (1, None),
+            Self::Different => (4, None),
+            Self::Undecided => (5, None),
             Self::RunError(RunError::BadRecord(bad)) => {
                 let way_out = "To set bad records aside and go on, set dead-letter.topic or dead-letter.file.";
                 let way_out = bad.limit.as_deref().unwrap_or(way_out);

@@ -10,6 +10,7 @@ mod progress;
 mod run;
 mod signals;
 mod trial;
+mod verify;
 
 use std::io::Write;
 
@@ -52,6 +53,11 @@ enum Command {
     /// Show the group's offsets and lag, or move those of a stopped group
     #[command(after_help = "Example:\n  enrichd offsets job.sql --to '2024-05-01 08:00:00'")]
     Offsets(offsets::Args),
+    /// Compare a pipeline's tables in MySQL with their copies, while both are written
+    #[command(
+        after_help = "Example:\n  enrichd verify pipeline.yaml\n\nExit codes: 0 all equal, 4 some differ, 5 none differs and some are undecided or not compared."
+    )]
+    Verify(verify::Args),
     /// Run a sample job on a broker inside the process, with no set-up
     Demo(OutputArgs),
     /// Ask a running daemon whether it is alive, as a container's health check
@@ -67,6 +73,7 @@ pub fn main() -> ! {
         Command::Check(args) => check::check(args),
         Command::Try(args) => trial::trial(args),
         Command::Offsets(args) => offsets::offsets(args),
+        Command::Verify(args) => verify::verify(args),
         Command::Demo(args) => demo::demo(args),
         Command::Health(args) => health::health(args),
         Command::Options => print(&crate::job::option_reference()),

@@ -60,7 +60,7 @@ impl Job {
         Ok(JobIdentity::new(&label, std::slice::from_ref(&label)))
     }
 
-    fn discovery(&self) -> Option<&Discovery> {
+    pub(super) fn discovery(&self) -> Option<&Discovery> {
         self.plan
             .sources
             .iter()

@@ -11,6 +11,7 @@ mod mysql;
 mod pipeline_file;
 mod reference;
 mod transaction;
+mod verify;
 
 use std::sync::Arc;
 use std::time::Duration;

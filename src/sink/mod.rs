@@ -48,6 +48,11 @@ pub trait Sink: Output {
         None
     }
 
+    /// The database and the table in which it keeps a destination's rows. None unless it is a database.
+    fn table_of(&self, _to: &Destination) -> Option<[String; 2]> {
+        None
+    }
+
     fn changes(&self) -> Changes;
 
     fn guarantee(&self) -> Guarantee {

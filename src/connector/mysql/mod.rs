@@ -9,3 +9,4 @@ pub mod quote;
 pub mod sink;
 pub mod source;
 pub mod url;
+pub mod verify;

@@ -27,6 +27,7 @@ use self::options::{DIRECT_LOAD, OnDuplicate, RENAMED_COLUMNS, SCHEMA_NAME, Sett
 pub use self::options::{GUARANTEE, MARKS_TABLE};
 use self::session::Session;
 use self::table::Schema;
+pub use self::table::{StoredColumn, StoredTable};
 use self::tables::Tables;
 use self::writer::TableWriter;
 use super::connection::URL;
@@ -309,6 +310,10 @@ impl Sink for DatabaseSink {
 
     fn marks(&self) -> Option<Arc<dyn MarkStore>> {
         Some(self.marks.clone()?)
+    }
+
+    fn table_of(&self, to: &Destination) -> Option<[String; 2]> {
+        self.name_of(to).map(|name| [name.database, name.table])
     }
 
     fn positions(&self) -> Option<Arc<dyn PositionStore>> {

@@ -12,6 +12,7 @@ mod keeper;
 mod monitor;
 mod offsets;
 mod options;
+mod progress;
 mod reader;
 mod select;
 mod server;
@@ -22,6 +23,7 @@ mod temporal;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use self::binlog::Coordinates;
 use self::charset::Charsets;
 use self::column::Layout;
 use self::feed::Feed;

@@ -16,5 +16,6 @@ pub use limits::Misfit;
 pub use migration::{DDL_LIMIT, Migration};
 pub use schema::Schema;
 pub use server_info::ServerInfo;
+pub use stored::StoredColumn;
 pub use stored::StoredTable;
 pub use target::{Keys, Target};
