@@ -1,4 +1,5 @@
-# A trial stack: sample events flow from Kafka through the reference job. docs/deployment.md has the details.
+# A trial stack: sample events flow from Kafka through the reference job, or MySQL is copied into OceanBase.
+# docs/deployment.md has the details.
 #
 #   cp .env.example .env
 #   docker compose up --build --scale enrichd=3
@@ -11,6 +12,7 @@ x-logging: &logging
 
 x-kafka-image: &kafka-image
   <<: *logging
+  profiles: [light, stdout, oceanbase]
   image: apache/kafka:4.1.1
 
 services:
@@ -19,12 +21,10 @@ services:
     build: .
     image: enrichd:local
     platform: linux/amd64
-    # Each profile's file points the same job at its own lookup table and sink.
+    # Each profile's file names its job, and points that at its servers.
     env_file: deploy/compose/${COMPOSE_PROFILES:?copy .env.example to .env}.env
     environment:
-      ENRICHD_JOB: /etc/enrichd/reference-job.sql
       ENRICHD_SHUTDOWN_TIMEOUT: 25s
-      ENRICHD_DEAD_LETTER_TOPIC: events-dead-letters
       KAFKA_BOOTSTRAP: kafka:19092
       # A group for each profile, so that a trial on stdout does not use up OceanBase's records.
       GROUP: enrichd-${COMPOSE_PROFILES}
@@ -34,7 +34,8 @@ services:
       # Any free host port, so that there can be several copies: docker compose port --index 1 enrichd 9464
       - 127.0.0.1::9464
     depends_on:
-      topics: { condition: service_completed_successfully }
+      topics: { condition: service_completed_successfully, required: false }
+      mysql: { condition: service_healthy, required: false }
       db2: { condition: service_healthy, required: false }
       oceanbase: { condition: service_healthy, required: false }
     # Bounded, because every start with a wrong password counts towards locking the Db2 account.
@@ -121,9 +122,33 @@ services:
     restart: on-failure:2
     stop_grace_period: 1m
 
+  mysql:
+    <<: *logging
+    profiles: [mysql]
+    image: mysql:8.4
+    command: [--gtid-mode=ON, --enforce-gtid-consistency=ON]
+    environment:
+      # The image refuses to start without a password.
+      MYSQL_ROOT_PASSWORD: ${MYSQL_PASSWORD:-}
+      MYSQL_DATABASE: shop
+      MYSQL_USER: cdc
+      MYSQL_PASSWORD: ${MYSQL_PASSWORD:-}
+    ports:
+      - 127.0.0.1:3306:3306
+    volumes:
+      - mysql:/var/lib/mysql
+      - ./deploy/compose/seed-mysql.sql:/docker-entrypoint-initdb.d/seed-mysql.sql:ro
+    healthcheck:
+      # While it is seeded, the server takes no TCP connections.
+      test: MYSQL_PWD="$$MYSQL_PASSWORD" mysql -h127.0.0.1 -ucdc -e 'SELECT 1' >/dev/null
+      interval: 10s
+      timeout: 10s
+      start_period: 2m
+    restart: on-failure:2
+
   oceanbase:
     <<: *logging
-    profiles: [oceanbase]
+    profiles: [oceanbase, mysql]
     image: oceanbase/oceanbase-ce:4.3.5-lts
     # The image's entry script ignores SIGTERM when it is the first process.
     init: true
@@ -155,5 +180,6 @@ services:
 volumes:
   kafka:
   db2:
+  mysql:
   oceanbase:
   oceanbase-cluster:

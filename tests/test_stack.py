@@ -16,7 +16,8 @@ from support.samples import CONFIG, ENRICHED, EVENTS, REFERENCE_JOB, seed_side, 
 from support.services import ROOT
 from support.web import Web
 
-PROFILES = {"light": set(), "stdout": {"db2"}, "oceanbase": {"db2", "oceanbase"}}
+KAFKA_PROFILES = {"light": {"kafka"}, "stdout": {"kafka", "db2"}, "oceanbase": {"kafka", "db2", "oceanbase"}}
+PROFILES = KAFKA_PROFILES | {"mysql": {"mysql", "oceanbase"}}
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 IMAGE_ENV = dict(pair.split("=") for pair in re.search(r"(?m)^ENV (.*)", DOCKERFILE)[1].split())
 IMAGE_COMMAND = json.loads(re.search(r"(?m)^CMD (.*)", DOCKERFILE)[1])
@@ -75,14 +76,14 @@ def start_container(enrichd, kafka, arguments, env):
 @pytest.mark.parametrize("profile", PROFILES)
 def test_a_profile_is_safe_to_start_and_to_scale(profile):
     services = compose(profile)
-    assert set(services) == {"enrichd", "kafka", "topics", "events"} | PROFILES[profile]
+    assert set(services) == {"enrichd"} | PROFILES[profile] | ({"topics", "events"} if "kafka" in services else set())
     for name, service in services.items():
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", [])), name
         assert re.fullmatch(r"no|on-failure:\d", service.get("restart", "no")), name
         assert service["logging"]["options"]["max-size"], name
         for volume in service.get("volumes", []):
             assert volume["type"] == "volume" or (volume["read_only"] and os.path.exists(volume["source"])), name
-    for server in {"kafka"} | PROFILES[profile]:
+    for server in PROFILES[profile]:
         assert services[server]["healthcheck"]["test"]
     daemon = services["enrichd"]
     assert "container_name" not in daemon and not any("published" in port for port in daemon["ports"])
@@ -125,7 +126,7 @@ def test_only_the_user_accepts_ibms_licence():
     assert compose("stdout", DB2_LICENSE="accept")["db2"]["environment"]["LICENSE"] == "accept"
 
 
-@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize("profile", KAFKA_PROFILES)
 def test_a_profiles_environment_enriches_the_sample_events(enrichd, kafka, db2, oceanbase, local, profile):
     declared = IMAGE_ENV | compose(profile, DB2_PASSWORD=db2.password)["enrichd"]["environment"]
     env = local({name: value.replace("/etc/enrichd", str(CONFIG)) for name, value in declared.items()})
@@ -137,6 +138,30 @@ def test_a_profiles_environment_enriches_the_sample_events(enrichd, kafka, db2, 
         assert (summary(oceanbase.rows("enriched")), printed) == (ENRICHED, [])
     else:
         assert summary(printed) == sorted(ENRICHED * 2)
+
+
+def test_the_mysql_profile_copies_its_seeded_database_as_that_changes(enrichd, mysql, oceanbase):
+    services = compose("mysql", MYSQL_PASSWORD=mysql.password)
+    assert services["mysql"]["environment"]["MYSQL_USER"] == mysql.user
+    grant, *seed = (ROOT / "deploy/compose/seed-mysql.sql").read_text().strip().split(";\n")
+    assert "GRANT REPLICATION" in grant
+    mysql.sql(*seed)
+    declared = IMAGE_ENV | services["enrichd"]["environment"]
+    enrichd.env = {name: value.replace("/etc/enrichd", str(CONFIG)) for name, value in declared.items()} | {
+        "ENRICHD_HTTP_LISTEN": f"127.0.0.1:{free_port()}",
+        "MYSQL_HOST": "127.0.0.1",
+        "MYSQL_PORT": mysql.port,
+        "OCEANBASE_URL": oceanbase.url,
+        "OCEANBASE_USER": oceanbase.user,
+        "OCEANBASE_PASSWORD": oceanbase.password,
+        "ENRICHD_TABLE__SOURCE__TABLES": rf"{mysql.database}.\.*",
+        "ENRICHD_TABLE__SINK__SCHEMA_NAME": oceanbase.database,
+    }
+    daemon = enrichd.start(*IMAGE_COMMAND)
+    daemon.wait_until(lambda: oceanbase.count("orders") > 2 and oceanbase.count("orders WHERE status = 'shipped'"))
+    enrichd.run(*IMAGE_HEALTH_CHECK)
+    assert "2 equal, 0 different" in enrichd.run("verify").stdout
+    daemon.stop()
 
 
 def test_the_pods_environment_fills_oceanbase_and_answers_probes_and_alerts(enrichd, kafka, db2, oceanbase, local):
