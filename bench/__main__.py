@@ -10,11 +10,11 @@ from pathlib import Path
 from bench import report
 from bench.engines import ENRICHD, OTHER, WORK, Settings
 from bench.store import say
-from bench.workloads import EXACTLY_ONCE_WORKLOADS, SHAPE_WORKLOADS, WORKLOADS
+from bench.workloads import EXACTLY_ONCE_WORKLOADS, LOOKUP_WORKLOADS, SHAPE_WORKLOADS, WORKLOADS
 from support.services import ROOT
 
-KNOWN = WORKLOADS | EXACTLY_ONCE_WORKLOADS | SHAPE_WORKLOADS
-GROUPS = {"exactly-once": EXACTLY_ONCE_WORKLOADS, "shapes": SHAPE_WORKLOADS}
+KNOWN = WORKLOADS | EXACTLY_ONCE_WORKLOADS | LOOKUP_WORKLOADS | SHAPE_WORKLOADS
+GROUPS = {"exactly-once": EXACTLY_ONCE_WORKLOADS, "lookups": LOOKUP_WORKLOADS, "shapes": SHAPE_WORKLOADS}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -42,11 +42,13 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--publish", action="store_true", help="write the table and the chart into docs/")
     arguments = parser.parse_args()
-    runs_exactly_once = not arguments.against and arguments.only != "flink"
-    words = arguments.workloads or [*WORKLOADS, *(["exactly-once"] if runs_exactly_once else [])]
+    is_one_enrichd = not arguments.against and arguments.only != "flink"
+    words = arguments.workloads or [*WORKLOADS, *(["exactly-once"] if is_one_enrichd else [])]
     arguments.workloads = [name for word in words for name in GROUPS.get(word, [word])]
-    if not runs_exactly_once and set(arguments.workloads) & set(EXACTLY_ONCE_WORKLOADS):
+    if not is_one_enrichd and set(arguments.workloads) & set(EXACTLY_ONCE_WORKLOADS):
         parser.error("the exactly-once workloads have rivals of their own: leave out --against and --only flink")
+    if not is_one_enrichd and set(arguments.workloads) & set(LOOKUP_WORKLOADS):
+        parser.error("the lookup workloads measure one enrichd: leave out --against and --only flink")
     if arguments.against and arguments.publish:
         parser.error("--publish is for the figures beside Flink, not those of --against")
     if unknown := set(arguments.workloads) - set(KNOWN):

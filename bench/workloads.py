@@ -7,7 +7,7 @@ from functools import partial
 from random import Random
 from statistics import median, quantiles
 
-from bench import baselines, capture, data, store
+from bench import baselines, capture, data, lookups, store
 from bench.drain import drain, drain_beside, enrichd_rows, enrichd_sample, flink_samples, in_turns, show
 from bench.engines import ENRICHD, FLINK, OTHER, WORK, Sample, Settings
 from bench.jobs import HEAVY, REFERENCE, Job, reference_job, sql_file
@@ -222,6 +222,28 @@ EXACTLY_ONCE_WORKLOADS: dict[str, Workload] = {
     "exactly-once-kafka": exactly_once_kafka,
     "exactly-once-delay": exactly_once_delay,
 }
+
+
+def following(settings: Settings, name: str) -> Iterator[Figure]:
+    title = f"Reference job, ALL, {settings.scaled(5_000_000):,} rows, following 1,000 changes a second"
+    samples = lookups.following(settings, name)
+    return (measure(title, samples) for measure in (per_second, per_cpu_second, peak_memory))
+
+
+def warm_lru(settings: Settings, name: str) -> Iterator[Figure]:
+    samples = lookups.warm_lru(settings, name)
+    return (measure("Reference job, warm LRU", samples) for measure in (per_second, per_cpu_second))
+
+
+def staleness(settings: Settings, name: str) -> Iterator[Figure]:
+    for mode, found in lookups.freshness(settings, name):
+        yield Figure(mode, "p99 from a change to its first row, ms", found.p99_seconds * 1000, lower_wins=True)
+        yield Figure(mode, "queries a second", found.queries_a_second, lower_wins=True)
+        yield Figure(mode, "rows that the database reads a second", found.rows_a_second, lower_wins=True)
+
+
+# These measure one enrichd, in several modes.
+LOOKUP_WORKLOADS: dict[str, Workload] = {"following": following, "warm-lru": warm_lru, "staleness": staleness}
 
 
 def shape(settings: Settings, name: str) -> Iterator[Figure]:
