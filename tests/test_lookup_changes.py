@@ -12,8 +12,8 @@ CACHES = ["LRU", "ALL"]
 
 
 @pytest.fixture
-def changes(kafka, relay):
-    return ChangeTopic(kafka, relay)
+def changes(kafka, undo):
+    return ChangeTopic(kafka, undo)
 
 
 @pytest.fixture
@@ -229,6 +229,17 @@ def test_a_topic_that_cannot_tell_the_changed_keys_is_refused(enrichd, declarati
     script = f"CREATE TABLE changes {declaration.format(topic=topic)};" + job(side, {"K": "INT"})
     arguments = settings({"lookup.changes": "changes"} | options)
     assert complaint in enrichd.run("check", enrichd.job(script), *arguments, expect=2).stderr
+
+
+def test_the_change_topic_may_be_a_source_of_the_same_job(enrichd, kafka, oceanbase, wire, changes):
+    own = {"format": "debezium-json", "properties.group.id": kafka.group(), "scan.startup.mode": "earliest-offset"}
+    own |= {"properties.partition.discovery.interval.ms": 1000, "properties.auto.offset.reset": "earliest"}
+    changes.tell(None, (1, 0))
+    script = f"""
+        CREATE TABLE changes (K INT, V INT) WITH ({changes.options(**own)});
+        CREATE TABLE side (K INT, V INT) WITH ('connector' = 'jdbc', 'lookup.changes' = 'changes', {oceanbase.options("t")});
+        SELECT s.V FROM changes AS c JOIN side FOR SYSTEM_TIME AS OF PROCTIME() AS s ON c.K = s.K;"""
+    assert [row["V"] for row in enrichd.drain(enrichd.job(script)).rows] == [10]
 
 
 def test_check_shows_the_topic_and_a_missing_one_ends_the_start(enrichd, kafka, oceanbase, wire, changes):

@@ -45,3 +45,20 @@ def test_the_records_that_wait_stay_within_the_memory_limit(enrichd, kafka, side
     kafka.produce(running.topic, [{"K": -index, "pad": "x" * 10_000} for index in range(2_000)])
     running.wait_until(lambda: "enrichd_kafka_paused 1" in running.page("metrics"))
     assert running.metric("lookup_misses_total") * 10_000 < 8 << 20
+
+
+def test_a_stop_during_a_wait_leaves_an_exactly_once_sink_with_each_row_once(enrichd, kafka, oceanbase, side):
+    target = kafka.topic()
+    sink = {"connector": "kafka", "topic": target, "format": "json", "sink.delivery-guarantee": "exactly-once"}
+    sink["properties.bootstrap.servers"] = kafka.bootstrap
+    more = "".join(f"SET 'table.printed.{name}' = '{value}';" for name, value in sink.items())
+    running = Stream(enrichd, kafka, side, {}, hint("1h", 3), more=more)
+    running.send(1)
+    running.wait_until(lambda: kafka.committed(running.group, running.topic) == {0: 1})
+    running.send(2, 1)
+    running.wait_until(lambda: running.metric("lookup_misses_total") == 2)
+    running.daemon.stop(timeout=20)
+    oceanbase.sql("INSERT INTO t VALUES (2, 20)")
+    running.start()
+    running.wait_until(lambda: kafka.committed(running.group, running.topic) == {0: 3})
+    assert [row["V"] for row in kafka.consume_json(target)] == [10, 20, 10]

@@ -60,7 +60,7 @@ class Table:
 @pytest.mark.parametrize("mode", MODES)
 def test_no_row_is_older_than_the_bound_of_its_mode(enrichd, kafka, oceanbase, relay, undo, mode):
     seeded = random.Random(f"{os.environ.get('LOOKUP_SEED', 16)} {mode}")
-    changes, database = ChangeTopic(kafka, relay), relay(oceanbase.port)
+    changes, database = ChangeTopic(kafka, undo), relay(oceanbase.port)
     table = Table(undo.enter_context(oceanbase.connect()), changes)
     for key in KEYS:
         table.change(key, deletes=False)

@@ -14,8 +14,8 @@ TYPES = {"ID": "int", "K": "int", "V": "int"}
 
 
 @pytest.fixture
-def topic(kafka, relay):
-    return ChangeTopic(kafka, relay)
+def topic(kafka, undo):
+    return ChangeTopic(kafka, undo)
 
 
 def upsert(topic, key, value):
@@ -90,6 +90,14 @@ def test_a_bad_payload_spoils_only_its_row_and_an_event_that_tells_no_key_ends_t
     assert "cannot be read" in enrichd.try_job(script, [{"K": 1}], expect=1).stderr
 
 
+def test_a_delete_whose_key_lacks_the_primary_key_is_not_passed_over(enrichd, kafka, topic):
+    upsert(topic, 1, 10)
+    kafka.produce(topic.name, [None], key='{"payload": {"K": 1}}')
+    script = job(topic.options(**UPSERT), {"K": "INT"}, constraint=BY_K)
+    assert "its key: column `K`" in enrichd.try_job(script, [{"K": 1}], expect=1).stderr
+    assert enrichd.try_job(script, [{"K": 1}], "--set", "table.side.key.json.ignore-parse-errors=true").rows
+
+
 def test_the_advice_for_what_is_refused_works(enrichd, topic):
     upsert(topic, 1, 10)
     script = job(topic.options(**UPSERT), {"K": "INT"}, constraint=BY_K).replace("p AS PROCTIME()", "p TIMESTAMP(3)")
@@ -104,3 +112,12 @@ def test_the_advice_for_what_is_refused_works(enrichd, topic):
     advised = script.replace("FOR SYSTEM_TIME AS OF e.p", advice)
     assert "needs a PRIMARY KEY" in complaint(advised.replace(BY_K, ""))
     assert enrichd.try_job(advised, [{"K": 1}]).rows == [{"n": 0, "V": 10}]
+
+
+def test_a_login_is_used_and_a_wrong_password_ends_the_start(enrichd, topic):
+    upsert(topic, 1, 10)
+    login = {"bootstrap.servers": "${KAFKA_SASL_PLAINTEXT}", "security.protocol": "SASL_PLAINTEXT"}
+    login |= {"sasl.mechanism": "PLAIN", "sasl.username": "app", "sasl.password": "${KAFKA_PASSWORD}"}
+    side = topic.options(**UPSERT, **{f"properties.{name}": value for name, value in login.items()})
+    assert matches(enrichd, side, BY_K, [1]) == [[10]]
+    assert matches(enrichd, side, BY_K, [1], env={"KAFKA_PASSWORD": "wrong-secret"}, expect=2) == [[]]

@@ -23,6 +23,8 @@ pub struct RecordDecoder {
     value: Reader,
     /// Only for columns that the payload does not hold: as in Flink, the payload's copy wins.
     key: Option<Reader>,
+    /// The cells that an upsert table's key must fill.
+    primary_key: Vec<(usize, String)>,
     metadata: Vec<(usize, Metadata)>,
     not_null: Vec<(usize, String)>,
     empty_records: Counter,
@@ -70,6 +72,16 @@ impl RecordDecoder {
             .then(|| Reader::configure(source, &layout.key, &KEY, options))
             .transpose()?;
 
+        let key_cell =
+            |(field, column): &(Field, usize)| Some((position(*column)?, field.name.clone()));
+        let primary_key = match key {
+            Some(Reader::Json {
+                ignores_errors: true,
+                ..
+            }) => Vec::new(),
+            _ => layout.key.iter().filter_map(key_cell).collect(),
+        };
+
         let mut metadata = Vec::new();
         for (index, column) in table.columns.iter().enumerate() {
             match (&column.metadata, &mut value) {
@@ -85,6 +97,7 @@ impl RecordDecoder {
         }
         Ok(Self {
             key,
+            primary_key,
             metadata,
             ..Self::new(source, value)
         })
@@ -106,6 +119,7 @@ impl RecordDecoder {
             width: source.discovery.is_none().then_some(source.columns.len()),
             value,
             key: None,
+            primary_key: Vec::new(),
             metadata: Vec::new(),
             not_null: not_null_columns(source.columns.iter().map(|column| &table.columns[*column])),
             empty_records: records_skipped(&table.name, "empty"),
@@ -170,6 +184,7 @@ impl RecordDecoder {
         match (&self.key, record.key) {
             (Some(reader), Some(key)) => self
                 .read_key(reader, key, cells, arena)
+                .and_then(|()| require_values(&self.primary_key, cells))
                 .map_err(|error| error.within("its key")),
             _ => Err(RecordError::malformed("it has no key")),
         }

@@ -42,7 +42,7 @@ pub trait Session {
         Err(no_versions())
     }
 
-    /// Visits the rows whose version is greater than `since`, or all of them.
+    /// Visits the rows whose version is greater than `since`, or else all that have one.
     fn scan_since(&mut self, _: Option<Version>, _: &mut VisitVersion) -> Result<(), LookupError> {
         Err(no_versions())
     }

@@ -4,7 +4,9 @@ import re
 import sysconfig
 import urllib.error
 import urllib.request
+from contextlib import closing
 
+from support.kafka_relay import KafkaRelay
 from support.services import sql_options
 
 MODES = ["NONE", "LRU", "ALL"]
@@ -101,17 +103,12 @@ class Stream:
 class ChangeTopic:
     """Debezium's events for a table of K and V. Jobs reach it through `wire`, and their other topics go around that."""
 
-    def __init__(self, kafka, relay, partitions=2):
-        self.kafka, self.name = kafka, kafka.topic(partitions)
-        port = int(kafka.client_config["bootstrap.servers"].split(":")[1])
-        self.wire = relay(port)
-        # The broker tells clients its own address, as a name and a port of four bytes.
-        own, relayed = (b"127.0.0.1" + number.to_bytes(4) for number in (port, self.wire.port))
-        self.wire.rewrite = lambda data: data.replace(own, relayed)
+    def __init__(self, kafka, undo):
+        self.kafka, self.name = kafka, kafka.topic(partitions=2)
+        self.wire = undo.enter_context(closing(KafkaRelay(kafka)))
 
     def options(self, **more):
-        servers = f"127.0.0.1:{self.wire.port}"
-        options = {"connector": "kafka", "topic": self.name, "properties.bootstrap.servers": servers}
+        options = {"connector": "kafka", "topic": self.name, "properties.bootstrap.servers": self.wire.bootstrap}
         return sql_options(options | (more or {"format": "debezium-json"}))
 
     def declaration(self, key="INT"):

@@ -69,7 +69,7 @@ impl Queries {
         format!("SELECT {} FROM {}{}", self.list, self.table, self.suffix)
     }
 
-    /// Each row ends with its version. If `is_bounded`, only those past a parameter are read.
+    /// The rows that have a version, which each ends with. If `is_bounded`, only those past a parameter are read.
     pub fn scan_with(&self, version: &str, is_bounded: bool) -> String {
         let Self {
             list,
@@ -77,11 +77,8 @@ impl Queries {
             suffix,
             ..
         } = self;
-        let condition = match is_bounded {
-            true => format!(" WHERE {version} > ?"),
-            false => String::new(),
-        };
-        format!("SELECT {list}, {version} FROM {table}{condition}{suffix}")
+        let condition = if is_bounded { "> ?" } else { "IS NOT NULL" };
+        format!("SELECT {list}, {version} FROM {table} WHERE {version} {condition}{suffix}")
     }
 
     /// The greatest version, and the database's clock.

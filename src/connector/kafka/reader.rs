@@ -30,7 +30,7 @@ const READER: Role = Role {
         ("queued.max.messages.kbytes", "4096"),
         ("fetch.max.bytes", "1048576"),
         ("fetch.queue.backoff.ms", "4"),
-        // The questions about the topics' ends wait behind an idle fetch.
+        // Partitions that have become ready wait behind an idle fetch.
         ("fetch.wait.max.ms", "100"),
         // The rows are stale for as long as the reader is away.
         ("reconnect.backoff.max.ms", "1000"),
@@ -60,6 +60,7 @@ const READER: Role = Role {
         "auto.offset.reset",
         "auto.commit.interval.ms",
         "partition.assignment.strategy",
+        "partition.discovery.interval.ms",
     ],
     renamed: &[("request.timeout.ms", "socket.timeout.ms")],
 };
@@ -76,6 +77,8 @@ struct Reader {
     /// Before the queue and the client, which must outlive them.
     partitions: BTreeMap<Partition, ReadPartition>,
     records: RecordQueue,
+    fetcher: Cluster,
+    /// Asks about the topics. On the fetcher's connections, each question would wait behind an idle fetch.
     cluster: Cluster,
     topic_ids: TopicIds,
     headers: Vec<Header>,
@@ -143,12 +146,13 @@ impl Topic for WholeTopic {
             .max(1000);
         config.set("fetch.max.bytes", fetch_bytes.to_string());
         config.set("message.max.bytes", fetch_bytes.min(1_000_000).to_string());
-        let cluster = Cluster::connect(&config)?;
+        let fetcher = Cluster::connect(&config)?;
         let mut reader = Reader {
             config: self.clone(),
             partitions: BTreeMap::new(),
-            records: RecordQueue::new(cluster.consumer.clone()),
-            cluster,
+            records: RecordQueue::new(fetcher.consumer.clone()),
+            fetcher,
+            cluster: Cluster::connect(&config)?,
             topic_ids: TopicIds::new(),
             headers: Vec::new(),
             ends: None,
@@ -244,6 +248,7 @@ impl Reader {
 
     fn advance(&mut self, visit: &mut VisitRecord) -> Result<Reading, LookupError> {
         self.cluster.serve()?;
+        self.fetcher.serve()?;
         let is_idle = self.take(visit)?;
         let is_reached =
             |(partition, end): (&Partition, &i64)| self.partitions[partition].position >= *end;

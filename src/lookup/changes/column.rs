@@ -58,8 +58,8 @@ impl ColumnPoller {
     pub async fn run(mut self, queue: &ChangeQueue) -> ServiceError {
         let told = self.backend.metrics.changes();
         let mut is_failing = false;
+        // The first poll comes at once, since the load before it may have taken long.
         loop {
-            tokio::time::sleep(self.refresh.interval).await;
             match self.poll().await {
                 Ok(changes) => {
                     told.inc_by(changes.keys.len() as u64);
@@ -73,6 +73,7 @@ impl ColumnPoller {
                 }
                 Err(error) => return error.within(&self.backend.component),
             }
+            tokio::time::sleep(self.refresh.interval).await;
         }
     }
 
