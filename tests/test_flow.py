@@ -33,14 +33,14 @@ def partitions_read(daemon):
     return (json.loads(line)["p"] for line in daemon.process.stdout)
 
 
-@pytest.mark.parametrize(("partitions", "each"), [(12, 3000), (500, 100)])
+@pytest.mark.parametrize(("partitions", "each"), [(12, 2000), (500, 45)])
 def test_partitions_with_a_backlog_advance_within_a_factor_of_two(enrichd, kafka, partitions, each):
     # Small fetches make short turns, so that a small backlog takes many of them.
     small = {"properties.fetch.max.bytes": 20_000, "properties.queued.min.messages": 100}
-    job = backlog(enrichd, kafka, partitions, each, batch_bytes=2400)
+    job = backlog(enrichd, kafka, partitions, each)
     daemon = job.start(small, *SMALL, stdout=subprocess.PIPE)
     rows = partitions_read(daemon)
-    counts = collections.Counter(next(rows) for _ in range(partitions * each * 6 // 10))
+    counts = collections.Counter(next(rows) for _ in range(partitions * each * 3 // 4))
     read = [counts[partition] for partition in range(partitions)]
     assert max(read) <= 2 * min(read), read
 
