@@ -58,7 +58,8 @@ class ChangingTable:
         self.mysql = stack.enter_context(closing(MySql("mysql84")))
         self.cursor = stack.enter_context(self.mysql.connect()).cursor()
         self.topic = new_topic(stack)
-        self.producer = Producer({**store.kafka().client_config, "linger.ms": 0, "socket.nagle.disable": True})
+        # Each flush sends one batch.
+        self.producer = Producer({**store.kafka().client_config, "linger.ms": 100, "socket.nagle.disable": True})
         self.rows, self._versions = rows, itertools.count(10**11)
         self._fill(data.side(min(rows, 10_000)))
 
@@ -85,18 +86,19 @@ class ChangingTable:
         columns = "ID INT, PHONE BIGINT, PRIMARY KEY (ID) NOT ENFORCED"
         return f"CREATE TEMPORARY TABLE {name} ({columns}) WITH ({sql_options(options)});\n"
 
-    def change(self, keys: list[int]) -> int:
-        """Returns the rows' new PHONE."""
+    def change(self, keys: list[int]) -> tuple[int, float]:
+        """Returns the rows' new PHONE, and when it was committed."""
         version = next(self._versions)
         self.cursor.execute(f"UPDATE side SET PHONE = {version} WHERE ID IN ({', '.join(map(str, keys))})")
+        committed = time.monotonic()
         self.tell(keys, version)
-        return version
+        return version, committed
 
     def tell(self, keys: Iterable[int], version: int) -> None:
         for key in keys:
             event = {"before": {"ID": key}, "after": {"ID": key, "PHONE": version}, "op": "u"}
             self.producer.produce(self.topic, data.compact(event))
-        self.producer.poll(0)
+        self.producer.flush()
 
     def reads(self) -> tuple[int, int]:
         """The queries, and the rows that they have read, since the server started."""
@@ -200,7 +202,7 @@ class Probe:
     def __init__(self, table: ChangingTable, topic: str, enrichd: Process) -> None:
         self.table, self.topic, self.enrichd = table, topic, enrichd
         self.random, self.unread, self.printed = Random(4), b"", 0
-        # For each key, the changes that no row has shown yet, each with the time of its event.
+        # For each key, the changes that no row has shown yet, each with the time of its commit.
         self.unseen: dict[int, deque[tuple[int, float]]] = defaultdict(deque)
         self.delays: list[float] = []
 
@@ -208,11 +210,11 @@ class Probe:
         end = time.monotonic() + TICK
         if changes:
             key = self.random.choice(self.WATCHED)
-            version = self.table.change([key, self.random.randrange(len(self.WATCHED), self.table.rows)])
-            self.unseen[key].append((version, time.monotonic()))
+            other = self.random.randrange(len(self.WATCHED), self.table.rows)
+            self.unseen[key].append(self.table.change([key, other]))
         for key in [*self.WATCHED, *self.random.choices(self.OTHERS, k=len(self.WATCHED))]:
             self.table.producer.produce(self.topic, b'{"ID":%d}' % key)
-        self.table.producer.poll(0)
+        self.table.producer.flush()
         self.read_until(end)
 
     def read_until(self, end: float) -> None:
@@ -256,7 +258,6 @@ def freshness(settings: Settings, name: str) -> Iterator[tuple[str, Freshness]]:
         table = ChangingTable(stack, max(settings.scaled(100_000), len(Probe.OTHERS) + len(Probe.WATCHED)))
         for keys in itertools.batched(range(table.rows), 10_000, strict=False):
             table.tell(keys, 0)
-            table.producer.flush()
         for mode, options in MODES.items():
             topic, script = new_topic(stack), WORK / f"{name}.sql"
             source = topic_options(topic) | {"format": "json", "properties.group.id": "${GROUP}"}
