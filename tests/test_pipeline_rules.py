@@ -79,6 +79,13 @@ def test_an_update_that_leaves_the_filter_is_a_delete_and_one_that_enters_it_an_
     ]
 
 
+def test_a_delete_that_has_only_its_key_passes_a_filter_on_the_other_columns(enrichd):
+    events = [canal("DELETE", TYPES, {"id": 1})]
+    assert shown(enrichd, events, projection="id", filter="n > 5") == [("DELETE", 1)]
+    assert shown(enrichd, events, projection="id", filter="id > 5") == []
+    assert shown(enrichd, events, projection="id", filter="n > 5 AND __data_event_type__ <> '-D'") == []
+
+
 def test_hidden_columns_tell_the_kind_and_time_of_each_change(enrichd):
     events = [change("INSERT", 1, "x", 1, 1000), change("UPDATE", 1, "y", 1, 2000), change("DELETE", 1, "y", 1, 3000)]
     assert shown(enrichd, events, projection="id, __data_event_type__, op_ts, __namespace_name__") == [

@@ -1,6 +1,7 @@
 //! A pipeline's `transform`. Unlike a script's steps, it sees the two rows of an update together.
 
 use super::project;
+use crate::expr::Expr;
 use crate::format::Run;
 use crate::plan::{TableTransform, Unrepeatable};
 use crate::value::irregular::is_irregular;
@@ -33,10 +34,12 @@ pub fn transform(rule: &TableTransform, run: &Run, context: &mut BatchContext) -
             hidden.copy_from_slice(&[labels[kind as usize], Cell::Int(run.time_of(index))]);
             let last = kept.len() - 1;
             let holds = match &rule.filter {
-                Some(test) if !(passes_retractions && kind.retracts()) => {
-                    test.holds(kept.get(last).cells, &mut context.arena)
+                None => Ok(true),
+                Some(_) if passes_retractions && kind.retracts() => Ok(true),
+                Some(test) if kind == RowKind::Delete && cannot_judge(test, rule, row.cells) => {
+                    Ok(true)
                 }
-                _ => Ok(true),
+                Some(test) => test.holds(kept.get(last).cells, &mut context.arena),
             };
             match holds {
                 Ok(true) => {}
@@ -67,6 +70,18 @@ pub fn transform(rule: &TableTransform, run: &Run, context: &mut BatchContext) -
         context,
     );
     (rows, filtered)
+}
+
+/// Some sources log only the key of a deleted row, and the sink may have that row whatever the filter makes of NULLs.
+fn cannot_judge(filter: &Expr, rule: &TableTransform, deleted: &[Cell]) -> bool {
+    let is_data =
+        |position: usize| position < deleted.len() && !rule.source_key.contains(&position);
+    let mut data = (0..deleted.len()).filter(|position| is_data(*position));
+    data.all(|position| deleted[position].is_null())
+        && !rule.soft_delete
+        && !rule.source_key.is_empty()
+        && filter.reads(&is_data)
+        && !filter.reads(&|position| position >= deleted.len())
 }
 
 /// The kinds of the one or two rows of the change at `first`. An update of the source's key is a delete and an insert,
