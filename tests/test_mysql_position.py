@@ -20,6 +20,11 @@ def job(enrichd, mysql, oceanbase):
     return lambda **options: MySqlJob(enrichd, mysql, oceanbase, **options)
 
 
+def cdc_options(mysql, table):
+    login = {"hostname": "127.0.0.1", "port": mysql.port, "username": mysql.user, "password": mysql.password}
+    return sql_options({"connector": "mysql-cdc", **login, "database-name": mysql.database, "table-name": table})
+
+
 def block_at(oceanbase, table, bad):
     """Has the sink refuse one value, which stops a job in the middle of whatever it reads."""
     oceanbase.sql(f"ALTER TABLE {table} ADD CONSTRAINT blocked CHECK (n <> {bad})")
@@ -184,13 +189,11 @@ def test_a_script_enriches_a_tables_changes(enrichd, mysql, oceanbase):
     )
     oceanbase.sql("CREATE TABLE customers (id INT PRIMARY KEY, name VARCHAR(9))")
     oceanbase.sql("INSERT INTO customers VALUES (10, 'Ann'), (20, 'Bo')")
-    source = {"hostname": "127.0.0.1", "port": mysql.port, "username": mysql.user, "password": mysql.password}
-    source |= {"database-name": mysql.database, "table-name": "orders_[0-9]+", "server-time-zone": "Asia/Shanghai"}
     script = enrichd.job(f"""
         CREATE TABLE orders (
           id BIGINT, paid BOOLEAN, Customer INT, placed TIMESTAMP(0), shard STRING METADATA FROM 'table_name' VIRTUAL,
           now AS PROCTIME(), PRIMARY KEY (id) NOT ENFORCED
-        ) WITH ('connector' = 'mysql-cdc', {sql_options(source)});
+        ) WITH ({cdc_options(mysql, "orders_[0-9]+")}, 'server-time-zone' = 'Asia/Shanghai');
         CREATE TABLE customers (id INT, name STRING) WITH ('connector' = 'jdbc', {oceanbase.options("customers")});
         CREATE TABLE enriched (id BIGINT, name STRING, paid BOOLEAN, placed STRING, shard STRING, PRIMARY KEY (id) NOT ENFORCED)
         WITH ('connector' = 'oceanbase', {oceanbase.options("enriched")});
@@ -207,3 +210,47 @@ def test_a_script_enriches_a_tables_changes(enrichd, mysql, oceanbase):
     assert oceanbase.sql("SELECT * FROM enriched") == [(1, "Bo", 1, "2024-05-01 08:00:00", "orders_1")]
     mysql.sql("ALTER TABLE orders_1 DROP paid", "DELETE FROM orders_1")
     assert "it has no column `paid`" in enrichd.drain(script, expect=None).stderr
+
+
+def test_a_job_that_writes_to_kafka_keeps_its_position_there(enrichd, mysql, kafka):
+    mysql.sql(ORDERS, "INSERT INTO orders VALUES (1, 'copied')")
+    topic = kafka.topic()
+    script = enrichd.job(f"""
+        SET 'pipeline.name' = '{topic}';
+        CREATE TABLE orders (id INT, note STRING) WITH ({cdc_options(mysql, "orders")});
+        CREATE TABLE changes (id INT, note STRING, PRIMARY KEY (id) NOT ENFORCED) WITH (
+          'connector' = 'upsert-kafka', 'topic' = '{topic}', 'properties.bootstrap.servers' = '{kafka.bootstrap}',
+          'key.format' = 'json', 'value.format' = 'json'
+        );
+        INSERT INTO changes SELECT * FROM orders;
+    """)
+    enrichd.drain(script)
+    mysql.sql("INSERT INTO orders VALUES (2, 'logged')")
+    enrichd.drain(script)
+    assert [row["note"] for row in kafka.consume_json(topic)] == ["copied", "logged"]
+    assert "in topic `_enrichd_positions`" in enrichd.run("offsets", script).stdout
+
+
+def test_tagged_gtids_are_a_part_of_the_position(enrichd, mysql, faults):
+    def insert(key):
+        mysql.sql("SET gtid_next = 'AUTOMATIC:batch'", f"INSERT INTO orders VALUES ({key}, '')")
+
+    mysql.sql(ORDERS)
+    insert(1)
+    file = mysql.sql("FLUSH BINARY LOGS", "SHOW BINARY LOG STATUS")[0][0]
+    start = {"mode": "specific-offset", "specific-offset.file": file, "specific-offset.pos": 4}
+    source = {f"scan.startup.{name}": value for name, value in start.items()} | {"position.file": "position.json"}
+    pipeline = MySqlJob(enrichd, mysql, source=source)
+    for key in [2, 3]:
+        insert(key)
+        assert [row["id"] for row in pipeline.drain().rows] == [key]
+    assert ":batch:" in pipeline.offsets().stdout
+
+
+def test_two_readers_with_one_server_id_are_told_so(enrichd, any_mysql):
+    any_mysql.sql(ORDERS)
+    pipeline = MySqlJob(enrichd, any_mysql, source={"server-id": any_mysql.port})
+    first = pipeline.start()
+    first.wait_for_log("tables left: 0")
+    pipeline.start()
+    assert "has the same `server-id`" in first.wait(expect=2).stderr

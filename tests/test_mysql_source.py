@@ -83,6 +83,15 @@ def test_every_type_arrives_unchanged_from_the_snapshot_and_from_the_log(job, an
     pipeline.assert_copied()
 
 
+def test_labels_that_the_server_shows_as_question_marks_are_learned_from_rows(enrichd, any_mysql):
+    any_mysql.sql("CREATE TABLE t (id INT PRIMARY KEY, e ENUM('😀', 'why?', 'so 😢'), s SET('a', '👍', 'no 👎'))")
+    any_mysql.sql("INSERT INTO t VALUES (1, 1, 3), (2, 2, 0)")
+    pipeline = MySqlJob(enrichd, any_mysql, source={"position.file": "position.json"})
+    assert [(row["e"], row["s"]) for row in pipeline.drain().rows] == [("😀", "a,👍"), ("why?", "")]
+    any_mysql.sql("INSERT INTO t VALUES (3, 3, 7)")
+    assert [(row["e"], row["s"]) for row in pipeline.drain().rows] == [("so 😢", "a,👍,no 👎")]
+
+
 def test_a_snapshot_pages_by_keys_of_any_type_in_the_servers_order(enrichd, any_mysql):
     keys = {
         "VARCHAR(5) CHARACTER SET gbk": ["'a'", "'B'", "'啊'", "'座'"],
@@ -113,6 +122,7 @@ def test_a_restart_reads_each_row_with_the_columns_that_it_had_then(enrichd, any
     pipeline = MySqlJob(enrichd, any_mysql, source={"position.file": "position.json"})
     pipeline.drain()
     any_mysql.sql(
+        "SET binlog_alter_two_phase = ON" if any_mysql.service == "mariadb" else "DO 0",
         "INSERT INTO t VALUES (1, 4294967295, -1)",
         "ALTER TABLE t MODIFY b INT AFTER id",
         "INSERT INTO t VALUES (2, -1, 4294967295)",

@@ -6,8 +6,6 @@ import struct
 from collections import Counter
 from decimal import Decimal
 
-import pymysql
-
 
 class MySqlJob:
     """An option of None is left out."""
@@ -49,7 +47,7 @@ class MySqlJob:
         return self.enrichd.run("check", self.path, "--connect", *arguments, **options)
 
     def tables(self):
-        return [name for name, _ in self.mysql.sql("SHOW FULL TABLES WHERE Table_type = 'BASE TABLE'")]
+        return [name for (name,) in self.mysql.sql("SHOW TABLES") if not name.startswith("_")]
 
     def both_sides(self, table):
         """The source's columns of every row, in the source and in the sink."""
@@ -71,12 +69,6 @@ class MySqlJob:
             assert source == sink, (
                 f"{table}: {len(missing)} rows are missing, {len(extra)} are extra: {cells or repr(missing + extra)[:300]}"
             )
-
-    def is_copied(self):
-        try:
-            return all(source == sink for source, sink in map(self.both_sides, self.tables()))
-        except pymysql.MySQLError:
-            return False
 
 
 def contents(server, table, columns):

@@ -15,6 +15,7 @@ mod native;
 mod offsets;
 mod options;
 mod partitions;
+mod positions;
 mod producer;
 mod properties;
 mod reader;

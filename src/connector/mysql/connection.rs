@@ -232,6 +232,14 @@ impl Connection {
     }
 }
 
+/// For a thread that has none. Its connections end with it.
+pub fn executor() -> Result<tokio::runtime::Runtime, ServiceError> {
+    let built = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    built.map_err(|error| ServiceError::Fatal(format!("cannot start a runtime: {error}")))
+}
+
 /// Makes an outage of a wait that is too long. The connection must then be dropped.
 pub async fn within<T, E: Into<Error>>(
     limit: Duration,

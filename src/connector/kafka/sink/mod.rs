@@ -17,6 +17,7 @@ pub(super) use transactional::TransactionalOutput;
 use writer::TopicWriter;
 
 use super::options::{self, GUARANTEE, PARTITIONER, SINK_TOPIC};
+use super::positions::PositionTopic;
 use super::properties::{Properties, Role};
 use super::subscription::topic_name;
 use crate::connector::SinkConnector;
@@ -24,7 +25,7 @@ use crate::error::ServiceError;
 use crate::plan::{Environment, Table};
 use crate::schema::{Destination, EventOrigin, TableSchema};
 use crate::settings::{ConfigError, Options};
-use crate::sink::{Binding, Buffering, Changes, Guarantee, Output, Sink, Writer};
+use crate::sink::{Binding, Buffering, Changes, Guarantee, Output, PositionStore, Sink, Writer};
 
 const APPENDS: Changes = Changes::InsertOnly("use upsert-kafka in place of kafka");
 
@@ -233,6 +234,10 @@ impl Sink for TopicSink {
 
     fn guarantee(&self) -> Guarantee {
         self.guarantee
+    }
+
+    fn positions(&self) -> Option<Arc<dyn PositionStore>> {
+        Some(Arc::new(PositionTopic::new(&self.properties)))
     }
 
     fn bind<'a>(

@@ -239,6 +239,7 @@ impl TableWriter {
                 connection.begin().await?;
                 // The marks go first, so that a copy which is behind writes no row and takes no other lock.
                 if let Some(Progress { table, .. }) = progress
+                    && !part.marks.is_empty()
                     && !table
                         .advance(&mut connection.connection, &part.marks)
                         .await?
@@ -289,7 +290,11 @@ impl TableWriter {
         let ended = async {
             sent?;
             check_deadline(deadline)?;
-            end_all(&mut connections[..count], commit).await
+            // Rows that have no mark beside them are durable before a mark passes them.
+            let marked = parts.iter().take_while(|part| !part.marks.is_empty());
+            let (marked, unmarked) = connections[..count].split_at_mut(marked.count());
+            end_all(unmarked, commit).await?;
+            end_all(marked, commit).await
         };
         match ended.await {
             Ok(()) => self.is_repeat = false,

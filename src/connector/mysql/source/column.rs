@@ -7,15 +7,22 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::catalog::{Address, ColumnDefinition, Definition, TableId};
+use super::catalog::{Address, ColumnDefinition, Definition, TableId, UNKNOWN_LABEL};
 use super::charset::{Charset, Charsets};
-use super::options::Config;
 use super::temporal::DateTime;
 use crate::error::ServiceError;
 use crate::format::Value;
 use crate::schema::MySqlType;
 use crate::schema::{Column, DiscoveredSchema, TableSchema};
 use crate::value::Type;
+
+/// What a job may ask to be read otherwise than as it is stored.
+#[derive(Clone, Copy)]
+pub struct Typing {
+    /// For TINYINT(1).
+    pub has_booleans: bool,
+    pub zero_dates_are_null: bool,
+}
 
 /// One definition of a table, as the reader and the workers need it.
 pub struct Layout {
@@ -63,7 +70,7 @@ impl Layout {
         table: &TableId,
         definition: &Definition,
         charsets: &mut Charsets,
-        config: &Config,
+        typing: Typing,
     ) -> Result<Self, ServiceError> {
         let mut columns = Vec::new();
         let mut schema = TableSchema {
@@ -80,14 +87,14 @@ impl Layout {
                     column.name
                 )));
             };
-            if config.has_booleans && column.is_boolean {
+            if typing.has_booleans && column.is_boolean {
                 described = Column::new(&column.name, Type::Boolean);
             }
             schema.columns.push(described);
             columns.push(ColumnWriter {
                 name: column.name.clone(),
                 kind,
-                zero_dates_are_null: config.server.url.zero_dates_are_null,
+                zero_dates_are_null: typing.zero_dates_are_null,
             });
         }
         Ok(Self {
@@ -152,22 +159,25 @@ impl ColumnWriter {
         }
     }
 
-    /// Appends the text of an ENUM's index or a SET's bits.
+    /// Appends the text of an ENUM's index or a SET's bits. None if a label is not known.
     pub fn spell_labels(&self, number: u64, out: &mut Vec<u8>) -> Option<()> {
-        match &self.kind {
+        let (Kind::Enum(labels) | Kind::Set(labels)) = &self.kind else {
+            return None;
+        };
+        let label = |index: usize| {
+            labels
+                .get(index)
+                .filter(|label| !label.starts_with(UNKNOWN_LABEL))
+        };
+        if matches!(self.kind, Kind::Set(_)) {
+            let start = out.len();
+            for bit in (0..64).filter(|bit| number >> bit & 1 == 1) {
+                out.extend((out.len() > start).then_some(b','));
+                out.extend_from_slice(label(bit)?.as_bytes());
+            }
+        } else if number > 0 {
             // A value that was not in the list is stored as 0.
-            Kind::Enum(_) if number == 0 => {}
-            Kind::Enum(labels) => {
-                out.extend_from_slice(labels.get(number as usize - 1)?.as_bytes())
-            }
-            Kind::Set(labels) => {
-                let start = out.len();
-                for bit in (0..64).filter(|bit| number >> bit & 1 == 1) {
-                    out.extend((out.len() > start).then_some(b','));
-                    out.extend_from_slice(labels.get(bit)?.as_bytes());
-                }
-            }
-            _ => return None,
+            out.extend_from_slice(label(number as usize - 1)?.as_bytes());
         }
         Some(())
     }

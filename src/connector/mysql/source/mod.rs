@@ -35,6 +35,7 @@ use self::reader::Reader;
 use self::server::SourceServer;
 use self::state::State;
 use crate::connector::kafka::JobIdentity;
+use crate::connector::mysql::connection::executor;
 use crate::delivery::{Batcher, TablesOfTopic};
 use crate::error::{Retry, ServiceError};
 use crate::settings::ConfigError;
@@ -44,6 +45,8 @@ use crate::source::Source;
 pub const NAMES: &[&str] = &["mysql-cdc", "mysql"];
 /// How long a session that has failed waits for the rows that are on their way.
 const DRAIN_AFTER_ERROR: Duration = Duration::from_secs(10);
+/// A session that fails sooner is a part of the same outage.
+const PROBATION: Duration = Duration::from_secs(2);
 const PAUSE_STEP: Duration = Duration::from_millis(50);
 
 /// It is the only source of its job.
@@ -106,7 +109,7 @@ impl MySqlSource {
             lines.push(format!("the job {start} {}", state.progress.log));
             for table in state.catalog().tables.keys().filter(|table| self.config.takes(table)) {
                 if let Some(described) = server.describe(table).await? {
-                    let layout = Layout::new(table, &described.definition, &mut Charsets::default(), &self.config)?;
+                    let layout = Layout::new(table, &described.definition, &mut Charsets::default(), self.config.typing)?;
                     server.connection.execute(select::whole(&layout) + " LIMIT 0").await?;
                     lines.push(match described.definition.key.join(", ") {
                         key if key.is_empty() => format!("reads {table}, which has no key"),
@@ -141,10 +144,15 @@ impl MySqlSource {
         monitor.stored(first_offset, &state.progress.log);
         let feed = Feed::new(batcher, &self.keeper, &monitor, first_offset);
         let mut reader = Reader::open(&self.config, server, feed, state).await?;
-        is_reading();
+        let proven = async {
+            tokio::time::sleep(PROBATION).await;
+            is_reading();
+            std::future::pending().await
+        };
         let ended = tokio::select! {
             ended = reader.run(self.is_bounded) => ended,
             () = shutdown.requested() => Ok(()),
+            never = proven => never,
         };
         if ended.is_ok() && !shutdown.is_requested() {
             return Ok(());
@@ -221,11 +229,4 @@ async fn keep_beating<T>(batcher: &Batcher) -> T {
         batcher.beat();
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-}
-
-fn executor() -> Result<tokio::runtime::Runtime, ServiceError> {
-    let built = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build();
-    built.map_err(|error| ServiceError::Fatal(format!("cannot start a runtime: {error}")))
 }

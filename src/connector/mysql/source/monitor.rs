@@ -11,6 +11,7 @@ use super::binlog::{Coordinates, LogPosition};
 use super::keeper::Keeper;
 use super::options::Config;
 use super::server::SourceServer;
+use crate::connector::mysql::connection::executor;
 use crate::error::ServiceError;
 use crate::telemetry;
 
@@ -44,7 +45,7 @@ impl Monitor {
         let shared = Arc::downgrade(&monitor.shared);
         let config = config.clone();
         let keeper = keeper.clone();
-        let executor = super::executor()?;
+        let executor = executor()?;
         let run = async move {
             let mut locked = Some(locked);
             tokio::select! {

@@ -8,6 +8,7 @@ use super::options::Start;
 use super::server::SourceServer;
 use super::start::locate;
 use super::state::State;
+use crate::connector::mysql::connection::executor;
 use crate::error::ServiceError;
 use crate::schema::tokens::tokens;
 
@@ -49,7 +50,7 @@ impl Move {
 impl MySqlSource {
     /// Makes the moves in their order, and returns lines that show the result.
     pub fn offsets(&self, moves: &[Move], takes_over: bool) -> Result<Vec<String>, ServiceError> {
-        super::executor()?.block_on(async {
+        executor()?.block_on(async {
             let mut server = SourceServer::connect(&self.config).await?;
             let Some(stored) = self.keeper.read()? else {
                 let line = format!(

@@ -9,6 +9,7 @@ use regex::Regex;
 
 use super::binlog::{Coordinates, Gtids};
 use super::catalog::{Stage, TableId};
+use super::column::Typing;
 use crate::connector::mysql::connection::{PASSWORD, Server, USERNAME};
 use crate::connector::mysql::url::Url;
 use crate::plan::Source;
@@ -208,7 +209,7 @@ pub struct Config {
     pub copies_new_tables: bool,
     pub ignores_cascades: bool,
     pub passes_ddl: bool,
-    pub has_booleans: bool,
+    pub typing: Typing,
     pub heartbeat: Duration,
     pub max_retries: u32,
     pub position_name: String,
@@ -256,8 +257,13 @@ impl Config {
         let zone = options
             .maybe::<String>(&ZONE)?
             .map(|name| name.parse::<Zone>());
+        let server = server(options)?;
         Ok(Self {
-            server: server(options)?,
+            typing: Typing {
+                has_booleans: options.get(&BOOLEANS)?,
+                zero_dates_are_null: server.url.zero_dates_are_null,
+            },
+            server,
             tables: Tables::new(source, options)?,
             server_id: server_id(options)?,
             zone: zone
@@ -270,7 +276,6 @@ impl Config {
             copies_new_tables: options.get(&NEW_TABLES)?,
             ignores_cascades: options.get::<String>(&CASCADES)? == "ignore",
             passes_ddl: options.get(&SCHEMA_CHANGES)?,
-            has_booleans: options.get(&BOOLEANS)?,
             heartbeat: options
                 .get::<Duration>(&HEARTBEAT)?
                 .max(Duration::from_millis(100)),

@@ -7,12 +7,16 @@ use std::time::{Duration, Instant};
 use mysql_async::Row;
 
 use super::binlog::{Coordinates, Gtids, LogPosition, LogStream};
-use super::catalog::{Definition, Names, Statement, TableId, Words, cascades};
+use super::catalog::Words;
+use super::catalog::{
+    ColumnDefinition, Definition, Names, Statement, TableId, UNKNOWN_LABEL, cascades,
+};
 use super::options::Config;
 use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::Error;
 use crate::connector::mysql::quote;
 use crate::error::ServiceError;
+use crate::schema::MySqlType;
 use crate::schema::tokens::tokens;
 
 const VARIABLES: &str = "'version', 'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_row_value_options', 'gtid_mode', \
@@ -20,6 +24,9 @@ const VARIABLES: &str = "'version', 'log_bin', 'binlog_format', 'binlog_row_imag
     'binlog_expire_logs_seconds', 'expire_logs_days'";
 /// The server's number for a missing privilege that is not a table's.
 const NEEDS_PRIVILEGE: u16 = 1227;
+
+/// For a query that may read a whole table.
+const SCAN_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub struct SourceServer<'a> {
     config: &'a Config,
@@ -318,8 +325,11 @@ impl<'a> SourceServer<'a> {
         refuse_hidden_changes(table, words, self.config)?;
         let unreadable =
             || ServiceError::Fatal(format!("the definition of {table} cannot be read"));
-        let definition =
+        let mut definition =
             Definition::parse(words, "utf8mb4", self.is_mariadb).ok_or_else(unreadable)?;
+        for column in &mut definition.columns {
+            self.restore_labels(table, column).await?;
+        }
         let engine = words.value_of("engine").unwrap_or_default();
         Ok(Some(Description {
             definition: Arc::new(definition),
@@ -327,6 +337,44 @@ impl<'a> SourceServer<'a> {
                 .iter()
                 .any(|known| known.eq_ignore_ascii_case(engine)),
         }))
+    }
+
+    /// The server shows `?` in a label for each character beyond U+FFFF, so such a label is read from a row that has it.
+    async fn restore_labels(
+        &mut self,
+        table: &TableId,
+        column: &mut ColumnDefinition,
+    ) -> Result<(), ServiceError> {
+        let is_set = matches!(column.ty, MySqlType::Set(_));
+        let charset = column.charset.as_deref().unwrap_or_default();
+        let has_all_characters =
+            ["utf8mb4", "utf16", "utf16le", "utf32", "gb18030"].contains(&charset);
+        let (MySqlType::Enum(labels) | MySqlType::Set(labels)) = &mut column.ty else {
+            return Ok(());
+        };
+        let name = quote::name(&column.name);
+        let doubtful = labels.iter_mut().enumerate();
+        for (index, label) in
+            doubtful.filter(|(_, label)| has_all_characters && label.contains('?'))
+        {
+            let (text, condition) = if is_set {
+                let place = format!("BIT_COUNT({name} & {})", u64::MAX >> (63 - index % 64));
+                let text =
+                    format!("SUBSTRING_INDEX(SUBSTRING_INDEX({name}, ',', {place}), ',', -1)");
+                (text, format!("{name} & {}", 1_u64 << (index % 64)))
+            } else {
+                (name.clone(), format!("{name} = {}", index + 1))
+            };
+            let select = format!(
+                "SELECT {text} FROM {} WHERE {condition} LIMIT 1",
+                table.quoted()
+            );
+            let usual = std::mem::replace(&mut self.connection.timeout, SCAN_TIMEOUT);
+            let found = self.connection.query::<String>(&select).await?.pop();
+            self.connection.timeout = usual;
+            *label = found.unwrap_or_else(|| format!("{UNKNOWN_LABEL}{index}"));
+        }
+        Ok(())
     }
 
     /// Takes a lock that lasts as long as the connection, and waits a second for it.

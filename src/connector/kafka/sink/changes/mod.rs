@@ -24,7 +24,9 @@ use crate::schema::{
     Destination, EventOrigin, SchemaChange, SourceTable, TablePattern, TableSchema,
 };
 use crate::settings::{ConfigError, Opt, Options};
-use crate::sink::{Binding, Buffering, Changes, Chunk, Guarantee, Outcome, Output, Sink, Writer};
+use crate::sink::{
+    Binding, Buffering, Changes, Chunk, Guarantee, Outcome, Output, PositionStore, Sink, Writer,
+};
 use crate::value::RecordError;
 
 pub const PIPELINE_SINK: SinkConnector = SinkConnector {
@@ -231,6 +233,10 @@ impl Output for ChangeSink {
 impl Sink for ChangeSink {
     fn changes(&self) -> Changes {
         Changes::Paired
+    }
+
+    fn positions(&self) -> Option<Arc<dyn PositionStore>> {
+        self.topics.positions()
     }
 
     fn bind<'a>(

@@ -208,12 +208,20 @@ impl<'a> Progress<'a> {
                 }),
             })
         });
-        sharing::by_partition(
-            tables,
-            advances.collect(),
-            |row| self.span_of(row),
-            max_connections,
-        )
+        let mut advances: Vec<_> = advances.collect();
+        // With new schemas a table may have begun its snapshot, and the changes of one that has not do not come again.
+        if let [
+            Span {
+                position: Some(_),
+                has_new_schemas: false,
+                ..
+            },
+        ] = self.spans[..]
+            && let Some(advance) = advances[0].take()
+        {
+            return sharing::beside_mark(tables, advance, max_connections);
+        }
+        sharing::by_partition(tables, advances, |row| self.span_of(row), max_connections)
     }
 
     /// Unlike [`Chunk::is_held`], this counts the partitions that have no rows too.

@@ -34,8 +34,7 @@ pub fn by_partition<'a>(
     partition_of: impl Fn(&PendingRow<'_>) -> usize,
     max_connections: usize,
 ) -> Vec<Share<'a>> {
-    let row_count: usize = tables.iter().flatten().map(|(_, rows)| rows.len()).sum();
-    let count = (row_count / ROWS_PER_CONNECTION).clamp(1, max_connections);
+    let count = connections_for(&tables, max_connections);
     let mut groups = Groups::new(advances.len());
     if count > 1 {
         for runs in &tables {
@@ -60,6 +59,36 @@ pub fn by_partition<'a>(
     }
     shares.retain(|share| !share.marks.is_empty());
     shares
+}
+
+/// For a database's log, which is one partition. The first connection has the mark, and commits after the others.
+///
+/// Only rows with an exact key go to those others. If the mark then fails to commit, the log's changes come again in
+/// their order, and leave such rows as they were.
+pub fn beside_mark<'a>(
+    tables: Vec<Runs<'a>>,
+    advance: Advance<'a>,
+    max_connections: usize,
+) -> Vec<Share<'a>> {
+    let is_repeatable = |runs: &Runs<'_>| runs.iter().all(|(target, _)| target.keys == Keys::Exact);
+    let (repeatable, others): (Vec<_>, _) = tables.into_iter().partition(is_repeatable);
+    let count = connections_for(&repeatable, max_connections);
+    let mut parts = arrange::by_connection(repeatable, count).into_iter();
+    let with_mark = parts
+        .next()
+        .into_iter()
+        .chain(arrange::by_connection(others, 1));
+    let mut shares = vec![Share {
+        marks: vec![advance],
+        rows: with_mark.flatten().collect(),
+    }];
+    shares.extend(parts.map(Share::unmarked));
+    shares
+}
+
+fn connections_for(tables: &[Runs<'_>], max_connections: usize) -> usize {
+    let rows: usize = tables.iter().flatten().map(|(_, rows)| rows.len()).sum();
+    (rows / ROWS_PER_CONNECTION).clamp(1, max_connections)
 }
 
 /// Partitions, in groups that each need one connection.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mysql_async::prelude::FromRow;
 
-use crate::connector::mysql::connection::Connection;
+use crate::connector::mysql::connection::{Connection, executor};
 use crate::connector::mysql::error::{Error, OVERFLOW};
 use crate::connector::mysql::quote::{self, TableName};
 use crate::connector::mysql::sink::options::{MARKS_NAME, MARKS_TABLE, Settings};
@@ -354,11 +354,7 @@ impl MarksTable {
         &self,
         work: impl AsyncFnOnce(&mut Connection) -> Result<T, Error>,
     ) -> Result<T, ServiceError> {
-        let executor = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .map_err(|error| ServiceError::Fatal(format!("cannot start a runtime: {error}")))?;
-        executor.block_on(async {
+        executor()?.block_on(async {
             let mut connection = self.settings.server.connect().await?;
             connection.timeout = connection.timeout.min(STORE_TIMEOUT);
             let done = work(&mut connection).await;
@@ -402,11 +398,10 @@ impl MarkStore for MarksTable {
 
 impl PositionStore for MarksTable {
     fn location(&self) -> String {
-        format!(
-            "{}, as `{}`",
-            self.name.to_string().to_lowercase(),
-            self.target
-        )
+        let hosts = self.settings.server.url.hosts.iter();
+        let hosts: Vec<_> = hosts.map(|(host, port)| format!("{host}:{port}")).collect();
+        let table = self.name.to_string().to_lowercase();
+        format!("{table} at {}, for `{}`", hosts.join(","), self.target)
     }
 
     fn read(&self, name: &str) -> Result<Option<PositionMark>, ServiceError> {

@@ -1,5 +1,10 @@
 //! The numbers and strings that events are made of. Every read gives None past the end.
 
+use std::io::Read;
+
+/// The server's largest packet.
+const MAX_INFLATED_BYTES: u64 = 1 << 30;
+
 #[derive(Clone, Copy)]
 pub struct Bytes<'a>(pub &'a [u8]);
 
@@ -38,6 +43,16 @@ impl<'a> Bytes<'a> {
     pub fn prefixed(&mut self, width: usize) -> Option<&'a [u8]> {
         let length = self.little_endian(width)?;
         self.take(length.try_into().ok()?)
+    }
+
+    /// MariaDB's compression: a byte that gives the size of the length, the length, and a zlib stream.
+    pub fn inflate(mut self) -> Option<Vec<u8>> {
+        let width = self.byte()? & 7;
+        let length = self.big_endian(width.into())?;
+        let mut inflated = Vec::new();
+        let mut stream = flate2::bufread::ZlibDecoder::new(self.0).take(MAX_INFLATED_BYTES);
+        stream.read_to_end(&mut inflated).ok()?;
+        (inflated.len() as u64 == length).then_some(inflated)
     }
 
     /// The client protocol's length-encoded integer.

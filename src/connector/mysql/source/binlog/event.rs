@@ -1,7 +1,6 @@
 //! What each type of event means to a reader. A type that is not listed here stops it.
 
 use std::borrow::Cow;
-use std::io::Read;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -21,9 +20,6 @@ pub(super) const COMPRESSED_TRANSACTION: u8 = 40;
 pub(super) const TAGGED_GTID: u8 = 42;
 pub(super) const MARIADB_GTID: u8 = 162;
 pub(super) const MARIADB_GTID_LIST: u8 = 163;
-
-/// The server's largest packet.
-const MAX_INFLATED_BYTES: u64 = 1 << 30;
 
 pub enum Event<'a> {
     Query(Query<'a>),
@@ -120,7 +116,7 @@ impl<'a> Query<'a> {
         Some(Self {
             database,
             sql: if is_compressed {
-                inflate(bytes)?.into()
+                bytes.inflate()?.into()
             } else {
                 bytes.0.into()
             },
@@ -161,16 +157,6 @@ impl Session {
     pub fn is_strict(self) -> bool {
         self.sql_mode & 3 << 21 != 0
     }
-}
-
-/// MariaDB's compression: a byte that gives the size of the length, the length, and a zlib stream.
-pub(super) fn inflate(mut bytes: Bytes<'_>) -> Option<Vec<u8>> {
-    let width = bytes.byte()? & 7;
-    let length = bytes.big_endian(width.into())?;
-    let mut inflated = Vec::new();
-    let mut stream = flate2::bufread::ZlibDecoder::new(bytes.0).take(MAX_INFLATED_BYTES);
-    stream.read_to_end(&mut inflated).ok()?;
-    (inflated.len() as u64 == length).then_some(inflated)
 }
 
 impl RawEvent {

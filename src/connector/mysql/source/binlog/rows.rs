@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use super::bytes::Bytes;
-use super::event::inflate;
 use super::{json, scalar};
 use crate::connector::mysql::source::catalog::TableId;
 use crate::connector::mysql::source::column::{ColumnWriter, Kind};
@@ -172,7 +171,7 @@ impl<'a> RowsEvent<'a> {
 
     pub fn images(&self) -> Option<Cow<'a, [u8]>> {
         match self.is_compressed {
-            true => inflate(Bytes(self.images)).map(Cow::Owned),
+            true => Bytes(self.images).inflate().map(Cow::Owned),
             false => Some(self.images.into()),
         }
     }

@@ -26,6 +26,11 @@ const FRAME_BYTES: usize = 256;
 /// Flags of MariaDB's GTID: its transaction is one statement, or the first phase of an XA one.
 const STANDALONE: u8 = 1;
 const PREPARED_XA: u8 = 64;
+/// Others say that the GTID has a commit's id, or ends an XA transaction.
+const HAS_COMMIT_ID: u8 = 2;
+const COMPLETED_XA: u8 = 128;
+/// Of its further flags: under `binlog_alter_two_phase`, an ALTER is also logged as it starts, and if it fails.
+const ALTER_WITHOUT_EFFECT: u8 = 2 | 8;
 /// An event that is in no file.
 const ARTIFICIAL: u16 = 0x20;
 
@@ -46,6 +51,7 @@ struct Transaction {
     /// Whether it has a BEGIN. Otherwise it is one statement.
     has_begun: bool,
     is_xa: bool,
+    has_no_effect: bool,
     /// Its events have neither checksums nor offsets of their own.
     is_compressed: bool,
 }
@@ -53,6 +59,7 @@ struct Transaction {
 /// One event, and where it leaves the reader.
 pub struct Step {
     frame: Frame,
+    has_no_effect: bool,
     /// Milliseconds since 1970.
     pub time: i64,
     /// Set if it belongs to a transaction: the number in its GTID, or 0.
@@ -65,6 +72,9 @@ pub struct Step {
 
 impl Step {
     pub fn event(&self) -> Result<Event<'_>, ServiceError> {
+        if self.has_no_effect {
+            return Ok(Event::Other);
+        }
         let kind = self.frame.header().event_type_raw();
         Event::parse(kind, self.frame.data()).ok_or_else(|| broken(kind))
     }
@@ -208,6 +218,7 @@ impl LogStream {
         let time = open.and_then(|open| open.time);
         let time = time.unwrap_or(i64::from(header.timestamp()) * 1000);
         let transaction = open.map(|open| open.gtid.as_ref().map_or(0, Gtid::number));
+        let has_no_effect = open.is_some_and(|open| open.has_no_effect);
         let is_xa = open.is_some_and(|open| open.is_xa);
         if let Some(ended) = self.transaction.take_if(|_| ends) {
             self.position.time = time;
@@ -222,6 +233,7 @@ impl LogStream {
         Ok(Step {
             end: is_between.then(|| self.position.clone()),
             frame,
+            has_no_effect,
             time,
             transaction,
             is_xa,
@@ -339,7 +351,12 @@ impl Transaction {
             server: header.server_id(),
         };
         let flags = body.byte()?;
+        body.take(if flags & HAS_COMMIT_ID == 0 { 0 } else { 8 })?;
+        let further_flags = body
+            .byte()
+            .filter(|_| flags & (PREPARED_XA | COMPLETED_XA) == 0);
         Some(Self {
+            has_no_effect: further_flags.is_some_and(|further| further & ALTER_WITHOUT_EFFECT != 0),
             gtid: Some(gtid),
             has_begun: flags & STANDALONE == 0,
             is_xa: flags & PREPARED_XA != 0,

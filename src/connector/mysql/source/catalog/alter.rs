@@ -41,8 +41,11 @@ pub fn alter(
     is_mariadb: bool,
     is_strict: bool,
 ) -> Option<Altered> {
-    let is_option =
-        |clause: &Words<'_>| !{ *clause }.skip_any(&["add", "modify", "change", "alter"]);
+    let is_option = |clause: &Words<'_>| {
+        !{ *clause }.skip_any(&[
+            "add", "modify", "change", "alter", "rename", "drop", "order",
+        ])
+    };
     let charset = clauses
         .list()
         .filter(is_option)

@@ -21,6 +21,9 @@ const NOT_COLUMNS: [&str; 11] = [
     "vector index",
 ];
 
+/// Starts an ENUM's or a SET's label that the server does not show, and no row had.
+pub const UNKNOWN_LABEL: char = char::REPLACEMENT_CHARACTER;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
     /// In the order of a row image.
@@ -128,16 +131,20 @@ impl<'a> ColumnClause<'a> {
     /// `charset` is the table's.
     pub fn parse(mut words: Words<'a>, charset: &str, is_mariadb: bool) -> Option<Self> {
         let name = words.name()?.to_owned();
+        let attributes = match words.0 {
+            [rest @ .., after, _] if after.is("after") => Words(rest),
+            _ => words,
+        };
         let starts = |phrases: &[&str]| { words }.skip_any(phrases);
         let implied = match () {
             () if starts(&["national", "nchar", "nvarchar"]) => Some("utf8mb3"),
             () if starts(&["json"]) => Some("utf8mb4"),
-            () if words.has("ascii") => Some("latin1"),
-            () if words.has("unicode") => Some("ucs2"),
-            () if words.has("byte") => Some("binary"),
+            () if attributes.has("ascii") => Some("latin1"),
+            () if attributes.has("unicode") => Some("ucs2"),
+            () if attributes.has("byte") => Some("binary"),
             () => None,
         };
-        let charset = words
+        let charset = attributes
             .charset()
             .unwrap_or_else(|| implied.unwrap_or(charset).to_owned());
         let addresses = [

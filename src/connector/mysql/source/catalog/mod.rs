@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::definition::{Address, ColumnDefinition, Definition, cascades};
+pub use self::definition::{Address, ColumnDefinition, Definition, UNKNOWN_LABEL, cascades};
 pub use self::statement::{Names, Statement};
 pub use self::table_id::TableId;
 pub use self::words::Words;
@@ -95,12 +95,10 @@ impl Catalog {
         statement: &Statement<'_>,
         circumstances: &Circumstances<'_>,
     ) -> Effects {
-        let concerned = self
-            .tables
-            .iter()
-            .filter(|(id, table)| table.stage != Stage::Waiting && statement.concerns(id));
+        // A sink may have the table of one that waits, from a session that stored nothing.
+        let concerned = self.tables.keys().filter(|id| statement.concerns(id));
         let mut effects = Effects {
-            announced: concerned.map(|(id, _)| id.clone()).collect(),
+            announced: concerned.cloned().collect(),
             ..Effects::default()
         };
         match statement {
@@ -133,8 +131,7 @@ impl Catalog {
                 table, like, words, ..
             } => {
                 if let Some(created) = self.create(table, like.as_ref(), *words, circumstances) {
-                    effects.announced =
-                        Vec::from_iter((created.stage != Stage::Waiting).then(|| table.clone()));
+                    effects.announced = vec![table.clone()];
                     self.tables.insert(table.clone(), created);
                 }
             }
@@ -143,6 +140,7 @@ impl Catalog {
                 clauses,
                 new_name,
                 other,
+                ..
             } => {
                 let rewrites = self.alter(table, *clauses, circumstances);
                 if let Some(new_name) = new_name {

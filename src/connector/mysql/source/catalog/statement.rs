@@ -38,6 +38,8 @@ pub enum Statement<'a> {
         clauses: Words<'a>,
         new_name: Option<TableId>,
         other: Option<TableId>,
+        /// MariaDB's ALTER IGNORE deletes the rows that a new unique key refuses.
+        drops_rows: bool,
     },
     DropIndex {
         table: TableId,
@@ -106,6 +108,7 @@ impl<'a> Statement<'a> {
         words.sign('(');
         let verb = words.name()?.to_ascii_lowercase();
         words.skip("or replace");
+        let ignores = { words }.skip_any(&["ignore", "online ignore"]);
         while words.skip_any(&MODIFIERS) {}
         let is_database = words.skip_any(&["database", "schema"]);
         let is_table = !is_database && words.skip_any(&["table", "tables"]);
@@ -153,6 +156,7 @@ impl<'a> Statement<'a> {
                 Self::Alter {
                     table,
                     clauses: words,
+                    drops_rows: ignores && (words.has("unique") || words.has("primary key")),
                     new_name: words.list().filter_map(new_name).last(),
                     other: words
                         .after("with table")

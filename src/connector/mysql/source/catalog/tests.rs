@@ -45,7 +45,7 @@ fn a_column_takes_its_character_set_from_itself_its_table_its_database_or_the_se
         "CREATE TABLE a (x TEXT, y CHAR(2) COLLATE gbk_bin, z NCHAR(1), w CHAR(3) CHARSET binary)",
         "ALTER DATABASE CHARACTER SET = big5",
         "CREATE TABLE b (x TEXT)",
-        "ALTER TABLE b ADD y TEXT, DEFAULT CHARSET = ujis",
+        "ALTER TABLE b DEFAULT CHARSET = ujis, RENAME COLUMN x TO byte, ADD y TEXT AFTER byte",
         "CREATE TABLE c LIKE b",
         "ALTER TABLE c CONVERT TO CHARACTER SET utf8mb4",
     ]);
@@ -53,8 +53,8 @@ fn a_column_takes_its_character_set_from_itself_its_table_its_database_or_the_se
         shown(&catalog, "a"),
         "x TEXT latin1, y CHAR(2) gbk, z CHAR(1) utf8mb3, w BINARY(3); "
     );
-    assert_eq!(shown(&catalog, "b"), "x TEXT big5, y TEXT ujis; ");
-    assert_eq!(shown(&catalog, "c"), "x TEXT utf8mb4, y TEXT utf8mb4; ");
+    assert_eq!(shown(&catalog, "b"), "byte TEXT big5, y TEXT ujis; ");
+    assert_eq!(shown(&catalog, "c"), "byte TEXT utf8mb4, y TEXT utf8mb4; ");
 }
 
 #[test]

@@ -288,7 +288,7 @@ impl<'a> Reader<'a> {
             table,
             definition,
             &mut self.charsets,
-            self.config,
+            self.config.typing,
         )?);
         self.layouts
             .insert(table.clone(), (Arc::clone(definition), Rc::clone(&layout)));

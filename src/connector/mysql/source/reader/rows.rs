@@ -99,7 +99,9 @@ impl Reader<'_> {
                 &format!("was changed by a session with {setting}, so the log lacks values"),
             ));
         }
-        let images = event.images().ok_or_else(|| self.misfit(table))?;
+        let images = event
+            .images()
+            .ok_or_else(|| self.stop("compressed rows cannot be inflated"))?;
         let already_read = *count_of(&mut self.state.progress.rows_read, table);
         let first = *count_of(&mut self.transaction.get_or_insert_default().rows, table);
         let mut count = first;
@@ -113,7 +115,10 @@ impl Reader<'_> {
                 out,
                 &mut self.scratch,
             );
-            input = rest.ok_or_else(|| self.misfit(table))?;
+            let Some(rest) = rest else {
+                return Box::pin(self.redefine(table)).await;
+            };
+            input = rest;
             count += 1;
             if count > already_read {
                 self.payloads.finish();
@@ -135,8 +140,17 @@ impl Reader<'_> {
         Ok(())
     }
 
-    #[cold]
-    fn misfit(&self, table: &TableId) -> ServiceError {
-        self.stop_for(table, "has rows that do not fit its definition")
+    /// For rows that do not fit the table's definition. It always fails: with an outage if the server has a better
+    /// definition, so that the next session reads them with that.
+    pub(super) async fn redefine(&mut self, id: &TableId) -> Result<(), ServiceError> {
+        let fresh = self.definitions_here(vec![id.clone()]).await?.remove(id);
+        match self.state.edit_catalog().tables.get_mut(id) {
+            Some(table) if fresh.is_some() && fresh != table.definition => table.definition = fresh,
+            _ => return Err(self.stop_for(id, "has rows that do not fit its definition")),
+        }
+        self.feed.mark(&self.state);
+        Err(ServiceError::Outage(format!(
+            "the definition of {id} was incomplete"
+        )))
     }
 }

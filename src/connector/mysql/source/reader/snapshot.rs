@@ -357,9 +357,9 @@ impl Reader<'_> {
         loop {
             let written =
                 select::write_row(layout, row, &mut self.payloads.bytes, &mut self.scratch);
-            written.ok_or_else(|| {
-                self.stop_for(&layout.table, "has rows that do not fit its definition")
-            })?;
+            if written.is_none() {
+                return Box::pin(self.redefine(&layout.table)).await;
+            }
             if !self.charsets.have_gaps() {
                 return Ok(());
             }

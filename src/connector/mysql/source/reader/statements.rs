@@ -144,6 +144,22 @@ impl Reader<'_> {
         {
             refuse_hidden_changes(table, *words, self.config)?;
         }
+        if let Statement::Alter {
+            table,
+            drops_rows: true,
+            ..
+        } = statement
+            && self
+                .state
+                .catalog()
+                .stage(table)
+                .is_some_and(Stage::passes_changes)
+        {
+            return Err(self.stop_for(
+                table,
+                "may have lost rows to ALTER IGNORE, and the log does not say which",
+            ));
+        }
         for table in &rewritten {
             let is_new_name = |(_, new): &&(TableId, TableId)| {
                 new == table && self.state.catalog().stage(table).is_none()
@@ -155,7 +171,20 @@ impl Reader<'_> {
             self.copy_again(&mut catalog, table, old_name, "a statement")?;
         }
         if self.config.passes_ddl && !announced.is_empty() {
-            self.announce(&announced, sql, time).await?;
+            match statement {
+                // Its names may be of any database, and the sinks do not know the session's.
+                Statement::Rename(pairs) => {
+                    let pair = |(old, new): &(TableId, TableId)| {
+                        format!("{} TO {}", old.quoted(), new.quoted())
+                    };
+                    let sql = format!(
+                        "RENAME TABLE {}",
+                        Vec::from_iter(pairs.iter().map(pair)).join(", ")
+                    );
+                    self.announce(&announced[..1], &sql, time).await?;
+                }
+                _ => self.announce(&announced, sql, time).await?,
+            }
         }
         for table in &announced {
             self.layouts.remove(table);
