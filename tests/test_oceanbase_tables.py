@@ -176,6 +176,13 @@ def test_without_ddl_the_job_names_the_statement_and_runs_once_it_has_been_run(e
     assert oceanbase.count("t") == 1
 
 
+def test_no_ddl_runs_when_the_source_fails_its_check(enrichd, kafka, oceanbase):
+    job = SinkJob(enrichd, kafka, oceanbase, "id INT", "id")
+    job.topic += "_absent"
+    assert "does not exist" in enrichd.drain(job.path, expect=2).stderr
+    assert oceanbase.sql("SHOW TABLES") == []
+
+
 def test_what_would_fail_after_the_ddl_is_found_before_it(enrichd, kafka, oceanbase, undo):
     user = oceanbase.database
     oceanbase.sql(f"CREATE USER {user} IDENTIFIED BY 'some-secret'")

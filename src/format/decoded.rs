@@ -36,6 +36,15 @@ impl Run {
         self.time_of(self.rows.count_up_to(record).saturating_sub(1))
     }
 
+    /// Each record at which the time changes, with the time from there on.
+    pub fn record_times(&self) -> impl Iterator<Item = (u32, i64)> {
+        let kept = self
+            .times
+            .iter()
+            .filter(|(first, _)| *first < self.rows.len());
+        kept.map(|&(first, time)| (self.rows.get(first).tag.record, time))
+    }
+
     /// States the time of the rows that are added next.
     #[inline]
     fn set_time(&mut self, time: i64) {

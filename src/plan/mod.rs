@@ -11,7 +11,7 @@ pub use provenance::Unrepeatable;
 pub use transform::{TableTransform, TransformRule};
 
 use crate::expr::Expr;
-use crate::schema::{Column, Routes, SourceTable, TableFilter, TableSchema};
+use crate::schema::{Column, Evolution, Routes, SourceTable, TableFilter, TableSchema};
 use crate::settings::{Setting, Span};
 use crate::value::name;
 use crate::value::{Field, Zone};
@@ -40,6 +40,8 @@ pub struct Table {
     pub comment: Option<String>,
     /// Whether a change stream writes to it.
     pub takes_changes: bool,
+    /// For a pipeline's sink.
+    pub evolution: Evolution,
     pub span: Span,
 }
 

@@ -12,7 +12,10 @@ use crate::delivery::Batch;
 use crate::error::ServiceError;
 use crate::format::{DiscoveredSchema, Run};
 use crate::plan::{TableTransform, TransformRule};
-use crate::schema::{ColumnChange, Destination, EventOrigin, SchemaChange, SourceTable, Statement};
+use crate::schema::{
+    Behavior, ChangeKind, Destination, Effect, EventOrigin, Evolution, SchemaChange, SourceTable,
+    Statement, TableChange,
+};
 use crate::settings::ConfigError;
 use crate::sink::Binding;
 use crate::value::RecordError;
@@ -36,7 +39,6 @@ pub enum Bound {
 /// Why rows cannot be bound yet, and for how long they may wait.
 #[derive(Clone)]
 pub struct SchemaWait {
-    pub table: SourceTable,
     pub reason: String,
     pub timeout: Duration,
     /// Whether the DDL may be behind the rows, in their own partition.
@@ -146,9 +148,6 @@ impl<'a> Binder<'a> {
                     Binding::Wait(reason) => {
                         let discovery = plan.sources[source].discovery.as_ref();
                         return Ok(Bound::Wait(SchemaWait {
-                            table: discovered
-                                .map(|found| found.table.clone())
-                                .unwrap_or_default(),
                             reason,
                             timeout: discovery.map_or(Duration::ZERO, |discovery| {
                                 discovery.schema_change_timeout
@@ -177,16 +176,25 @@ impl<'a> Binder<'a> {
         (compiled.transpose()).map_err(|error| misfit(&found.table, error))
     }
 
-    /// The change as the table's transform leaves it.
-    fn project(&self, source: usize, change: &SchemaChange) -> Result<SchemaChange, ServiceError> {
-        let mut projected = change.clone();
-        if let Some(rule) = self.transform_of(source, &change.table)
-            && let Statement::Alter(changes) = &mut projected.statement
-        {
-            *changes = sql::project_changes(rule, changes)
-                .map_err(|error| misfit(&change.table, error))?;
+    /// What the statement does to each table that is written, in turn.
+    fn effects(&self, source: usize, change: &SchemaChange) -> Result<Vec<Effect>, ServiceError> {
+        let Some(discovery) = &self.program.plan.sources[source].discovery else {
+            return Ok(Vec::new());
+        };
+        let mut effects = change.effects(&discovery.tables, &discovery.routes);
+        for Effect { table, change, .. } in &mut effects {
+            if let Some(rule) = discovery.transform_of(table)
+                && let TableChange::Alter(changes) | TableChange::AlterShadow(changes) = change
+            {
+                *changes =
+                    sql::project_changes(rule, changes).map_err(|error| misfit(table, error))?;
+            }
         }
-        Ok(projected)
+        Ok(effects)
+    }
+
+    fn evolution(&self) -> &Evolution {
+        &self.program.plan.sinks[0].evolution
     }
 
     /// Applies a change that `record` holds, and reports what is withheld of it.
@@ -200,38 +208,31 @@ impl<'a> Binder<'a> {
         record: u32,
     ) -> Result<Vec<(usize, Vec<u8>)>, ServiceError> {
         self.alter(source, change, time, batch, record).await?;
-        let mut projected = self.project(source, change)?;
-        // The statement as the source wrote it would tell of columns that the transform leaves out.
-        if let Statement::Alter(changes) = &projected.statement
-            && projected.statement != change.statement
-        {
-            projected.sql = ColumnChange::as_statement(&change.table.name, changes);
-        }
-        let change = &projected;
-        let statements = self.encode_statements(source, change, time);
+        let effects = self.effects(source, change)?;
+        let statements = self.encode_statements(source, change, &effects, time);
         if !statements.is_empty() {
             return Ok(statements);
         }
-        let withhold = |statement: &str| {
-            let table = &change.table;
+        let withhold = |table: &SourceTable, statement: &str| {
             tracing::warn!(%table, "the source's {statement} on {table} is not applied");
             telemetry::counter(
                 "schema_changes_withheld",
-                "Drops and truncates that were not applied",
+                "Schema changes that were not applied",
                 &[],
             )
             .inc();
         };
-        match &change.statement {
-            Statement::Withheld(statement) => withhold(statement),
-            Statement::Alter(changes) => {
-                for change in changes {
-                    if let ColumnChange::Drop(name) = change {
-                        withhold(&format!("DROP COLUMN `{name}`"));
-                    }
-                }
+        if let Statement::Withheld(statement) = change.statement {
+            withhold(&change.table, statement);
+        }
+        for Effect { table, change, .. } in effects {
+            for (_, statement) in change
+                .kinds()
+                .iter()
+                .filter(|(kind, _)| !self.evolution().applies(*kind))
+            {
+                withhold(&table, statement);
             }
-            Statement::Other => {}
         }
         Ok(statements)
     }
@@ -240,16 +241,13 @@ impl<'a> Binder<'a> {
         &self,
         source: usize,
         change: &SchemaChange,
+        effects: &[Effect],
         time: i64,
     ) -> Vec<(usize, Vec<u8>)> {
-        let says_nothing = match &change.statement {
-            Statement::Alter(changes) => changes.is_empty(),
-            other => *other == Statement::Other,
-        };
         let mut statements = Vec::new();
-        if says_nothing || change.table.name.is_empty() {
+        let Some(change) = &change.as_projected(effects) else {
             return statements;
-        }
+        };
         for branch in &self.program.plan.sources[source].branches {
             for to in &self.destinations(source, &change.table) {
                 let body = self.program.sinks[branch.sink].encode_statement(to, change, time);
@@ -259,7 +257,7 @@ impl<'a> Binder<'a> {
         statements
     }
 
-    /// Gives an ALTER TABLE to the sinks. Doing so again changes nothing.
+    /// Gives a statement to the sinks. Doing so again changes nothing.
     pub async fn alter(
         &self,
         source: usize,
@@ -268,19 +266,27 @@ impl<'a> Binder<'a> {
         batch: &Batch,
         record: u32,
     ) -> Result<(), ServiceError> {
-        let change = &self.project(source, change)?;
-        let changes = match &change.statement {
-            Statement::Alter(changes) if !changes.is_empty() => changes,
-            _ => return Ok(()),
-        };
-        let origin = self.origin(&change.table, None, time, batch, record);
-        for branch in &self.program.plan.sources[source].branches {
-            let sink = &self.program.sinks[branch.sink];
-            for to in &self.destinations(source, &change.table) {
-                self.program
-                    .bind_retry
-                    .run(|| sink.alter(to, changes, &change.sql, &origin))
-                    .await?;
+        for (number, effect) in self.effects(source, change)?.iter().enumerate() {
+            let table = &effect.table;
+            let is_change = |(kind, _): &(ChangeKind, String)| *kind != ChangeKind::CreateTable;
+            match (
+                self.evolution().behavior,
+                effect.change.kinds().into_iter().find(is_change),
+            ) {
+                (Behavior::Exception, Some((_, statement))) => {
+                    return Err(ServiceError::Misconfigured(format!(
+                        "the source has run {statement} on {table}, and `schema.change.behavior` is exception"
+                    )));
+                }
+                (Behavior::Exception | Behavior::Ignore, _) => continue,
+                _ => {}
+            }
+            let origin = self.origin(table, None, time, batch, record);
+            let id = change.id(number, &origin);
+            for branch in &self.program.plan.sources[source].branches {
+                let sink = &self.program.sinks[branch.sink];
+                let alter = || sink.alter(&effect.to, &effect.change, &id, &origin);
+                self.program.bind_retry.run(alter).await?;
             }
         }
         Ok(())
@@ -309,6 +315,7 @@ impl<'a> Binder<'a> {
             partition: batch.lease(record).partition.to_string(),
             offset: batch.record(record).offset,
             time,
+            has_ddl_topic: ddl_topic.is_some(),
             sends_ddl: ddl_topic
                 .is_none_or(|topic| !topic.is_empty() && self.program.reads_topic(topic)),
         }

@@ -11,7 +11,6 @@ use tokio::time::{Instant, sleep_until};
 use super::binder::SchemaWait;
 use crate::delivery::{Batch, Lease, MemoryBudget, QueuedBatch, Reservation, Shutdown};
 use crate::error::ServiceError;
-use crate::schema::SourceTable;
 use crate::telemetry::Stall;
 
 /// How often a waiting partition asks the sink again, where another copy may have recorded the schema change.
@@ -172,18 +171,11 @@ impl Inbox {
     }
 
     /// Records behind a waiting row that may hold its table's DDL. Each is returned once for that row.
-    pub fn take_unsearched(&mut self) -> Vec<(SourceTable, Part)> {
-        let mut found = Vec::new();
-        for waiting in &mut self.waiting {
-            let table = &waiting.wait.table;
-            found.extend(
-                waiting
-                    .unsearched
-                    .drain(..)
-                    .map(|part| (table.clone(), part)),
-            );
-        }
-        found
+    pub fn take_unsearched(&mut self) -> Vec<Part> {
+        let waiting = self.waiting.iter_mut();
+        waiting
+            .flat_map(|waiting| waiting.unsearched.drain(..))
+            .collect()
     }
 
     /// Joins the small batches that have piled up, so that their lookups become one query.

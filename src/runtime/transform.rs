@@ -16,7 +16,6 @@ use crate::error::ServiceError;
 use crate::format::{Decoded, Run};
 use crate::lookup::{Joined, MissingKeys};
 use crate::plan::{Join, Step, TableTransform};
-use crate::schema::SourceTable;
 use crate::sink::{Changes, Chunk, Target};
 use crate::value::{Arena, BatchContext, Row, RowKind, RowTag, Rows};
 
@@ -132,6 +131,9 @@ impl<'a> Transform<'a> {
         let mut chunks: Vec<Chunk> = (0..arrivals.len())
             .map(|sink| self.encode(sink, &arrivals[sink], &mut progress))
             .collect();
+        if let ([decoded], [chunk]) = (&sources[..], &mut chunks[..]) {
+            chunk.times = decoded.runs.iter().flat_map(Run::record_times).collect();
+        }
         let Progress {
             records,
             stop,
@@ -178,17 +180,13 @@ impl<'a> Transform<'a> {
         })))
     }
 
-    /// Applies the DDL of `table` that `part` holds, ahead of its turn. In its turn it then changes nothing.
-    pub async fn look_ahead(&self, table: &SourceTable, part: &Part) -> Result<(), ServiceError> {
+    /// Applies the DDL that `part` holds, ahead of its turn. In its turn it then changes nothing.
+    pub async fn look_ahead(&self, part: &Part) -> Result<(), ServiceError> {
         let batch = &part.batch;
         for record in part.records.clone() {
             for &source in &batch.lease(record).tables {
                 let found = self.program.decoders[source].schema_changes(&batch.record(record));
-                for (change, time) in found
-                    .schema_changes
-                    .iter()
-                    .filter(|(change, _)| change.table == *table)
-                {
+                for (change, time) in &found.schema_changes {
                     self.binder
                         .alter(source, change, *time, batch, record)
                         .await?;

@@ -158,8 +158,8 @@ impl<'a> Worker<'a> {
     }
 
     async fn look_ahead(&self, inbox: &mut Inbox) -> Result<(), ServiceError> {
-        for (table, part) in inbox.take_unsearched() {
-            self.transform.look_ahead(&table, &part).await?;
+        for part in inbox.take_unsearched() {
+            self.transform.look_ahead(&part).await?;
         }
         Ok(())
     }

@@ -90,10 +90,10 @@ impl Rename {
 }
 
 /// Stands in for DDL that does not come.
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct DeclaredChanges(Vec<Declaration>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Declaration {
     /// `.table` or `.database.table`, of the source or the sink. Empty for any table.
     table: String,
@@ -132,6 +132,12 @@ impl DeclaredChanges {
                 _ => format!("takes `{old}` of {table} to be renamed to `{new}`"),
             }
         })
+    }
+
+    /// Whether it says that the column was added.
+    pub fn adds(&self, name: &String, sink_table: &str, origin: &EventOrigin) -> bool {
+        let mut entries = self.explain(&[], &[name], sink_table, origin).into_iter();
+        entries.any(|entry| entry.kind == Kind::Add)
     }
 
     /// What it says of the stored columns that a row lacks and the row's that are not stored. The row may be the older.

@@ -4,6 +4,7 @@ use std::fmt;
 
 use regex::Regex;
 
+use super::shadow::Shadow;
 use super::table::SourceTable;
 use crate::settings::ConfigError;
 
@@ -48,7 +49,18 @@ pub struct TablePattern {
 }
 
 impl TableFilter {
+    /// Whether its rows are read.
     pub fn takes(&self, table: &SourceTable) -> bool {
+        self.matches(table) && self.shadow(table).is_none()
+    }
+
+    /// A table that `tables` names letter for letter is never taken for a tool's.
+    pub fn shadow(&self, table: &SourceTable) -> Option<Shadow> {
+        let is_named = |pattern: &TablePattern| pattern.written.contains(&table.name);
+        Shadow::of(table).filter(|_| !self.included.as_ref().is_some_and(is_named))
+    }
+
+    pub fn matches(&self, table: &SourceTable) -> bool {
         let matches = |pattern: &TablePattern| pattern.matches(table);
         self.included.as_ref().is_none_or(matches) && !self.excluded.as_ref().is_some_and(matches)
     }

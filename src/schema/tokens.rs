@@ -10,6 +10,11 @@ pub enum Token {
 }
 
 impl Token {
+    /// How much deeper in brackets the next one is.
+    pub fn depth(&self) -> i64 {
+        i64::from(*self == Self::Sign('(')) - i64::from(*self == Self::Sign(')'))
+    }
+
     /// What it says as a string. Unless ANSI_QUOTES is on, one may stand in double quotes.
     pub fn text(&self) -> Option<&str> {
         match self {
@@ -21,6 +26,18 @@ impl Token {
     pub fn is(&self, keyword: &str) -> bool {
         matches!(self, Self::Word(word) if word.eq_ignore_ascii_case(keyword))
     }
+}
+
+pub fn quote_name(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+pub fn quote_text(text: &str) -> String {
+    let escaped = text
+        .replace('\\', r"\\")
+        .replace('\n', r"\n")
+        .replace('\0', r"\0");
+    format!("'{}'", escaped.replace('\'', "''"))
 }
 
 pub fn unquote(name: &str) -> String {

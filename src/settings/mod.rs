@@ -12,7 +12,7 @@ mod toml;
 mod yaml;
 
 pub use declaration::{FromOption, Kind, Opt, OptionSet};
-pub use document::{Entry, Node};
+pub use document::{Content, Entry, Node};
 pub use error::{ConfigError, Span, nearest};
 pub use layers::Layers;
 pub use options::{Options, Origin, Setting, environment_name};

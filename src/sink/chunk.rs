@@ -12,6 +12,8 @@ pub struct Chunk {
     target: Target,
     bytes: Vec<u8>,
     rows: Vec<Bounds>,
+    /// In a pipeline, each record at which [`Self::time_of`] changes, with the time from there on.
+    pub times: Arc<[(u32, i64)]>,
 }
 
 /// Whose rows a chunk holds.
@@ -47,6 +49,7 @@ impl Chunk {
         Self {
             rows: Vec::with_capacity(records.len()),
             bytes: Vec::with_capacity(expected_bytes),
+            times: Arc::default(),
             batch,
             records,
             target,
@@ -85,6 +88,12 @@ impl Chunk {
 
     pub fn batch(&self) -> &Arc<Batch> {
         &self.batch
+    }
+
+    /// When the source made the record's change, in milliseconds since 1970. It is 0 if that is not known.
+    pub fn time_of(&self, record: u32) -> i64 {
+        let earlier = &self.times[..self.times.partition_point(|(first, _)| *first <= record)];
+        earlier.last().map_or(0, |(_, time)| *time)
     }
 
     pub fn target(&self) -> Target {
@@ -229,6 +238,7 @@ impl Chunk {
             batch: Arc::clone(&self.batch),
             records: record..self.records.end,
             target: self.target,
+            times: Arc::clone(&self.times),
             bytes: self.bytes.split_off(shift as usize),
             rows: self.rows.drain(kept..).map(shifted).collect(),
         };

@@ -13,7 +13,7 @@ use futures_util::future::LocalBoxFuture;
 pub use marks::{ExactlyOnceSinks, MarkStore, Marks, PositionMark, PositionStore};
 
 use crate::error::ServiceError;
-use crate::schema::{ColumnChange, Destination, EventOrigin, SchemaChange, TableSchema};
+use crate::schema::{Destination, EventOrigin, SchemaChange, TableChange, TableSchema};
 use crate::value::{Arena, Cell, RecordError, Row};
 
 /// Takes encoded rows: a sink's, or dead letters. It is configured, and has connected to nothing yet.
@@ -82,12 +82,12 @@ pub trait Sink: Output {
         origin: Option<&'a EventOrigin>,
     ) -> LocalBoxFuture<'a, Result<Binding, ServiceError>>;
 
-    /// Follows the source's statement `sql`. A sink that stores no schema has nothing to do.
+    /// Follows the source's statement, which `id` tells from all others. A sink that stores no schema has nothing to do.
     fn alter<'a>(
         &'a self,
         _to: &'a Destination,
-        _changes: &'a [ColumnChange],
-        _sql: &'a str,
+        _change: &'a TableChange,
+        _id: &'a str,
         _origin: &'a EventOrigin,
     ) -> LocalBoxFuture<'a, Result<(), ServiceError>> {
         Box::pin(async { Ok(()) })

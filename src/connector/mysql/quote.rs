@@ -2,11 +2,7 @@
 
 use std::fmt;
 
-pub use crate::schema::tokens::unquote;
-
-pub fn name(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
-}
+pub use crate::schema::tokens::{quote_name as name, unquote};
 
 pub fn text(text: &str) -> String {
     let mut quoted = Vec::new();
@@ -132,6 +128,11 @@ impl TableName {
                 table: unquote(written),
             },
         })
+    }
+
+    /// As an option names it.
+    pub fn plain(&self) -> String {
+        format!("{}.{}", self.database, self.table)
     }
 }
 

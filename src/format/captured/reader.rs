@@ -7,7 +7,7 @@ use crate::delivery::Record;
 use crate::expr::{self, Context, Conversion, Expr};
 use crate::format::decoded::{Decoded, DiscoveredSchema};
 use crate::plan;
-use crate::schema::{Column, SchemaChange, SourceTable, Statement};
+use crate::schema::{Column, ColumnChange, Fill, SchemaChange, SourceTable, Statement};
 use crate::settings::ConfigError;
 use crate::value::{
     Arena, Cell, Decimal, RecordError, RowKind, RowTag, Timestamp, Type, Zone, irregular, name,
@@ -136,9 +136,18 @@ impl CapturedReader {
             tracing::warn!(%table, "a script does not apply the source's DDL or TRUNCATE");
             return Ok(());
         }
+        let mut statement = Statement::parse(&sql);
+        // The source copies a table again where a statement computes its values.
+        for change in statement.column_changes() {
+            if let ColumnChange::Add { fill, .. } = change
+                && !fill.is_constant()
+            {
+                *fill = Fill::Null;
+            }
+        }
         let change = SchemaChange {
             table,
-            statement: Statement::parse(&sql),
+            statement,
             sql,
         };
         decoded.schema_changes.push((change, time));

@@ -49,6 +49,9 @@ impl DiscoveredTables {
         self.layouts.get(&identity, || {
             let table = event.source_table()?;
             if !self.filter.takes(&table) {
+                if self.filter.matches(&table) {
+                    tracing::warn!(%table, "it is left out, as an online schema change's table; to read it, name it in `tables`");
+                }
                 return Ok(None);
             }
             let layout = self
@@ -60,24 +63,32 @@ impl DiscoveredTables {
 
     /// What an event without rows did. None if its table is left out.
     pub fn schema_change(&self, event: &Event<'_>) -> Result<Option<SchemaChange>, RecordError> {
-        let table = event.source_table()?;
+        let mut table = event.source_table()?;
         let sql = text(event.sql)?.into_owned();
         let mut statement = match event.action {
-            Action::Truncate => Statement::Withheld("TRUNCATE"),
+            Action::Truncate => Statement::Truncate,
+            // Debezium starts a snapshot by dropping and creating each table, which the source has not done.
+            _ if event.is_of_snapshot() => Statement::Other,
             _ => Statement::parse(&sql),
         };
-        // The type that Debezium gives a column depends on the connector's settings, and a pipeline's TIMESTAMP is not Canal's.
-        if let Statement::Alter(changes) = &mut statement
-            && (self.producer == Producer::Debezium || is_present(event.column_types))
-        {
-            for change in changes {
-                if let ColumnChange::Add { ty, .. } = change {
-                    *ty = None;
+        // A pipeline that writes Canal's format states its own types, and keeps a TIMESTAMP's zone.
+        if self.producer == Producer::Canal && !is_present(event.column_types) {
+            for change in statement.column_changes() {
+                if let ColumnChange::Add { ty, .. } | ColumnChange::Modify { ty, .. } = change {
+                    *ty = ty.clone().on_wall_clock();
                 }
             }
         }
-        let concerns_all = table.name.is_empty() && matches!(statement, Statement::Withheld(_));
-        let is_taken = concerns_all || self.filter.takes(&table);
+        // A server that folds names has them in lower case in its rows, and as they were typed in its statements.
+        if !self.filter.matches(&table) && self.filter.shadow(&table).is_none() {
+            table.name = table.name.to_lowercase();
+        }
+        let altered = self.filter.shadow(&table).map(|shadow| shadow.of);
+        let is_taken = match statement {
+            Statement::Rename(..) => true,
+            Statement::Withheld(_) if table.name.is_empty() => true,
+            _ => self.filter.takes(altered.as_ref().unwrap_or(&table)),
+        };
         Ok(is_taken.then_some(SchemaChange {
             table,
             statement,

@@ -80,6 +80,11 @@ impl Event<'_> {
         self.changed_at.parse().unwrap_or(0)
     }
 
+    pub fn is_of_snapshot(&self) -> bool {
+        let found = scan::pick(self.source, ["snapshot"]);
+        found.is_ok_and(|[flag]| !matches!(flag.trim_matches('"'), "" | "null" | "false"))
+    }
+
     /// Where the producer sends its DDL, if that is a topic of its own. Debezium names it after the server.
     pub fn ddl_topic(&self) -> Option<String> {
         if is_present(self.column_types) {

@@ -4,9 +4,9 @@ mod rules;
 
 use super::{Job, daemon};
 use crate::plan::{Branch, Discovery, Plan, Source, Table};
-use crate::schema::{Routes, TableFilter, TablePattern};
+use crate::schema::{Behavior, ChangeKind, Evolution, Routes, TableFilter, TablePattern};
 use crate::settings::{
-    ConfigError, Entry, Kind, Layers, Opt, OptionSet, Options, Origin, Setting, parse_yaml,
+    ConfigError, Content, Entry, Kind, Layers, Opt, OptionSet, Options, Origin, Setting, parse_yaml,
 };
 use crate::sql;
 use crate::telemetry::secrets;
@@ -40,6 +40,7 @@ struct Reader<'a> {
     parameters: Vec<String>,
     no_effect: Vec<String>,
     routes: Routes,
+    evolution: Evolution,
 }
 
 impl Job {
@@ -59,10 +60,15 @@ impl Job {
             parameters: Vec::new(),
             no_effect: Vec::new(),
             routes: Routes::default(),
+            evolution: Evolution::default(),
         };
         let mut source = reader.table("source", source)?;
-        let sink = reader.table("sink", sink)?;
+        let sink = sink
+            .map(|block| reader.take_change_lists(block))
+            .transpose()?;
+        let mut sink = reader.table("sink", sink.as_ref())?;
         let mut settings = reader.daemon_settings(pipeline)?;
+        sink.evolution = reader.evolution.clone();
         for rule in route.map_or(Ok(&[][..]), Entry::items)? {
             let rule = reader.route(rule)?;
             reader.routes.rules.push(rule);
@@ -159,6 +165,31 @@ impl Reader<'_> {
         Ok(table)
     }
 
+    /// Reads the sink's two lists of schema changes, and returns the rest of its block.
+    fn take_change_lists(&mut self, sink: &Entry) -> Result<Entry, ConfigError> {
+        let mut rest = Vec::new();
+        for entry in sink.value.entries("`sink`")? {
+            let list = match entry.key.as_str() {
+                "include.schema.changes" => &mut self.evolution.included,
+                "exclude.schema.changes" => &mut self.evolution.excluded,
+                _ => {
+                    rest.push(entry.clone());
+                    continue;
+                }
+            };
+            for item in entry.items()? {
+                let item = Entry {
+                    value: item.clone(),
+                    ..entry.clone()
+                };
+                list.extend(ChangeKind::named(item.text()?).map_err(|cause| item.error(cause))?);
+            }
+        }
+        let mut sink = sink.clone();
+        sink.value.content = Content::Map(rest);
+        Ok(sink)
+    }
+
     /// Flink CDC's names for a few of them, and the daemon's own.
     fn daemon_settings(&mut self, block: Option<&Entry>) -> Result<Vec<Setting>, ConfigError> {
         let Some(block) = block else {
@@ -191,13 +222,12 @@ impl Reader<'_> {
                     };
                     continue;
                 }
-                "schema.change.behavior" if !setting.value.eq_ignore_ascii_case("lenient") => {
-                    return Err((setting.error("`schema.change.behavior` can only be lenient"))
-                        .help("added and renamed columns are followed, and drops and truncates are never applied"));
+                "schema.change.behavior" => {
+                    self.evolution.behavior =
+                        Behavior::parse(&setting.value).map_err(|cause| setting.error(cause))?;
+                    continue;
                 }
-                "schema.change.behavior"
-                | "schema.operator.uid"
-                | "schema-operator.rpc-timeout" => {
+                "schema.operator.uid" | "schema-operator.rpc-timeout" => {
                     self.no_effect.push(format!("pipeline.{}", setting.key));
                     continue;
                 }

@@ -5,7 +5,7 @@ mod fit;
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use super::tokens::{Token, tokens};
+use super::tokens::{Token, quote_text, tokens};
 use crate::value::Type;
 
 /// The most digits of a second's fraction that a server keeps.
@@ -300,8 +300,7 @@ impl fmt::Display for MySqlType {
             found.map_or("", |(prefix, _)| prefix)
         };
         let list = |labels: &[String]| {
-            let quoted = |label: &String| label.replace('\\', r"\\").replace('\'', "''");
-            labels.iter().map(quoted).collect::<Vec<_>>().join("','")
+            Vec::from_iter(labels.iter().map(|label| quote_text(label))).join(",")
         };
         match self {
             Self::Integer { bits, unsigned } => {
@@ -325,8 +324,8 @@ impl fmt::Display for MySqlType {
             Self::Char(length) => write!(f, "CHAR({length})"),
             Self::Varchar(length) => write!(f, "VARCHAR({length})"),
             Self::Text(most) => write!(f, "{}TEXT", prefix(most)),
-            Self::Enum(labels) => write!(f, "ENUM('{}')", list(labels)),
-            Self::Set(labels) => write!(f, "SET('{}')", list(labels)),
+            Self::Enum(labels) => write!(f, "ENUM({})", list(labels)),
+            Self::Set(labels) => write!(f, "SET({})", list(labels)),
             Self::Json => f.write_str("JSON"),
             Self::Binary(length) => write!(f, "BINARY({length})"),
             Self::Varbinary(length) => write!(f, "VARBINARY({length})"),
@@ -337,7 +336,7 @@ impl fmt::Display for MySqlType {
             Self::Time(digits) => write!(f, "TIME({digits})"),
             Self::DateTime(digits) => write!(f, "DATETIME({digits})"),
             Self::Timestamp(digits) => write!(f, "TIMESTAMP({digits})"),
-            Self::Other => f.write_str("an unknown type"),
+            Self::Other => f.write_str("UNKNOWN"),
         }
     }
 }

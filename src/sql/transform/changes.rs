@@ -21,12 +21,16 @@ pub fn project_changes(
                 ColumnChange::Drop(name) => {
                     projected.extend(parsed.copies_of(name).map(ColumnChange::Drop));
                 }
-                ColumnChange::Add { name, ty, fills } => {
-                    projected.extend(parsed.copies_of(name).map(|name| ColumnChange::Add {
-                        name,
-                        ty: ty.clone(),
-                        fills: *fills,
-                    }));
+                ColumnChange::Add { name, .. } | ColumnChange::Modify { name, .. } => {
+                    for output in parsed.copies_of(name) {
+                        let mut copy = change.clone();
+                        if let ColumnChange::Add { name, .. } | ColumnChange::Modify { name, .. } =
+                            &mut copy
+                        {
+                            *name = output;
+                        }
+                        projected.push(copy);
+                    }
                 }
                 // The rule is mended before this statement is passed, so that the sink's column is renamed too.
                 ColumnChange::Rename { old, new } if parsed.needs(old) && !gives(changes, old) => {
@@ -55,7 +59,7 @@ fn gives(changes: &[ColumnChange], wanted: &str) -> bool {
         ColumnChange::Add { name, .. } | ColumnChange::Rename { new: name, .. } => {
             alike(name, wanted)
         }
-        ColumnChange::Drop(_) => false,
+        ColumnChange::Drop(_) | ColumnChange::Modify { .. } => false,
     })
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
@@ -81,14 +82,14 @@ impl<'a> PendingRow<'a> {
 }
 
 /// Takes the values out of each row that its target omits. What is left of them is kept in `bodies`.
-pub fn omit_values<'a, 't>(
+pub fn omit_values<'a>(
     rows: &mut [PendingRow<'a>],
-    target_of: impl Fn(u32) -> &'t Target,
+    targets: &[Arc<Target>],
     bodies: &'a mut Vec<(usize, Vec<u8>)>,
 ) {
     let mut index = 0;
     for rows in rows.chunk_by(|a, b| a.key.binding == b.key.binding) {
-        let omitted = &target_of(rows[0].key.binding).schema.omitted;
+        let omitted = &targets[rows[0].key.binding as usize].schema.omitted;
         for (row, index) in rows.iter().zip(index..).filter(|_| !omitted.is_empty()) {
             let values = literals(row.body).enumerate();
             let kept = values.filter(|(at, _)| omitted.iter().all(|(position, _)| position != at));
@@ -105,13 +106,10 @@ pub fn omit_values<'a, 't>(
 }
 
 /// Each table's rows, which keep their order from target to target.
-pub fn by_table<'a>(
-    rows: &[PendingRow<'a>],
-    target_of: impl Fn(u32) -> &'a Target,
-) -> Vec<Runs<'a>> {
+pub fn by_table<'a>(rows: &[PendingRow<'a>], targets: &'a [Arc<Target>]) -> Vec<Runs<'a>> {
     let mut tables = BTreeMap::<_, Runs<'a>>::new();
     for rows in rows.chunk_by(|a, b| a.key.binding == b.key.binding) {
-        let target = target_of(rows[0].key.binding);
+        let target = &*targets[rows[0].key.binding as usize];
         let runs = tables.entry(&target.schema.name).or_default();
         match runs.last_mut() {
             Some((last, run)) if std::ptr::eq(*last, target) => run.extend(rows),

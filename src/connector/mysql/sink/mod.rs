@@ -28,7 +28,7 @@ pub use self::options::{GUARANTEE, MARKS_TABLE};
 use self::session::Session;
 use self::table::Schema;
 pub use self::table::{StoredColumn, StoredTable};
-use self::tables::Tables;
+use self::tables::{DECLARED_BINDING, Tables};
 use self::writer::TableWriter;
 use super::connection::URL;
 use super::quote::{TableName, unquote};
@@ -36,7 +36,8 @@ use crate::connector::SinkConnector;
 use crate::error::ServiceError;
 use crate::plan::Table;
 use crate::schema::{
-    Additions, ColumnChange, DeclaredChanges, Destination, EventOrigin, Rename, TableSchema,
+    Additions, ChangeKind, DeclaredChanges, Destination, EventOrigin, Rename, TableChange,
+    TableSchema,
 };
 use crate::settings::{ConfigError, Options};
 use crate::sink::{
@@ -68,9 +69,6 @@ pub const JDBC: SinkConnector = SinkConnector {
     },
 };
 
-/// The table that a script declares is bound when the sink is opened, and so comes first.
-const DECLARED_BINDING: u32 = 0;
-
 struct DatabaseSink {
     component: String,
     settings: Settings,
@@ -79,7 +77,6 @@ struct DatabaseSink {
     table: Option<String>,
     /// A script's table. A pipeline file's sink has none.
     declared: Option<Schema>,
-    declared_changes: DeclaredChanges,
     tables: Arc<Tables>,
     /// None unless it is exactly-once.
     marks: Option<Arc<MarksTable>>,
@@ -105,6 +102,8 @@ fn configure(
         .maybe::<String>(&RENAMED_COLUMNS)?
         .unwrap_or_default();
     let invalid = |cause| options.error(&RENAMED_COLUMNS, format!("`renamed-columns`: {cause}"));
+    settings.declared_changes = DeclaredChanges::parse(&renamed).map_err(invalid)?;
+    settings.evolution = table.evolution.clone();
     let mut sink = DatabaseSink {
         component: "sink".into(),
         settings,
@@ -113,7 +112,6 @@ fn configure(
             .map(|name| unquote(&name)),
         table: options.maybe(&TABLE_NAME)?,
         declared: None,
-        declared_changes: DeclaredChanges::parse(&renamed).map_err(invalid)?,
         tables: Arc::default(),
         marks: None,
     };
@@ -193,22 +191,20 @@ impl DatabaseSink {
         shape: Schema,
         origin: EventOrigin,
     ) -> Result<Binding, ServiceError> {
-        let mut migrator = TableMigrator::open(session, &shape.name, &self.settings).await?;
-        if let Err(gap) = migrator
-            .admit(&shape, &origin, &self.declared_changes)
-            .await?
-        {
-            return Ok(Binding::Wait(
-                gap.explain(&origin.source, &shape.name.to_string()),
-            ));
-        }
-        let mut target = migrator.target(&shape, &origin).await?;
+        let mut placed =
+            match TableMigrator::place(session, &shape, &origin, true, &self.settings).await? {
+                Ok(placed) => placed,
+                Err(gap) => {
+                    return Ok(Binding::Wait(
+                        gap.explain(&origin.source, &shape.name.to_string()),
+                    ));
+                }
+            };
         if shape.key.is_empty() && self.marks.is_none() {
-            target
-                .notices
-                .push("it has no key, so a replay after a crash can repeat rows".into());
+            let notice = "it has no key, so a replay after a crash can repeat rows";
+            placed.target.notices.push(notice.into());
         }
-        let binding = self.tables.add(target, Some((shape, origin)));
+        let binding = self.tables.add(placed, Some((shape, origin)));
         Ok(Binding::Ready(self.tables.encoder(binding)))
     }
 }
@@ -220,7 +216,7 @@ impl Output for DatabaseSink {
         if let Some(table) = self.declared() {
             return [table.describe(), lines].concat();
         }
-        lines.extend(self.declared_changes.describe());
+        lines.extend(self.settings.declared_changes.describe());
         let unrouted = format!(
             "{}.{}",
             self.database.as_deref().unwrap_or("<its database>"),
@@ -229,7 +225,7 @@ impl Output for DatabaseSink {
         let own = vec![
             format!("writes at {}", self.settings.server.describe()),
             format!("a table without a route goes to {unrouted}"),
-            "creates each table from its events, and follows added and renamed columns".to_owned(),
+            self.settings.evolution.describe(),
             format!("records them in {}, in each database", journal::TABLE),
         ];
         [own, lines].concat()
@@ -264,7 +260,8 @@ impl Output for DatabaseSink {
         Box::pin(async {
             let mut session = Session::open(&self.settings).await?;
             if let Some(table) = self.declared() {
-                self.tables.add(table.open(&mut session).await?, None);
+                self.tables
+                    .add(table.open(&mut session).await?.into(), None);
             }
             if let Some(marks) = &self.marks {
                 marks.open(&mut session).await?;
@@ -344,8 +341,8 @@ impl Sink for DatabaseSink {
     fn alter<'a>(
         &'a self,
         to: &'a Destination,
-        changes: &'a [ColumnChange],
-        sql: &'a str,
+        change: &'a TableChange,
+        id: &'a str,
         origin: &'a EventOrigin,
     ) -> LocalBoxFuture<'a, Result<(), ServiceError>> {
         Box::pin(async move {
@@ -355,7 +352,25 @@ impl Sink for DatabaseSink {
             };
             let alter = async |session: &mut Session| {
                 let mut migrator = TableMigrator::open(session, &name, &self.settings).await?;
-                migrator.alter(changes, sql, origin).await
+                match change {
+                    TableChange::Alter(changes) => migrator.alter(changes, id, origin).await,
+                    TableChange::Rename(to) => match self.discovered(to, &TableSchema::default()) {
+                        Ok(new) if self.settings.evolution.applies(ChangeKind::RenameTable) => {
+                            migrator.rename(&new.name, id, origin).await
+                        }
+                        _ => Ok(()),
+                    },
+                    TableChange::Create => migrator.create(id, origin).await,
+                    TableChange::Drop => migrator.empty(ChangeKind::DropTable, id, origin).await,
+                    TableChange::Truncate => {
+                        migrator.empty(ChangeKind::TruncateTable, id, origin).await
+                    }
+                    TableChange::AlterShadow(changes) => {
+                        migrator.alter_shadow(changes, id, origin).await
+                    }
+                    TableChange::DropShadow => migrator.end_shadow(false, id, origin).await,
+                    TableChange::SwapShadow => migrator.end_shadow(true, id, origin).await,
+                }
             };
             self.tables.sessions.with(&self.settings, alter).await?;
             // The next flush would find this out too, but only after it had sent all its rows.

@@ -91,9 +91,19 @@ impl TableWriter {
             begun.drop_written(&mut rows);
             progress = Some(begun);
         }
-        let targets = self.tables.targets(&rows, &self.settings).await?;
-        arrange::omit_values(&mut rows, |binding| &targets[&binding], &mut bodies);
-        let tables = arrange::by_table(&rows, |binding| &targets[&binding]);
+        let targets = match self
+            .tables
+            .place(&mut rows, chunks, connection, &self.settings)
+            .await?
+        {
+            Ok(targets) => targets,
+            Err(refusals) => {
+                self.idle = connections;
+                return Ok(Outcome::RolledBack(refusals));
+            }
+        };
+        arrange::omit_values(&mut rows, &targets, &mut bodies);
+        let tables = arrange::by_table(&rows, &targets);
         drop(rows);
         let outcome = if let Some(refused) = self.refuse_misfits(connection, &tables).await? {
             refused
@@ -138,9 +148,12 @@ impl TableWriter {
         for (target, row, misfit) in misfits {
             // A pipeline's row is not at fault where its source could store it.
             if self.settings.is_pipeline
-                && let Some(statement) = target.widening(&misfit)
+                && let Some(remedy) = target.remedy(&misfit)
             {
-                let widened = self.tables.widen(target, statement, &self.settings).await;
+                let widened = self
+                    .tables
+                    .make_room(target, &misfit, remedy, &self.settings)
+                    .await;
                 widened.map_err(|error| error.within(&misfit.error.to_string()))?;
                 return Ok(Some(AGAIN));
             }
@@ -178,10 +191,7 @@ impl TableWriter {
             Load::Done => self.max_rows = usize::MAX,
         }
         if !self.are_current([*target], connection).await? {
-            let target = self
-                .tables
-                .target(rows[0].key.binding, &self.settings)
-                .await?;
+            let target = self.tables.declared(&self.settings).await?;
             if !target.suits_direct_load || rows.iter().any(|row| row.check(&target).is_err()) {
                 return Err(ServiceError::Misconfigured(
                     "the table was altered during a direct load, which may have changed its rows"

@@ -113,6 +113,8 @@ impl MarksTable {
             key: vec![0, 1, 2, 3],
             comment: Some("How far enrichd has written. Move it with enrichd offsets.".into()),
             omitted: Vec::new(),
+            fills: Vec::new(),
+            watched: Vec::new(),
             renames: Vec::new(),
             additions: Additions::Any,
         }

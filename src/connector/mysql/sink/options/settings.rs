@@ -11,8 +11,10 @@ use super::{
     SINK_MAX_ROWS, SYNC_WRITE,
 };
 use crate::connector::mysql::connection::Server;
+use crate::connector::mysql::quote::TableName;
 use crate::error::ServiceError;
 use crate::plan::Environment;
+use crate::schema::{ChangeKind, DeclaredChanges, Evolution};
 use crate::settings::{ConfigError, Opt, Options};
 use crate::sink::Buffering;
 
@@ -34,6 +36,8 @@ pub struct Settings {
     pub is_change_stream: bool,
     /// Its tables follow the source's, so a column is judged by the values that come, and is widened for them.
     pub is_pipeline: bool,
+    pub evolution: Evolution,
+    pub declared_changes: DeclaredChanges,
     pub is_exactly_once: bool,
     /// No transaction is committed later than this after its start.
     pub transaction_limit: Duration,
@@ -150,6 +154,8 @@ impl Settings {
             has_exact_keys: options.get::<String>(&KEY_COMPARISON)? == "exact",
             is_change_stream: false,
             is_pipeline: false,
+            evolution: Evolution::default(),
+            declared_changes: DeclaredChanges::default(),
             is_exactly_once: options.get::<String>(&GUARANTEE)? == "exactly-once",
             transaction_limit: environment.session_timeout * 2 / 3,
             remarks: Vec::new(),
@@ -285,6 +291,16 @@ impl Settings {
         if !self.runs_ddl {
             return Err(ServiceError::Misconfigured(format!(
                 "`sink.ddl` is none, and the job needs this statement to be run: {statement}"
+            )));
+        }
+        Ok(())
+    }
+
+    pub fn permit_change(&self, kind: ChangeKind, table: &TableName) -> Result<(), ServiceError> {
+        if !self.evolution.applies(kind) {
+            return Err(ServiceError::Misconfigured(format!(
+                "{table} cannot take the source's rows without {kind}, which `schema.change.behavior` or the sink's \
+                 lists of schema changes rule out"
             )));
         }
         Ok(())

@@ -121,11 +121,7 @@ impl RowEncoder {
         let mut fields: Vec<_> = pairs().enumerate().map(field).collect();
         // Their values are encoded too, since other rows of the same shape may need them.
         for (position, column) in &schema.omitted {
-            let types = Schema {
-                columns: vec![column.clone()],
-                key: Vec::new(),
-                ..schema.clone()
-            };
+            let types = Schema::of_column(&schema.name, column.clone());
             let stored = StoredColumn::planned(&column.name, &types.column_types(server_info)[0]);
             fields.insert(*position, field((usize::MAX, (&column.ty, &&stored))));
         }

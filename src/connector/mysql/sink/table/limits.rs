@@ -88,7 +88,8 @@ impl Limits {
             columns.push(ColumnLimits {
                 ty: column.ty.clone(),
                 stored: stored.clone(),
-                refuses_null: !(is_key || stored.nullable || stored.is_auto_increment),
+                refuses_null: !(is_key || stored.nullable || stored.is_auto_increment)
+                    || schema.watched.contains(&column.name),
                 limits,
             });
         }

@@ -277,11 +277,7 @@ impl Migration {
             .filter(|column| !schema.has_column(&column.name))
         {
             let name = &column.name;
-            if !(column.nullable
-                || column.has_default
-                || column.is_auto_increment
-                || column.is_generated)
-            {
+            if column.is_required() {
                 return Err(format!(
                     "its column `{name}` is NOT NULL without a default, and the job does not write it; \
                      if it has a new name, set `renamed-columns`"

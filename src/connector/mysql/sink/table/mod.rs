@@ -16,6 +16,5 @@ pub use limits::Misfit;
 pub use migration::{DDL_LIMIT, Migration};
 pub use schema::Schema;
 pub use server_info::ServerInfo;
-pub use stored::StoredColumn;
-pub use stored::StoredTable;
-pub use target::{Keys, Target};
+pub use stored::{StoredColumn, StoredTable};
+pub use target::{HistoryStamp, Keys, Remedy, Target};

@@ -14,6 +14,10 @@ pub struct Schema {
     pub columns: Vec<Column>,
     /// A pipeline's columns that are not, each with its place in a row, in their order.
     pub omitted: Vec<(usize, Column)>,
+    /// Columns that the source has added since these rows, each with the literal that a new row gets.
+    pub fills: Vec<(String, String)>,
+    /// Columns whose first NULL must be noted in the table's history.
+    pub watched: Vec<String>,
     /// Indexes into `columns`.
     pub key: Vec<usize>,
     pub comment: Option<String>,
@@ -52,11 +56,27 @@ impl Schema {
             name,
             columns: table.columns.clone(),
             omitted: Vec::new(),
+            fills: Vec::new(),
+            watched: Vec::new(),
             key: table.primary_key.clone(),
             comment: table.comment.clone(),
             renames,
             additions: Additions::Any,
         })
+    }
+
+    pub fn of_column(name: &TableName, column: Column) -> Self {
+        Self {
+            name: name.clone(),
+            columns: vec![column],
+            omitted: Vec::new(),
+            fills: Vec::new(),
+            watched: Vec::new(),
+            key: Vec::new(),
+            comment: None,
+            renames: Vec::new(),
+            additions: Additions::Any,
+        }
     }
 
     /// Leaves out the columns for which `is_omitted` holds, given their place in a row, but none of the key.

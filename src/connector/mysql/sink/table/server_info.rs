@@ -1,5 +1,7 @@
 use crate::connector::mysql::connection::Connection;
+use crate::connector::mysql::quote::TableName;
 use crate::error::ServiceError;
+use crate::value::name::alike;
 
 /// What differs from one server to the next.
 #[derive(Clone, Debug)]
@@ -10,6 +12,8 @@ pub struct ServerInfo {
     /// The time zone of a client that sets none, as the server names it.
     pub zone: String,
     pub max_packet: usize,
+    /// Whether it ignores letter case in the names of databases and tables.
+    pub folds_names: bool,
 }
 
 impl ServerInfo {
@@ -21,14 +25,15 @@ impl ServerInfo {
             key_collation,
             zone: "+08:00".into(),
             max_packet: 16 << 20,
+            folds_names: true,
         }
     }
 
     pub async fn of(connection: &mut Connection) -> Result<Self, ServiceError> {
         let settings = connection
-            .query("SELECT @@time_zone, @@system_time_zone, @@max_allowed_packet")
+            .query("SELECT @@time_zone, @@system_time_zone, @@max_allowed_packet, @@lower_case_table_names")
             .await?;
-        let (zone, system_zone, max_packet): (String, Option<String>, usize) =
+        let (zone, system_zone, max_packet, folding): (String, Option<String>, usize, u8) =
             settings.into_iter().next().unwrap_or_default();
         let collations = "SELECT COLLATION_NAME FROM information_schema.COLLATIONS \
                           WHERE COLLATION_NAME IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin') ORDER BY 1 DESC";
@@ -42,7 +47,12 @@ impl ServerInfo {
                 _ => zone,
             },
             max_packet,
+            folds_names: folding != 0,
         })
+    }
+
+    pub fn is_one_table(&self, a: &TableName, b: &TableName) -> bool {
+        a == b || self.folds_names && alike(&a.table, &b.table) && alike(&a.database, &b.database)
     }
 
     pub fn max_char(&self) -> u32 {

@@ -27,6 +27,8 @@ pub struct Statements {
 /// A statement with a list of bracketed rows or keys in its middle.
 pub struct Template {
     head: String,
+    /// What each row ends with, from its first comma on.
+    more_values: String,
     tail: String,
     max_packet: usize,
 }
@@ -91,9 +93,15 @@ impl Statements {
         let table = &schema.name;
         let key = schema.key_names();
         let columns = names.join(",");
+        let filled: String = schema
+            .fills
+            .iter()
+            .map(|(name, _)| format!(",{}", quote::name(name)))
+            .collect();
         let nulls = vec!["NULL"; names.len()].join(",");
         let template = |head: String, tail: &str| Template {
             head,
+            more_values: String::new(),
             tail: tail.into(),
             max_packet,
         };
@@ -113,7 +121,17 @@ impl Statements {
         };
         Self {
             comparisons: names.iter().zip(stored).map(comparison).collect(),
-            write: template(format!("INSERT INTO {table} ({columns}) VALUES "), &update),
+            write: Template {
+                more_values: schema
+                    .fills
+                    .iter()
+                    .map(|(_, literal)| format!(",{literal}"))
+                    .collect(),
+                ..template(
+                    format!("INSERT INTO {table} ({columns}{filled}) VALUES "),
+                    &update,
+                )
+            },
             delete,
             find: template(
                 format!("SELECT 1 FROM {table} WHERE ({key}) IN ("),
@@ -146,7 +164,7 @@ impl Template {
     /// For the list, allowing for the packet's own header.
     fn room(&self) -> usize {
         self.max_packet
-            .saturating_sub(self.head.len() + self.tail.len() + 64)
+            .saturating_sub(self.head.len() + self.more_values.len() + self.tail.len() + 64)
     }
 
     /// Makes `statement` from as many of the first items as suit one, and returns how many. There must be one.
@@ -158,7 +176,7 @@ impl Template {
         let room = self.room().min(USUAL_BYTES);
         let mut bytes = 0;
         let fitting = items.clone().take(MAX_ROWS).take_while(|item| {
-            bytes += item.len() + 3;
+            bytes += item.len() + self.more_values.len() + 3;
             bytes <= room
         });
         let count = 1 << fitting.count().max(1).ilog2();
@@ -167,6 +185,7 @@ impl Template {
         for item in items.take(count) {
             statement.push(b'(');
             statement.extend_from_slice(item);
+            statement.extend_from_slice(self.more_values.as_bytes());
             statement.extend_from_slice(b"),");
         }
         statement.pop();
@@ -183,6 +202,7 @@ mod tests {
     fn a_statement_takes_a_power_of_two_of_rows_and_stays_under_the_packet_limit() {
         let template = |max_packet| Template {
             head: "IN ".into(),
+            more_values: String::new(),
             tail: ";".into(),
             max_packet,
         };

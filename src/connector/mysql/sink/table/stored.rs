@@ -46,6 +46,17 @@ pub struct KeyPart {
 }
 
 impl StoredTable {
+    /// None if there is no such table.
+    pub async fn find(
+        connection: &mut Connection,
+        name: &TableName,
+    ) -> Result<Option<Self>, Error> {
+        match Self::read(connection, name).await {
+            Err(error) if error.is_missing_table() => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
     pub async fn read(connection: &mut Connection, name: &TableName) -> Result<Self, Error> {
         let text = |row: &Row, field: &str| {
             row.get_opt::<Option<String>, _>(field)
@@ -161,6 +172,9 @@ impl StoredTable {
             Regex::new(r"^\w+(\(('([^'\\]|\\.)*'|[^)'])*\))?( unsigned)?( zerofill)?")
                 .expect("the pattern is fixed")
         });
+        static CHARSET: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^( CHARACTER SET \w+)?( COLLATE \w+)?").expect("the pattern is fixed")
+        });
         let name = quote::name(&column.name);
         let mut lines = self
             .definition
@@ -172,6 +186,9 @@ impl StoredTable {
             None if column.nullable => " NULL".into(),
             None => " NOT NULL".into(),
         };
+        if !ty.is_text() {
+            rest = CHARSET.replace(&rest, "").into_owned();
+        }
         if nullable && !column.nullable {
             rest = rest.replacen(" NOT NULL", " NULL", 1);
         }
@@ -259,6 +276,11 @@ impl StoredColumn {
             is_auto_increment: false,
             is_generated: false,
         }
+    }
+
+    /// Whether a new row must have a value for it.
+    pub fn is_required(&self) -> bool {
+        !(self.nullable || self.has_default || self.is_auto_increment || self.is_generated)
     }
 
     /// Whether the type is CHAR or BINARY, which fill a shorter value up.

@@ -30,7 +30,20 @@ pub struct Target {
     pub suits_direct_load: bool,
     pub notices: Vec<String>,
     /// That of the history which gave the columns their names. A table that the job declares has none.
-    pub history_version: Option<usize>,
+    pub history: Option<HistoryStamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HistoryStamp {
+    /// The table's name as its history spells it.
+    pub key: String,
+    pub version: usize,
+}
+
+/// What makes a pipeline's table take a value.
+pub enum Remedy {
+    Run(String),
+    NoteNull,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -158,7 +171,7 @@ impl Target {
             on_duplicate,
             suits_direct_load: against_direct_load.is_none(),
             notices,
-            history_version: None,
+            history: None,
         })
     }
 
@@ -215,14 +228,16 @@ impl Target {
             && self.schema.key == other.schema.key
             && self.schema.positions() == other.schema.positions()
             && self.schema.omitted.len() == other.schema.omitted.len()
-            && self.history_version == other.history_version
+            && self.history == other.history
+            && self.schema.fills == other.schema.fills
+            && self.schema.watched == other.schema.watched
             && self.encoder.zone == other.encoder.zone
             && self.stored == other.stored
             && columns(self).eq(columns(other))
     }
 
-    /// The statement after which the column takes the value. None if the source could not have stored it either.
-    pub fn widening(&self, misfit: &Misfit) -> Option<String> {
+    /// None if the source could not have stored the value either.
+    pub fn remedy(&self, misfit: &Misfit) -> Option<Remedy> {
         let column = &self.schema.columns[misfit.column];
         let stored = self.stored.column(&column.name)?;
         let modify = |ty: &MySqlType, nullable| {
@@ -230,7 +245,11 @@ impl Target {
                 .modify_statement(&self.schema.name, stored, ty, nullable)
         };
         let Need::Widen(for_value) = &misfit.need else {
-            return Some(modify(&stored.kind, true));
+            return Some(if stored.nullable {
+                Remedy::NoteNull
+            } else {
+                Remedy::Run(modify(&stored.kind, true))
+            });
         };
         // Debezium by default sends the upper half of a BIGINT UNSIGNED as negative numbers.
         let is_unsigned = stored.kind
@@ -249,7 +268,7 @@ impl Target {
             .into_iter()
             .flatten()
             .find(|wider| **wider != stored.kind)?;
-        Some(modify(wider, false))
+        Some(Remedy::Run(modify(wider, false)))
     }
 }
 

@@ -4,8 +4,8 @@
 
 use super::definition::{ColumnClause, ColumnDefinition, Definition, index, is_column, is_primary};
 use super::words::Words;
-use crate::schema::MySqlType;
 use crate::schema::tokens::Token;
+use crate::schema::{Fill, MySqlType};
 use crate::value::name::alike;
 
 pub struct Altered {
@@ -123,7 +123,7 @@ impl<'a> Alteration<'a> {
             }
             let ColumnClause { column, words } = self.column(entry)?;
             if !may_exist || self.old.position(&column.name).is_none() {
-                self.rewrites |= is_computed(words) || !has_plain_default(words);
+                self.rewrites |= !Fill::of_definition(entry.0).is_constant();
                 self.placed.push((None, column, place(words)));
             }
         }
@@ -232,26 +232,6 @@ fn place(words: Words<'_>) -> Place<'_> {
         }
         [.., first] if first.is("first") => Place::First,
         _ => Place::Last,
-    }
-}
-
-fn is_computed(words: Words<'_>) -> bool {
-    ["as", "auto_increment", "serial"]
-        .iter()
-        .any(|word| words.has(word))
-}
-
-/// Whether the statement alone says what a new column holds.
-fn has_plain_default(words: Words<'_>) -> bool {
-    match words.after("default").map(|rest| rest.0) {
-        Some([Token::Word(word), rest @ ..]) => {
-            word.starts_with(|first: char| first.is_ascii_digit())
-                || matches!(rest, [Token::Text(_), ..])
-                || ["null", "true", "false"]
-                    .iter()
-                    .any(|literal| word.eq_ignore_ascii_case(literal))
-        }
-        default => !matches!(default, Some([Token::Sign('('), ..])),
     }
 }
 
