@@ -11,6 +11,7 @@ mod routes;
 mod shadow;
 mod table;
 pub mod tokens;
+mod words;
 
 pub use change::{ColumnChange, EventOrigin, Fill, SchemaChange, Statement, TableChange};
 pub use effects::Effect;
@@ -20,3 +21,4 @@ pub use renamed_columns::{Additions, DeclaredChanges, Rename};
 pub use routes::{Destination, Route, Routes, TableFilter, TablePattern};
 pub use shadow::Shadow;
 pub use table::{Column, DiscoveredSchema, SourceTable, TableSchema};
+pub use words::Words;

@@ -6,10 +6,8 @@ use super::change::{ColumnChange, Fill, Statement};
 use super::mysql_type::MySqlType;
 use super::table::SourceTable;
 use super::tokens::{Token, tokens};
+use super::words::Words;
 use crate::value::name::alike;
-
-#[derive(Clone, Copy)]
-struct Words<'a>(&'a [Token]);
 
 /// What follows ADD or DROP where the clause is not about a column.
 const NOT_COLUMNS: [&str; 13] = [
@@ -79,64 +77,19 @@ impl Fill {
 }
 
 impl<'a> Words<'a> {
-    fn skip(&mut self, phrase: &str) -> bool {
-        let mut rest = self.0.iter();
-        let found = phrase
-            .split(' ')
-            .all(|keyword| rest.next().is_some_and(|word| word.is(keyword)));
-        if found {
-            self.0 = rest.as_slice();
-        }
-        found
-    }
-
-    fn skip_any(&mut self, phrases: &[&str]) -> bool {
-        phrases.iter().any(|phrase| self.skip(phrase))
-    }
-
-    /// What follows the first such phrase outside brackets.
-    fn after(mut self, phrase: &str) -> Option<Self> {
-        let mut depth = 0;
-        while depth > 0 || !self.skip(phrase) {
-            depth += self.0.split_off_first()?.depth();
-        }
-        Some(self)
-    }
-
-    fn sign(&mut self, sign: char) -> bool {
-        self.0
-            .strip_prefix(&[Token::Sign(sign)])
-            .map(|rest| self.0 = rest)
-            .is_some()
-    }
-
-    fn name(&mut self) -> Option<String> {
-        let [Token::Word(name) | Token::Name(name), rest @ ..] = self.0 else {
-            return None;
-        };
-        self.0 = rest;
-        Some(name.clone())
+    fn owned_name(&mut self) -> Option<String> {
+        self.name().map(String::from)
     }
 
     fn table(&mut self) -> Option<SourceTable> {
         let mut table = SourceTable {
-            name: self.name()?,
+            name: self.owned_name()?,
             ..SourceTable::default()
         };
         if self.sign('.') {
-            table.database = std::mem::replace(&mut table.name, self.name()?);
+            table.database = std::mem::replace(&mut table.name, self.owned_name()?);
         }
         Some(table)
-    }
-
-    /// Splits at the commas that are outside brackets.
-    fn list(&self) -> impl Iterator<Item = Self> + use<'a> {
-        let mut depth = 0;
-        let ends = move |token: &Token| {
-            depth += token.depth();
-            depth == 0 && *token == Token::Sign(',')
-        };
-        self.0.split(ends).map(Self)
     }
 
     /// From what follows ALTER TABLE.
@@ -144,7 +97,7 @@ impl<'a> Words<'a> {
         self.skip("if exists");
         let table = self.table()?;
         if !self.skip("nowait") && self.skip("wait") {
-            self.name();
+            self.owned_name();
         }
         let replaces_rows = |mut clause: Self| {
             clause.skip_any(&["truncate partition", "drop partition", "exchange partition"])
@@ -187,12 +140,12 @@ impl<'a> Words<'a> {
             };
             definitions.into_iter().filter_map(Self::addition).collect()
         } else if self.skip("drop") && self.is_about_a_column() {
-            Vec::from_iter(self.name().map(ColumnChange::Drop))
+            Vec::from_iter(self.owned_name().map(ColumnChange::Drop))
         } else if self.skip("rename column") && self.is_about_a_column() {
-            let (old, _, new) = (self.name(), self.skip("to"), self.name());
+            let (old, _, new) = (self.owned_name(), self.skip("to"), self.owned_name());
             Vec::from_iter(renaming(old, new))
         } else if self.skip("change") && self.is_about_a_column() {
-            let rename = renaming(self.name(), { self }.name());
+            let rename = renaming(self.owned_name(), { self }.owned_name());
             rename.into_iter().chain(self.modification()).collect()
         } else if self.skip("modify") && self.is_about_a_column() {
             Vec::from_iter(self.modification())
@@ -203,13 +156,13 @@ impl<'a> Words<'a> {
 
     fn modification(mut self) -> Option<ColumnChange> {
         Some(ColumnChange::Modify {
-            name: self.name()?,
+            name: self.owned_name()?,
             ty: MySqlType::of_words(self.0),
         })
     }
 
     fn addition(mut self) -> Option<ColumnChange> {
-        let name = self.is_about_a_column().then(|| self.name())??;
+        let name = self.is_about_a_column().then(|| self.owned_name())??;
         let ty = MySqlType::of_words(self.0);
         let has = |phrase| self.after(phrase).is_some();
         let not_null = has("not null") || has("primary key");

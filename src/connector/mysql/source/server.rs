@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use mysql_async::Row;
 
 use super::binlog::{Coordinates, Gtids, LogPosition, LogStream};
-use super::catalog::Words;
 use super::catalog::{
     ColumnDefinition, Definition, Names, Statement, TableId, UNKNOWN_LABEL, cascades,
 };
@@ -16,8 +15,8 @@ use crate::connector::mysql::connection::Connection;
 use crate::connector::mysql::error::Error;
 use crate::connector::mysql::quote;
 use crate::error::ServiceError;
-use crate::schema::MySqlType;
 use crate::schema::tokens::tokens;
+use crate::schema::{MySqlType, Words};
 
 const VARIABLES: &str = "'version', 'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_row_value_options', 'gtid_mode', \
     'server_id', 'server_uuid', 'log_slave_updates', 'log_replica_updates', 'lower_case_table_names', \

@@ -3,7 +3,7 @@
 //! As in the server, DROP and CHANGE name the columns as they were before the statement, and AFTER as they become.
 
 use super::definition::{ColumnClause, ColumnDefinition, Definition, index, is_column, is_primary};
-use super::words::Words;
+use crate::schema::Words;
 use crate::schema::tokens::Token;
 use crate::schema::{Fill, MySqlType};
 use crate::value::name::alike;

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::words::Words;
 use crate::schema::MySqlType;
+use crate::schema::Words;
 use crate::value::name::alike;
 
 /// What starts an entry of a table that is not a column.

@@ -9,7 +9,6 @@ mod statement;
 mod table_id;
 #[cfg(test)]
 mod tests;
-mod words;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::definition::{Address, ColumnDefinition, Definition, UNKNOWN_LABEL, cascades};
 pub use self::statement::{Names, Statement};
 pub use self::table_id::TableId;
-pub use self::words::Words;
+use crate::schema::Words;
 use crate::value::name::alike;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! What a statement in the log does, and to which tables.
 
 use super::table_id::TableId;
-use super::words::Words;
+use crate::schema::Words;
 use crate::schema::tokens::Token;
 
 /// Words that may stand between a statement's verb and its first table.

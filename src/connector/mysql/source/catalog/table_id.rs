@@ -4,7 +4,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::connector::mysql::quote::TableName;
-use crate::schema::SourceTable;
+use crate::schema::{Shadow, SourceTable};
 
 /// A table's name, cheap to copy.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -33,9 +33,8 @@ impl TableId {
 
     /// The table that gh-ost or pt-online-schema-change would replace with one of this name.
     pub fn replaces(&self) -> Option<Self> {
-        let inner = self.name.strip_prefix('_')?;
-        let name = inner.strip_suffix("_gho").or(inner.strip_suffix("_new"))?;
-        Some(Self::new(&self.database, name))
+        let shadow = Shadow::of(&self.into()).filter(|shadow| shadow.is_copy)?;
+        Some(Self::new(&self.database, &shadow.of.name))
     }
 }
 

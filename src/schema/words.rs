@@ -1,6 +1,6 @@
 //! A cursor over a statement's words.
 
-use crate::schema::tokens::Token;
+use super::tokens::Token;
 
 #[derive(Clone, Copy)]
 pub struct Words<'a>(pub &'a [Token]);
@@ -43,7 +43,7 @@ impl<'a> Words<'a> {
         after.sign('(').then_some(())?;
         let mut depth = 1;
         let length = after.0.iter().position(|token| {
-            depth += nesting(token);
+            depth += token.depth();
             depth == 0
         })?;
         self.0 = &after.0[length + 1..];
@@ -54,7 +54,7 @@ impl<'a> Words<'a> {
     pub fn list(self) -> impl Iterator<Item = Self> {
         let mut depth = 0;
         let ends = move |token: &Token| {
-            depth += nesting(token);
+            depth += token.depth();
             depth == 0 && *token == Token::Sign(',')
         };
         self.0.split(ends).map(Self)
@@ -91,8 +91,4 @@ impl<'a> Words<'a> {
         // MariaDB has collations that suit any character set.
         (charset != "default" && !charset.starts_with("uca")).then_some(charset)
     }
-}
-
-fn nesting(token: &Token) -> i32 {
-    i32::from(*token == Token::Sign('(')) - i32::from(*token == Token::Sign(')'))
 }
