@@ -104,7 +104,7 @@ def test_a_pipeline_follows_a_widened_table_and_stops_at_one_that_would_merge_ro
     daemon.wait_until(job.is_done)
     oceanbase.sql("ALTER TABLE orders ADD UNIQUE KEY u (v)")
     job.produce(canal_insert({"id": 3, "v": "a"}))
-    assert "unique key u" in daemon.wait(expect=2).stderr
+    assert "DROP INDEX `u`" in daemon.wait(expect=2).stderr
     assert oceanbase.sql("SELECT * FROM orders ORDER BY id") == [(1, "a"), (2, "longer")] and not job.is_done()
 
 

@@ -36,7 +36,8 @@ def test_each_key_ends_with_its_last_value_in_statements_of_a_few_sizes(keyed, o
 
     assert dict(oceanbase.sql("SELECT id, n FROM t")) == {record["id"]: record["n"] for record in records}
     assert {len(keys) for keys in inserted_keys(tap)} <= {2**power for power in range(9)}
-    assert tap.connections == 1 + 3
+    # One checks the table at start, and one stays open for DDL.
+    assert tap.connections == 2 + 3
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,11 @@ def widen_columns(run):
     """From the next record on, some need the wider key and the wider value, in the lookup table and in the sinks."""
     job, widenings = run.job, len(run.records.widenings) + 1
     for column, width in [("CODE", records.CODE_WIDTH), ("NAME", records.NAME_WIDTH)]:
-        job.db2.sql(f"ALTER TABLE {job.products} ALTER COLUMN {column} SET DATA TYPE VARCHAR({width + widenings})")
+        widen = f"ALTER TABLE {job.products} ALTER COLUMN {column} SET DATA TYPE VARCHAR({width + widenings})"
+        try:
+            job.db2.sql(widen)
+        except Exception:  # Derby can break the connection of an ALTER that meets the copies' queries.
+            job.db2.sql(widen)
     for table in job.tables:
         job.oceanbase.sql(f"ALTER TABLE {table} MODIFY name VARCHAR({records.NAME_WIDTH + widenings})")
     job.add_products([records.wide_code(widenings)])

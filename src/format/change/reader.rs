@@ -24,7 +24,7 @@ pub struct ChangeReader {
 
 #[derive(Debug)]
 enum Tables {
-    Declared(DeclaredTable),
+    Declared(Box<DeclaredTable>),
     Discovered(DiscoveredTables),
 }
 
@@ -50,9 +50,9 @@ impl ChangeReader {
         Ok(Self {
             producer,
             ignores_errors,
-            tables: Tables::Declared(DeclaredTable::configure(
+            tables: Tables::Declared(Box::new(DeclaredTable::configure(
                 producer, fields, leniency, options,
-            )?),
+            )?)),
             metadata: Vec::new(),
             other_table_events,
         })

@@ -80,9 +80,8 @@ impl Source for GroupSource {
     }
 
     fn verify(&self) -> Result<(), ServiceError> {
-        let cluster = self.group.connect().map_err(name_component)?;
-        let checked = cluster.retry_a_few_times(|timeout| self.check_start(&cluster, timeout));
-        let bounds = checked.map_err(name_component)?;
+        let cluster = self.group.connect()?;
+        let bounds = cluster.retry_a_few_times(|timeout| self.check_start(&cluster, timeout))?;
         let _ = self.partitions.set(bounds.partitions.len());
         Ok(())
     }

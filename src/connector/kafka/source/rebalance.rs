@@ -19,6 +19,8 @@ use crate::error::ServiceError;
 use crate::telemetry::Stall;
 
 pub const REVOKE_COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A join that has met an error is begun anew after this, or after the session timeout if that is longer.
+const JOIN_TIMEOUT: Duration = Duration::from_secs(10);
 const INSTANCE_RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 impl Poller {
@@ -72,8 +74,14 @@ impl Poller {
             Membership::Joining { since, stall } if since.elapsed().as_secs() >= 5 => {
                 let usual = "a copy that has crashed keeps its place until its session times out"
                     .to_owned();
-                let cause = self.cluster.listener().recent_error().unwrap_or(usual);
+                let error = self.cluster.listener().recent_error();
+                let cause = error.as_ref().unwrap_or(&usual);
                 stall.because(&format!("joining group `{}`: {cause}", group.name()));
+                // A client that was made while the brokers were away can be left with none to connect to.
+                let timeout = group.policy.session_timeout.max(JOIN_TIMEOUT);
+                if error.is_some() && since.elapsed() > timeout {
+                    self.leave();
+                }
                 return Ok(());
             }
             _ => return Ok(()),
@@ -184,10 +192,10 @@ impl Poller {
         };
         if let count @ 1.. = self.assignment.len() {
             tracing::warn!(
-                            group = %self.source.group.name(),
-            partitions = count,
-            "kafka: the partitions are lost, and will be read again from their last commit: {why}"
-                        );
+                group = %self.source.group.name(),
+                partitions = count,
+                "kafka: the partitions are lost, and will be read again from their last commit: {why}"
+            );
         }
         self.leave();
     }
