@@ -101,7 +101,8 @@ def test_a_flush_too_slow_for_one_transaction_is_written_in_smaller_ones(enrichd
     slow = relay(oceanbase.port, delay=0.06)
     options = {"url": oceanbase.url_at(slow.port), "buffer-flush.buffer-size": 12_000, "buffer-flush.interval": "0"}
     job = SinkJob(enrichd, kafka, oceanbase, "n INT", None, options, source={"properties.session.timeout.ms": 3000})
-    assert "trying again" in job.drain([{"n": n} for n in range(12_000)]).stderr
+    job.drain([{"n": n} for n in range(12_000)])
+    assert slow.sent.count(b"COMMIT") > 1
     assert oceanbase.sql("SELECT COUNT(*), COUNT(DISTINCT n) FROM t") == [(12_000, 12_000)]
 
 

@@ -102,7 +102,7 @@ class Trap(Relay):
     def _pump(self, source, target, from_client):
         if not from_client:
             return super()._pump(source, target, from_client)
-        try:
+        with contextlib.suppress(OSError):
             while data := source.recv(1 << 18):
                 self._flowing.wait()
                 if not self.sprung and self.trigger in data:
@@ -111,9 +111,7 @@ class Trap(Relay):
                     if self.holds_trigger:
                         self._flowing.wait()
                 target.sendall(data)
-            target.shutdown(socket.SHUT_RDWR)
-        except OSError:
-            pass
+        hang_up(target)
 
 
 def hang_up(*sockets):
