@@ -6,6 +6,8 @@ import struct
 from collections import Counter
 from decimal import Decimal
 
+import pymysql
+
 
 class MySqlJob:
     """An option of None is left out."""
@@ -53,6 +55,12 @@ class MySqlJob:
         """The source's columns of every row, in the source and in the sink."""
         columns = [(name, kind) for name, kind, *_ in self.mysql.sql(f"SHOW COLUMNS FROM `{table}`")]
         return contents(self.mysql, table, columns), contents(self.oceanbase, table, columns)
+
+    def is_copied(self):
+        try:
+            return all(source == sink for source, sink in map(self.both_sides, self.tables()))
+        except pymysql.MySQLError:
+            return False
 
     def assert_copied(self, *tables):
         for table in tables or self.tables():
