@@ -146,6 +146,14 @@ impl<'a> TableMigrator<'a> {
         let usual = std::mem::replace(&mut connection.timeout, DDL_LIMIT);
         let done = connection.execute(&statement).await;
         connection.timeout = usual;
+        // A killed copy loses its lock at once, but the server may still finish its statement.
+        if let Err(error) = &done
+            && !matches!(error.cause, ServiceError::Outage(_))
+            && StoredTable::find(connection, &self.name).await? != self.table
+        {
+            let cause = format!("{} was altered by someone else meanwhile", self.name);
+            return Err(ServiceError::Outage(cause));
+        }
         done.map_err(|error| match error.cause {
             ServiceError::Outage(cause) => ServiceError::Outage(cause),
             cause => ServiceError::Misconfigured(format!("{cause}, from: {statement}")),
