@@ -68,12 +68,18 @@ def test_an_old_letter_can_be_mended_and_sent_again(restore, oceanbase):
 
 
 @pytest.mark.parametrize("case", sorted(CASES.keys() - {"script"}))
-def test_a_replayed_pipeline_leaves_its_tables_and_their_history_as_they_are(restore, case):
+def test_a_replayed_pipeline_leaves_its_tables_as_they_are_and_keeps_their_history(restore, case):
     job = restore(case)
     before = job.tables()
     job.drain()
     replay(job)
-    assert (job.tables(), job.letters()) == (before, [])
+    after = job.tables()
+    (old_definition, old_history), (definition, history) = (
+        tables.pop("_enrichd_columns") for tables in (before, after)
+    )
+    assert (after, job.letters()) == (before, [])
+    # A replay may record what the earlier release did not.
+    assert definition == old_definition and all(entry in history for entry in old_history)
 
 
 def test_a_pipeline_goes_on_from_its_recorded_renames(restore, oceanbase):
