@@ -216,7 +216,7 @@ impl ChangeReader {
 
 fn statement_kind(event: &Event<'_>) -> Result<StatementKind, RecordError> {
     Ok(match (event.action, Statement::parse(&text(event.sql)?)) {
-        (Action::Truncate, _) | (_, Statement::Withheld("TRUNCATE")) => StatementKind::Truncate,
+        (Action::Truncate, _) | (_, Statement::Truncate) => StatementKind::Truncate,
         _ => StatementKind::Ddl,
     })
 }
