@@ -22,6 +22,8 @@ const CONSUMER: Role = Role {
         ("fetch.queue.backoff.ms", "2"),
         // Other requests, and partitions that became ready meanwhile, wait behind an idle fetch.
         ("fetch.wait.max.ms", "100"),
+        // A new client waits for half of this between its first connections, and a start makes several clients.
+        ("reconnect.backoff.ms", "20"),
         ("check.crcs", "true"),
     ],
     fixed: &[
